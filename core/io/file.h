@@ -1,0 +1,48 @@
+#pragma once
+
+// Reading and writing whole files. Every failure is an Error that names the path and the cause.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+// The file's bytes, unchanged. Pipes work too.
+std::string read_file(const std::filesystem::path& path);
+
+// A read-only mapping of a file. It stays valid while any copy of `owner` lives.
+struct MappedFile {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> bytes;
+};
+MappedFile map_file(const std::filesystem::path& path);
+
+// Replaces a file all at once. Bytes go to a temporary name beside it; commit() syncs and renames.
+// Until then, and after any failure, the earlier file is whole and the temporary one is removed.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void commit();
+
+  // Fails now if a file of this size could not be written to `path` now. Changes nothing.
+  static void check_writable(const std::filesystem::path& path, int64_t bytes);
+
+ private:
+  std::filesystem::path name_;    // As the caller spelled it, for messages.
+  std::filesystem::path target_;  // With links followed, so that a link stays a link.
+  std::filesystem::path temporary_;
+  int descriptor_ = -1;
+};
+
+}  // namespace ingot

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "core/error.h"
+
+namespace ingot {
+
+using Json = nlohmann::json;
+
+// Parses a JSON object; a byte-order mark is skipped. Anything else is Error(kCorrupt).
+Json parse_json_object(std::string_view text);
+
+// Runs `read`, which picks values out of JSON. A missing key or a value of the wrong type becomes
+// Error(kCorrupt), and every Error gets `subject`, usually the file's path, in front.
+template <class Read>
+auto reading_json(std::string_view subject, const Read& read) {
+  try {
+    return with_subject(subject, read);
+  } catch (const Json::exception& error) {
+    fail(ErrorCode::kCorrupt, "{}: {}", subject, error.what());
+  }
+}
+
+}  // namespace ingot

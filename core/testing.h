@@ -1,0 +1,37 @@
+#pragma once
+
+// Helpers that the tests of every layer share.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+#include "core/error.h"
+
+namespace ingot::testing {
+
+// Matches a callable that throws Error with this code and with `text` in its message.
+inline auto FailsWith(ErrorCode code, const std::string& text) {
+  return ::testing::Throws<Error>(
+      ::testing::AllOf(::testing::Property(&Error::code, code),
+                       ::testing::Property(&Error::what, ::testing::HasSubstr(text))));
+}
+
+// An empty folder that belongs to the running test.
+inline std::filesystem::path scratch_folder() {
+  const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
+  auto folder = std::filesystem::path(::testing::TempDir()) / test->test_suite_name() / test->name();
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directories(folder);
+  return folder;
+}
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
+}  // namespace ingot::testing

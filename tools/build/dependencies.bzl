@@ -1,0 +1,96 @@
+"""External repositories, each a view of the prefix that bazelw installs. Nothing is downloaded."""
+
+def _prefix(ctx):
+    prefix = ctx.os.environ.get("INGOT_PREFIX")
+    if not prefix:
+        fail("INGOT_PREFIX is not set. Run ./bazelw, or first: eval \"$(./bazelw --print-env)\"")
+    return ctx.path(prefix)
+
+def _prefix_folder_impl(ctx):
+    for entry in _prefix(ctx).get_child(ctx.attr.folder).readdir():
+        if entry.basename != "WORKSPACE":
+            ctx.symlink(entry, entry.basename)
+
+_prefix_folder = repository_rule(
+    implementation = _prefix_folder_impl,
+    attrs = {"folder": attr.string()},
+    environ = ["INGOT_PREFIX"],
+)
+
+def _matches(prefix, pattern):
+    """The paths under the prefix that match a pattern whose last part may hold one `*`."""
+    folder, _, name = pattern.rpartition("/")
+    if "*" not in name:
+        return [prefix.get_child(pattern)]
+    head, tail = name.split("*")
+    return [
+        entry
+        for entry in prefix.get_child(folder).readdir()
+        if entry.basename.startswith(head) and entry.basename.endswith(tail)
+    ]
+
+_LIBRARY_BUILD = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
+    name = "{name}",
+    srcs = glob(["lib/*"], allow_empty = True),
+    hdrs = glob(["include/**"]),
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+)
+
+exports_files(glob(["bin/*"], allow_empty = True))
+"""
+
+def _prefix_library_impl(ctx):
+    layout = {"bin": ctx.attr.tools, "include": ctx.attr.headers, "lib": ctx.attr.libraries}
+    for folder, patterns in layout.items():
+        for pattern in patterns:
+            for path in _matches(_prefix(ctx), pattern):
+                ctx.symlink(path, folder + "/" + path.basename)
+    ctx.file("BUILD", _LIBRARY_BUILD.format(name = ctx.name))
+
+_prefix_library = repository_rule(
+    implementation = _prefix_library_impl,
+    attrs = {
+        "headers": attr.string_list(),
+        "libraries": attr.string_list(doc = "Shared libraries, named by soname."),
+        "tools": attr.string_list(),
+    },
+    environ = ["INGOT_PREFIX"],
+)
+
+# Repository name: (headers, libraries). Depend on one as "@name".
+_LIBRARIES = {
+    "cli11": (["include/CLI"], []),
+    "cpuinfo": (["usr/include/cpuinfo.h"], ["usr/lib/x86_64-linux-gnu/libcpuinfo.so.0"]),
+    "curl": (["include/curl"], ["lib/libcurl.so.4"]),
+    "eigen": (["include/eigen3/Eigen"], []),
+    "googletest": (
+        ["include/gtest", "include/gmock"],
+        ["lib/libgmock_main.so.1.18.0", "lib/libgmock.so.1.18.0", "lib/libgtest.so.1.18.0"],
+    ),
+    "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
+    "indicators": (["include/indicators"], []),
+    "nlohmann_json": (["include/nlohmann"], []),
+    "onednn": (["include/oneapi"], ["lib/libdnnl.so.3"]),
+    "pcre2": (["include/pcre2.h"], ["lib/libpcre2-8.so.0"]),
+    "simde": (["include/simde"], []),
+    "utf8proc": (["include/utf8proc.h"], ["lib/libutf8proc.so.3"]),
+    "xxhash": (["include/xxhash.h"], ["lib/libxxhash.so.0"]),
+}
+
+def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
+    """Defines every repository that Ingot needs. Call it from WORKSPACE."""
+    _prefix_folder(name = "rules_cc", folder = "usr/share/bazel/rules/cc")
+    _prefix_folder(name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
+    native.local_repository(name = "rules_python", path = "tools/build/rules_python")
+    for library, (headers, libraries) in _LIBRARIES.items():
+        _prefix_library(name = library, headers = headers, libraries = libraries)
+    _prefix_library(
+        name = "protobuf",
+        headers = ["include/google", "include/absl", "include/utf8_*.h"],
+        libraries = ["lib/libprotobuf.so.33.5.0", "lib/libabsl_*.so.2601.0.0"],
+        tools = ["bin/protoc"],
+    )

@@ -1,0 +1,50 @@
+"""The C++ rules that every Ingot target uses."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_COPTS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    # Designated initializers leave fields at their defaults on purpose.
+    "-Wno-missing-field-initializers",
+    # A multiply and an add are fused only where the source says so: codes and logits must not
+    # depend on what the compiler chose to contract.
+    "-ffp-contract=off",
+]
+
+def ingot_library(name, copts = [], **kwargs):
+    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+
+def ingot_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def ingot_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
+    """A GoogleTest, by default from NAME.cc. Test code itself is not worth optimizing."""
+    cc_test(
+        name = name,
+        srcs = srcs or [name + ".cc"],
+        copts = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        deps = deps + ["@googletest"],
+        size = size,
+        **kwargs
+    )
+
+def ingot_proto_library(name, src, imports = [], deps = [], **kwargs):
+    """Compiles one .proto file to C++. `imports` are the .proto files that it imports."""
+    stem = src.removesuffix(".proto")
+    native.genrule(
+        name = name + "_sources",
+        srcs = [src] + imports,
+        outs = [stem + ".pb.cc", stem + ".pb.h"],
+        cmd = "$(location @protobuf//:bin/protoc) --cpp_out=$(GENDIR) $(location %s)" % src,
+        tools = ["@protobuf//:bin/protoc"],
+    )
+    cc_library(
+        name = name,
+        srcs = [stem + ".pb.cc"],
+        hdrs = [stem + ".pb.h"],
+        deps = deps + ["@protobuf"],
+        tags = ["generated"],
+        **kwargs
+    )
