@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs pinned packages into a prefix in the user's cache directory. Sourced by bazelw.
+# Installs pinned packages into a prefix in the user's cache directory. Sourced, not run.
 
 ingot_cache=${XDG_CACHE_HOME:-$HOME/.cache}/ingot
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0
@@ -9,12 +9,30 @@ conda_client() {
   type -P micromamba || type -P mamba || type -P conda || download_micromamba
 }
 
+# download URL FILE. A desktop install of Debian or Ubuntu has wget, but no curl.
+download() {
+  if type -P curl >/dev/null; then
+    curl --fail --silent --show-error --location --output "$2" "$1"
+  elif type -P wget >/dev/null; then
+    wget --no-verbose --output-document="$2" "$1"
+  else
+    echo "Neither curl nor wget is installed. Run: sudo apt-get install curl ca-certificates" >&2
+    return 1
+  fi
+}
+
 download_micromamba() {
   local client=$ingot_cache/micromamba
+  local url=${INGOT_MICROMAMBA_URL:-$micromamba_release/micromamba-linux-64}
   if [[ ! -x $client ]]; then
-    curl --fail --silent --show-error --location --output "$client.partial" \
-      "${INGOT_MICROMAMBA_URL:-$micromamba_release/micromamba-linux-64}"
-    chmod +x "$client.partial"
+    # A proxy may answer with a page of its own, so keep the file only if it runs.
+    if ! { download "$url" "$client.partial" && chmod +x "$client.partial" &&
+      "$client.partial" --version >/dev/null; }; then
+      rm -f "$client.partial"
+      echo "Cannot get micromamba from $url." \
+        "Put micromamba, mamba or conda on PATH, or set INGOT_MICROMAMBA_URL to a mirror." >&2
+      return 1
+    fi
     mv "$client.partial" "$client"
   fi
   echo "$client"
