@@ -1,0 +1,19 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//visibility:public"],
+)
+
+filegroup(
+    name = "quantizers",
+    srcs = glob(["quantizers/*"]),
+)
+
+filegroup(
+    name = "tiny_gpt2",
+    srcs = glob(["tiny_gpt2/*"]),
+)
+
+filegroup(
+    name = "tiny_llama",
+    srcs = glob(["tiny_llama/*"]),
+)

@@ -1,0 +1,254 @@
+"""Writes two tiny seeded Hugging Face models, with what transformers and PyTorch compute on them.
+
+Usage: python tools/oracles/model_golden.py [TESTDATA_DIR]
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import (
+    AutoModelForCausalLM,
+    GenerationConfig,
+    GPT2Config,
+    LlamaConfig,
+    PreTrainedModel,
+)
+
+Tensors = dict[str, torch.Tensor]
+
+VOCABULARY = 300
+END_OF_TEXT = "<|endoftext|>"
+END_OF_TEXT_ID = 0
+CONTEXT = 40
+PROMPT_LENGTH = 8
+GREEDY_LENGTH = 12
+MIN_GREEDY_MARGIN = 0.05
+MIN_DISTINCT_GREEDY_TOKENS = 8
+MAX_NORM = 1.0
+
+CORPUS = """\
+The foundry stands at the bend of the river, and the first shift lights the furnace before the sun
+is up. Scrap comes in on barges. It is sorted, weighed and cut, and then it waits in the yard until
+there is room for it in the fire.
+
+When the metal runs clear, the workers tilt the ladle and fill the moulds one after another. Nobody
+hurries. An ingot that is poured too fast holds bubbles, and one that cools too soon will crack
+under the hammer, so they watch the colour and count the minutes.
+
+In the evening the clerk stamps a number on each bar and writes its weight in the book. There were
+128 of them on Monday and 64 on Tuesday. "It isn't much," she says, "but they're all the same size,
+and they will fit on the train."
+"""
+
+GPT2_MODULES = {
+    "wte": "embed_tokens",
+    "wpe": "embed_positions",
+    "ln_f": "norm",
+    "ln_1": "input_layernorm",
+    "ln_2": "post_attention_layernorm",
+    "attn.c_proj": "self_attn.o_proj",
+    "mlp.c_fc": "mlp.up_proj",
+    "mlp.c_proj": "mlp.down_proj",
+}
+
+
+def train_tokenizer() -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=[END_OF_TEXT],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([CORPUS], trainer)
+    return tokenizer
+
+
+def llama_config() -> LlamaConfig:
+    return LlamaConfig(
+        num_hidden_layers=2,
+        hidden_size=64,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        intermediate_size=96,
+        vocab_size=VOCABULARY,
+        max_position_embeddings=128,
+        rope_parameters={"rope_type": "default", "rope_theta": 50000.0},
+        rms_norm_eps=1e-5,
+        tie_word_embeddings=True,
+        bos_token_id=END_OF_TEXT_ID,
+        eos_token_id=END_OF_TEXT_ID,
+    )
+
+
+def gpt2_config() -> GPT2Config:
+    return GPT2Config(
+        n_layer=2,
+        n_embd=72,
+        n_head=3,
+        n_inner=100,
+        vocab_size=VOCABULARY,
+        n_positions=64,
+        attn_pdrop=0.0,
+        embd_pdrop=0.0,
+        resid_pdrop=0.0,
+        summary_first_dropout=0.0,
+        bos_token_id=END_OF_TEXT_ID,
+        eos_token_id=END_OF_TEXT_ID,
+    )
+
+
+def canonical_gpt2(tensors: Tensors) -> Tensors:
+    """Gives GPT-2's tensors Llama's names and layout: [out, in], with q, k and v apart."""
+    result: Tensors = {}
+    for name, tensor in tensors.items():
+        module, kind = name.removeprefix("transformer.").rsplit(".", 1)
+        prefix = "model"
+        if module.startswith("h."):
+            _, layer, module = module.split(".", 2)
+            prefix = f"model.layers.{layer}"
+            if tensor.dim() == 2:
+                tensor = tensor.T
+        if module == "attn.c_attn":
+            for letter, third in zip("qkv", tensor.chunk(3), strict=True):
+                result[f"{prefix}.self_attn.{letter}_proj.{kind}"] = third
+        else:
+            result[f"{prefix}.{GPT2_MODULES[module]}.{kind}"] = tensor
+    return result
+
+
+def randomize(model: PreTrainedModel, generator: torch.Generator) -> None:
+    """Replaces the usual start, whose unit gains, zero biases and flat attention hide mistakes."""
+    for name, parameter in model.named_parameters():
+        if parameter.dim() == 1 and name.endswith(".weight"):
+            parameter.data.normal_(1.0, 0.2, generator=generator)
+        else:
+            parameter.data.normal_(0.0, 0.15, generator=generator)
+
+
+def greedy(model: PreTrainedModel, prompt: torch.Tensor) -> tuple[list[int], float]:
+    """Returns the continuation, and the smallest lead of a chosen logit over the runner-up."""
+    sequence = prompt.tolist()
+    margins = []
+    for _ in range(GREEDY_LENGTH):
+        best = model(torch.tensor([sequence])).logits[0, -1].topk(2)
+        sequence.append(int(best.indices[0]))
+        margins.append(float(best.values[0] - best.values[1]))
+    return sequence[len(prompt) :], min(margins)
+
+
+def inference_golden(model: PreTrainedModel, generator: torch.Generator) -> Tensors:
+    """Draws tokens until their continuation is varied, clear of ties and free of the stop token."""
+    with torch.no_grad():
+        for _ in range(200):
+            tokens = torch.randint(1, VOCABULARY, (2, CONTEXT + 1), generator=generator)
+            continuation, margin = greedy(model, tokens[0, :PROMPT_LENGTH])
+            if (
+                margin >= MIN_GREEDY_MARGIN
+                and END_OF_TEXT_ID not in continuation
+                and len(set(continuation)) >= MIN_DISTINCT_GREEDY_TOKENS
+            ):
+                return {
+                    "tokens": tokens.int(),
+                    "logits": model(tokens[:1, :CONTEXT]).logits[0],
+                    "greedy": torch.tensor(continuation, dtype=torch.int32),
+                }
+    raise SystemExit("no prompt has a usable greedy continuation; change the seed")
+
+
+def training_golden(
+    model: PreTrainedModel, tokens: torch.Tensor, canonical: Callable[[Tensors], Tensors]
+) -> Tensors:
+    """Takes one clipped AdamW step, and records every parameter outside the second layer."""
+
+    def record(prefix: str, tensors: Tensors) -> Tensors:
+        return {
+            f"{prefix}.{name}": tensor.detach().clone(memory_format=torch.contiguous_format)
+            for name, tensor in canonical(tensors).items()
+            if not name.startswith("model.layers.1.")
+        }
+
+    parameters = dict(model.named_parameters())
+    logits = model(tokens[:, :-1]).logits
+    loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+    loss.backward()
+    gradients = record("gradient", {name: p.grad for name, p in parameters.items()})
+
+    norm = torch.nn.utils.clip_grad_norm_(parameters.values(), MAX_NORM)
+    if norm <= MAX_NORM:
+        raise SystemExit(f"a gradient of norm {norm} is not clipped; lower MAX_NORM")
+    groups = [
+        {"params": [p for p in parameters.values() if p.dim() == 2], "weight_decay": 0.1},
+        {"params": [p for p in parameters.values() if p.dim() != 2], "weight_decay": 0.0},
+    ]
+    torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-4).step()
+    return {
+        "loss": loss.detach().reshape(1),
+        "gradient_norm": norm.reshape(1),
+        "max_norm": torch.tensor([MAX_NORM]),
+        **gradients,
+        **record("updated", parameters),
+    }
+
+
+def write_model(
+    folder: Path,
+    config: LlamaConfig | GPT2Config,
+    *,
+    seed: int,
+    dtype: torch.dtype,
+    max_shard_size: str,
+    canonical: Callable[[Tensors], Tensors],
+) -> None:
+    generator = torch.Generator().manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(config)
+    randomize(model, generator)
+    model.generation_config = GenerationConfig(
+        bos_token_id=END_OF_TEXT_ID, eos_token_id=END_OF_TEXT_ID
+    )
+    model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
+    train_tokenizer().save(str(folder / "tokenizer.json"))
+
+    # Read the folder back, so that the results belong to the weights as they were rounded.
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
+    golden = inference_golden(model, generator)
+    golden |= training_golden(model, golden["tokens"].long(), canonical)
+    save_file(golden, folder / "golden.safetensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "testdata", nargs="?", type=Path, default=Path(__file__).resolve().parents[2] / "testdata"
+    )
+    testdata = parser.parse_args().testdata
+    torch.set_num_threads(1)  # Float sums vary with the thread count.
+    write_model(
+        testdata / "tiny_llama",
+        llama_config(),
+        seed=1,
+        dtype=torch.bfloat16,
+        max_shard_size="100KB",
+        canonical=dict,
+    )
+    write_model(
+        testdata / "tiny_gpt2",
+        gpt2_config(),
+        seed=2,
+        dtype=torch.float32,
+        max_shard_size="1GB",
+        canonical=canonical_gpt2,
+    )
+
+
+if __name__ == "__main__":
+    main()
