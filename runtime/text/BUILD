@@ -1,0 +1,95 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+ingot_library(
+    name = "tokenizer",
+    srcs = [
+        "text_stream.cc",
+        "tokenizer.cc",
+    ],
+    hdrs = [
+        "text_stream.h",
+        "tokenizer.h",
+    ],
+    visibility = ["//:runtime_and_above"],
+    deps = [
+        ":added_tokens",
+        ":bpe",
+        ":pre_tokenizer",
+        ":tokenizer_spec",
+        ":unicode",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "tokenizer_spec",
+    srcs = ["tokenizer_spec.cc"],
+    hdrs = ["tokenizer_spec.h"],
+    deps = [
+        "//core:error",
+        "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "added_tokens",
+    srcs = ["added_tokens.cc"],
+    hdrs = ["added_tokens.h"],
+    deps = [
+        ":tokenizer_spec",
+        ":unicode",
+    ],
+)
+
+ingot_library(
+    name = "pre_tokenizer",
+    srcs = [
+        "pre_tokenizer.cc",
+        "regex.cc",
+    ],
+    hdrs = [
+        "pre_tokenizer.h",
+        "regex.h",
+    ],
+    deps = [
+        ":tokenizer_spec",
+        ":unicode",
+        "//core:error",
+        "@pcre2",
+    ],
+)
+
+ingot_library(
+    name = "bpe",
+    srcs = [
+        "bpe.cc",
+        "byte_level.cc",
+    ],
+    hdrs = [
+        "bpe.h",
+        "byte_level.h",
+    ],
+    deps = [
+        ":tokenizer_spec",
+        ":unicode",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "unicode",
+    srcs = [
+        "nfc.cc",
+        "unicode.cc",
+        "utf8.cc",
+    ],
+    hdrs = [
+        "nfc.h",
+        "unicode.h",
+        "utf8.h",
+    ],
+    deps = [
+        "//core:error",
+        "@utf8proc",
+    ],
+)

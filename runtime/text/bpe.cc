@@ -1,0 +1,126 @@
+#include "runtime/text/bpe.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "core/error.h"
+#include "runtime/text/byte_level.h"
+
+namespace ingot::runtime {
+namespace {
+
+// Packs two non-negative numbers so that keys order by `high`, then by `low`.
+uint64_t pack(int32_t high, int32_t low) {
+  return (static_cast<uint64_t>(high) << 32) | static_cast<uint32_t>(low);
+}
+
+}  // namespace
+
+Bpe::Bpe(const BpeSpec& spec)
+    : ids_(spec.vocabulary.begin(), spec.vocabulary.end(), spec.vocabulary.size()),
+      fuse_unknown_(spec.fuse_unknown),
+      ignore_merges_(spec.ignore_merges) {
+  const auto id_of = [&](const std::string& token, std::string_view user) {
+    const auto id = find(token);
+    if (!id)
+      fail(ErrorCode::kCorrupt, "{} needs \"{}\", which is not in the vocabulary", user, token);
+    return *id;
+  };
+  merges_.reserve(spec.merges.size());
+  int32_t rank = 0;
+  for (const auto& [left, right] : spec.merges) {
+    const uint64_t key = pack(id_of(left, "a merge"), id_of(right, "a merge"));
+    merges_[key] = {.rank = rank++, .result = id_of(left + right, "a merge")};
+  }
+  for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
+    byte_ids_[byte] = find(to_byte_level(std::string(1, static_cast<char>(byte)))).value_or(kNone);
+  }
+  // Files name an unknown token that they lack, harmlessly, when every byte has a token.
+  if (spec.unknown_token && std::ranges::count(byte_ids_, kNone) > 0) {
+    unknown_id_ = id_of(*spec.unknown_token, "unk_token");
+  }
+}
+
+std::optional<int32_t> Bpe::find(const std::string& token) const {
+  const auto found = ids_.find(token);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+}
+
+const Bpe::Merge* Bpe::find_merge(int32_t left, int32_t right) const {
+  const auto found = merges_.find(pack(left, right));
+  return found == merges_.end() ? nullptr : &found->second;
+}
+
+void Bpe::encode(std::string_view piece, std::vector<int32_t>& tokens) const {
+  if (piece.size() > std::numeric_limits<int32_t>::max()) {
+    fail(ErrorCode::kUnsupported, "the text has a single word of {} bytes", piece.size());
+  }
+  if (ignore_merges_) {
+    if (const auto id = find(to_byte_level(piece))) {
+      tokens.push_back(*id);
+      return;
+    }
+  }
+  const size_t first = tokens.size();
+  bool after_unknown = false;
+  for (const char byte : piece) {
+    const int32_t id = byte_ids_[static_cast<uint8_t>(byte)];
+    if (id != kNone) {
+      tokens.push_back(id);
+    } else if (unknown_id_ != kNone && !(fuse_unknown_ && after_unknown)) {
+      tokens.push_back(unknown_id_);
+    }
+    after_unknown = id == kNone;
+  }
+  if (tokens.size() - first > 1) merge(tokens, first);
+}
+
+void Bpe::merge(std::vector<int32_t>& tokens, size_t first) const {
+  // A linked list, in which a merged pair lives on in its left symbol.
+  struct Symbol {
+    int32_t id;
+    int32_t previous;
+    int32_t next;
+    const Merge* with_next;  // Null if no rule joins them, or this symbol is gone.
+  };
+  const auto count = static_cast<int32_t>(tokens.size() - first);
+  std::vector<Symbol> symbols(count);
+  for (int32_t i = 0; i < count; ++i) {
+    symbols[i] = {tokens[first + i], i - 1, i + 1 < count ? i + 1 : kNone, nullptr};
+  }
+
+  // A min-heap of pack(rank, left symbol). Outdated entries stay in it, and are skipped.
+  std::vector<uint64_t> queue;
+  queue.reserve(count);
+  const auto look_ahead = [&](int32_t index) {
+    Symbol& symbol = symbols[index];
+    symbol.with_next =
+        symbol.next == kNone ? nullptr : find_merge(symbol.id, symbols[symbol.next].id);
+    if (symbol.with_next == nullptr) return;
+    queue.push_back(pack(symbol.with_next->rank, index));
+    std::ranges::push_heap(queue, std::greater());
+  };
+  for (int32_t i = 0; i < count; ++i) look_ahead(i);
+
+  while (!queue.empty()) {
+    std::ranges::pop_heap(queue, std::greater());
+    const uint64_t entry = queue.back();
+    queue.pop_back();
+    const auto index = static_cast<int32_t>(entry);
+    Symbol& left = symbols[index];
+    if (left.with_next == nullptr || pack(left.with_next->rank, index) != entry) continue;
+    Symbol& right = symbols[left.next];
+    left.id = left.with_next->result;
+    left.next = right.next;
+    right.with_next = nullptr;
+    if (left.next != kNone) symbols[left.next].previous = index;
+    if (left.previous != kNone) look_ahead(left.previous);
+    look_ahead(index);
+  }
+
+  tokens.resize(first);
+  for (int32_t i = 0; i != kNone; i = symbols[i].next) tokens.push_back(symbols[i].id);
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/text/tokenizer_spec.h"
+
+namespace ingot::runtime {
+
+// Byte-pair encoding: a piece starts as one token for each byte, and neighbours are merged, the
+// earliest rule first and leftmost on ties, until no rule applies.
+class Bpe {
+ public:
+  // Fails with kCorrupt if a merge, or the unknown token, is not in the vocabulary.
+  explicit Bpe(const BpeSpec& spec);
+
+  // The id of a token as the file spells it.
+  std::optional<int32_t> find(const std::string& token) const;
+
+  // Appends the piece's tokens, in O(n log n): a piece can be as long as the whole text.
+  void encode(std::string_view piece, std::vector<int32_t>& tokens) const;
+
+ private:
+  static constexpr int32_t kNone = -1;
+
+  struct Merge {
+    int32_t rank;
+    int32_t result;
+  };
+
+  const Merge* find_merge(int32_t left, int32_t right) const;
+
+  // Merges tokens[first...] in place.
+  void merge(std::vector<int32_t>& tokens, size_t first) const;
+
+  std::unordered_map<std::string, int32_t> ids_;
+  std::unordered_map<uint64_t, Merge> merges_;  // Keyed by both ids.
+  std::array<int32_t, 256> byte_ids_{};         // kNone for a byte that has no token.
+  int32_t unknown_id_ = kNone;
+  bool fuse_unknown_;
+  bool ignore_merges_;
+};
+
+}  // namespace ingot::runtime

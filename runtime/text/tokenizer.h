@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ingot::runtime {
+
+struct EncodeOptions {
+  // Adds the tokens that the file puts around every text, such as Llama 3's BOS. Turn it off for a
+  // rendered chat, which spells them out itself.
+  bool post_process = true;
+  // Turn it off for untrusted text: "<|im_end|>" is then encoded as ordinary characters.
+  bool parse_special = true;
+};
+
+// A byte-level BPE tokenizer that gives the ids of Hugging Face's `tokenizers` library.
+// Immutable and thread-safe; copies share their tables.
+class Tokenizer {
+ public:
+  // Reads the contents of a tokenizer.json. A malformed file is Error(kCorrupt); a step that is not
+  // implemented is Error(kUnsupported), which names it. `truncation` and `padding` are ignored, as
+  // transformers ignores them: they record how someone last made batches.
+  static Tokenizer from_json(std::string_view json);
+
+  // Text that is not UTF-8 is Error(kInvalidArgument), which gives the offset of the bad byte.
+  std::vector<int32_t> encode(std::string_view text, EncodeOptions options = {}) const;
+
+  // Always valid UTF-8: a broken character becomes U+FFFD. Special tokens are spelled out. Ids from
+  // size() on give nothing, since embeddings are often padded; a negative id is an Error.
+  std::string decode(std::span<const int32_t> tokens) const;
+
+  // One more than the largest id, added tokens included.
+  int32_t size() const;
+
+  bool is_special(int32_t token) const;
+
+ private:
+  friend class TextStream;
+  struct Pipeline;
+
+  explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
+
+  // What the token stands for, which may begin or end in the middle of a character.
+  std::string_view bytes_of(int32_t token) const;
+
+  std::shared_ptr<const Pipeline> pipeline_;
+};
+
+}  // namespace ingot::runtime
