@@ -1,0 +1,78 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+ingot_library(
+    name = "hub",
+    srcs = ["hub.cc"],
+    hdrs = ["hub.h"],
+    visibility = ["//:tools_layer"],
+    deps = [
+        ":cache",
+        ":partial_blob",
+        ":remote",
+        ":settings",
+        ":shard_index",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "cache",
+    srcs = ["cache.cc"],
+    hdrs = ["cache.h"],
+    deps = [
+        "//core:error",
+        "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "http",
+    srcs = ["http.cc"],
+    hdrs = ["http.h"],
+    deps = [
+        ":settings",
+        "//core:error",
+        "@curl",
+    ],
+)
+
+ingot_library(
+    name = "partial_blob",
+    srcs = ["partial_blob.cc"],
+    hdrs = ["partial_blob.h"],
+    deps = ["//core:error"],
+)
+
+ingot_library(
+    name = "remote",
+    srcs = ["remote.cc"],
+    hdrs = ["remote.h"],
+    deps = [
+        ":cache",
+        ":http",
+        ":partial_blob",
+        ":settings",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "settings",
+    srcs = ["settings.cc"],
+    hdrs = ["settings.h"],
+    deps = [
+        "//core:error",
+        "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "shard_index",
+    srcs = ["shard_index.cc"],
+    hdrs = ["shard_index.h"],
+    deps = [
+        "//core:error",
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)

@@ -1,0 +1,155 @@
+#include "tools/hub/hub.h"
+
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+#include "tools/hub/cache.h"
+#include "tools/hub/partial_blob.h"
+#include "tools/hub/remote.h"
+#include "tools/hub/settings.h"
+#include "tools/hub/shard_index.h"
+
+namespace ingot::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxIdPartLength = 96;
+constexpr const char* kConfig = "config.json";
+constexpr const char* kTokenizer = "tokenizer.json";
+constexpr const char* kWeights = "model.safetensors";
+constexpr const char* kShardIndex = "model.safetensors.index.json";
+
+struct Request {
+  std::string id;
+  Files files;
+  Progress progress;
+  std::function<void(const fs::path&)> check_config;
+
+  const char* first_file() const { return files == Files::kModel ? kConfig : kTokenizer; }
+};
+
+bool is_id_part(std::string_view part) {
+  // "--" stands for the slash in the cache's folder names.
+  return is_plain_name(part) && part.size() <= kMaxIdPartLength && !part.starts_with('-') &&
+         !part.ends_with('-') && !part.ends_with('.') &&
+         part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
+}
+
+// Walks the files that a request needs. `obtain` puts one into `snapshot`, or returns false.
+// Returns the name of the first needed file that it could not get.
+std::optional<std::string> gather(const Request& request, const fs::path& snapshot,
+                                  const std::function<bool(const std::string&)>& obtain) {
+  if (!obtain(request.first_file())) return request.first_file();
+  if (request.files == Files::kTokenizer) return std::nullopt;
+  if (request.check_config) request.check_config(snapshot / kConfig);
+  // These come first, so that a snapshot with all of its weights has them too.
+  obtain("generation_config.json");
+  obtain(kTokenizer);
+  if (obtain(kWeights)) return std::nullopt;
+  if (!obtain(kShardIndex)) return kWeights;
+  for (const std::string& shard : read_shard_names(snapshot / kShardIndex)) {
+    if (!obtain(shard)) return shard;
+  }
+  return std::nullopt;
+}
+
+void store(const Request& request, const RemoteFile& file, Remote& remote,
+           const ModelCache& cache) {
+  if (cache.has(file.commit, file.name)) return;
+  const FileLock lock(cache.lock(file.etag), [&] { request.progress(file.name, 0, file.size); });
+  if (cache.has(file.commit, file.name)) return;
+  // Another commit may have brought the same bytes.
+  std::error_code absent;
+  if (std::cmp_not_equal(fs::file_size(cache.blob(file.etag), absent), file.size)) {
+    PartialBlob blob(cache.blob(file.etag), file.size);
+    remote.fetch(file, blob);
+    blob.commit();
+  }
+  cache.link(file.commit, file.name, file.etag);
+}
+
+fs::path from_hub(const Request& request, const Settings& settings, const ModelCache& cache) {
+  using enum RemoteFile::Presence;
+  Remote remote(settings, request.id, request.progress);
+  const RemoteFile first = remote.look_up("main", request.first_file());
+  if (first.presence != kPresent) {
+    throw HubError(ErrorCode::kNotFound,
+                   format("{} has no {} for {}{}", settings.endpoint, first.name, request.id,
+                          first.presence == kNotServed ? ", or no such model" : ""));
+  }
+  store(request, first, remote, cache);
+
+  const std::string& commit = first.commit;
+  const auto missing = gather(request, cache.snapshot(commit), [&](const std::string& name) {
+    if (cache.has(commit, name)) return true;
+    if (cache.known_absent(commit, name)) return false;
+    const RemoteFile file = remote.look_up(commit, name);
+    if (file.presence == kAbsent) cache.remember_absent(commit, name);
+    if (file.presence != kPresent) return false;
+    if (file.commit != commit) {
+      throw HubError(ErrorCode::kIo,
+                     format("{} served {} of {} from commit {}, not {}", settings.endpoint, name,
+                            request.id, file.commit, commit));
+    }
+    store(request, file, remote, cache);
+    return true;
+  });
+  if (missing) {
+    fail(ErrorCode::kNotFound, "{} has no {} for {}{}", settings.endpoint, *missing, request.id,
+         missing == kWeights ? ", whole or in shards; Ingot downloads only safetensors" : "");
+  }
+  // Last, so that an update which breaks off leaves the earlier commit in use.
+  cache.set_main_commit(commit);
+  return cache.snapshot(commit);
+}
+
+// `reason` says why the hub cannot serve.
+fs::path from_cache(const Request& request, const ModelCache& cache, const Error& reason) {
+  const auto commit = cache.main_commit();
+  if (!commit) throw Error(reason);
+  const auto missing = gather(request, cache.snapshot(*commit),
+                              [&](const std::string& name) { return cache.has(*commit, name); });
+  if (missing) {
+    fail(reason.code(), "{}; the copy in {} lacks {}", reason.what(), cache.folder().string(),
+         *missing);
+  }
+  return cache.snapshot(*commit);
+}
+
+}  // namespace
+
+bool is_model_id(std::string_view text) {
+  const size_t slash = text.find('/');
+  if (text.ends_with(".git")) return false;
+  if (slash == std::string_view::npos) return is_id_part(text);
+  return is_id_part(text.substr(0, slash)) && is_id_part(text.substr(slash + 1));
+}
+
+fs::path download_model(std::string_view id, Files files, const Progress& progress,
+                        const std::function<void(const fs::path&)>& check_config) {
+  require(is_model_id(id), "'{}' is no hub id, which looks like distilbert/distilgpt2", id);
+  const Request request{.id = std::string(id),
+                        .files = files,
+                        .progress = progress ? progress : [](std::string_view, int64_t, int64_t) {},
+                        .check_config = check_config};
+  const Settings settings = read_settings();
+  const ModelCache cache(settings.cache, id);
+  if (settings.offline) {
+    return from_cache(
+        request, cache,
+        Error(ErrorCode::kNotFound, format("{} is not cached in {}, and HF_HUB_OFFLINE or "
+                                           "TRANSFORMERS_OFFLINE forbids a download",
+                                           id, settings.cache.string())));
+  }
+  try {
+    return from_hub(request, settings, cache);
+  } catch (const HubError& error) {
+    return from_cache(request, cache, error);
+  }
+}
+
+}  // namespace ingot::hub

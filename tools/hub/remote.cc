@@ -1,0 +1,175 @@
+#include "tools/hub/remote.h"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "tools/hub/cache.h"
+
+namespace ingot::hub {
+namespace {
+
+constexpr int kMaxAttempts = 3;
+constexpr auto kRetryPause = std::chrono::milliseconds(250);
+constexpr int kMaxRenames = 10;
+
+bool is_busy(const Response& response) { return response.status == 429 || response.status >= 500; }
+
+bool is_redirect(const Response& response) { return response.status / 100 == 3; }
+
+// -1 unless `text` is a number.
+int64_t parse_size(const std::string& text) {
+  int64_t size = -1;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, size).ptr == end ? size : -1;
+}
+
+// A large file redirects to a store, and the "linked" headers describe what is there.
+RemoteFile read_metadata(const Response& response, const std::string& file) {
+  std::string etag = response.header("x-linked-etag");
+  if (etag.empty()) etag = response.header("etag");
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  std::string size = response.header("x-linked-size");
+  if (size.empty() && !is_redirect(response)) size = response.header("content-length");
+  return {.name = file,
+          .commit = response.header("x-repo-commit"),
+          .etag = etag,
+          .size = parse_size(size)};
+}
+
+}  // namespace
+
+Remote::Remote(const Settings& settings, std::string id, Report progress)
+    : endpoint_(settings.endpoint),
+      has_token_(!settings.token.empty()),
+      id_(std::move(id)),
+      progress_(std::move(progress)),
+      http_(settings) {}
+
+RemoteFile Remote::look_up(const std::string& revision, const std::string& file) {
+  const auto tick = [&] { progress_(file, 0, 0); };
+  // With no network at all, trying again would only delay the turn to the cache.
+  Response response = head_following_renames(url(revision, file), tick);
+  for (int attempt = 1; attempt < kMaxAttempts && is_busy(response); ++attempt) {
+    tick();
+    std::this_thread::sleep_for(attempt * kRetryPause);
+    response = head_following_renames(url(revision, file), tick);
+  }
+  if (response.status == 404) {
+    const std::string code = response.header("x-error-code");
+    if (code == "EntryNotFound") return {.name = file, .presence = RemoteFile::Presence::kAbsent};
+    if (code.empty()) return {.name = file, .presence = RemoteFile::Presence::kNotServed};
+  }
+  if (!response.network_error.empty() || response.status >= 400) throw explain(response, file);
+
+  RemoteFile found = read_metadata(response, file);
+  if (!is_plain_name(found.commit) || !is_plain_name(found.etag) || found.size < 0) {
+    throw HubError(ErrorCode::kIo,
+                   format("{} gave no valid commit, etag and size for {} of {}; check HF_ENDPOINT "
+                          "and any proxy",
+                          endpoint_, file, id_));
+  }
+  return found;
+}
+
+void Remote::fetch(const RemoteFile& file, PartialBlob& blob) {
+  progress_(file.name, blob.size(), file.size);
+  int64_t furthest = blob.size();
+  for (int failures = 0; blob.size() < file.size;) {
+    Response response = fetch_once(file, blob);
+    if (blob.size() == file.size) return;
+    if (response.status / 100 == 2 && response.network_error.empty()) {
+      response.network_error = format("it ended after {} of {} bytes", blob.size(), file.size);
+    }
+    // A bad line that still delivers is worth following for as long as it does.
+    failures = blob.size() > furthest ? 0 : failures + 1;
+    furthest = std::max(furthest, blob.size());
+    const bool may_pass = is_busy(response) || !response.network_error.empty();
+    if (!may_pass || failures == kMaxAttempts) throw explain(response, file.name);
+    progress_(file.name, blob.size(), file.size);
+    std::this_thread::sleep_for(failures * kRetryPause);
+  }
+}
+
+std::string Remote::url(const std::string& revision, const std::string& file) const {
+  return format("{}/{}/resolve/{}/{}", endpoint_, id_, revision, encode_path(file));
+}
+
+// A renamed model redirects to a path on the same host.
+Response Remote::head_following_renames(std::string url, const HttpClient::Tick& tick) {
+  const std::string origin = url.substr(0, url.find('/', url.find("//") + 2));
+  for (int hop = 0;; ++hop) {
+    Response response = http_.head(url, tick);
+    const std::string location = response.header("location");
+    const bool relative = location.starts_with('/') && !location.starts_with("//");
+    if (!is_redirect(response) || !relative || !response.header("x-linked-size").empty()) {
+      return response;
+    }
+    if (hop == kMaxRenames) return {.network_error = "too many redirects"};
+    url = origin + location;
+  }
+}
+
+// Every attempt starts at the hub, since the store's signed address expires.
+Response Remote::fetch_once(const RemoteFile& file, PartialBlob& blob) {
+  const auto report = [&] { progress_(file.name, blob.size(), file.size); };
+  const auto reject = [&](std::string_view what) {
+    blob.clear();
+    throw HubError(ErrorCode::kIo,
+                   format("{} sent {} for {} of {}", endpoint_, what, file.name, id_));
+  };
+  bool started = false;
+  const auto receive = [&](const Response& head, std::string_view bytes) {
+    if (!std::exchange(started, true)) {
+      // A page from a proxy must not become the start of a file that a later attempt completes.
+      if (head.status == 206) {
+        const std::string range = head.header("content-range");
+        if (!range.starts_with(format("bytes {}-", blob.size()))) reject("the wrong range");
+      } else {
+        const int64_t length = parse_size(head.header("content-length"));
+        if (length >= 0 && length != file.size) reject("the wrong number of bytes");
+        blob.clear();  // The server ignored the range.
+      }
+    }
+    if (std::ssize(bytes) > file.size - blob.size()) reject("the wrong number of bytes");
+    blob.append(bytes);
+    report();
+  };
+  Response response = http_.get(url(file.commit, file.name), blob.size(), receive, report);
+  // Likewise for a reply of no stated length that ends in good order, yet too soon.
+  if (response.status == 200 && response.network_error.empty() && blob.size() < file.size) {
+    reject("the wrong number of bytes");
+  }
+  return response;
+}
+
+HubError Remote::explain(const Response& response, const std::string& file) const {
+  if (!response.network_error.empty()) {
+    return {ErrorCode::kIo, format("cannot get {} of {} from {}: {}", file, id_, endpoint_,
+                                   response.network_error)};
+  }
+  const std::string code = response.header("x-error-code");
+  const char* advice = has_token_ ? "check that your token (HF_TOKEN) is valid and has access"
+                                  : "set HF_TOKEN to a token that has access";
+  if (code == "GatedRepo") {
+    return {ErrorCode::kIo,
+            format("{} is gated: accept its terms at {}/{}, and {}", id_, endpoint_, id_, advice)};
+  }
+  // So as not to reveal private models, the hub answers 401 for one that does not exist.
+  if (code == "RepoNotFound" || response.status == 401) {
+    return {ErrorCode::kNotFound,
+            format("{} has no model {}: check the spelling; if it is private, {}", endpoint_, id_,
+                   advice)};
+  }
+  if (code == "RevisionNotFound") {
+    return {ErrorCode::kNotFound, format("{} has no main branch at {}", id_, endpoint_)};
+  }
+  const std::string message = response.header("x-error-message");
+  return {ErrorCode::kIo, format("{} answered HTTP {} for {} of {}{}", endpoint_, response.status,
+                                 file, id_, message.empty() ? "" : ": " + message)};
+}
+
+}  // namespace ingot::hub

@@ -1,0 +1,64 @@
+#pragma once
+
+// The hub's protocol: what a file's headers mean, and how its bytes are fetched.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "core/error.h"
+#include "tools/hub/http.h"
+#include "tools/hub/partial_blob.h"
+#include "tools/hub/settings.h"
+
+namespace ingot::hub {
+
+// A failure of the network or the hub, after which the cache may still serve. Failures of the disk
+// and exceptions from the caller's callbacks are never of this type.
+class HubError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct RemoteFile {
+  enum class Presence {
+    kPresent,
+    kAbsent,
+    kNotServed,  // A bare 404, as from a mirror, which may lack what the hub has.
+  };
+
+  std::string name;
+  Presence presence = Presence::kPresent;
+  // The rest is set only for a file that is present. `commit` and `etag` are plain names.
+  std::string commit;
+  std::string etag;
+  int64_t size = 0;
+};
+
+// One model on the hub.
+class Remote {
+ public:
+  using Report = std::function<void(std::string_view file, int64_t done, int64_t total)>;
+
+  Remote(const Settings& settings, std::string id, Report progress);
+
+  RemoteFile look_up(const std::string& revision, const std::string& file);
+
+  // Appends the bytes that `blob` lacks, and tries again after a broken connection.
+  void fetch(const RemoteFile& file, PartialBlob& blob);
+
+ private:
+  std::string url(const std::string& revision, const std::string& file) const;
+  Response head_following_renames(std::string url, const HttpClient::Tick& tick);
+  Response fetch_once(const RemoteFile& file, PartialBlob& blob);
+  HubError explain(const Response& response, const std::string& file) const;
+
+  std::string endpoint_;
+  bool has_token_;
+  std::string id_;
+  Report progress_;
+  HttpClient http_;
+};
+
+}  // namespace ingot::hub

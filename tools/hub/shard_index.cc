@@ -1,0 +1,36 @@
+#include "tools/hub/shard_index.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/io/file.h"
+#include "core/io/json.h"
+
+namespace ingot::hub {
+namespace {
+
+bool stays_inside(const std::string& name) {
+  const std::filesystem::path path(name);
+  return path.is_relative() && path.has_filename() && name.find('\0') == std::string::npos &&
+         std::ranges::none_of(path, [](const auto& part) { return part == ".." || part == "."; });
+}
+
+}  // namespace
+
+std::set<std::string> read_shard_names(const std::filesystem::path& index) {
+  const std::string text = read_file(index);
+  return reading_json(index.string(), [&] {
+    const Json json = parse_json_object(text);
+    std::set<std::string> names;
+    for (const Json& name : json.at("weight_map")) names.insert(name.get<std::string>());
+    if (names.empty()) fail(ErrorCode::kCorrupt, "it names no shard");
+    for (const std::string& name : names) {
+      if (!stays_inside(name)) {
+        fail(ErrorCode::kCorrupt, "the shard '{}' is no file in the model's folder", name);
+      }
+    }
+    return names;
+  });
+}
+
+}  // namespace ingot::hub
