@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 ingot_library(
     name = "hub",
@@ -74,5 +74,39 @@ ingot_library(
         "//core:error",
         "//core/io:file",
         "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "mock_hub",
+    testonly = True,
+    srcs = [
+        "loopback_server.cc",
+        "mock_hub.cc",
+    ],
+    hdrs = [
+        "loopback_server.h",
+        "mock_hub.h",
+    ],
+    visibility = ["//:tools_layer"],
+    deps = ["//core:error"],
+)
+
+ingot_test(
+    name = "hub_test",
+    deps = [
+        ":hub",
+        ":mock_hub",
+        ":partial_blob",
+        "//core:testing",
+        "//core/io:file",
+    ],
+)
+
+ingot_test(
+    name = "settings_test",
+    deps = [
+        ":settings",
+        "//core:testing",
     ],
 )
