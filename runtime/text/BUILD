@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 ingot_library(
     name = "tokenizer",
@@ -36,6 +36,7 @@ ingot_library(
     srcs = ["added_tokens.cc"],
     hdrs = ["added_tokens.h"],
     deps = [
+        ":regex",
         ":tokenizer_spec",
         ":unicode",
     ],
@@ -43,17 +44,21 @@ ingot_library(
 
 ingot_library(
     name = "pre_tokenizer",
-    srcs = [
-        "pre_tokenizer.cc",
-        "regex.cc",
-    ],
-    hdrs = [
-        "pre_tokenizer.h",
-        "regex.h",
-    ],
+    srcs = ["pre_tokenizer.cc"],
+    hdrs = ["pre_tokenizer.h"],
     deps = [
+        ":regex",
         ":tokenizer_spec",
         ":unicode",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "regex",
+    srcs = ["regex.cc"],
+    hdrs = ["regex.h"],
+    deps = [
         "//core:error",
         "@pcre2",
     ],
@@ -91,5 +96,26 @@ ingot_library(
     deps = [
         "//core:error",
         "@utf8proc",
+    ],
+)
+
+ingot_test(
+    name = "tokenizer_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":tokenizer",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)
+
+ingot_test(
+    name = "text_stream_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":tokenizer",
+        "//core:testing",
+        "//core/io:file",
     ],
 )

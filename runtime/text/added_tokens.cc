@@ -2,13 +2,28 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 #include <utility>
 
+#include "runtime/text/regex.h"
 #include "runtime/text/unicode.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
 namespace {
+
+// Rust's \w: letters, marks, decimal digits, connectors, joiners, and the enclosed Latin letters.
+// PCRE2 decides, because it has the Unicode version of Rust's regex crate and utf8proc's is newer.
+bool is_word(char32_t character) {
+  static const Regex kWord(
+      "[\\p{L}\\p{Nl}\\p{M}\\p{Nd}\\p{Pc}\u200C\u200D"
+      "\u24B6-\u24E9\U0001F130-\U0001F149\U0001F150-\U0001F169\U0001F170-\U0001F189]");
+  std::string text;
+  append_character(character, text);
+  bool found = false;
+  kWord.for_each_match(text, [&](size_t /*begin*/, size_t /*end*/) { found = true; });
+  return found;
+}
 
 bool touches_word(std::string_view text, size_t begin, size_t end) {
   return (begin > 0 && is_word(previous_character(text, begin))) ||

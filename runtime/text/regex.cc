@@ -136,8 +136,8 @@ Regex::Regex(std::string_view pattern) {
   uint32_t matches_empty = 0;
   pcre2_pattern_info(code, PCRE2_INFO_MATCHEMPTY, &matches_empty);
   if (matches_empty != 0) {
-    fail(ErrorCode::kUnsupported, "the pattern \"{}\" can match nothing, which is not supported",
-         pattern);
+    fail(ErrorCode::kUnsupported,
+         "the pattern \"{}\" can match the empty string, which is not supported", pattern);
   }
   // This fails where a process may not make code. PCRE2 then interprets, with the same matches.
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);

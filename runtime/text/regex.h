@@ -13,7 +13,7 @@ namespace ingot::runtime {
 //
 // Patterns are written for Oniguruma, which `tokenizers` uses. Syntax that the two engines read
 // differently is translated, or else refused with kUnsupported. So is a pattern that can match
-// nothing, because the engines step over an empty match differently.
+// the empty string, because the engines step over an empty match differently.
 class Regex {
  public:
   explicit Regex(std::string_view pattern);

@@ -19,12 +19,6 @@ bool between(char32_t character, char32_t first, char32_t last) {
   return character >= first && character <= last;
 }
 
-// Circled and squared Latin letters: symbols by category, yet Alphabetic.
-bool is_enclosed_letter(char32_t character) {
-  return between(character, 0x24B6, 0x24E9) || between(character, 0x1F130, 0x1F149) ||
-         between(character, 0x1F150, 0x1F169) || between(character, 0x1F170, 0x1F189);
-}
-
 }  // namespace
 
 bool is_number(char32_t character) {
@@ -35,12 +29,6 @@ bool is_number(char32_t character) {
 bool is_space(char32_t character) {
   return between(character, '\t', '\r') || character == 0x85 ||
          in_categories(character, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
-}
-
-bool is_word(char32_t character) {
-  return in_categories(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
-         in_categories(character, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PC) ||
-         between(character, 0x200C, 0x200D) || is_enclosed_letter(character);
 }
 
 size_t skip_forward(std::string_view text, size_t offset, bool (*in_run)(char32_t)) {

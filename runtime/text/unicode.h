@@ -9,7 +9,6 @@ namespace ingot::runtime {
 
 bool is_number(char32_t character);  // Any script's digits, and also Roman numerals and fractions.
 bool is_space(char32_t character);
-bool is_word(char32_t character);  // \w: letters, marks, decimal digits, connectors and joiners.
 
 // The other end of the run of such characters that starts, or ends, at `offset` in valid UTF-8.
 size_t skip_forward(std::string_view text, size_t offset, bool (*in_run)(char32_t));

@@ -1,0 +1,222 @@
+#include "runtime/text/tokenizer.h"
+
+#include <algorithm>
+#include <sstream>
+#include <thread>
+
+#include "core/io/file.h"
+#include "core/io/json.h"
+#include "core/testing.h"
+
+namespace ingot::runtime {
+namespace {
+
+using ::ingot::testing::FailsWith;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using Ids = std::vector<int32_t>;
+using namespace std::string_view_literals;
+
+std::string read_testdata(const std::string& name) {
+  return read_file("testdata/tokenizers/" + name);
+}
+
+Tokenizer load(const std::string& name) {
+  return Tokenizer::from_json(read_testdata(name + ".json"));
+}
+
+// The Llama 3 pipeline with one value replaced.
+Tokenizer load_with(const std::string& pointer, const std::string& value) {
+  Json file = Json::parse(read_testdata("llama3.json"));
+  file[Json::json_pointer(pointer)] = Json::parse(value);
+  return Tokenizer::from_json(file.dump());
+}
+
+std::string repeat(std::string_view unit, size_t bytes) {
+  std::string text;
+  while (text.size() < bytes) text += unit;
+  return text;
+}
+
+class GoldenTest : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(GoldenTest, MatchesTheTokenizersLibrary) {
+  const Tokenizer tokenizer = load(GetParam());
+  std::istringstream lines(read_testdata(GetParam() + ".golden.jsonl"));
+  int cases = 0;
+  for (std::string line; std::getline(lines, line); ++cases) {
+    const Json golden = Json::parse(line);
+    SCOPED_TRACE(golden.at("name").get<std::string>());
+    const std::string text = golden.at("text");
+    const Ids ids = golden.at("ids");
+    const EncodeOptions options{.post_process = golden.at("post_process"),
+                                .parse_special = golden.at("parse_special")};
+    EXPECT_EQ(tokenizer.encode(text, options), ids);
+    EXPECT_EQ(tokenizer.decode(ids), golden.value("decoded", text));
+  }
+  EXPECT_GT(cases, 25);
+}
+
+INSTANTIATE_TEST_SUITE_P(Pipelines, GoldenTest,
+                         ::testing::Values("gpt2", "smollm2", "llama3", "qwen2", "options"),
+                         [](const auto& test) { return test.param; });
+
+// A quadratic step would need hours for any of these, and so time the test out.
+TEST(Tokenizer, EncodesAMegabyteOfOneThing) {
+  for (const char* name : {"smollm2", "qwen2"}) {
+    const Tokenizer tokenizer = load(name);
+    for (const char* unit : {"a", " ", " \n", "7", "<|im_"}) {
+      const std::string text = repeat(unit, 1 << 20) + "x";
+      EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << name << " '" << unit << "'";
+    }
+  }
+}
+
+TEST(Tokenizer, OrdersAMegabyteOfMarks) {
+  const Tokenizer tokenizer = load("qwen2");
+  const Ids ids = tokenizer.encode(repeat("\u0301\u0323", 1 << 20));
+  EXPECT_TRUE(tokenizer.decode(ids) == repeat("\u0323", 1 << 19) + repeat("\u0301", 1 << 19));
+}
+
+TEST(Tokenizer, StripsAMegabyteOfSpaceOnce) {
+  const Tokenizer tokenizer =
+      load_with("/added_tokens/1", R"({"content": " ", "lstrip": true, "rstrip": true})");
+  EXPECT_THAT(tokenizer.encode(repeat(" ", 1 << 20), {.post_process = false}),
+              ElementsAre(tokenizer.size() - 1));
+}
+
+TEST(Tokenizer, GivesARenderedChatOneBos) {
+  const Tokenizer tokenizer = load("llama3");
+  const Ids ids = tokenizer.encode("<|begin_of_text|>Hi", {.post_process = false});
+  EXPECT_EQ(ids, tokenizer.encode("Hi"));
+  EXPECT_EQ(std::ranges::count_if(ids, [&](int32_t id) { return tokenizer.is_special(id); }), 1);
+}
+
+TEST(Tokenizer, TellsSpecialTokensFromOtherAddedOnes) {
+  const Tokenizer tokenizer = load("qwen2");
+  const int32_t size = tokenizer.size();
+  ASSERT_THAT(tokenizer.encode("<|im_end|><tool_call>"), ElementsAre(size - 2, size - 1));
+  EXPECT_TRUE(tokenizer.is_special(size - 2));
+  for (const int32_t id : {-1, 0, size - 1, size}) EXPECT_FALSE(tokenizer.is_special(id)) << id;
+}
+
+TEST(Tokenizer, DecodesPaddingToNothingAndRefusesNegativeIds) {
+  const Tokenizer tokenizer = load("gpt2");
+  Ids ids = tokenizer.encode("é");
+  ids.insert(ids.begin() + 1, {tokenizer.size(), INT32_MAX});
+  EXPECT_EQ(tokenizer.decode(ids), "é");
+  EXPECT_THAT([&] { tokenizer.decode(Ids{-1}); }, FailsWith(ErrorCode::kInvalidArgument, "id -1"));
+}
+
+TEST(Tokenizer, DecodesAnAddedTokenAsItIsWritten) {
+  const Tokenizer tokenizer = load_with("/added_tokens/1/content", R"("<café>")");
+  EXPECT_EQ(tokenizer.decode(Ids{tokenizer.size() - 1}), "<café>");
+}
+
+TEST(Tokenizer, IgnoresSavedTruncation) {
+  EXPECT_EQ(load_with("/truncation", R"({"max_length": 2})").encode("one two three"),
+            load("llama3").encode("one two three"));
+}
+
+TEST(Tokenizer, IsSharedBetweenThreads) {
+  const Tokenizer tokenizer = load("qwen2");
+  const std::string text = repeat("Grüße, 123 <|im_end|>\n", 20000);
+  std::vector<Ids> results(4);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (Ids& result : results) threads.emplace_back([&] { result = tokenizer.encode(text); });
+  }
+  EXPECT_THAT(results, Each(tokenizer.encode(text)));
+}
+
+TEST(Tokenizer, NamesTheByteThatIsNotUtf8) {
+  const Tokenizer tokenizer = load("gpt2");
+  const std::vector<std::pair<std::string_view, std::string>> cases = {
+      {"caf\xE9 au lait", "byte 3 (0xE9); save it"},
+      {"é\x80", "byte 2"},
+      {"cut \xF0\x9F\x98", "byte 4"},
+      {"overlong \xC0\xAF", "byte 9"},
+      {"overlong \xE0\x9F\xBF", "byte 9"},
+      {"overlong \xF0\x8F\xBF\xBF", "byte 9"},
+      {"surrogate \xED\xA0\x80", "byte 10"},
+      {"too high \xF4\x90\x80\x80", "byte 9"},
+      {"\xFF\xFEh\0i\0"sv, "UTF-16"},
+      {"\xFE\xFF\x4E\x2D"sv, "UTF-16"},
+      {"t\0h\0\xE9\0"sv, "UTF-16"},
+  };
+  for (const auto& [text, message] : cases) {
+    EXPECT_THAT([&] { tokenizer.encode(text); }, FailsWith(ErrorCode::kInvalidArgument, message));
+  }
+}
+
+struct Edit {
+  std::string pointer;
+  std::string value;
+  std::string message;
+};
+
+void expect_refused(ErrorCode code, const std::vector<Edit>& edits) {
+  for (const Edit& edit : edits) {
+    EXPECT_THAT([&] { load_with(edit.pointer, edit.value); }, FailsWith(code, edit.message))
+        << edit.pointer << " = " << edit.value;
+  }
+}
+
+TEST(Tokenizer, RefusesOtherPipelinesByName) {
+  const std::string steps = "/pre_tokenizer/pretokenizers/";
+  const std::string pattern = steps + "0/pattern/Regex";
+  expect_refused(
+      ErrorCode::kUnsupported,
+      {
+          {"/model", R"({"type": "Unigram", "vocab": [["a", -1.5]]})", "model: Unigram"},
+          {"/model", R"({"vocab": {"a": 0}})", "without merges"},
+          {"/model/byte_fallback", "true", "byte_fallback"},
+          {"/model/dropout", "0.1", "dropout"},
+          {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
+          {"/normalizer", R"({"type": "NFKC"})", "normalizer: NFKC"},
+          {"/pre_tokenizer", R"({"type": "Metaspace"})", "pre_tokenizer: Metaspace"},
+          {"/pre_tokenizer", "null", "without a ByteLevel"},
+          {steps + "2", R"({"type": "Digits"})", "Digits after ByteLevel"},
+          {steps + "0/behavior", R"("Removed")", "Removed"},
+          {steps + "0/invert", "true", "invert"},
+          {pattern, R"("\\h+")", R"("\h")"},
+          {pattern, R"("\\p{Han}")", R"("\p{Han}")"},
+          {pattern, R"("[a-z&&b]")", R"("&&")"},
+          {pattern, R"("[a[b]]")", R"("[")"},
+          {pattern, R"("\\d{1,3}+")", R"("}+")"},
+          {pattern, R"("(?m:.)a")", R"("(?m:")"},
+          {pattern, R"("a*")", "the empty string"},
+          {pattern, R"("(a")", "cannot compile"},
+          {"/post_processor", R"({"type": "BertProcessing"})", "post_processor: BertProcessing"},
+          {"/post_processor/processors/1/single", "[]", "exactly once"},
+          {"/decoder", R"({"type": "WordPiece"})", "decoder: WordPiece"},
+          {"/decoder", "null", "decoder: "},
+      });
+}
+
+TEST(Tokenizer, NamesTheDamageInAFile) {
+  const std::string bos = "/post_processor/processors/1/special_tokens/<|begin_of_text|>";
+  expect_refused(ErrorCode::kCorrupt,
+                 {
+                     {"/model", "null", "model: missing"},
+                     {"/model/vocab", "[]", "model: "},
+                     {"/model/vocab/a", "-1", "-1 is not a token id"},
+                     {"/model/vocab/a", "2000000000", "2000000000 is not a token id"},
+                     {"/model/vocab/a", R"("7")", "is not a token id"},
+                     {"/model/merges/0", R"("a b c")", "not a pair"},
+                     {"/model/merges/0", R"(["a"])", "not a pair"},
+                     {"/model/merges/0", R"(["a", "nonesuch"])", "nonesuch"},
+                     {"/model/merges/0", R"(["~", "^"])", "~^"},
+                     {"/added_tokens/0/content", "5", "added_tokens: "},
+                     {bos + "/ids/0", "99999", "id 99999"},
+                 });
+  const std::string file = read_testdata("gpt2.json");
+  for (const size_t size : {size_t{0}, file.size() / 2, file.size() - 2}) {
+    EXPECT_THAT([&] { Tokenizer::from_json(file.substr(0, size)); },
+                FailsWith(ErrorCode::kCorrupt, "cut short"));
+  }
+}
+
+}  // namespace
+}  // namespace ingot::runtime

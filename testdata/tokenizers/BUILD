@@ -1,0 +1,10 @@
+# Made by: python tools/oracles/tokenizer_golden.py testdata/tokenizers
+filegroup(
+    name = "tokenizers",
+    testonly = True,
+    srcs = glob([
+        "*.json",
+        "*.jsonl",
+    ]),
+    visibility = ["//visibility:public"],
+)
