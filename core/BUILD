@@ -9,6 +9,66 @@ ingot_library(
 )
 
 ingot_library(
+    name = "util",
+    hdrs = [
+        "arithmetic.h",
+        "names.h",
+        "progress.h",
+        "random.h",
+    ],
+    deps = [":error"],
+)
+
+ingot_library(
+    name = "tensor",
+    srcs = [
+        "dtype.cc",
+        "tensor.cc",
+    ],
+    hdrs = [
+        "dtype.h",
+        "tensor.h",
+    ],
+    copts = ["-O3"],
+    deps = [
+        ":error",
+        ":util",
+    ],
+)
+
+ingot_library(
+    name = "thread_pool",
+    srcs = ["thread_pool.cc"],
+    hdrs = ["thread_pool.h"],
+    deps = [
+        ":error",
+        ":util",
+    ],
+)
+
+ingot_library(
+    name = "backend",
+    srcs = ["backend.cc"],
+    hdrs = [
+        "backend.h",
+        "kv_layer.h",
+    ],
+    deps = [
+        ":tensor",
+        ":thread_pool",
+        ":util",
+        "//core/quant:weight",
+    ],
+)
+
+ingot_library(
+    name = "reference_backend",
+    srcs = ["reference_backend.cc"],
+    hdrs = ["reference_backend.h"],
+    deps = [":backend"],
+)
+
+ingot_library(
     name = "testing",
     testonly = True,
     hdrs = ["testing.h"],

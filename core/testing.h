@@ -24,7 +24,8 @@ inline auto FailsWith(ErrorCode code, const std::string& text) {
 // An empty folder that belongs to the running test.
 inline std::filesystem::path scratch_folder() {
   const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
-  auto folder = std::filesystem::path(::testing::TempDir()) / test->test_suite_name() / test->name();
+  auto folder =
+      std::filesystem::path(::testing::TempDir()) / test->test_suite_name() / test->name();
   std::filesystem::remove_all(folder);
   std::filesystem::create_directories(folder);
   return folder;

@@ -18,3 +18,40 @@ ingot_library(
         "@nlohmann_json",
     ],
 )
+
+ingot_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    deps = [
+        ":file",
+        ":json",
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "container",
+    srcs = ["container.cc"],
+    hdrs = ["container.h"],
+    deps = [
+        ":json",
+        ":safetensors",
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "@xxhash",
+    ],
+)
+
+ingot_library(
+    name = "text_file",
+    srcs = ["text_file.cc"],
+    hdrs = ["text_file.h"],
+    deps = [
+        ":file",
+        "//core:error",
+    ],
+)

@@ -27,4 +27,11 @@ Json parse_json_object(std::string_view text) {
   }
 }
 
+int64_t integer_of(const Json& value) {
+  if (!value.is_number_integer() || (value.is_number_unsigned() && value.get<int64_t>() < 0)) {
+    fail(ErrorCode::kCorrupt, "expected a whole number, found {:.40}", value.dump());
+  }
+  return value.get<int64_t>();
+}
+
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -11,6 +12,9 @@ using Json = nlohmann::json;
 
 // Parses a JSON object; a byte-order mark is skipped. Anything else is Error(kCorrupt).
 Json parse_json_object(std::string_view text);
+
+// The library's own conversion would cut 1.5 down to 1, and wrap what is too large.
+int64_t integer_of(const Json& value);
 
 // Runs `read`, which picks values out of JSON. A missing key or a value of the wrong type becomes
 // Error(kCorrupt), and every Error gets `subject`, usually the file's path, in front.

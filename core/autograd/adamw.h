@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/autograd/variable.h"
+#include "core/thread_pool.h"
+
+namespace ingot {
+
+struct AdamWOptions {
+  float beta1 = 0.9f;
+  float beta2 = 0.95f;
+  float epsilon = 1e-8f;
+  float weight_decay = 0;       // For matrices; never for gains and biases.
+  float max_gradient_norm = 1;  // Of all gradients together. 0 turns clipping off.
+};
+
+// Adam with decoupled weight decay, as PyTorch computes it. Results do not depend on thread count.
+class AdamW {
+ public:
+  struct State {
+    int64_t steps = 0;
+    TensorMap moments;  // NAME.mean and NAME.mean_square for each parameter.
+  };
+
+  // With `saved`, it continues from a copy of another optimizer's state().
+  explicit AdamW(NamedVariables parameters, const AdamWOptions& options = {},
+                 const State* saved = nullptr);
+
+  // Updates each parameter that has a gradient, and drops the gradients. Returns their norm before
+  // clipping; if that is not finite, it fails with kNumeric and updates nothing.
+  float step(float learning_rate, ThreadPool& threads);
+
+  const State& state() const { return state_; }
+
+ private:
+  NamedVariables parameters_;
+  AdamWOptions options_;
+  State state_;
+};
+
+// A linear rise to `peak`, and then half a cosine that would reach zero one step after the last.
+struct WarmupCosine {
+  float peak;
+  int64_t warmup_steps;
+  int64_t steps;
+
+  // Steps count from 0.
+  float at(int64_t step) const;
+};
+
+}  // namespace ingot

@@ -1,0 +1,51 @@
+#include <numeric>
+#include <vector>
+
+#include "core/autograd/op_support.h"
+#include "core/autograd/ops.h"
+
+namespace ingot::ops {
+namespace {
+
+// A loss kernel makes the gradient in the same pass over the vocabulary as the loss.
+template <class Kernel>
+Variable mean_loss(Tape& tape, const Variable& logits, int64_t counted_rows, const Kernel& kernel) {
+  const double scale = 1.0 / static_cast<double>(std::max<int64_t>(counted_rows, 1));
+  std::vector<float> losses(logits.value().rows());
+  Tensor gradient = tape.tracks(logits) ? tape.allocate(logits.value().shape()) : Tensor();
+  kernel(RowLosses{losses, gradient ? &gradient : nullptr, static_cast<float>(scale)});
+  Tensor mean = tape.allocate({});
+  mean.data()[0] = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0) * scale);
+  return tape.record(mean, {logits}, [=](Tape& tape, const Tensor& outer) mutable {
+    if (const float factor = outer.data()[0]; factor != 1) {
+      for (float& value : gradient.values()) value *= factor;
+    }
+    tape.accumulate(logits, gradient);
+  });
+}
+
+}  // namespace
+
+Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets) {
+  const Tensor& values = logits.value();
+  expect_shape("cross_entropy: the logits", values, {std::ssize(targets), values.columns()});
+  for (const int32_t target : targets) {
+    require(target >= kIgnoredTarget && target < values.columns(),
+            "cross_entropy: no target {} among {} classes", target, values.columns());
+  }
+  const int64_t counted = values.rows() - std::ranges::count(targets, kIgnoredTarget);
+  return mean_loss(tape, logits, counted, [&](const RowLosses& results) {
+    tape.backend().cross_entropy(values, targets, results);
+  });
+}
+
+Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits) {
+  const Tensor& values = logits.value();
+  expect_matrix("kl_divergence: the logits", values);
+  expect_shape("kl_divergence: the reference", reference_logits, values.shape());
+  return mean_loss(tape, logits, values.rows(), [&](const RowLosses& results) {
+    tape.backend().kl_divergence(values, reference_logits, results);
+  });
+}
+
+}  // namespace ingot::ops

@@ -1,0 +1,54 @@
+#include "core/autograd/modules.h"
+
+#include <algorithm>
+
+#include "core/autograd/ops.h"
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+class ParameterCollector final : public ModuleVisitor {
+ public:
+  void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
+    parameter(name + ".weight", layer->weight());
+    parameter(name + ".bias", layer->bias());
+  }
+  void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
+    parameter(name + ".weight", layer->weight());
+  }
+  void parameter(const std::string& name, const Variable& variable) override {
+    const auto same = [&](const auto& named) { return named.second == variable; };
+    if (!variable || std::ranges::any_of(found, same)) return;
+    require(found.emplace(name, variable).second, "two parameters are both named {}", name);
+  }
+
+  NamedVariables found;
+};
+
+}  // namespace
+
+Variable Linear::forward(Tape& tape, const Variable& input) {
+  return ops::linear(tape, input, weight_, bias_);
+}
+
+Variable Embedding::forward(Tape& tape, std::span<const int32_t> ids) {
+  return ops::embed(tape, table_, table_.value(), ids);
+}
+
+Variable Norm::forward(Tape& tape, const Variable& input) const {
+  return ops::norm(tape, kind, epsilon, input, gain, bias);
+}
+
+void Norm::visit(const std::string& name, ModuleVisitor& visitor) const {
+  visitor.parameter(name + ".weight", gain);
+  visitor.parameter(name + ".bias", bias);
+}
+
+NamedVariables Module::parameters() {
+  ParameterCollector collector;
+  visit(collector);
+  return std::move(collector.found);
+}
+
+}  // namespace ingot

@@ -1,0 +1,51 @@
+#pragma once
+
+// Differentiable operations. Activations are matrices with one row for each token. Every forward
+// pass is one call of the shipped Backend, and every operation checks its shapes.
+
+#include <cstdint>
+#include <span>
+
+#include "core/autograd/tape.h"
+
+namespace ingot::ops {
+
+// input * transpose(weight) + bias. The bias may be absent.
+Variable linear(Tape& tape, const Variable& input, const Variable& weight, const Variable& bias);
+
+// The same product, from `packed` and from the input rounded to `inputs`. Gradients pass straight
+// through both roundings, to the input and to `weight`.
+Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
+                          const Variable& bias, const PackedMatrix& packed,
+                          const QuantSpec& inputs);
+
+// The rows `ids` of `stored`, which is the table's value or its quantized form.
+Variable embed(Tape& tape, const Variable& table, const Weight& stored,
+               std::span<const int32_t> ids);
+
+// Rounds each row to the grid and back. The gradient passes straight through.
+Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec);
+
+Variable add(Tape& tape, const Variable& left, const Variable& right);
+
+// The bias may be absent.
+Variable norm(Tape& tape, NormKind kind, float epsilon, const Variable& input, const Variable& gain,
+              const Variable& bias);
+
+// activation(input), times `factor` if there is one.
+Variable activate(Tape& tape, Activation activation, const Variable& input,
+                  const Variable& factor = {});
+
+// `rotations` comes from rotary_rotations().
+Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations);
+
+// Causal attention within each sequence of `length` rows. Keys and values are rounded to `kv_type`,
+// as a cache rounds them. No matrix of scores is kept for the backward pass.
+Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,
+                   const Variable& queries, const Variable& keys, const Variable& values);
+
+// Losses in nats, as the mean over rows. A row whose target is kIgnoredTarget does not count.
+Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets);
+Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits);
+
+}  // namespace ingot::ops

@@ -1,0 +1,42 @@
+#include "core/autograd/tape.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace ingot {
+
+Variable Tape::record(Tensor result, std::initializer_list<Variable> inputs, Backward backward) {
+  const bool tracked = std::ranges::any_of(inputs, [&](const Variable& x) { return tracks(x); });
+  Variable variable(std::move(result), tracked);
+  if (tracked) entries_.push_back({variable, std::move(backward)});
+  return variable;
+}
+
+void Tape::accumulate(const Variable& variable, Tensor gradient) {
+  if (!variable.needs_gradient()) return;
+  if (Tensor& total = variable.gradient()) {
+    backend_->forward().add(total, gradient, total);
+  } else {
+    total = std::move(gradient);
+  }
+}
+
+void Tape::backward(const Variable& loss) {
+  require(loss.value().size() == 1, "backward: a loss has one element, not the shape {}",
+          to_string(loss.value().shape()));
+  require(std::ranges::find(entries_, loss, &Entry::result) != entries_.end(),
+          "backward: this tape has no record of how the loss depends on any parameter");
+  loss.gradient() = allocate(loss.value().shape());
+  loss.gradient().data()[0] = 1;
+  // Each entry goes once it has run, and its activations' memory serves the next gradients.
+  for (auto entries = std::exchange(entries_, {}); !entries.empty(); entries.pop_back()) {
+    const Entry& entry = entries.back();
+    if (Tensor gradient = std::exchange(entry.result.gradient(), {})) {
+      entry.backward(*this, std::move(gradient));
+    }
+  }
+  buffers_.trim();
+}
+
+}  // namespace ingot

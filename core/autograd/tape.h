@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "core/autograd/buffer_pool.h"
+#include "core/autograd/training_backend.h"
+#include "core/autograd/variable.h"
+
+namespace ingot {
+
+// Remembers the operations of a forward pass, and replays their gradients in reverse. Keep one tape
+// for a whole run: it reuses each step's memory for the next. Use it from one thread at a time.
+class Tape {
+ public:
+  enum class Mode : uint8_t { kRecord, kForwardOnly };
+
+  explicit Tape(std::shared_ptr<TrainingBackend> backend, Mode mode = Mode::kRecord)
+      : backend_(std::move(backend)), mode_(mode) {}
+
+  // Adds the gradient of a one-element `loss` to every parameter behind it, and clears the tape.
+  void backward(const Variable& loss);
+
+  // The rest is for writing operations.
+
+  // Given the gradient of an operation's result, which it may overwrite, accumulates its inputs'.
+  using Backward = std::function<void(Tape& tape, Tensor gradient)>;
+
+  TrainingBackend& backend() const { return *backend_; }
+  Tensor allocate(Shape shape) { return buffers_.take(std::move(shape)); }
+  bool tracks(const Variable& input) const {
+    return mode_ == Mode::kRecord && input.needs_gradient();
+  }
+  // Wraps an operation's result. `backward` is kept only if the tape tracks one of the inputs.
+  Variable record(Tensor result, std::initializer_list<Variable> inputs, Backward backward);
+  // Adds to a variable's gradient, if it needs one. It may keep `gradient`, and later write to it.
+  void accumulate(const Variable& variable, Tensor gradient);
+
+ private:
+  struct Entry {
+    Variable result;
+    Backward backward;
+  };
+
+  std::shared_ptr<TrainingBackend> backend_;
+  Mode mode_;
+  BufferPool buffers_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace ingot

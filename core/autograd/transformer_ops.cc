@@ -1,0 +1,111 @@
+#include <vector>
+
+#include "core/autograd/op_support.h"
+#include "core/autograd/ops.h"
+
+namespace ingot::ops {
+
+Variable add(Tape& tape, const Variable& left, const Variable& right) {
+  expect_shape("add: the right side", right.value(), left.value().shape());
+  Tensor sum = tape.allocate(left.value().shape());
+  tape.backend().forward().add(left.value(), right.value(), sum);
+  return tape.record(sum, {left, right}, [=](Tape& tape, const Tensor& gradient) {
+    tape.accumulate(left, copy_of(tape, gradient));
+    tape.accumulate(right, gradient);
+  });
+}
+
+Variable norm(Tape& tape, NormKind kind, float epsilon, const Variable& input, const Variable& gain,
+              const Variable& bias) {
+  const Tensor& x = input.value();
+  expect_matrix("norm: the input", x);
+  expect_shape("norm: the gain", gain.value(), {x.columns()});
+  if (bias) expect_shape("norm: the bias", bias.value(), {x.columns()});
+  const NormWeights weights = {kind, epsilon, gain.value(), bias.value()};
+  Tensor output = tape.allocate(x.shape());
+  tape.backend().forward().norm(weights, x, output);
+  return tape.record(output, {input, gain, bias}, [=](Tape& tape, const Tensor& gradient) {
+    Tensor input_gradient = tape.allocate(x.shape());
+    Tensor gain_gradient = tape.allocate({x.columns()});
+    tape.backend().norm_gradient(weights, x, gradient, input_gradient, gain_gradient);
+    tape.accumulate(input, input_gradient);
+    tape.accumulate(gain, gain_gradient);
+    accumulate_bias(tape, bias, gradient);
+  });
+}
+
+Variable activate(Tape& tape, Activation activation, const Variable& input,
+                  const Variable& factor) {
+  const Tensor& x = input.value();
+  expect_matrix("activate: the input", x);
+  if (factor) expect_shape("activate: the factor", factor.value(), x.shape());
+  Tensor output = tape.allocate(x.shape());
+  tape.backend().forward().activate(activation, x, factor.value(), output);
+  return tape.record(output, {input, factor}, [=](Tape& tape, const Tensor& gradient) {
+    Tensor input_gradient = tape.allocate(x.shape());
+    Tensor factor_gradient = factor ? tape.allocate(x.shape()) : Tensor();
+    tape.backend().activation_gradient(activation, x, factor.value(), gradient, input_gradient,
+                                       factor_gradient);
+    tape.accumulate(input, input_gradient);
+    tape.accumulate(factor, factor_gradient);
+  });
+}
+
+Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
+  expect_matrix("rotate: the heads", heads.value());
+  expect_matrix("rotate: the rotations", rotations);
+  const int64_t head_size = rotations.columns();
+  require(rotations.rows() == heads.value().rows() && head_size % 2 == 0 &&
+              heads.value().columns() % head_size == 0,
+          "rotate: rotations {} do not fit heads {}", to_string(rotations.shape()),
+          to_string(heads.value().shape()));
+  Tensor output = copy_of(tape, heads.value());
+  tape.backend().forward().rotate(rotations, output);
+  return tape.record(output, {heads}, [=](Tape& tape, Tensor gradient) {
+    Tensor inverse = copy_of(tape, rotations);
+    for (int64_t row = 0; row < inverse.rows(); ++row) {
+      for (float& sine : std::span(inverse.row(row) + head_size / 2, head_size / 2)) sine = -sine;
+    }
+    tape.backend().forward().rotate(inverse, gradient);
+    tape.accumulate(heads, gradient);
+  });
+}
+
+Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,
+                   const Variable& queries, const Variable& keys, const Variable& values) {
+  const int64_t rows = queries.value().rows();
+  require(length > 0 && rows % length == 0, "attention: {} rows are not whole sequences of {}",
+          rows, length);
+  require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
+          "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
+  require(kv_type == DType::kF16 || kv_type == DType::kF32, "attention: no cache holds {}",
+          name_of(kv_type));
+  const Shape query_shape = {rows, shape.heads * shape.head_size};
+  const Shape key_shape = {rows, shape.kv_heads * shape.head_size};
+  expect_shape("attention: the queries", queries.value(), query_shape);
+  expect_shape("attention: the keys", keys.value(), key_shape);
+  expect_shape("attention: the values", values.value(), key_shape);
+
+  std::vector<KvLayer> caches;
+  caches.reserve(rows / length);
+  std::vector<SequenceRows> sequences;
+  for (int64_t first = 0; first < rows; first += length) {
+    sequences.push_back(
+        {&caches.emplace_back(kv_type, shape.kv_heads, shape.head_size, length), first, length, 0});
+  }
+  Tensor output = tape.allocate(query_shape);
+  tape.backend().forward().attention(shape, queries.value(), keys.value(), values.value(),
+                                     sequences, output);
+  return tape.record(output, {queries, keys, values}, [=](Tape& tape, const Tensor& gradient) {
+    const auto cached = [&](const Variable& x) { return x.value().to(kv_type).to(DType::kF32); };
+    QueriesKeysValues gradients = {tape.allocate(query_shape), tape.allocate(key_shape),
+                                   tape.allocate(key_shape)};
+    tape.backend().attention_gradient(
+        shape, length, {queries.value(), cached(keys), cached(values)}, gradient, gradients);
+    tape.accumulate(queries, gradients.queries);
+    tape.accumulate(keys, gradients.keys);
+    tape.accumulate(values, gradients.values);
+  });
+}
+
+}  // namespace ingot::ops

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "core/tensor.h"
+
+namespace ingot {
+
+// An f32 tensor together with its gradient. A handle: copies are the same variable.
+class Variable {
+ public:
+  // No variable at all, such as a missing bias.
+  Variable() = default;
+  explicit Variable(Tensor value, bool needs_gradient = false)
+      : state_(std::make_shared<State>(std::move(value), needs_gradient)) {}
+
+  // Something to train, which starts as an f32 copy of `initial`.
+  static Variable parameter(const Tensor& initial) {
+    return Variable(initial.dtype() == DType::kF32 ? initial.clone() : initial.to(DType::kF32),
+                    true);
+  }
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const Variable&) const = default;
+
+  // No tensor, if this is no variable.
+  const Tensor& value() const {
+    static const Tensor kNone;
+    return state_ ? state_->value : kNone;
+  }
+  // Each call changes version(), which tells what was derived from the value that it is stale.
+  Tensor& mutable_value() const {
+    ++state_->version;
+    return state_->value;
+  }
+  uint64_t version() const { return state_->version; }
+
+  bool needs_gradient() const { return state_ && state_->needs_gradient; }
+  // No tensor until a backward pass has reached this variable. Later passes add to it.
+  Tensor& gradient() const { return state_->gradient; }
+
+ private:
+  struct State {
+    Tensor value;
+    bool needs_gradient;
+    Tensor gradient;
+    uint64_t version = 0;
+  };
+  std::shared_ptr<State> state_;
+};
+
+using NamedVariables = std::map<std::string, Variable>;
+
+}  // namespace ingot

@@ -1,0 +1,115 @@
+#pragma once
+
+// The operations of a transformer's forward pass. Inference and training both run on them, which is
+// why the two agree bit for bit.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/kv_layer.h"
+#include "core/quant/weight.h"
+#include "core/tensor.h"
+#include "core/thread_pool.h"
+
+namespace ingot {
+
+// y = x * transpose(weight) + bias.
+//
+// A packed weight comes with the grid of its inputs, and every back end computes the same bits. A
+// row is cut into spans, each the shorter of the two grids' groups, and for one output:
+//
+//   y = 0
+//   for each span:  y = fma(float(int32 sum of code products), weight scale * input scale, y)
+//   y += (-zero point * input scale) * row sum      if the inputs have a zero point
+//   y += bias
+struct LinearWeights {
+  Weight weight;  // [outputs, inputs]
+  Tensor bias;    // f32 [outputs], or none.
+  std::optional<QuantSpec> inputs;
+};
+
+struct Projection {
+  const LinearWeights* layer;
+  Tensor* output;
+};
+
+enum class NormKind : uint8_t { kRms, kLayer };
+
+struct NormWeights {
+  NormKind kind = NormKind::kRms;
+  float epsilon = 0;
+  Tensor gain;  // f32 [width]
+  Tensor bias;  // f32 [width], or none.
+};
+
+enum class Activation : uint8_t { kSilu, kGeluTanh };
+
+// Both activations are x * sigmoid(x * (linear + cubic * x^2)).
+struct SigmoidArgument {
+  float linear;
+  float cubic;
+};
+
+constexpr SigmoidArgument sigmoid_argument(Activation activation) {
+  constexpr float kGelu = 1.5957691216f;  // 2 * sqrt(2 / pi)
+  return activation == Activation::kSilu ? SigmoidArgument{1, 0}
+                                         : SigmoidArgument{kGelu, kGelu * 0.044715f};
+}
+
+struct AttentionShape {
+  int64_t heads;
+  int64_t kv_heads;  // Each serves heads / kv_heads consecutive query heads.
+  int64_t head_size;
+};
+
+// Consecutive rows of a batch that continue one sequence.
+struct SequenceRows {
+  KvLayer* cache;
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_position;  // The cache holds every earlier position, and has room for these.
+};
+
+// Activations are f32 matrices with one row for each token. The caller allocates outputs and sees
+// to it that shapes agree. Any thread may call any operation.
+//
+// Apart from products with float weights, a row's result depends on that row's inputs alone: not on
+// the thread count, nor on the rows around it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // For work on the host that should share the back end's cores.
+  virtual ThreadPool& threads() = 0;
+
+  // Copies the rows `ids` of a table.
+  virtual void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) = 0;
+
+  // Applies several layers to one input, which is then quantized only once.
+  virtual void linear(const Tensor& input, std::span<const Projection> projections) = 0;
+  // The kernel that linear() runs for this layer on `rows` rows.
+  virtual std::string kernel_name(const LinearWeights& layer, int64_t rows) = 0;
+
+  virtual void norm(const NormWeights& weights, const Tensor& input, Tensor& output) = 0;
+
+  // Rotates elements i and i + head_size / 2 of each head, in place. A row of `rotations` holds
+  // head_size / 2 cosines and then as many sines.
+  virtual void rotate(const Tensor& rotations, Tensor& heads) = 0;
+
+  // Stores the keys and values, rounded to each cache's type, and then attends causally.
+  virtual void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
+                         const Tensor& values, std::span<const SequenceRows> sequences,
+                         Tensor& output) = 0;
+
+  // activation(input), times `factor` if there is one. In these two, the output may be an input.
+  virtual void activate(Activation activation, const Tensor& input, const Tensor& factor,
+                        Tensor& output) = 0;
+  virtual void add(const Tensor& left, const Tensor& right, Tensor& output) = 0;
+};
+
+// The input of Backend::rotate, for angles of position * theta^(-2i / head_size).
+Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta);
+
+}  // namespace ingot

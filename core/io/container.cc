@@ -1,0 +1,80 @@
+#include "core/io/container.h"
+
+#include <xxhash.h>
+
+#include <string>
+#include <utility>
+
+#include "core/error.h"
+#include "core/io/safetensors.h"
+
+namespace ingot {
+namespace {
+
+constexpr int64_t kFormatVersion = 1;
+constexpr const char* kManifestKey = "ingot.manifest";
+constexpr const char* kManifestChecksumKey = "ingot.manifest_xxh3";
+
+std::string checksum(std::span<const std::byte> bytes) {
+  return format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+}
+
+std::string checksum(const std::string& text) { return checksum(std::as_bytes(std::span(text))); }
+
+}  // namespace
+
+Tensor tensor_of_bytes(std::string_view bytes) {
+  return Tensor::from<uint8_t>({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()},
+                               {std::ssize(bytes)});
+}
+
+std::string bytes_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data<uint8_t>()), tensor.bytes().size()};
+}
+
+void write_container(const std::filesystem::path& path, std::string_view kind, Container container,
+                     const Progress& progress) {
+  Json& manifest = container.manifest;
+  manifest["version"] = kFormatVersion;
+  manifest["kind"] = kind;
+  Json& checksums = manifest["xxh3"] = Json::object();
+  for (const auto& [name, tensor] : container.tensors) checksums[name] = checksum(tensor.bytes());
+  const std::string text = manifest.dump();
+  write_safetensors(path,
+                    {std::move(container.tensors),
+                     {{kManifestKey, text}, {kManifestChecksumKey, checksum(text)}}},
+                    progress);
+}
+
+Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify) {
+  Safetensors file = read_safetensors(path);
+  return reading_json(path.string(), [&] {
+    if (!file.metadata.contains(kManifestKey)) {
+      fail(ErrorCode::kUnsupported,
+           "Ingot did not write this safetensors file; for a Hugging Face model, name its folder");
+    }
+    const std::string& text = file.metadata[kManifestKey];
+    if (checksum(text) != file.metadata[kManifestChecksumKey]) {
+      fail(ErrorCode::kCorrupt, "the manifest is damaged");
+    }
+    Json manifest = parse_json_object(text);
+    if (const int64_t version = integer_of(manifest.at("version")); version != kFormatVersion) {
+      fail(ErrorCode::kUnsupported,
+           "the file has format version {}, and this Ingot reads version {}; use a newer Ingot",
+           version, kFormatVersion);
+    }
+    if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
+      fail(ErrorCode::kInvalidArgument, "the file holds a {}, not a {}", found, kind);
+    }
+    const Json& checksums = manifest.at("xxh3");
+    for (const auto& [name, tensor] : file.tensors) {
+      if (!checksums.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
+      if (verify && checksums[name] != checksum(tensor.bytes())) {
+        fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
+      }
+    }
+    return Container{std::move(manifest), std::move(file.tensors)};
+  });
+}
+
+}  // namespace ingot

@@ -1,0 +1,33 @@
+#pragma once
+
+// The envelope of an .ingot file and of a training checkpoint: a safetensors file whose metadata
+// holds a JSON manifest, with a format version and a checksum for each tensor.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "core/io/json.h"
+#include "core/progress.h"
+#include "core/tensor.h"
+
+namespace ingot {
+
+struct Container {
+  Json manifest;
+  TensorMap tensors;
+};
+
+// Text and messages are stored as u8 tensors.
+Tensor tensor_of_bytes(std::string_view bytes);
+std::string bytes_of(const Tensor& tensor);
+
+// `kind` says what the file holds, so that one kind is never read as another.
+void write_container(const std::filesystem::path& path, std::string_view kind, Container container,
+                     const Progress& progress = {});
+
+// Maps the file and checks its structure and manifest. With `verify` it also reads every tensor,
+// and names the first that differs from what was written.
+Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify);
+
+}  // namespace ingot

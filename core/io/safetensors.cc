@@ -1,0 +1,162 @@
+#include "core/io/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "core/io/file.h"
+#include "core/io/json.h"
+#include "core/names.h"
+
+namespace ingot {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
+constexpr int64_t kAlignment = 64;
+constexpr std::string_view kMetadataKey = "__metadata__";
+
+constexpr Names<DType, 10> kTypeNames = {{
+    {DType::kF32, "F32"},
+    {DType::kBf16, "BF16"},
+    {DType::kF16, "F16"},
+    {DType::kF64, "F64"},
+    {DType::kI8, "I8"},
+    {DType::kU8, "U8"},
+    {DType::kI16, "I16"},
+    {DType::kI32, "I32"},
+    {DType::kI64, "I64"},
+    {DType::kBool, "BOOL"},
+}};
+
+std::string_view header_of(std::span<const std::byte> file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.starts_with("version https://git-lfs")) {
+    fail(ErrorCode::kCorrupt, "this is a Git LFS pointer, not the weights; run `git lfs pull`");
+  }
+  if (file.size() <= kLengthBytes) {
+    fail(ErrorCode::kCorrupt, "the file is cut short: it has only {} bytes", file.size());
+  }
+  uint64_t length = 0;
+  std::memcpy(&length, file.data(), kLengthBytes);
+  if (length > kLargestHeader || text[kLengthBytes] != '{') {
+    fail(ErrorCode::kCorrupt, "this is not a safetensors or .ingot file");
+  }
+  if (length > file.size() - kLengthBytes) {
+    fail(ErrorCode::kCorrupt, "the file is cut short, inside its header");
+  }
+  return text.substr(kLengthBytes, length);
+}
+
+struct Entry {
+  std::string name;
+  DType type;
+  Shape shape;
+  std::pair<int64_t, int64_t> range;  // In bytes, from the end of the header.
+};
+
+Entry parse_entry(const std::string& name, const Json& json) {
+  return reading_json(format("tensor {}", name), [&] {
+    Entry entry = {name, value_in(kTypeNames, json.at("dtype").get<std::string>(), "tensor type")};
+    for (const Json& extent : json.at("shape")) entry.shape.push_back(integer_of(extent));
+    const Json& offsets = json.at("data_offsets");
+    entry.range = {integer_of(offsets.at(0)), integer_of(offsets.at(1))};
+    const auto [begin, end] = entry.range;
+    if (begin < 0 || end < begin || end - begin != byte_size(entry.type, entry.shape)) {
+      fail(ErrorCode::kCorrupt, "bytes {} to {} cannot hold {} {}", begin, end, name_of(entry.type),
+           to_string(entry.shape));
+    }
+    return entry;
+  });
+}
+
+// The format demands that tensors cover the data with no gap and no overlap.
+void check_coverage(std::vector<Entry>& entries, int64_t data_bytes) {
+  std::ranges::sort(entries, {}, &Entry::range);
+  int64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.range.first != covered) {
+      fail(ErrorCode::kCorrupt, "tensor {} does not start where the one before ends", entry.name);
+    }
+    covered = entry.range.second;
+  }
+  if (covered > data_bytes) {
+    fail(ErrorCode::kCorrupt, "the file is cut short: {} of its {} bytes of data are missing",
+         covered - data_bytes, covered);
+  }
+  if (covered < data_bytes) {
+    fail(ErrorCode::kCorrupt, "{} stray bytes follow the last tensor", data_bytes - covered);
+  }
+}
+
+}  // namespace
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  const MappedFile file = map_file(path);
+  return reading_json(path.string(), [&] {
+    const std::string_view header = header_of(file.bytes);
+    const std::span<const std::byte> data = file.bytes.subspan(kLengthBytes + header.size());
+    Safetensors contents;
+    std::vector<Entry> entries;
+    const Json json = parse_json_object(header);
+    for (const auto& [name, value] : json.items()) {
+      if (name != kMetadataKey) {
+        entries.push_back(parse_entry(name, value));
+      } else if (!value.is_null()) {
+        value.get_to(contents.metadata);
+      }
+    }
+    check_coverage(entries, std::ssize(data));
+    for (Entry& entry : entries) {
+      const std::byte* start = data.data() + entry.range.first;
+      const Tensor view(entry.type, std::move(entry.shape), start, file.owner);
+      const bool aligned = reinterpret_cast<uintptr_t>(start) % size_of(entry.type) == 0;
+      contents.tensors.emplace(std::move(entry.name), aligned ? view : view.clone());
+    }
+    return contents;
+  });
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
+                       const Progress& progress) {
+  // Nothing may lie between tensors, so alignment comes from their order: the more factors of two
+  // in a size, the earlier.
+  std::vector<const TensorMap::value_type*> order;
+  for (const auto& named : contents.tensors) order.push_back(&named);
+  std::ranges::stable_sort(order, std::greater<>(), [](const auto* named) {
+    return std::countr_zero(static_cast<uint64_t>(named->second.byte_size() | kAlignment));
+  });
+
+  Json json = Json::object();
+  if (!contents.metadata.empty()) json[kMetadataKey] = contents.metadata;
+  int64_t total = 0;
+  for (const auto* named : order) {
+    const auto& [name, tensor] = *named;
+    json[name] = {{"dtype", name_in(kTypeNames, tensor.dtype())},
+                  {"shape", tensor.shape()},
+                  {"data_offsets", {total, total + tensor.byte_size()}}};
+    total += tensor.byte_size();
+  }
+  std::string header = json.dump();
+  header.resize(round_up(kLengthBytes + header.size(), kAlignment) - kLengthBytes, ' ');
+
+  AtomicFile file(path);
+  const uint64_t length = header.size();
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(header);
+  int64_t written = 0;
+  for (const auto* named : order) {
+    file.write(named->second.bytes());
+    written += named->second.byte_size();
+    if (progress) progress(written, total);
+  }
+  file.commit();
+}
+
+}  // namespace ingot

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/arithmetic.h"
+#include "core/tensor.h"
+
+namespace ingot {
+
+// The keys and values of one sequence in one layer, as f16 or f32.
+//
+// Keys are transposed in tiles of positions, so that a vector of scores needs no sum across its
+// lanes. Values are padded to whole vectors.
+struct KvLayer {
+  static constexpr int64_t kTile = 32;
+
+  KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity)
+      : keys(Tensor::zeros(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile})),
+        values(Tensor::zeros(type, {kv_heads, capacity, round_up(head_size, kTile)})) {}
+
+  int64_t capacity() const { return values.shape()[1]; }
+  // Indices of a position's first element. A key's elements lie kTile apart, a value's together.
+  int64_t key_index(int64_t head, int64_t position) const {
+    return head * keys.columns() + position / kTile * keys.shape()[2] * kTile + position % kTile;
+  }
+  int64_t value_index(int64_t head, int64_t position) const {
+    return head * values.columns() + position * values.shape()[2];
+  }
+
+  Tensor keys;    // [kv_heads, tiles, head_size, kTile]
+  Tensor values;  // [kv_heads, capacity, padded head_size]
+};
+
+}  // namespace ingot

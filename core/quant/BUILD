@@ -1,0 +1,57 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:core_and_above"])
+
+ingot_library(
+    name = "scheme",
+    srcs = ["scheme.cc"],
+    hdrs = ["scheme.h"],
+    deps = [
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "scheme_json",
+    srcs = ["scheme_json.cc"],
+    hdrs = ["scheme_json.h"],
+    deps = [
+        ":scheme",
+        "//core:util",
+        "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "quantizer",
+    srcs = ["quantizer.cc"],
+    hdrs = ["quantizer.h"],
+    copts = [
+        "-O3",
+        "-fno-trapping-math",
+    ],
+    deps = [
+        ":scheme",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "weight",
+    srcs = ["packed_matrix.cc"],
+    hdrs = [
+        "packed_matrix.h",
+        "weight.h",
+    ],
+    copts = ["-O3"],
+    deps = [
+        ":quantizer",
+        ":scheme",
+        "//core:error",
+        "//core:tensor",
+        "//core:thread_pool",
+        "//core:util",
+    ],
+)

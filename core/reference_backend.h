@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace ingot {
+
+// Each operation as its plainest loop, on one thread. Faster back ends are tested against it.
+class ReferenceBackend : public Backend {
+ public:
+  ThreadPool& threads() override { return threads_; }
+  void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override;
+  void linear(const Tensor& input, std::span<const Projection> projections) override;
+  std::string kernel_name(const LinearWeights& layer, int64_t rows) override;
+  void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override;
+  void rotate(const Tensor& rotations, Tensor& heads) override;
+  void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
+                 const Tensor& values, std::span<const SequenceRows> sequences,
+                 Tensor& output) override;
+  void activate(Activation activation, const Tensor& input, const Tensor& factor,
+                Tensor& output) override;
+  void add(const Tensor& left, const Tensor& right, Tensor& output) override;
+
+ private:
+  ThreadPool threads_{1};
+};
+
+}  // namespace ingot

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include "core/arithmetic.h"
+
+namespace ingot {
+
+// Runs loops on several threads, the caller's among them. Idle workers spin briefly, since one
+// token takes hundreds of short loops, and then sleep.
+//
+// Any thread may start a loop. One that starts while another is running, as a nested one does, runs
+// on its caller alone. The first exception that a task throws reaches the caller.
+class ThreadPool {
+ public:
+  static constexpr int kMaxThreads = 1024;
+
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int size() const { return static_cast<int>(workers_.size()) + 1; }
+  // Whether this thread is running a task of some pool.
+  static bool in_task();
+
+  // Calls task(i) for each i in [0, count). Threads take the next i as they become free.
+  template <class Task>
+  void for_each(int64_t count, const Task& task) {
+    run(count, &task, [](const void* self, int64_t i) { (*static_cast<const Task*>(self))(i); });
+  }
+
+  // Calls task(begin, end) on ranges that cover [0, count). `cost` is roughly the number of values
+  // that one item touches: work too small to repay a hand-over stays on the caller.
+  template <class Task>
+  void for_ranges(int64_t count, int64_t cost, const Task& task) {
+    const int64_t step = std::max(ceil_div(kSmallestTaskCost, std::max<int64_t>(cost, 1)),
+                                  ceil_div(count, kTasksPerThread * size()));
+    for_each(ceil_div(count, step),
+             [&](int64_t i) { task(i * step, std::min(count, (i + 1) * step)); });
+  }
+
+ private:
+  using Call = void (*)(const void* task, int64_t index);
+  static constexpr int64_t kSmallestTaskCost = 8192;
+  static constexpr int64_t kTasksPerThread = 4;
+
+  void run(int64_t count, const void* task, Call call);
+  void run_unclaimed_tasks();
+  void serve();
+  void stop();
+
+  // The running loop. A thread reads these only while it holds a claimed task, and the loop cannot
+  // end before that task has; so a worker that wakes late delays nobody.
+  const void* task_ = nullptr;
+  Call call_ = nullptr;
+  int32_t count_ = 0;
+  std::exception_ptr failure_;
+
+  alignas(64) std::atomic<int32_t> unclaimed_ = 0;  // Negative tells the workers to leave.
+  alignas(64) std::atomic<int32_t> unfinished_ = 0;
+  std::atomic_flag failed_;
+  std::atomic_flag busy_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace ingot
