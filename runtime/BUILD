@@ -1,0 +1,42 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:runtime_and_above"])
+
+ingot_library(
+    name = "sampler",
+    srcs = ["sampler.cc"],
+    hdrs = ["sampler.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "model",
+    srcs = ["model.cc"],
+    hdrs = ["model.h"],
+    deps = [
+        "//core:error",
+        "//runtime/model:hugging_face",
+        "//runtime/model:model_data",
+        "//runtime/model:model_file",
+        "//runtime/model:transformer",
+        "//runtime/text:tokenizer",
+    ],
+)
+
+ingot_library(
+    name = "session",
+    srcs = ["session.cc"],
+    hdrs = ["session.h"],
+    deps = [
+        ":model",
+        ":sampler",
+        "//core:backend",
+        "//core:error",
+        "//core:util",
+        "//runtime/cpu:backend",
+        "//runtime/text:tokenizer",
+    ],
+)

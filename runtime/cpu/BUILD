@@ -1,0 +1,237 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:runtime_and_above"])
+
+_X86 = "@platforms//cpu:x86_64"
+
+ingot_library(
+    name = "isa",
+    srcs = ["isa.cc"],
+    hdrs = ["isa.h"],
+    deps = [
+        "//core:util",
+        "@cpuinfo",
+    ],
+)
+
+ingot_library(
+    name = "scratch",
+    hdrs = ["scratch.h"],
+    visibility = ["//visibility:private"],
+)
+
+ingot_library(
+    name = "output_blocks",
+    hdrs = ["output_blocks.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//core:backend",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "integer_kernel",
+    hdrs = ["integer_kernel.h"],
+    visibility = ["//visibility:private"],
+)
+
+ingot_library(
+    name = "integer_kernel_portable",
+    srcs = ["integer_kernel_portable.cc"],
+    copts = ["-O3"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":integer_kernel",
+        "//core:tensor",
+    ],
+)
+
+ingot_library(
+    name = "integer_kernel_avx2",
+    srcs = ["integer_kernel_avx2.cc"],
+    copts = [
+        "-O3",
+        "-mavx2",
+        "-mfma",
+        "-mf16c",
+    ],
+    target_compatible_with = [_X86],
+    visibility = ["//visibility:private"],
+    deps = [":integer_kernel"],
+)
+
+ingot_library(
+    name = "integer_kernel_avx512",
+    srcs = ["integer_kernel_avx512.cc"],
+    copts = [
+        "-O3",
+        "-mavx512bw",
+        "-mavx512vnni",
+    ],
+    target_compatible_with = [_X86],
+    visibility = ["//visibility:private"],
+    deps = [":integer_kernel"],
+)
+
+ingot_library(
+    name = "integer_kernel_avx512_emulated",
+    testonly = True,
+    srcs = ["integer_kernel_avx512_emulated.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+        "-Wno-psabi",
+    ],
+    textual_hdrs = ["integer_kernel_avx512.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":integer_kernel",
+        "@simde",
+    ],
+)
+
+ingot_library(
+    name = "integer_linear",
+    srcs = ["integer_linear.cc"],
+    hdrs = ["integer_linear.h"],
+    copts = ["-O3"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":integer_kernel",
+        ":output_blocks",
+        ":scratch",
+        "//core:backend",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "simd",
+    hdrs = [
+        "simd_inl.h",
+        "simd_targets.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        "//core:backend",
+        "//core:tensor",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "row_kernels",
+    srcs = ["row_kernels.cc"],
+    hdrs = ["row_kernels.h"],
+    copts = ["-O3"],
+    textual_hdrs = ["row_kernels.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        ":simd",
+        "//core:backend",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "dense_linear",
+    srcs = ["dense_linear.cc"],
+    hdrs = ["dense_linear.h"],
+    copts = ["-O3"],
+    textual_hdrs = ["dense_linear.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        ":output_blocks",
+        ":simd",
+        "//core:backend",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "attention",
+    srcs = ["attention.cc"],
+    hdrs = ["attention.h"],
+    copts = ["-O3"],
+    textual_hdrs = ["attention.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        ":scratch",
+        ":simd",
+        "//core:backend",
+        "//core:util",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "onednn",
+    srcs = ["onednn.cc"],
+    hdrs = ["onednn.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":scratch",
+        "//core:backend",
+        "//core:error",
+        "@onednn",
+    ],
+)
+
+ingot_library(
+    name = "backend",
+    srcs = ["backend.cc"],
+    hdrs = ["backend.h"],
+    deps = [
+        ":attention",
+        ":dense_linear",
+        ":integer_kernel_portable",
+        ":integer_linear",
+        ":isa",
+        ":onednn",
+        ":row_kernels",
+        "//core:backend",
+        "//core:error",
+        "//core:reference_backend",
+    ] + select({
+        _X86: [
+            ":integer_kernel_avx2",
+            ":integer_kernel_avx512",
+        ],
+        "//conditions:default": [],
+    }),
+)
+
+ingot_library(
+    name = "gradient_kernels",
+    srcs = ["gradient_kernels.cc"],
+    hdrs = ["gradient_kernels.h"],
+    copts = ["-O3"],
+    textual_hdrs = ["gradient_kernels.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        ":scratch",
+        ":simd",
+        "//core:backend",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "training_backend",
+    srcs = ["training_backend.cc"],
+    hdrs = ["training_backend.h"],
+    deps = [
+        ":backend",
+        ":gradient_kernels",
+        ":onednn",
+        ":scratch",
+        "//core/autograd:reference_training_backend",
+        "//core/autograd:training_backend",
+    ],
+)

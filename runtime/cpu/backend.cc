@@ -1,0 +1,140 @@
+#include "runtime/cpu/backend.h"
+
+#include <algorithm>
+#include <string>
+
+#include "core/error.h"
+#include "core/reference_backend.h"
+#include "runtime/cpu/attention.h"
+#include "runtime/cpu/dense_linear.h"
+#include "runtime/cpu/integer_linear.h"
+#include "runtime/cpu/onednn.h"
+#include "runtime/cpu/row_kernels.h"
+
+namespace ingot::cpu {
+namespace {
+
+IntegerKernel integer_kernel([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::kAvx512Vnni) return multiply_avx512_vnni;
+  if (isa == Isa::kAvx2) return multiply_avx2;
+#endif
+  return multiply_portable;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Isa isa, int threads) : isa_(isa), rows_(row_kernels(isa)), threads_(threads) {}
+
+  ThreadPool& threads() override { return threads_; }
+
+  void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override {
+    for_rows(output, [&](int64_t row) { table.read_rows(ids[row], 1, output.row(row)); });
+  }
+
+  void linear(const Tensor& input, std::span<const Projection> projections) override {
+    // Each pass takes a run of layers that one parallel loop can serve.
+    while (!projections.empty()) {
+      const LinearWeights& first = *projections.front().layer;
+      const bool packed = first.weight.packed() != nullptr;
+      size_t count = 1;
+      if (packed || !suits_onednn(first, input.rows()) ||
+          !onednn_linear(threads_, input, first, *projections.front().output)) {
+        for (; count < projections.size(); ++count) {
+          const LinearWeights& next = *projections[count].layer;
+          if (packed != (next.weight.packed() != nullptr)) break;
+          if (packed && !share_input(first, next)) break;
+        }
+        packed ? integer_linear(integer_kernel(isa_), threads_, input, projections.first(count))
+               : dense_linear(isa_, threads_, input, projections.first(count));
+      }
+      projections = projections.subspan(count);
+    }
+  }
+
+  std::string kernel_name(const LinearWeights& layer, int64_t rows) override {
+    if (const PackedMatrix* packed = layer.weight.packed()) {
+      return format("int{}_int8_{}", bits_of(packed->spec().format), name_of(isa_));
+    }
+    const std::string_view type = ingot::name_of(layer.weight.dense()->dtype());
+    if (suits_onednn(layer, rows)) {
+      if (const auto name = onednn_kernel(threads_, layer, rows)) {
+        return format("{}_onednn_{}", type, *name);
+      }
+    }
+    return format("{}_f32_{}", type, name_of(isa_));
+  }
+
+  void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override {
+    for_rows(input, [&](int64_t row) {
+      rows_.norm(weights, input.row(row), input.columns(), output.row(row));
+    });
+  }
+
+  void rotate(const Tensor& rotations, Tensor& heads) override {
+    for_rows(heads, [&](int64_t row) {
+      rows_.rotate(rotations.row(row), rotations.columns(), heads.row(row), heads.columns());
+    });
+  }
+
+  void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
+                 const Tensor& values, std::span<const SequenceRows> sequences,
+                 Tensor& output) override {
+    cpu::attention(isa_, threads_, shape, queries, keys, values, sequences, output);
+  }
+
+  void activate(Activation activation, const Tensor& input, const Tensor& factor,
+                Tensor& output) override {
+    for_rows(input, [&](int64_t row) {
+      rows_.activate(activation, input.row(row), factor ? factor.row(row) : nullptr,
+                     input.columns(), output.row(row));
+    });
+  }
+
+  void add(const Tensor& left, const Tensor& right, Tensor& output) override {
+    threads_.for_ranges(left.size(), 1, [&](int64_t begin, int64_t end) {
+      rows_.add(left.data() + begin, right.data() + begin, end - begin, output.data() + begin);
+    });
+  }
+
+ private:
+  // oneDNN repacks the weights on each call, which takes many rows to repay; fewer where it has
+  // bf16 instructions to gain from.
+  bool suits_onednn(const LinearWeights& layer, int64_t rows) const {
+    if (layer.weight.dense()->dtype() == DType::kBf16) {
+      return isa_ == Isa::kAvx512Vnni && rows >= 16;
+    }
+    return isa_ != Isa::kPortable && rows >= 96;
+  }
+
+  template <class Body>
+  void for_rows(const Tensor& matrix, const Body& body) {
+    threads_.for_ranges(matrix.rows(), matrix.columns(), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) body(row);
+    });
+  }
+
+  Isa isa_;
+  RowKernels rows_;
+  ThreadPool threads_;
+};
+
+}  // namespace
+
+Isa Options::resolved_isa() const {
+  const std::vector<Isa> supported = supported_isas();
+  if (isa && std::ranges::find(supported, *isa) == supported.end()) {
+    fail(ErrorCode::kUnsupported, "this processor cannot run the {} kernels; its fastest are {}",
+         name_of(*isa), name_of(supported.back()));
+  }
+  return isa.value_or(supported.back());
+}
+
+std::shared_ptr<Backend> make_backend(const Options& options) {
+  const Isa isa = options.resolved_isa();
+  if (isa == Isa::kReference) return std::make_shared<ReferenceBackend>();
+  return std::make_shared<CpuBackend>(
+      isa, options.threads == 0 ? default_thread_count() : options.threads);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+// The micro-kernels for int4 or int8 weights times int8 activations, one for each instruction set.
+// They compute the sum over spans that LinearWeights defines, and so give identical bits.
+//
+// Files that are built with an instruction set's flags include this, so it must hold no inline
+// function: the linker could keep their copy for everyone.
+
+#include <cstdint>
+
+namespace ingot::cpu {
+
+// x86 multiplies unsigned bytes by signed ones. So kernels read a weight as its code plus half the
+// range, 8 or 128, and start each sum at an offset that takes this out again.
+struct InputSpan {
+  float scale;
+  int32_t offset;  // -(8 or 128) times the sum of the span's input codes.
+};
+
+// Some tokens times some whole tiles of a PackedMatrix. A block is 32 columns.
+struct IntegerProduct {
+  const int8_t* inputs;          // [tokens, blocks * 32]
+  const InputSpan* input_spans;  // [tokens, spans]
+  int64_t tokens;
+
+  const uint8_t* codes;  // From the first of the tiles on, as are the scales.
+  const void* scales;
+  int64_t tiles;
+  int bits;
+  bool f16_scales;
+
+  int64_t blocks;
+  int64_t blocks_per_span;  // The last span may be shorter.
+  int64_t spans;
+  int64_t groups;
+  int group_shift;  // A span takes the weight scales of group (span >> group_shift).
+
+  float* output;  // [tokens, tiles * 16], with rows output_stride apart.
+  int64_t output_stride;
+};
+
+using IntegerKernel = void (*)(const IntegerProduct&);
+
+void multiply_portable(const IntegerProduct& product);
+void multiply_avx2(const IntegerProduct& product);
+void multiply_avx512_vnni(const IntegerProduct& product);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,29 @@
+// The AVX-512 kernel's own source over SIMDe's portable intrinsics, so that tests cover it on
+// machines without AVX-512.
+
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#define SIMDE_NO_NATIVE
+#include <simde/x86/avx512/and.h>
+#include <simde/x86/avx512/cvt.h>
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/loadu.h>
+#include <simde/x86/avx512/mul.h>
+#include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/srli.h>
+#include <simde/x86/avx512/storeu.h>
+#include <simde/x86/avx512/xor.h>
+
+#include <cmath>
+
+// SIMDe's own version rounds the product before it adds.
+static simde__m512 fused_multiply_add(simde__m512 a, simde__m512 b, simde__m512 c) {
+  for (int i = 0; i < 16; ++i) c[i] = std::fma(a[i], b[i], c[i]);
+  return c;
+}
+#undef _mm512_fmadd_ps
+#define _mm512_fmadd_ps fused_multiply_add  // NOLINT(bugprone-reserved-identifier)
+
+#define INGOT_EMULATED_INTRINSICS
+#define multiply_avx512_vnni multiply_avx512_vnni_emulated
+#include "runtime/cpu/integer_kernel_avx512.cc"  // NOLINT(bugprone-suspicious-include)

@@ -1,0 +1,142 @@
+#include "runtime/cpu/integer_linear.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "runtime/cpu/output_blocks.h"
+#include "runtime/cpu/scratch.h"
+
+namespace ingot::cpu {
+namespace {
+
+// The input as kernels read it. Its sizes are those of IntegerProduct.
+struct QuantizedInput {
+  int64_t columns;
+  int64_t blocks;
+  int64_t blocks_per_span;
+  int64_t spans;
+  int64_t groups;
+  int8_t* codes;
+  Grid* grids;  // [tokens, groups]
+  InputSpan* input_spans;
+};
+
+INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_format,
+                                     const float* values, const QuantizedInput input,
+                                     int64_t token) {
+  int8_t* codes = input.codes + token * input.blocks * kBlockColumns;
+  Grid* grids = input.grids + token * input.groups;
+  quantize_row(spec, values, input.columns, codes, grids);
+  std::fill(codes + input.columns, codes + input.blocks * kBlockColumns, 0);
+
+  const int64_t blocks_per_group = spec.group_length(input.columns) / kBlockColumns;
+  for (int64_t span = 0, block = 0, group = 0; span < input.spans; ++span) {
+    if (block == (group + 1) * blocks_per_group) ++group;
+    int32_t sum = 0;
+    for (; block < std::min(input.blocks, (span + 1) * input.blocks_per_span); ++block) {
+      sum += std::accumulate(codes + block * kBlockColumns, codes + (block + 1) * kBlockColumns, 0);
+    }
+    input.input_spans[token * input.spans + span] = {grids[group].scale,
+                                                     lowest_code(weight_format) * sum};
+  }
+}
+
+// The result views buffers of the calling thread, until its next call.
+QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const QuantSpec& spec,
+                              const QuantSpec& weight_spec) {
+  thread_local std::vector<int8_t> codes;
+  thread_local std::vector<Grid> grids;
+  thread_local std::vector<InputSpan> spans;
+  const int64_t tokens = values.rows();
+  const int64_t columns = values.columns();
+  const int64_t span = std::min(spec.group_length(columns), weight_spec.group_length(columns));
+  QuantizedInput input = {.columns = columns,
+                          .blocks = ceil_div(columns, kBlockColumns),
+                          .blocks_per_span = span / kBlockColumns,
+                          .spans = ceil_div(columns, span),
+                          .groups = spec.groups(columns)};
+  input.codes = at_least(codes, tokens * input.blocks * kBlockColumns);
+  input.grids = at_least(grids, tokens * input.groups);
+  input.input_spans = at_least(spans, tokens * input.spans);
+  threads.for_ranges(tokens, columns, [&](int64_t begin, int64_t end) {
+    for (int64_t token = begin; token < end; ++token) {
+      quantize_token(spec, weight_spec.format, values.row(token), input, token);
+    }
+  });
+  return input;
+}
+
+void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const PackedMatrix& weight,
+                    const OutputBlock& block, Tensor& output) {
+  const int64_t groups = weight.scales().shape()[1];
+  const uint64_t spans_per_group =
+      weight.spec().group_size / (input.blocks_per_span * kBlockColumns);
+  const auto run = [&](int64_t tile, int64_t tiles, float* target, int64_t stride) {
+    const Tensor& scales = weight.scales();
+    kernel({.inputs = input.codes + block.first_token * input.blocks * kBlockColumns,
+            .input_spans = input.input_spans + block.first_token * input.spans,
+            .tokens = block.tokens,
+            .codes = weight.codes().row<uint8_t>(tile),
+            .scales = scales.bytes().data() + tile * scales.columns() * size_of(scales.dtype()),
+            .tiles = tiles,
+            .bits = bits_of(weight.spec().format),
+            .f16_scales = scales.dtype() == DType::kF16,
+            .blocks = input.blocks,
+            .blocks_per_span = input.blocks_per_span,
+            .spans = input.spans,
+            .groups = groups,
+            .group_shift = groups == 1 ? 31 : std::countr_zero(spans_per_group),
+            .output = target,
+            .output_stride = stride});
+  };
+  const int64_t first_tile = block.first_output / kTileRows;
+  const int64_t tiles = block.outputs / kTileRows;
+  float* corner = output.row(block.first_token) + block.first_output;
+  run(first_tile, tiles, corner, output.columns());
+
+  if (const int64_t rest = block.outputs % kTileRows; rest != 0) {
+    thread_local std::vector<float> buffer;
+    float* whole_tile = at_least(buffer, block.tokens * kTileRows);
+    run(first_tile + tiles, 1, whole_tile, kTileRows);
+    for (int64_t token = 0; token < block.tokens; ++token) {
+      std::copy_n(whole_tile + token * kTileRows, rest,
+                  corner + token * output.columns() + tiles * kTileRows);
+    }
+  }
+}
+
+void subtract_zero_points(const QuantizedInput& input, const PackedMatrix& weight,
+                          const OutputBlock& block, Tensor& output) {
+  const float* row_sums = weight.row_sums().data() + block.first_output;
+  for (int64_t token = block.first_token; token < block.first_token + block.tokens; ++token) {
+    const Grid grid = input.grids[token];
+    const float shift = static_cast<float>(-grid.zero_point) * grid.scale;
+    float* y = output.row(token) + block.first_output;
+    for (int64_t i = 0; i < block.outputs; ++i) y[i] += shift * row_sums[i];
+  }
+}
+
+}  // namespace
+
+bool share_input(const LinearWeights& first, const LinearWeights& second) {
+  return first.inputs == second.inputs &&
+         first.weight.packed()->spec() == second.weight.packed()->spec();
+}
+
+void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& input,
+                    std::span<const Projection> projections) {
+  const LinearWeights& first = *projections.front().layer;
+  const QuantSpec& spec = first.inputs.value();
+  const QuantizedInput quantized =
+      quantize_input(threads, input, spec, first.weight.packed()->spec());
+  for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
+    const PackedMatrix& weight = *projection.layer->weight.packed();
+    multiply_block(kernel, quantized, weight, block, *projection.output);
+    if (spec.has_zero_point()) subtract_zero_points(quantized, weight, block, *projection.output);
+  });
+}
+
+}  // namespace ingot::cpu

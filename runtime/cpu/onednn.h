@@ -1,0 +1,33 @@
+#pragma once
+
+// Dense products through oneDNN, on Ingot's threads.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/backend.h"
+
+namespace ingot::cpu {
+
+// The kernel that oneDNN has for `rows` rows through a layer with float weights. None if it has
+// only its reference loops, or would only emulate the weights' type.
+std::optional<std::string> onednn_kernel(ThreadPool& threads, const LinearWeights& layer,
+                                         int64_t rows);
+
+// Runs that kernel, with the input rounded to the weights' type. False if there is none.
+bool onednn_linear(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+                   Tensor& output);
+
+// A row-major f32 matrix, or its transpose.
+struct GemmOperand {
+  const float* data;
+  int64_t stride;
+  bool transposed = false;
+};
+
+// c[m, n] = alpha * a[m, k] * b[k, n] + beta * c. Inside a task it stays on the calling thread.
+void onednn_gemm(ThreadPool& threads, int64_t m, int64_t n, int64_t k, float alpha, GemmOperand a,
+                 GemmOperand b, float beta, float* c, int64_t c_stride);
+
+}  // namespace ingot::cpu

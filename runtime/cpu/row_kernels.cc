@@ -1,0 +1,85 @@
+#include "runtime/cpu/row_kernels.h"
+
+#include <cmath>
+
+#include "runtime/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/cpu/row_kernels.cc"
+#include <hwy/foreach_target.h>
+
+#include "runtime/cpu/simd_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+namespace {
+
+void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
+  float mean = 0;
+  if (weights.kind == NormKind::kLayer) {
+    Vector total = splat(0);
+    for (int64_t i = 0; i < width; i += kLanes) total = hn::Add(total, load(x + i, width - i));
+    mean = sum_of(total) / static_cast<float>(width);
+  }
+  Vector squares = splat(0);
+  for (int64_t i = 0; i < width; i += kLanes) {
+    const Vector centred = hn::Sub(load(x + i, width - i, mean), splat(mean));
+    squares = hn::MulAdd(centred, centred, squares);
+  }
+  const float inverse =
+      1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + weights.epsilon);
+  const float* gain = weights.gain.data();
+  const float* bias = weights.bias ? weights.bias.data() : nullptr;
+  for (int64_t i = 0; i < width; i += kLanes) {
+    const int64_t left = width - i;
+    const Vector normalized = hn::Mul(hn::Sub(load(x + i, left), splat(mean)), splat(inverse));
+    const Vector shift = bias != nullptr ? load(bias + i, left) : splat(0);
+    store(hn::MulAdd(normalized, load(gain + i, left), shift), y + i, left);
+  }
+}
+
+void rotate(const float* rotations, int64_t head_size, float* heads, int64_t width) {
+  const int64_t half = head_size / 2;
+  for (float* head = heads; head < heads + width; head += head_size) {
+    for (int64_t i = 0; i < half; i += kLanes) {
+      const int64_t left = half - i;
+      const Vector cosine = load(rotations + i, left);
+      const Vector sine = load(rotations + half + i, left);
+      const Vector a = load(head + i, left);
+      const Vector b = load(head + half + i, left);
+      store(hn::NegMulAdd(b, sine, hn::Mul(a, cosine)), head + i, left);
+      store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), head + half + i, left);
+    }
+  }
+}
+
+void activate(Activation activation, const float* input, const float* factor, int64_t count,
+              float* output) {
+  const SigmoidArgument argument = sigmoid_argument(activation);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector x = load(input + i, count - i);
+    const Vector y = hn::Mul(x, sigmoid_factor(argument, x));
+    store(factor != nullptr ? hn::Mul(y, load(factor + i, count - i)) : y, output + i, count - i);
+  }
+}
+
+void add(const float* left, const float* right, int64_t count, float* output) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(hn::Add(load(left + i, count - i), load(right + i, count - i)), output + i, count - i);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot::cpu {
+
+RowKernels row_kernels(Isa isa) {
+  return {INGOT_FOR_ISA(isa, norm), INGOT_FOR_ISA(isa, rotate), INGOT_FOR_ISA(isa, activate),
+          INGOT_FOR_ISA(isa, add)};
+}
+
+}  // namespace ingot::cpu
+#endif

@@ -1,0 +1,101 @@
+// Vector helpers for the Highway kernels. Like them, it is compiled once for each target, hence the
+// guard that toggles.
+
+#if defined(INGOT_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef INGOT_SIMD_INL_H
+#undef INGOT_SIMD_INL_H
+#else
+#define INGOT_SIMD_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <limits>
+
+#include "core/backend.h"
+#include "core/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE float sum_of(Vector lanes) { return hn::ReduceSum(kFloats, lanes); }
+
+HWY_INLINE Vector load(const float* values) { return hn::LoadU(kFloats, values); }
+HWY_INLINE Vector load(const F16* values) {
+  const hn::Rebind<hwy::float16_t, Floats> narrow;
+  return hn::PromoteTo(kFloats, hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(values)));
+}
+HWY_INLINE Vector load(const Bf16* values) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  return hn::PromoteTo(kFloats,
+                       hn::LoadU(narrow, reinterpret_cast<const hwy::bfloat16_t*>(values)));
+}
+
+// These two touch no more than `left` values, so that one loop covers a row and its ragged end.
+HWY_INLINE Vector load(const float* values, int64_t left, float filler = 0) {
+  return HWY_LIKELY(left >= kLanes) ? load(values)
+                                    : hn::LoadNOr(splat(filler), kFloats, values, left);
+}
+HWY_INLINE void store(Vector vector, float* values, int64_t left = kLanes) {
+  HWY_LIKELY(left >= kLanes) ? hn::StoreU(vector, kFloats, values)
+                             : hn::StoreN(vector, kFloats, values, left);
+}
+
+// Within 3e-7 of e^x. Unlike Highway's it keeps a NaN, and gives zero well before results become
+// subnormal, which would slow every product that they enter.
+HWY_INLINE Vector exp(Vector x) {
+  const Vector capped = hn::IfThenElse(hn::Gt(x, splat(88)), splat(88), x);
+  // The addition rounds to a whole number, and leaves it plus the exponent's bias in the low bits.
+  const Vector shifter = splat(0x1.8p23f + 127);
+  const Vector shifted = hn::MulAdd(capped, splat(1.44269504f), shifter);
+  const Vector twos = hn::Sub(shifted, shifter);
+  Vector rest = hn::NegMulAdd(twos, splat(0.693359375f), capped);  // ln 2, in two parts.
+  rest = hn::NegMulAdd(twos, splat(-2.12194440e-4f), rest);
+  Vector series = splat(1.0f / 720);
+  for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
+    series = hn::MulAdd(series, rest, splat(term));
+  }
+  const Vector power =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
+}
+
+HWY_INLINE Vector sigmoid_factor(SigmoidArgument argument, Vector x) {
+  const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(-argument.cubic), splat(-argument.linear));
+  return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Mul(x, slope))));
+}
+
+HWY_INLINE float largest_of(const float* values, int64_t count) {
+  Vector largest = splat(-kInfinity);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    largest = hn::Max(largest, load(values + i, count - i, -kInfinity));
+  }
+  return hn::ReduceMax(kFloats, largest);
+}
+
+// Writes exp((value - shift) * scale), and returns the sum. `result` may be `values`.
+HWY_INLINE float exponentiate(const float* values, int64_t count, float shift, float scale,
+                              float* result) {
+  Vector total = splat(0);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector shifted = hn::Sub(load(values + i, count - i, -kInfinity), splat(shift));
+    const Vector power = exp(hn::Mul(shifted, splat(scale)));
+    store(power, result + i, count - i);
+    total = hn::Add(total, power);
+  }
+  return sum_of(total);
+}
+
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

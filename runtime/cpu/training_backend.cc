@@ -1,0 +1,156 @@
+#include "runtime/cpu/training_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/autograd/reference_training_backend.h"
+#include "runtime/cpu/gradient_kernels.h"
+#include "runtime/cpu/onednn.h"
+#include "runtime/cpu/scratch.h"
+
+namespace ingot::cpu {
+namespace {
+
+// The norm's gradient is light, and keeps the reference's Eigen loops.
+class CpuTrainingBackend final : public ReferenceTrainingBackend {
+ public:
+  explicit CpuTrainingBackend(const Options& options)
+      : ReferenceTrainingBackend(make_backend(options)),
+        threads_(forward().threads()),
+        kernels_(gradient_kernels(options.resolved_isa())) {}
+
+  void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
+    onednn_gemm(threads_, left.rows(), right.columns(), left.columns(), 1,
+                {left.matrix.data(), left.matrix.columns(), left.transposed},
+                {right.matrix.data(), right.matrix.columns(), right.transposed}, 0, output.data(),
+                output.columns());
+  }
+
+  void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,
+                           const Tensor& output_gradient, Tensor& input_gradient,
+                           Tensor& factor_gradient) override {
+    threads_.for_ranges(input.size(), 4, [&](int64_t begin, int64_t end) {
+      kernels_.activation(activation, input.data() + begin,
+                          factor ? factor.data() + begin : nullptr, output_gradient.data() + begin,
+                          end - begin, input_gradient.data() + begin,
+                          factor ? factor_gradient.data() + begin : nullptr);
+    });
+  }
+
+  void attention_gradient(const AttentionShape& shape, int64_t length,
+                          const QueriesKeysValues& inputs, const Tensor& output_gradient,
+                          QueriesKeysValues& gradients) override {
+    std::ranges::fill(gradients.keys.values(), 0.0f);
+    std::ranges::fill(gradients.values.values(), 0.0f);
+    const int64_t group = shape.heads / shape.kv_heads;
+    // One task owns the gradients of one sequence's key head.
+    threads_.for_each(output_gradient.rows() / length * shape.kv_heads, [&](int64_t task) {
+      const int64_t kv_head = task % shape.kv_heads;
+      for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+        for (int64_t first = 0; first < length; first += kQueriesAtOnce) {
+          add_query_block({.first_row = task / shape.kv_heads * length,
+                           .first_position = first,
+                           .queries = std::min(kQueriesAtOnce, length - first),
+                           .query_column = head * shape.head_size,
+                           .kv_column = kv_head * shape.head_size,
+                           .head_size = shape.head_size},
+                          inputs, output_gradient, gradients);
+        }
+      }
+    });
+  }
+
+  void cross_entropy(const Tensor& logits, std::span<const int32_t> targets,
+                     const RowLosses& results) override {
+    for_loss_rows(logits, results, [&](int64_t row, float* gradient) {
+      if (targets[row] == kIgnoredTarget) {
+        std::fill_n(gradient, logits.columns(), 0.0f);
+        return 0.0f;
+      }
+      return kernels_.cross_entropy(logits.row(row), logits.columns(), targets[row],
+                                    results.gradient_scale, gradient);
+    });
+  }
+
+  void kl_divergence(const Tensor& logits, const Tensor& reference,
+                     const RowLosses& results) override {
+    for_loss_rows(logits, results, [&](int64_t row, float* gradient) {
+      return kernels_.kl_divergence(logits.row(row), reference.row(row), logits.columns(),
+                                    results.gradient_scale, gradient);
+    });
+  }
+
+ private:
+  static constexpr int64_t kQueriesAtOnce = 64;
+
+  // Some queries of one head, in the sequence that starts at first_row.
+  struct QueryBlock {
+    int64_t first_row;
+    int64_t first_position;
+    int64_t queries;
+    int64_t query_column;
+    int64_t kv_column;
+    int64_t head_size;
+  };
+
+  // Recomputes the block's attention weights, so that the forward pass need keep none.
+  void add_query_block(const QueryBlock& block, const QueriesKeysValues& inputs,
+                       const Tensor& output_gradient, QueriesKeysValues& gradients) {
+    const int64_t seen = block.first_position + block.queries;
+    const int64_t size = block.head_size;
+    const int64_t q_stride = inputs.queries.columns();
+    const int64_t kv_stride = inputs.keys.columns();
+    const int64_t q_at = (block.first_row + block.first_position) * q_stride + block.query_column;
+    const int64_t kv_at = block.first_row * kv_stride + block.kv_column;
+    const GemmOperand q = {inputs.queries.data() + q_at, q_stride};
+    const GemmOperand dy = {output_gradient.data() + q_at, q_stride};
+    const float* k = inputs.keys.data() + kv_at;
+    const float* v = inputs.values.data() + kv_at;
+
+    thread_local std::vector<float> buffer;
+    float* weights = at_least(buffer, 2 * block.queries * seen);
+    float* d_scores = weights + block.queries * seen;
+    onednn_gemm(threads_, block.queries, seen, size, 1, q, {k, kv_stride, true}, 0, weights, seen);
+    onednn_gemm(threads_, block.queries, seen, size, 1, dy, {v, kv_stride, true}, 0, d_scores,
+                seen);
+    for (int64_t i = 0; i < block.queries; ++i) {
+      const int64_t visible = block.first_position + i + 1;
+      kernels_.softmax(weights + i * seen, d_scores + i * seen, visible,
+                       1 / std::sqrt(static_cast<float>(size)));
+      std::fill_n(weights + i * seen + visible, seen - visible, 0.0f);
+      std::fill_n(d_scores + i * seen + visible, seen - visible, 0.0f);
+    }
+    onednn_gemm(threads_, block.queries, size, seen, 1, {d_scores, seen}, {k, kv_stride}, 0,
+                gradients.queries.data() + q_at, q_stride);
+    onednn_gemm(threads_, seen, size, block.queries, 1, {d_scores, seen, true}, q, 1,
+                gradients.keys.data() + kv_at, kv_stride);
+    onednn_gemm(threads_, seen, size, block.queries, 1, {weights, seen, true}, dy, 1,
+                gradients.values.data() + kv_at, kv_stride);
+  }
+
+  template <class RowLoss>
+  void for_loss_rows(const Tensor& logits, const RowLosses& results, const RowLoss& row_loss) {
+    threads_.for_ranges(logits.rows(), logits.columns(), [&](int64_t begin, int64_t end) {
+      std::vector<float> unwanted(results.gradient == nullptr ? logits.columns() : 0);
+      for (int64_t row = begin; row < end; ++row) {
+        results.losses[row] =
+            row_loss(row, unwanted.empty() ? results.gradient->row(row) : unwanted.data());
+      }
+    });
+  }
+
+  ThreadPool& threads_;
+  GradientKernels kernels_;
+};
+
+}  // namespace
+
+std::shared_ptr<TrainingBackend> make_training_backend(const Options& options) {
+  if (options.resolved_isa() == Isa::kReference) {
+    return std::make_shared<ReferenceTrainingBackend>(make_backend(options));
+  }
+  return std::make_shared<CpuTrainingBackend>(options);
+}
+
+}  // namespace ingot::cpu

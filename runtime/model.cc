@@ -1,0 +1,46 @@
+#include "runtime/model.h"
+
+#include <optional>
+#include <utility>
+
+#include "core/error.h"
+#include "runtime/model/hugging_face.h"
+#include "runtime/model/model_file.h"
+
+namespace ingot::runtime {
+
+struct Model::Parts {
+  explicit Parts(ModelData model) : data(std::move(model)), transformer(data) {
+    if (data.info.tokenizer_json.empty()) return;
+    tokenizer = with_subject("tokenizer.json",
+                             [&] { return Tokenizer::from_json(data.info.tokenizer_json); });
+  }
+
+  ModelData data;
+  Transformer transformer;
+  std::optional<Tokenizer> tokenizer;
+};
+
+Model::Model(ModelData data) : parts_(std::make_shared<const Parts>(std::move(data))) {}
+
+Model Model::open(const std::filesystem::path& path) {
+  std::error_code ignored;  // Reading the file reports it.
+  ModelData data = std::filesystem::is_directory(path, ignored) ? read_hugging_face_folder(path)
+                                                                : read_model_file(path);
+  return with_subject(path.string(), [&] { return Model(std::move(data)); });
+}
+
+void Model::save(const std::filesystem::path& path) const { write_model_file(path, data()); }
+
+const ModelData& Model::data() const { return parts_->data; }
+
+const Transformer& Model::transformer() const { return parts_->transformer; }
+
+const Tokenizer& Model::tokenizer() const {
+  if (!parts_->tokenizer) {
+    fail(ErrorCode::kNotFound, "the model has no tokenizer.json, so it cannot work with text");
+  }
+  return *parts_->tokenizer;
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "runtime/model/model_data.h"
+#include "runtime/model/transformer.h"
+#include "runtime/text/tokenizer.h"
+
+namespace ingot::runtime {
+
+// A model that is ready to run. It is immutable, and copies share it, across threads too.
+class Model {
+ public:
+  explicit Model(ModelData data);
+
+  // Maps an .ingot file, or the weights of a Hugging Face folder.
+  static Model open(const std::filesystem::path& path);
+  // Writes an .ingot file, atomically.
+  void save(const std::filesystem::path& path) const;
+
+  const ModelData& data() const;
+  const ModelSpec& spec() const { return data().info.spec; }
+  const Transformer& transformer() const;
+  bool has_tokenizer() const { return !data().info.tokenizer_json.empty(); }
+  // Fails if the model has none.
+  const Tokenizer& tokenizer() const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace ingot::runtime

@@ -1,0 +1,79 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:runtime_and_above"])
+
+ingot_library(
+    name = "spec",
+    srcs = ["spec.cc"],
+    hdrs = ["spec.h"],
+    deps = [
+        "//core:backend",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "model_data",
+    srcs = ["model_data.cc"],
+    hdrs = ["model_data.h"],
+    deps = [
+        ":spec",
+        "//core:error",
+        "//core/quant:weight",
+        "//runtime:sampler",
+    ],
+)
+
+ingot_library(
+    name = "family",
+    srcs = [
+        "family.cc",
+        "gpt2.cc",
+        "llama.cc",
+    ],
+    hdrs = ["family.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":spec",
+        "//core:tensor",
+        "//core:util",
+        "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "hugging_face",
+    srcs = ["hugging_face.cc"],
+    hdrs = ["hugging_face.h"],
+    deps = [
+        ":family",
+        ":model_data",
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:safetensors",
+    ],
+)
+
+ingot_library(
+    name = "model_file",
+    srcs = ["model_file.cc"],
+    hdrs = ["model_file.h"],
+    deps = [
+        ":model_data",
+        "//core:util",
+        "//core/io:container",
+        "//core/quant:scheme_json",
+    ],
+)
+
+ingot_library(
+    name = "transformer",
+    srcs = ["transformer.cc"],
+    hdrs = ["transformer.h"],
+    deps = [
+        ":model_data",
+        "//core:backend",
+        "//core:error",
+        "//core:util",
+    ],
+)

@@ -1,0 +1,30 @@
+#include "runtime/model/family.h"
+
+#include "core/names.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr Names<const Family*, 2> kFamilies = {{
+    {&kGpt2, "gpt2"},
+    {&kLlama, "llama"},
+}};
+
+constexpr Names<Activation, 4> kActivations = {{
+    {Activation::kSilu, "silu"},
+    {Activation::kSilu, "swish"},
+    {Activation::kGeluTanh, "gelu_new"},
+    {Activation::kGeluTanh, "gelu_pytorch_tanh"},
+}};
+
+}  // namespace
+
+Activation Config::activation(const char* key, const std::string& fallback) const {
+  return value_in(kActivations, value(key, fallback), key);
+}
+
+const Family& family_named(const std::string& model_type) {
+  return *value_in(kFamilies, model_type, "model_type");
+}
+
+}  // namespace ingot::runtime

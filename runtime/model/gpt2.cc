@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <utility>
+
+#include "runtime/model/family.h"
+
+namespace ingot::runtime {
+namespace {
+
+ModelSpec read_spec(const Config& config) {
+  config.expect("scale_attn_weights", true);
+  config.expect("scale_attn_by_inverse_layer_idx", false);
+  config.expect("add_cross_attention", false);
+  const int64_t width = config.integer("n_embd", 768);
+  const int64_t heads = config.integer("n_head", 12);
+  require(heads > 0 && width % heads == 0, "n_head = {} does not divide n_embd = {}", heads, width);
+  return {.vocabulary = config.integer("vocab_size", 50257),
+          .width = width,
+          .mlp_width = config.integer("n_inner", 4 * std::clamp<int64_t>(width, 0, INT32_MAX)),
+          .layers = config.integer("n_layer", 12),
+          .heads = heads,
+          .kv_heads = heads,
+          .head_size = width / heads,
+          .max_positions = config.integer("n_positions", 1024),
+          .positions = Positions::kLearned,
+          .norm = NormKind::kLayer,
+          .norm_epsilon = config.value("layer_norm_epsilon", 1e-5f),
+          .activation = config.activation("activation_function", "gelu_new"),
+          .gated_mlp = false,
+          .qkv_bias = true,
+          .attention_output_bias = true,
+          .mlp_bias = true,
+          .tied_head = config.value("tie_word_embeddings", true)};
+}
+
+TensorMap rename(TensorMap stored) {
+  constexpr std::string_view kPrefix = "transformer.";
+  TensorMap tensors;
+  for (auto& [name, tensor] : stored) {
+    // The causal masks. The dot keeps c_attn.bias out of it.
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
+    tensors[name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0)] = std::move(tensor);
+  }
+  // Moves a layer to one or more others, each of which takes an equal share of its outputs.
+  const auto move = [&](const std::string& from, std::initializer_list<std::string> to) {
+    for (const char* part : {".weight", ".bias"}) {
+      const auto node = tensors.extract(from + part);
+      if (node.empty()) continue;
+      // Within a block, matrices are Conv1D weights, stored as [inputs, outputs].
+      const bool transposed = from.starts_with("h.") && node.mapped().shape().size() == 2;
+      const Tensor whole = transposed ? node.mapped().transposed() : node.mapped();
+      const int64_t share = whole.rows() / std::ssize(to);
+      require(whole.rows() % std::ssize(to) == 0, "tensor {} does not split evenly", node.key());
+      for (int64_t i = 0; i < std::ssize(to); ++i) {
+        tensors[to.begin()[i] + part] = whole.slice_rows(i * share, share);
+      }
+    }
+  };
+  move("wte", {kEmbeddingName});
+  move("wpe", {kPositionsName});
+  move("ln_f", {kFinalNormName});
+  for (int64_t i = 0; tensors.contains(format("h.{}.ln_1.weight", i)); ++i) {
+    const std::string block = format("h.{}.", i);
+    const BlockNames names(i);
+    move(block + "ln_1", {names.attention_norm});
+    move(block + "attn.c_attn", {names.query, names.key, names.value});
+    move(block + "attn.c_proj", {names.attention_output});
+    move(block + "ln_2", {names.mlp_norm});
+    move(block + "mlp.c_fc", {names.up});
+    move(block + "mlp.c_proj", {names.down});
+  }
+  return tensors;
+}
+
+}  // namespace
+
+const Family kGpt2 = {read_spec, rename};
+
+}  // namespace ingot::runtime

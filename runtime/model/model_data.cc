@@ -1,0 +1,56 @@
+#include "runtime/model/model_data.h"
+
+#include <set>
+
+#include "core/error.h"
+
+namespace ingot::runtime {
+
+void ModelData::check() const {
+  std::set<std::string> expected;
+  const auto expect = [&](const std::string& name, const Shape& shape) -> const Weight& {
+    const auto found = parameters.find(name);
+    if (found == parameters.end()) fail(ErrorCode::kCorrupt, "tensor {} is missing", name);
+    const Weight& weight = found->second;
+    if (weight.shape() != shape) {
+      fail(ErrorCode::kCorrupt, "tensor {} has the shape {}, but the configuration calls for {}",
+           name, to_string(weight.shape()), to_string(shape));
+    }
+    if (weight.dense() != nullptr && !is_float(weight.dense()->dtype())) {
+      fail(ErrorCode::kUnsupported, "tensor {} is {}, not f32, bf16 or f16", name,
+           name_of(weight.dense()->dtype()));
+    }
+    expected.insert(name);
+    return weight;
+  };
+  for (const LayerSpec& layer : layers_of(info.spec)) {
+    const bool packed = expect(layer.weight_name, layer.shape).packed() != nullptr;
+    if (layer.has_bias) expect(layer.name + ".bias", {layer.shape[0]});
+    if (input_grids.contains(layer.name) != (packed && layer.multiplies())) {
+      fail(ErrorCode::kUnsupported, "{}: weights and inputs are quantized together or not at all",
+           layer.name);
+    }
+  }
+  for (const auto& [name, weight] : parameters) {
+    if (!expected.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
+  }
+  for (const auto& [name, grid] : input_grids) with_subject(name, [&] { check_input_spec(grid); });
+  require(info.kv_type == DType::kF16 || info.kv_type == DType::kF32, "no KV cache holds {}",
+          name_of(info.kv_type));
+}
+
+int64_t ModelData::byte_size() const {
+  int64_t bytes = 0;
+  for (const auto& [name, weight] : parameters) bytes += weight.byte_size();
+  return bytes;
+}
+
+ModelData ModelData::with_float_type(DType type) const {
+  ModelData converted = *this;
+  for (auto& [name, weight] : converted.parameters) {
+    if (weight.dense() != nullptr && weight.shape().size() == 2) weight = weight.dense()->to(type);
+  }
+  return converted;
+}
+
+}  // namespace ingot::runtime

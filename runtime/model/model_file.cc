@@ -1,0 +1,150 @@
+#include "runtime/model/model_file.h"
+
+#include <string>
+#include <utility>
+
+#include "core/io/container.h"
+#include "core/names.h"
+#include "core/quant/scheme_json.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr std::string_view kKind = "model";
+constexpr const char* kTokenizerName = "tokenizer.json";
+
+constexpr Names<Positions, 2> kPositions = {
+    {{Positions::kRotary, "rotary"}, {Positions::kLearned, "learned"}}};
+constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
+constexpr Names<Activation, 2> kActivations = {
+    {{Activation::kSilu, "silu"}, {Activation::kGeluTanh, "gelu_tanh"}}};
+
+// One list of fields serves both directions.
+template <class Info, class Fields>
+void visit_fields(Info& info, const Fields& field) {
+  field("/spec/family", info.spec.family);
+  field("/spec/vocabulary", info.spec.vocabulary);
+  field("/spec/width", info.spec.width);
+  field("/spec/mlp_width", info.spec.mlp_width);
+  field("/spec/layers", info.spec.layers);
+  field("/spec/heads", info.spec.heads);
+  field("/spec/kv_heads", info.spec.kv_heads);
+  field("/spec/head_size", info.spec.head_size);
+  field("/spec/max_positions", info.spec.max_positions);
+  field("/spec/positions", info.spec.positions, kPositions);
+  field("/spec/rope_theta", info.spec.rope_theta);
+  field("/spec/norm", info.spec.norm, kNorms);
+  field("/spec/norm_epsilon", info.spec.norm_epsilon);
+  field("/spec/activation", info.spec.activation, kActivations);
+  field("/spec/gated_mlp", info.spec.gated_mlp);
+  field("/spec/qkv_bias", info.spec.qkv_bias);
+  field("/spec/attention_output_bias", info.spec.attention_output_bias);
+  field("/spec/mlp_bias", info.spec.mlp_bias);
+  field("/spec/tied_head", info.spec.tied_head);
+  field("/generation/stop_tokens", info.generation.stop_tokens);
+  field("/generation/temperature", info.generation.sampling.temperature);
+  field("/generation/top_k", info.generation.sampling.top_k);
+  field("/generation/top_p", info.generation.sampling.top_p);
+  field("/scheme", info.scheme);
+}
+
+struct FieldWriter {
+  Json& manifest;
+
+  void operator()(const char* path, const Json& value) const {
+    manifest[Json::json_pointer(path)] = value;
+  }
+  void operator()(const char* path, auto value, const auto& names) const {
+    (*this)(path, name_in(names, value));
+  }
+};
+
+struct FieldReader {
+  const Json& manifest;
+
+  const Json& at(const char* path) const { return manifest.at(Json::json_pointer(path)); }
+  void operator()(const char* path, int64_t& value) const { value = integer_of(at(path)); }
+  void operator()(const char* path, auto& value) const { at(path).get_to(value); }
+  void operator()(const char* path, auto& value, const auto& names) const {
+    value = value_in(names, at(path).get<std::string>(), path);
+  }
+};
+
+Tensor take(TensorMap& tensors, const std::string& name) {
+  const auto node = tensors.extract(name);
+  if (node.empty()) fail(ErrorCode::kCorrupt, "tensor {} is missing", name);
+  return node.mapped();
+}
+
+}  // namespace
+
+Container to_container(const ModelData& model) {
+  model.check();
+  Container container;
+  auto& [manifest, tensors] = container;
+  const ModelInfo& info = model.info;
+  visit_fields(info, FieldWriter{manifest});
+  if (info.generation.start_token) {
+    manifest["generation"]["start_token"] = *info.generation.start_token;
+  }
+  manifest["kv_type"] = name_of(info.kv_type);
+  manifest["packed"] = manifest["input_grids"] = Json::object();
+  for (const auto& [name, weight] : model.parameters) {
+    if (const PackedMatrix* packed = weight.packed()) {
+      manifest["packed"][name] = {{"shape", weight.shape()}, {"grid", json_of(packed->spec())}};
+      tensors[name + ".codes"] = packed->codes();
+      tensors[name + ".scales"] = packed->scales();
+      tensors[name + ".row_sums"] = packed->row_sums();
+    } else {
+      tensors[name] = *weight.dense();
+    }
+  }
+  for (const auto& [name, grid] : model.input_grids) manifest["input_grids"][name] = json_of(grid);
+  if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
+  return container;
+}
+
+ModelData from_container(Container container) {
+  const Json& manifest = container.manifest;
+  TensorMap& tensors = container.tensors;
+  ModelData model;
+  ModelInfo& info = model.info;
+  visit_fields(info, FieldReader{manifest});
+  if (const Json& generation = manifest.at("generation"); generation.contains("start_token")) {
+    info.generation.start_token = integer_of(generation["start_token"]);
+  }
+  info.kv_type = dtype_from(manifest.at("kv_type"));
+  if (tensors.contains(kTokenizerName))
+    info.tokenizer_json = bytes_of(take(tensors, kTokenizerName));
+  for (const auto& [name, entry] : manifest.at("packed").items()) {
+    model.parameters[name] = with_subject(name, [&] {
+      return PackedMatrix(quant_spec_from(entry.at("grid")), integer_of(entry.at("shape").at(0)),
+                          integer_of(entry.at("shape").at(1)), take(tensors, name + ".codes"),
+                          take(tensors, name + ".scales"), take(tensors, name + ".row_sums"));
+    });
+  }
+  model.parameters.insert(tensors.begin(), tensors.end());
+  for (const auto& [name, grid] : manifest.at("input_grids").items()) {
+    model.input_grids[name] = quant_spec_from(grid);
+  }
+  model.check();
+  return model;
+}
+
+void write_model_file(const std::filesystem::path& path, const ModelData& model,
+                      const Progress& progress) {
+  write_container(path, kKind, to_container(model), progress);
+}
+
+int64_t model_file_size_bound(const ModelData& model) {
+  constexpr int64_t kHeaderBytesPerParameter = 2048;
+  return model.byte_size() + std::ssize(model.info.tokenizer_json) +
+         kHeaderBytesPerParameter * std::ssize(model.parameters);
+}
+
+ModelData read_model_file(const std::filesystem::path& path, bool verify) {
+  Container container = read_container(path, kKind, verify);
+  return reading_json(path.string(), [&] { return from_container(std::move(container)); });
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,32 @@
+#pragma once
+
+// The .ingot file: a ModelData in a Container.
+//
+// A float parameter is a tensor of its own name. A packed one is NAME.codes, NAME.scales and
+// NAME.row_sums, with its shape and grid in the manifest. The tokenizer is the u8 tensor
+// "tokenizer.json".
+
+#include <filesystem>
+
+#include "core/progress.h"
+#include "runtime/model/model_data.h"
+
+namespace ingot {
+struct Container;
+}
+
+namespace ingot::runtime {
+
+// Atomic: after a failure, or if `progress` throws, an earlier file at `path` is whole.
+void write_model_file(const std::filesystem::path& path, const ModelData& model,
+                      const Progress& progress = {});
+// A little more than write_model_file needs for this model, or for one of its shapes and grids.
+int64_t model_file_size_bound(const ModelData& model);
+// The parameters view the mapped file. `verify` also checks every tensor against its checksum.
+ModelData read_model_file(const std::filesystem::path& path, bool verify = false);
+
+// For files that hold more than a model.
+Container to_container(const ModelData& model);
+ModelData from_container(Container container);
+
+}  // namespace ingot::runtime

@@ -1,0 +1,85 @@
+#include "runtime/model/spec.h"
+
+#include <cmath>
+#include <utility>
+
+#include "core/error.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr int64_t kMostLayers = 1024;
+constexpr int64_t kLargestExtent = 1 << 24;
+
+void check_extent(std::string_view what, int64_t value, int64_t limit = kLargestExtent) {
+  require(value >= 1 && value <= limit, "the {} must be 1 to {}, not {}", what, limit, value);
+}
+
+}  // namespace
+
+void ModelSpec::check() const {
+  check_extent("vocabulary size", vocabulary);
+  check_extent("hidden size", width);
+  check_extent("MLP width", mlp_width);
+  check_extent("number of layers", layers, kMostLayers);
+  check_extent("number of heads", heads);
+  check_extent("number of key heads", kv_heads);
+  check_extent("head size", head_size);
+  check_extent("number of positions", max_positions);
+  require(heads % kv_heads == 0, "{} heads cannot share {} key heads", heads, kv_heads);
+  require(positions != Positions::kRotary || head_size % 2 == 0,
+          "rotary positions need an even head size, not {}", head_size);
+  require(std::isfinite(rope_theta) && rope_theta > 0, "rope_theta cannot be {}", rope_theta);
+  require(std::isfinite(norm_epsilon) && norm_epsilon >= 0, "the norm's epsilon cannot be {}",
+          norm_epsilon);
+}
+
+BlockNames::BlockNames(int64_t index) {
+  const std::string block = format("model.layers.{}.", index);
+  attention_norm = block + "input_layernorm";
+  query = block + "self_attn.q_proj";
+  key = block + "self_attn.k_proj";
+  value = block + "self_attn.v_proj";
+  attention_output = block + "self_attn.o_proj";
+  mlp_norm = block + "post_attention_layernorm";
+  gate = block + "mlp.gate_proj";
+  up = block + "mlp.up_proj";
+  down = block + "mlp.down_proj";
+}
+
+std::vector<LayerSpec> layers_of(const ModelSpec& spec) {
+  spec.check();
+  std::vector<LayerSpec> layers;
+  const auto add = [&](const std::string& name, LayerKind kind, Shape shape, bool bias = false) {
+    layers.push_back({name, kind, std::move(shape), bias, name + ".weight"});
+  };
+  const auto add_norm = [&](const std::string& name) {
+    add(name, LayerKind::kNorm, {spec.width}, spec.norm == NormKind::kLayer);
+  };
+  const int64_t query_width = spec.heads * spec.head_size;
+  const int64_t key_width = spec.kv_heads * spec.head_size;
+  const auto linear = LayerKind::kLinear;
+
+  add(kEmbeddingName, LayerKind::kEmbedding, {spec.vocabulary, spec.width});
+  if (spec.positions == Positions::kLearned) {
+    add(kPositionsName, LayerKind::kPositions, {spec.max_positions, spec.width});
+  }
+  for (int64_t i = 0; i < spec.layers; ++i) {
+    const BlockNames names(i);
+    add_norm(names.attention_norm);
+    add(names.query, linear, {query_width, spec.width}, spec.qkv_bias);
+    add(names.key, linear, {key_width, spec.width}, spec.qkv_bias);
+    add(names.value, linear, {key_width, spec.width}, spec.qkv_bias);
+    add(names.attention_output, linear, {spec.width, query_width}, spec.attention_output_bias);
+    add_norm(names.mlp_norm);
+    if (spec.gated_mlp) add(names.gate, linear, {spec.mlp_width, spec.width}, spec.mlp_bias);
+    add(names.up, linear, {spec.mlp_width, spec.width}, spec.mlp_bias);
+    add(names.down, linear, {spec.width, spec.mlp_width}, spec.mlp_bias);
+  }
+  add_norm(kFinalNormName);
+  add(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width});
+  if (spec.tied_head) layers.back().weight_name = layers.front().weight_name;
+  return layers;
+}
+
+}  // namespace ingot::runtime

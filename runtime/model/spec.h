@@ -1,0 +1,69 @@
+#pragma once
+
+// The one transformer, as data. Every model family is a value of ModelSpec.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/backend.h"
+
+namespace ingot::runtime {
+
+enum class Positions : uint8_t { kRotary, kLearned };
+
+struct ModelSpec {
+  std::string family;  // For people only: no code branches on it.
+  int64_t vocabulary = 0;
+  int64_t width = 0;
+  int64_t mlp_width = 0;
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_size = 0;
+  int64_t max_positions = 0;
+  Positions positions = Positions::kRotary;
+  float rope_theta = 10000;
+  NormKind norm = NormKind::kRms;  // A layer norm has a bias.
+  float norm_epsilon = 0;
+  Activation activation = Activation::kSilu;
+  bool gated_mlp = true;
+  bool qkv_bias = false;
+  bool attention_output_bias = false;
+  bool mlp_bias = false;
+  bool tied_head = false;
+
+  bool operator==(const ModelSpec&) const = default;
+  AttentionShape attention() const { return {heads, kv_heads, head_size}; }
+  // Fails on a value that no model can have, and names it.
+  void check() const;
+};
+
+// Layers are named as in Hugging Face's Llama, whatever the family. Their parameters are
+// NAME.weight and NAME.bias.
+inline const std::string kEmbeddingName = "model.embed_tokens";
+inline const std::string kPositionsName = "model.embed_positions";
+inline const std::string kFinalNormName = "model.norm";
+inline const std::string kHeadName = "lm_head";
+
+struct BlockNames {
+  explicit BlockNames(int64_t index);
+  std::string attention_norm, query, key, value, attention_output, mlp_norm, gate, up, down;
+};
+
+enum class LayerKind : uint8_t { kEmbedding, kPositions, kNorm, kLinear, kHead };
+
+struct LayerSpec {
+  std::string name;
+  LayerKind kind;
+  Shape shape;  // Of the weight. A bias has one value for each of its rows.
+  bool has_bias;
+  std::string weight_name;  // The embedding's, for a tied head.
+
+  bool multiplies() const { return kind == LayerKind::kLinear || kind == LayerKind::kHead; }
+};
+
+// In the order in which they run.
+std::vector<LayerSpec> layers_of(const ModelSpec& spec);
+
+}  // namespace ingot::runtime

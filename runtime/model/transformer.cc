@@ -1,0 +1,161 @@
+#include "runtime/model/transformer.h"
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+
+namespace ingot::runtime {
+namespace {
+
+Tensor vector_or_none(const ModelData& model, const std::string& name) {
+  const auto found = model.parameters.find(name);
+  return found == model.parameters.end() ? Tensor() : found->second.dense()->to(DType::kF32);
+}
+
+NormWeights norm_weights(const ModelData& model, const std::string& name) {
+  return {model.info.spec.norm, model.info.spec.norm_epsilon,
+          vector_or_none(model, name + ".weight"), vector_or_none(model, name + ".bias")};
+}
+
+}  // namespace
+
+LinearWeights linear_weights(const ModelData& model, const std::string& name) {
+  const bool tied = name == kHeadName && model.info.spec.tied_head;
+  LinearWeights layer = {model.parameters.at((tied ? kEmbeddingName : name) + ".weight"),
+                         vector_or_none(model, name + ".bias")};
+  if (layer.weight.packed() != nullptr) layer.inputs = model.input_grids.at(name);
+  return layer;
+}
+
+KvCache::KvCache(const ModelSpec& spec, DType type, int64_t capacity) {
+  require(capacity >= 1 && capacity <= spec.max_positions,
+          "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
+  for (int64_t i = 0; i < spec.layers; ++i) {
+    layers_.emplace_back(type, spec.kv_heads, spec.head_size, capacity);
+  }
+}
+
+struct Transformer::Activations {
+  Tensor residual, branch, queries, keys, values, attended, gate, up;
+};
+
+Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
+  model.check();
+  embedding_ = model.parameters.at(kEmbeddingName + ".weight");
+  if (spec_.positions == Positions::kLearned) {
+    positions_ = model.parameters.at(kPositionsName + ".weight");
+  }
+  for (int64_t i = 0; i < spec_.layers; ++i) {
+    const BlockNames names(i);
+    blocks_.push_back(
+        {.attention_norm = norm_weights(model, names.attention_norm),
+         .mlp_norm = norm_weights(model, names.mlp_norm),
+         .query = linear_weights(model, names.query),
+         .key = linear_weights(model, names.key),
+         .value = linear_weights(model, names.value),
+         .attention_output = linear_weights(model, names.attention_output),
+         .gate = spec_.gated_mlp ? linear_weights(model, names.gate) : LinearWeights(),
+         .up = linear_weights(model, names.up),
+         .down = linear_weights(model, names.down)});
+  }
+  final_norm_ = norm_weights(model, kFinalNormName);
+  head_ = linear_weights(model, kHeadName);
+}
+
+void Transformer::check(const Continuation& continuation) const {
+  const auto& [cache, tokens] = continuation;
+  require(!tokens.empty(), "there are no tokens to run");
+  for (const int32_t token : tokens) {
+    require(token >= 0 && token < spec_.vocabulary, "token {} is outside the vocabulary of {}",
+            token, spec_.vocabulary);
+  }
+  require(std::ssize(tokens) <= cache->capacity() - cache->length(),
+          "{} tokens do not fit: the context takes {}, and holds {} already", tokens.size(),
+          cache->capacity(), cache->length());
+}
+
+Transformer::Activations Transformer::carve(int64_t rows, Workspace& workspace) const {
+  constexpr int64_t kLine = 16;  // Floats in a cache line.
+  const int64_t query_width = spec_.heads * spec_.head_size;
+  const int64_t key_width = spec_.kv_heads * spec_.head_size;
+  const int64_t needed =
+      2 * (rows * (spec_.width + query_width + key_width + spec_.mlp_width) + 4 * kLine);
+  if (workspace.storage_.size() < needed) workspace.storage_ = Tensor::empty(DType::kF32, {needed});
+  int64_t used = 0;
+  const auto next = [&](int64_t width) {
+    const int64_t first = round_up(used, kLine);
+    used = first + rows * width;
+    return workspace.storage_.slice_rows(first, rows * width).reshaped({rows, width});
+  };
+  return {next(spec_.width), next(spec_.width), next(query_width),     next(key_width),
+          next(key_width),   next(query_width), next(spec_.mlp_width), next(spec_.mlp_width)};
+}
+
+void Transformer::run_block(Backend& backend, const Block& block, const Tensor& rotations,
+                            std::span<const SequenceRows> sequences, Activations& a) const {
+  backend.norm(block.attention_norm, a.residual, a.branch);
+  backend.linear(a.branch,
+                 {{{&block.query, &a.queries}, {&block.key, &a.keys}, {&block.value, &a.values}}});
+  if (rotations) {
+    backend.rotate(rotations, a.queries);
+    backend.rotate(rotations, a.keys);
+  }
+  backend.attention(spec_.attention(), a.queries, a.keys, a.values, sequences, a.attended);
+  backend.linear(a.attended, {{{&block.attention_output, &a.branch}}});
+  backend.add(a.residual, a.branch, a.residual);
+
+  backend.norm(block.mlp_norm, a.residual, a.branch);
+  if (spec_.gated_mlp) {
+    backend.linear(a.branch, {{{&block.gate, &a.gate}, {&block.up, &a.up}}});
+    backend.activate(spec_.activation, a.gate, a.up, a.up);
+  } else {
+    backend.linear(a.branch, {{{&block.up, &a.up}}});
+    backend.activate(spec_.activation, a.up, {}, a.up);
+  }
+  backend.linear(a.up, {{{&block.down, &a.branch}}});
+  backend.add(a.residual, a.branch, a.residual);
+}
+
+Tensor Transformer::states(Backend& backend, std::span<const Continuation> batch,
+                           Workspace& workspace) const {
+  require(!batch.empty(), "there are no sequences to run");
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> positions;
+  std::vector<SequenceRows> sequences;
+  for (const Continuation& continuation : batch) {
+    check(continuation);
+    auto position = static_cast<int32_t>(continuation.cache->length());
+    sequences.push_back({nullptr, std::ssize(tokens), std::ssize(continuation.tokens), position});
+    for (const int32_t token : continuation.tokens) {
+      tokens.push_back(token);
+      positions.push_back(position++);
+    }
+  }
+
+  Activations a = carve(std::ssize(tokens), workspace);
+  backend.embed(embedding_, tokens, a.residual);
+  Tensor rotations;
+  if (spec_.positions == Positions::kRotary) {
+    rotations = rotary_rotations(positions, spec_.head_size, spec_.rope_theta);
+  } else {
+    backend.embed(positions_, positions, a.branch);
+    backend.add(a.residual, a.branch, a.residual);
+  }
+  for (size_t layer = 0; layer < blocks_.size(); ++layer) {
+    for (size_t i = 0; i < batch.size(); ++i)
+      sequences[i].cache = &batch[i].cache->layers_.at(layer);
+    run_block(backend, blocks_[layer], rotations, sequences, a);
+  }
+  backend.norm(final_norm_, a.residual, a.branch);
+  for (const auto& [cache, added] : batch) cache->length_ += std::ssize(added);
+  return a.branch;
+}
+
+void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits) const {
+  require(states.columns() == spec_.width && logits.rows() == states.rows() &&
+              logits.columns() == spec_.vocabulary,
+          "logits of {} x {} do not fit states of {} x {}", logits.rows(), logits.columns(),
+          states.rows(), states.columns());
+  backend.linear(states, {{{&head_, &logits}}});
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,100 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+#include "core/names.h"
+#include "runtime/cpu/backend.h"
+#include "runtime/text/text_stream.h"
+
+namespace ingot::runtime {
+
+std::string_view name_of(StopReason reason) {
+  constexpr Names<StopReason, 3> kNames = {{
+      {StopReason::kStopToken, "stop_token"},
+      {StopReason::kMaxTokens, "max_tokens"},
+      {StopReason::kContextFull, "context_full"},
+  }};
+  return name_in(kNames, reason);
+}
+
+Session::Session(Model model, const SessionOptions& options)
+    : model_(std::move(model)),
+      backend_(options.backend ? options.backend : cpu::make_backend()),
+      chunk_(options.chunk),
+      cache_(model_.spec(), model_.data().info.kv_type,
+             options.context == 0 ? model_.spec().max_positions : options.context),
+      next_logits_(Tensor::empty(DType::kF32, {1, model_.spec().vocabulary})) {
+  require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);
+}
+
+void Session::run_chunks(std::span<const int32_t> tokens,
+                         const std::function<void(int64_t, const Tensor&)>& consume) {
+  model_.transformer().check({&cache_, tokens});
+  for (int64_t first = 0; first < std::ssize(tokens); first += chunk_) {
+    const auto chunk = tokens.subspan(first, std::min(chunk_, std::ssize(tokens) - first));
+    consume(first, model_.transformer().states(*backend_, {{{&cache_, chunk}}}, workspace_));
+  }
+}
+
+std::span<const float> Session::feed(std::span<const int32_t> tokens) {
+  run_chunks(tokens, [&](int64_t first, const Tensor& states) {
+    if (first + states.rows() < std::ssize(tokens)) return;
+    model_.transformer().logits(*backend_, states.slice_rows(states.rows() - 1, 1), next_logits_);
+  });
+  return next_logits_.values();
+}
+
+Tensor Session::feed_all(std::span<const int32_t> tokens) {
+  Tensor logits;
+  run_chunks(tokens, [&](int64_t first, const Tensor& states) {
+    if (!logits)
+      logits = Tensor::empty(DType::kF32, {std::ssize(tokens), model_.spec().vocabulary});
+    Tensor rows = logits.slice_rows(first, states.rows());
+    model_.transformer().logits(*backend_, states, rows);
+  });
+  return logits;
+}
+
+Generation Session::generate(std::span<const int32_t> prompt, const GenerateOptions& options,
+                             const TextCallback& on_text) {
+  require(!prompt.empty(), "the prompt is empty");
+  require(options.max_tokens >= 0, "max_tokens must be 0 or more, not {}", options.max_tokens);
+  const GenerationDefaults& defaults = model_.data().info.generation;
+  Sampler sampler(options.sampling.value_or(defaults.sampling), Random(options.seed));
+  std::optional<TextStream> stream;
+  if (model_.has_tokenizer()) stream.emplace(model_.tokenizer());
+  Generation result;
+  const auto emit = [&](const std::string& piece) {
+    result.text += piece;
+    if (on_text) on_text(piece);
+  };
+
+  std::span<const float> logits = feed(prompt);
+  while (std::ssize(result.tokens) < options.max_tokens) {
+    if (cache_.length() == cache_.capacity()) {
+      result.stop_reason = StopReason::kContextFull;
+      break;
+    }
+    const int32_t token = sampler.sample(logits);
+    if (std::ranges::count(defaults.stop_tokens, token) > 0) {
+      result.stop_reason = StopReason::kStopToken;
+      break;
+    }
+    result.tokens.push_back(token);
+    if (stream) emit(stream->push(token));
+    logits = feed({&token, 1});
+  }
+  if (stream) emit(stream->flush());
+  return result;
+}
+
+Generation Session::generate(std::string_view prompt, const GenerateOptions& options,
+                             const TextCallback& on_text) {
+  // Only the start of a conversation takes the tokenizer's opening token.
+  return generate(model_.tokenizer().encode(prompt, {.post_process = length() == 0}), options,
+                  on_text);
+}
+
+}  // namespace ingot::runtime
