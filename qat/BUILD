@@ -1,0 +1,103 @@
+load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library")
+
+package(default_visibility = ["//:qat_and_above"])
+
+ingot_library(
+    name = "fake_quant",
+    srcs = ["fake_quant.cc"],
+    hdrs = ["fake_quant.h"],
+    deps = [
+        "//core:error",
+        "//core/autograd:modules",
+        "//core/autograd:ops",
+        "//core/quant:weight",
+    ],
+)
+
+ingot_library(
+    name = "language_model",
+    srcs = ["language_model.cc"],
+    hdrs = ["language_model.h"],
+    deps = [
+        "//core:error",
+        "//core/autograd:modules",
+        "//core/autograd:ops",
+        "//runtime/model:hugging_face",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "prepare",
+    srcs = ["prepare.cc"],
+    hdrs = ["prepare.h"],
+    deps = [
+        ":fake_quant",
+        ":language_model",
+        "//core:error",
+        "//core:thread_pool",
+        "//core/quant:scheme",
+        "//runtime:model",
+    ],
+)
+
+ingot_library(
+    name = "teacher",
+    srcs = ["teacher.cc"],
+    hdrs = ["teacher.h"],
+    deps = [
+        "//core:util",
+        "//runtime:model",
+        "//runtime:sampler",
+    ],
+)
+
+ingot_library(
+    name = "batches",
+    srcs = ["batches.cc"],
+    hdrs = ["batches.h"],
+    deps = [
+        ":teacher",
+        "//core:error",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "trainer",
+    srcs = ["trainer.cc"],
+    hdrs = ["trainer.h"],
+    deps = [
+        ":batches",
+        ":language_model",
+        ":teacher",
+        "//core:error",
+        "//core/autograd:adamw",
+        "//core/autograd:ops",
+        "//core/autograd:tape",
+    ],
+)
+
+ingot_proto_library(
+    name = "run_proto",
+    src = "run.proto",
+    imports = ["//ptq:recipe.proto"],
+    deps = ["//ptq:recipe_proto"],
+)
+
+ingot_library(
+    name = "checkpoint",
+    srcs = ["checkpoint.cc"],
+    hdrs = ["checkpoint.h"],
+    deps = [
+        ":language_model",
+        ":prepare",
+        ":run_proto",
+        "//core:util",
+        "//core/autograd:adamw",
+        "//core/io:container",
+        "//core/io:file",
+        "//ptq:recipe",
+        "//runtime/model:model_file",
+    ],
+)

@@ -1,0 +1,89 @@
+#include "qat/batches.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+
+namespace ingot::qat {
+namespace {
+
+// With this many sequences in a pass, writing is bound by arithmetic and no longer by memory.
+constexpr int64_t kSequencesPerWave = 32;
+// Training's random streams count up from 0, and held-out ones from here.
+constexpr uint64_t kHeldOutStream = uint64_t{1} << 63;
+
+void check(const BatchOptions& options) {
+  require(options.sequences >= 1 && options.length >= 1, "a batch cannot be {} x {} tokens",
+          options.sequences, options.length);
+}
+
+std::vector<int64_t> shuffled_indices(int64_t count, Random random) {
+  std::vector<int64_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  for (int64_t i = count - 1; i > 0; --i) std::swap(indices[i], indices[random.below(i + 1)]);
+  return indices;
+}
+
+}  // namespace
+
+BatchSource text_batches(std::vector<int32_t> tokens, const BatchOptions& options) {
+  check(options);
+  require(tokens.size() >= 2, "training needs at least 2 tokens, not {}", tokens.size());
+  const int64_t pairs = std::ssize(tokens) - 1;
+  const int64_t length = std::min(options.length, pairs);
+  const int64_t windows = ceil_div(pairs, length);
+  return [=, tokens = std::move(tokens), order = std::vector<int64_t>(),
+          pass = int64_t{-1}](int64_t step) mutable {
+    Batch batch = {length};
+    for (int64_t i = step * options.sequences; i < (step + 1) * options.sequences; ++i) {
+      if (std::exchange(pass, i / windows) != i / windows) {
+        order = shuffled_indices(windows, Random(options.seed, pass));
+      }
+      // The last window reaches back, so that the end of the text is trained on too.
+      const auto first = tokens.begin() + std::min(order[i % windows] * length, pairs - length);
+      batch.inputs.insert(batch.inputs.end(), first, first + length);
+      batch.targets.insert(batch.targets.end(), first + 1, first + length + 1);
+    }
+    return batch;
+  };
+}
+
+BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progress progress) {
+  check(options);
+  const int64_t steps_per_wave = ceil_div(kSequencesPerWave, options.sequences);
+  return [=, &teacher, progress = std::move(progress), wave = Batch(),
+          wave_index = int64_t{-1}](int64_t step) mutable {
+    if (wave_index != step / steps_per_wave) {
+      wave = teacher.write(steps_per_wave * options.sequences, options.length,
+                           Random(options.seed, step / steps_per_wave), progress);
+      wave_index = step / steps_per_wave;
+    }
+    const int64_t count = options.sequences * options.length;
+    const int64_t first = step % steps_per_wave * count;
+    return Batch{options.length,
+                 {wave.inputs.begin() + first, wave.inputs.begin() + first + count},
+                 {wave.targets.begin() + first, wave.targets.begin() + first + count},
+                 wave.teacher_states.slice_rows(first, count)};
+  };
+}
+
+std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
+                                           const Progress& progress) {
+  check(options);
+  std::vector<int32_t> tokens;
+  const int64_t waves = ceil_div(options.sequences, kSequencesPerWave);
+  for (int64_t wave = 0; wave < waves; ++wave) {
+    const Batch batch = teacher.write(
+        std::min(kSequencesPerWave, options.sequences - wave * kSequencesPerWave), options.length,
+        Random(options.seed, kHeldOutStream + wave), [&](int64_t done, int64_t total) {
+          if (progress) progress(wave * total + done, waves * total);
+        });
+    tokens.insert(tokens.end(), batch.inputs.begin(), batch.inputs.end());
+  }
+  return tokens;
+}
+
+}  // namespace ingot::qat

@@ -1,0 +1,33 @@
+#pragma once
+
+// Training data. A step's batch follows from the seed and the step's number alone, so a resumed run
+// sees what an unbroken one would.
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "qat/teacher.h"
+
+namespace ingot::qat {
+
+using BatchSource = std::function<Batch(int64_t step)>;
+
+struct BatchOptions {
+  int64_t sequences;
+  int64_t length;
+  uint64_t seed;
+};
+
+// Consecutive windows of a text, in a new order on each pass. A text shorter than one window gives
+// shorter sequences.
+BatchSource text_batches(std::vector<int32_t> tokens, const BatchOptions& options);
+
+// Text that the teacher writes, for several steps at a time. The teacher must outlive the source.
+BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progress progress = {});
+
+// Windows of options.length tokens that the teacher writes, and that no step trains on.
+std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
+                                           const Progress& progress = {});
+
+}  // namespace ingot::qat

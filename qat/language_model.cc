@@ -1,0 +1,122 @@
+#include "qat/language_model.h"
+
+#include <string>
+
+#include "core/autograd/ops.h"
+#include "core/error.h"
+#include "runtime/model/hugging_face.h"
+
+namespace ingot::qat {
+
+using runtime::BlockNames;
+
+LanguageModel::LanguageModel(const runtime::ModelData& model) : info_(model.info) {
+  model.check();
+  const auto parameter = [&](const std::string& name) {
+    const auto found = model.parameters.find(name);
+    if (found == model.parameters.end()) return Variable();
+    require(found->second.dense() != nullptr,
+            "the model is quantized already; start from the float model");
+    return Variable::parameter(*found->second.dense());
+  };
+  const auto linear = [&](const std::string& name) {
+    return std::make_unique<Linear>(parameter(name + ".weight"), parameter(name + ".bias"));
+  };
+  const runtime::ModelSpec& spec = info_.spec;
+  const auto norm = [&](const std::string& name) {
+    return Norm{spec.norm, spec.norm_epsilon, parameter(name + ".weight"),
+                parameter(name + ".bias")};
+  };
+
+  embedding_ = std::make_unique<Embedding>(parameter(runtime::kEmbeddingName + ".weight"));
+  positions_ = parameter(runtime::kPositionsName + ".weight");
+  for (int64_t i = 0; i < spec.layers; ++i) {
+    const BlockNames names(i);
+    blocks_.push_back({.attention_norm = norm(names.attention_norm),
+                       .mlp_norm = norm(names.mlp_norm),
+                       .query = linear(names.query),
+                       .key = linear(names.key),
+                       .value = linear(names.value),
+                       .attention_output = linear(names.attention_output),
+                       .gate = spec.gated_mlp ? linear(names.gate) : nullptr,
+                       .up = linear(names.up),
+                       .down = linear(names.down)});
+  }
+  final_norm_ = norm(runtime::kFinalNormName);
+  head_ =
+      spec.tied_head ? std::make_unique<Linear>(embedding_->weight()) : linear(runtime::kHeadName);
+}
+
+LanguageModel LanguageModel::load(const std::filesystem::path& folder) {
+  return LanguageModel(runtime::read_hugging_face_folder(folder));
+}
+
+void LanguageModel::visit(ModuleVisitor& visitor) {
+  visitor.embedding(runtime::kEmbeddingName, embedding_);
+  visitor.parameter(runtime::kPositionsName + ".weight", positions_);
+  for (int64_t i = 0; i < std::ssize(blocks_); ++i) {
+    Block& block = blocks_[i];
+    const BlockNames names(i);
+    block.attention_norm.visit(names.attention_norm, visitor);
+    visitor.linear(names.query, block.query);
+    visitor.linear(names.key, block.key);
+    visitor.linear(names.value, block.value);
+    visitor.linear(names.attention_output, block.attention_output);
+    block.mlp_norm.visit(names.mlp_norm, visitor);
+    if (block.gate) visitor.linear(names.gate, block.gate);
+    visitor.linear(names.up, block.up);
+    visitor.linear(names.down, block.down);
+  }
+  final_norm_.visit(runtime::kFinalNormName, visitor);
+  visitor.linear(runtime::kHeadName, head_);
+}
+
+void LanguageModel::adopt(const Scheme& scheme) {
+  info_.scheme = scheme.name;
+  info_.kv_type = scheme.kv_type;
+}
+
+Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
+                                  const Tensor& rotations, int64_t length) const {
+  const runtime::ModelSpec& spec = info_.spec;
+  Variable normalized = block.attention_norm.forward(tape, input);
+  Variable queries = block.query->forward(tape, normalized);
+  Variable keys = block.key->forward(tape, normalized);
+  const Variable values = block.value->forward(tape, normalized);
+  if (rotations) {
+    queries = ops::rotate(tape, queries, rotations);
+    keys = ops::rotate(tape, keys, rotations);
+  }
+  const Variable attended =
+      ops::attention(tape, spec.attention(), length, info_.kv_type, queries, keys, values);
+  const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
+
+  normalized = block.mlp_norm.forward(tape, middle);
+  const Variable up = block.up->forward(tape, normalized);
+  const Variable activated =
+      block.gate ? ops::activate(tape, spec.activation, block.gate->forward(tape, normalized), up)
+                 : ops::activate(tape, spec.activation, up);
+  return ops::add(tape, middle, block.down->forward(tape, activated));
+}
+
+Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int64_t length) {
+  const runtime::ModelSpec& spec = info_.spec;
+  require(length >= 1 && length <= spec.max_positions,
+          "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, length);
+  require(!tokens.empty() && std::ssize(tokens) % length == 0,
+          "{} tokens are not whole sequences of {}", tokens.size(), length);
+  std::vector<int32_t> positions(tokens.size());
+  for (size_t i = 0; i < tokens.size(); ++i) positions[i] = static_cast<int32_t>(i % length);
+
+  Variable states = embedding_->forward(tape, tokens);
+  Tensor rotations;
+  if (spec.positions == runtime::Positions::kRotary) {
+    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta);
+  } else {
+    states = ops::add(tape, states, ops::embed(tape, positions_, positions_.value(), positions));
+  }
+  for (Block& block : blocks_) states = run_block(tape, block, states, rotations, length);
+  return head_->forward(tape, final_norm_.forward(tape, states));
+}
+
+}  // namespace ingot::qat

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/autograd/modules.h"
+#include "runtime/model/model_data.h"
+
+namespace ingot::qat {
+
+// The transformer in trainable form. It makes the same kernel calls as runtime::Transformer.
+class LanguageModel final : public Module {
+ public:
+  // Takes an f32 copy of a float model's parameters.
+  explicit LanguageModel(const runtime::ModelData& model);
+  // From a Hugging Face folder.
+  static LanguageModel load(const std::filesystem::path& folder);
+
+  // `tokens` holds whole sequences of `length`, one after another. Returns [tokens, vocabulary].
+  Variable logits(Tape& tape, std::span<const int32_t> tokens, int64_t length);
+
+  void visit(ModuleVisitor& visitor) override;
+  const runtime::ModelInfo& info() const { return info_; }
+  // Records the scheme, and rounds keys and values from now on as its cache will.
+  void adopt(const Scheme& scheme);
+
+ private:
+  struct Block {
+    Norm attention_norm, mlp_norm;
+    std::unique_ptr<Linear> query, key, value, attention_output, gate, up, down;
+  };
+
+  Variable run_block(Tape& tape, Block& block, const Variable& input, const Tensor& rotations,
+                     int64_t length) const;
+
+  runtime::ModelInfo info_;
+  std::unique_ptr<Embedding> embedding_;
+  Variable positions_;
+  std::vector<Block> blocks_;
+  Norm final_norm_;
+  std::unique_ptr<Linear> head_;
+};
+
+}  // namespace ingot::qat

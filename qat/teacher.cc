@@ -1,0 +1,78 @@
+#include "qat/teacher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/sampler.h"
+
+namespace ingot::qat {
+namespace {
+
+// Empty caches, each with the continuation that will fill it.
+struct Sequences {
+  Sequences(const runtime::ModelSpec& spec, int64_t count, int64_t length) {
+    caches.reserve(count);
+    for (int64_t i = 0; i < count; ++i) {
+      // Half the memory of f32, for an error far below that of any scheme.
+      continuations.push_back({&caches.emplace_back(spec, DType::kF16, length)});
+    }
+  }
+
+  std::vector<runtime::KvCache> caches;
+  std::vector<runtime::Continuation> continuations;
+};
+
+}  // namespace
+
+Teacher::Teacher(runtime::Model model, std::shared_ptr<Backend> backend)
+    : model_(std::move(model)), backend_(std::move(backend)) {}
+
+Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Progress& progress) {
+  const runtime::ModelSpec& spec = model_.spec();
+  const int32_t start = model_.data().info.generation.start_token.value_or(-1);
+  // An embedding may have spare rows that no text uses.
+  const int64_t usable = model_.has_tokenizer()
+                             ? std::min<int64_t>(model_.tokenizer().size(), spec.vocabulary)
+                             : spec.vocabulary;
+  Sequences open(spec, sequences, length);
+  std::vector<int32_t> newest(sequences);
+  std::vector<runtime::Sampler> samplers;
+  for (int64_t i = 0; i < sequences; ++i) {
+    const bool from_start = i % 4 == 3 && start >= 0 && start < usable;
+    newest[i] = from_start ? start : static_cast<int32_t>(random.below(usable));
+    open.continuations[i].tokens = {&newest[i], 1};
+    samplers.emplace_back(runtime::Sampling{.temperature = 1}, Random(random.bits()));
+  }
+
+  Batch batch = {length, std::vector<int32_t>(sequences * length),
+                 std::vector<int32_t>(sequences * length),
+                 Tensor::empty(DType::kF32, {sequences * length, spec.width})};
+  Tensor logits = Tensor::empty(DType::kF32, {sequences, spec.vocabulary});
+  for (int64_t position = 0; position < length; ++position) {
+    const Tensor states = model_.transformer().states(*backend_, open.continuations, workspace_);
+    model_.transformer().logits(*backend_, states, logits);
+    backend_->threads().for_each(sequences, [&](int64_t i) {
+      const int64_t at = i * length + position;
+      std::copy_n(states.row(i), spec.width, batch.teacher_states.row(at));
+      batch.inputs[at] = newest[i];
+      batch.targets[at] = newest[i] = samplers[i].sample({logits.row(i), logits.row(i + 1)});
+    });
+    if (progress) progress(position + 1, length);
+  }
+  return batch;
+}
+
+void Teacher::predict(const Batch& batch, Tensor& logits) {
+  Tensor states = batch.teacher_states;
+  if (!states) {
+    Sequences open(model_.spec(), std::ssize(batch.inputs) / batch.length, batch.length);
+    for (size_t i = 0; i < open.continuations.size(); ++i) {
+      open.continuations[i].tokens =
+          std::span(batch.inputs).subspan(i * batch.length, batch.length);
+    }
+    states = model_.transformer().states(*backend_, open.continuations, workspace_);
+  }
+  model_.transformer().logits(*backend_, states, logits);
+}
+
+}  // namespace ingot::qat

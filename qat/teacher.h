@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/progress.h"
+#include "core/random.h"
+#include "runtime/model.h"
+
+namespace ingot::qat {
+
+// Sequences of one length, one after another.
+struct Batch {
+  int64_t length = 0;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> targets;  // The token after each input.
+  Tensor teacher_states;         // [inputs, width], where the teacher has read them already.
+};
+
+// The float model, as a source of text and of the distributions to imitate.
+class Teacher {
+ public:
+  Teacher(runtime::Model model, std::shared_ptr<Backend> backend);
+
+  // Samples sequences at temperature 1, all in the same passes over the weights. Most start from a
+  // random token, which spreads them over topics; every fourth from the model's start token.
+  Batch write(int64_t sequences, int64_t length, Random random, const Progress& progress = {});
+
+  // `logits` is [inputs, vocabulary].
+  void predict(const Batch& batch, Tensor& logits);
+
+ private:
+  runtime::Model model_;
+  std::shared_ptr<Backend> backend_;
+  runtime::Workspace workspace_;
+};
+
+}  // namespace ingot::qat

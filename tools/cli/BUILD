@@ -1,0 +1,134 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:tools_layer"])
+
+ingot_library(
+    name = "commands_api",
+    hdrs = ["commands.h"],
+    deps = [
+        "//core/io:json",
+        "//runtime/cpu:backend",
+    ],
+)
+
+ingot_library(
+    name = "interrupt",
+    srcs = ["interrupt.cc"],
+    hdrs = ["interrupt.h"],
+    deps = ["//core:error"],
+)
+
+ingot_library(
+    name = "progress_bar",
+    srcs = ["progress_bar.cc"],
+    hdrs = [
+        "progress_bar.h",
+        "stopwatch.h",
+    ],
+    deps = [
+        ":interrupt",
+        "//core:error",
+        "//core:util",
+        "@indicators",
+    ],
+)
+
+ingot_library(
+    name = "inputs",
+    srcs = ["inputs.cc"],
+    hdrs = ["inputs.h"],
+    deps = [
+        ":commands_api",
+        ":progress_bar",
+        "//core/io:text_file",
+        "//ptq:recipe",
+        "//ptq:recipe_proto",
+        "//qat:checkpoint",
+        "//qat:prepare",
+        "//runtime:model",
+        "//runtime/model:hugging_face",
+        "//tools/hub",
+    ],
+)
+
+ingot_library(
+    name = "outputs",
+    srcs = ["outputs.cc"],
+    hdrs = ["outputs.h"],
+    deps = [
+        ":commands_api",
+        ":progress_bar",
+        "//core/io:file",
+        "//runtime/model:model_data",
+        "//runtime/model:model_file",
+    ],
+)
+
+ingot_library(
+    name = "speed",
+    srcs = ["speed.cc"],
+    hdrs = ["speed.h"],
+    deps = [
+        ":interrupt",
+        ":progress_bar",
+        "//core:util",
+        "//runtime:model",
+        "//runtime:session",
+    ],
+)
+
+ingot_library(
+    name = "verbs",
+    srcs = [
+        "bench.cc",
+        "convert.cc",
+        "eval.cc",
+        "generate.cc",
+        "inspect.cc",
+        "qat.cc",
+        "qat_settings.cc",
+        "qat_summary.cc",
+        "quantize.cc",
+        "tokenize.cc",
+    ],
+    hdrs = [
+        "qat_settings.h",
+        "qat_summary.h",
+    ],
+    deps = [
+        ":commands_api",
+        ":inputs",
+        ":interrupt",
+        ":outputs",
+        ":progress_bar",
+        ":speed",
+        "//core/autograd:training_backend",
+        "//core/io:file",
+        "//core/io:safetensors",
+        "//ptq:evaluate",
+        "//ptq:recipe",
+        "//ptq:rtn",
+        "//qat:checkpoint",
+        "//qat:prepare",
+        "//qat:run_proto",
+        "//qat:trainer",
+        "//runtime:model",
+        "//runtime:session",
+        "//runtime/cpu:training_backend",
+        "//runtime/model:model_file",
+        "@xxhash",
+    ],
+)
+
+ingot_library(
+    name = "command_line",
+    srcs = ["command_line.cc"],
+    hdrs = ["command_line.h"],
+    copts = ["-O1"],
+    deps = [
+        ":commands_api",
+        ":verbs",
+        "//core/quant:scheme",
+        "@cli11",
+    ],
+)

@@ -1,0 +1,240 @@
+#include "tools/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <iostream>
+#include <memory>
+#include <string>
+
+#include "core/quant/scheme.h"
+
+namespace ingot::cli {
+namespace {
+
+constexpr int64_t kLargestCount = 1'000'000'000;
+
+struct Flags {
+  CommonFlags common;
+  QatFlags qat;
+  QuantizeFlags quantize;
+  GenerateFlags generate;
+  EvalFlags eval;
+  BenchFlags bench;
+  std::string output;
+  std::string file;
+  bool verify = false;
+};
+
+// One verb's part of the parser. A value is checked as it is read, so a bad one is a usage error.
+class Verb {
+ public:
+  explicit Verb(CLI::App* app) : app_(app) {}
+
+  CLI::Option* option(const std::string& name, const std::string& type, const std::string& help,
+                      const std::function<void(const std::string&)>& read) const {
+    const auto checked = [=](const std::string& text) {
+      try {
+        read(text);
+      } catch (const Error& error) {
+        throw CLI::ValidationError(name, error.what());
+      }
+    };
+    return app_->add_option_function<std::string>(name, checked, help)->type_name(type);
+  }
+
+  template <class Target>
+  CLI::Option* text(const std::string& name, const std::string& type, Target& target,
+                    const std::string& help) const {
+    return option(name, type, help, [&](const std::string& text) {
+      require(!text.empty(), "it is empty");
+      target = text;
+    });
+  }
+
+  // Decimal only: CLI11's own conversion reads 010 as 8, and lets NaN through a range.
+  template <class Number, class Target>
+  CLI::Option* number(const std::string& name, Target& target, Number low, Number high,
+                      const std::string& help) const {
+    return option(name, "N", help, [=, &target](const std::string& text) {
+      Number value{};
+      const char* end = text.data() + text.size();
+      const auto [stop, error] = std::from_chars(text.data(), end, value);
+      require(error == std::errc() && stop == end && value >= low && value <= high,
+              "expected a number from {} to {}, not '{}'", low, high, text);
+      target = value;
+    });
+  }
+
+  template <class Target>
+  CLI::Option* count(const std::string& name, Target& target, int64_t low,
+                     const std::string& help) const {
+    return number<int64_t>(name, target, low, kLargestCount, help);
+  }
+
+  CLI::Option* choice(
+      const std::string& name, const std::vector<std::string>& choices, const std::string& help,
+      const std::function<void(const std::string&)>& read = [](auto&) {}) const {
+    return option(name, "", help, read)->check(CLI::IsMember(choices));
+  }
+
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
+    return app_->add_flag(name, target, help);
+  }
+
+  void output(std::string& target) const {
+    text("-o,--output", "FILE", target, "The .ingot file to write")->required();
+  }
+
+  template <class Target>
+  void seed(Target& target) const {
+    number<uint64_t>("--seed", target, 0, UINT64_MAX, "Seed of all random choices (0)");
+  }
+
+  void dtype(std::optional<DType>& target) const {
+    choice("--dtype", {"f32", "bf16"}, "Convert a float model's weights (as stored)",
+           [&](const std::string& name) { target = dtype_named(name); });
+  }
+
+  void recipe(RecipeFlags& recipe) const {
+    option("--scheme", "NAME", "w4a8 (the default) or 8da4w",
+           [&](const std::string& name) { recipe.scheme = Scheme::preset(name).name; });
+    choice("--group-size", {"32", "64", "128", "256"}, "Weights that share a scale (32)",
+           [&](const std::string& size) { recipe.group_size = std::stoi(size); });
+    text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
+  }
+
+  void machine(cpu::Options& cpu) const {
+    number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
+                "Threads (one for each core)");
+    option("--isa", "NAME", "Kernels: avx512_vnni, avx2, portable or reference (the fastest)",
+           [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
+    choice("--device", {"cpu"}, "Where to compute");
+  }
+
+ private:
+  CLI::App* app_;
+};
+
+void define_qat(const Verb& verb, QatFlags& flags) {
+  verb.output(flags.output);
+  verb.recipe(flags.recipe);
+  verb.text("--data", "FILE", flags.data, "UTF-8 text to train on (text that the model writes)");
+  verb.choice("--loss", {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)",
+              [&](const std::string& loss) { flags.loss = loss; });
+  verb.choice("--train", {"all"}, "Which parameters train");
+  verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
+  verb.number<int64_t>("--batch", flags.batch, 1, 65536,
+                       format("Sequences in a step ({})", kDefaultBatch));
+  verb.count("--context", flags.context, 2,
+             format("Tokens in a sequence ({})", kDefaultTrainingContext));
+  verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
+                     "Peak learning rate (follows the size of the weights)");
+  verb.count("--eval-tokens", flags.eval_tokens, 2,
+             format("Held-out tokens for the closing table ({})", kDefaultEvalTokens));
+  CLI::Option* checkpoint = verb.text("--checkpoint", "DIR", flags.checkpoint,
+                                      "Keep the prepared model here, at the end and on Ctrl-C");
+  verb.flag("--resume", flags.resume, "Go on from the checkpoint")->needs(checkpoint);
+  verb.seed(flags.seed);
+}
+
+void define_quantize(const Verb& verb, QuantizeFlags& flags) {
+  verb.output(flags.output);
+  verb.recipe(flags.recipe);
+  verb.choice("--method", {"rtn"}, "How codes are chosen: round to nearest",
+              [&](const std::string& method) { flags.recipe.method = method; });
+  verb.text("--data", "FILE", flags.data, "Calibration text; rtn needs none");
+  verb.count("--calib-size", flags.calibration_windows, 1, "Windows of calibration text");
+}
+
+void define_generate(const Verb& verb, GenerateFlags& flags) {
+  verb.text("--prompt", "TEXT", flags.prompt, "The text to continue")->required();
+  verb.count("--max-tokens", flags.max_tokens, 0,
+             format("New tokens at most ({})", flags.max_tokens));
+  verb.number<float>("--temperature", flags.temperature, 0, 1000,
+                     "0 takes the likeliest token (the model's own, else 0)");
+  verb.count("--top-k", flags.top_k, 0, "Draw from the k likeliest tokens; 0 for all");
+  verb.number<float>("--top-p", flags.top_p, 1e-9f, 1,
+                     "Draw from the likeliest tokens that add up to p");
+  verb.seed(flags.seed);
+  verb.dtype(flags.dtype);
+}
+
+void define_eval(const Verb& verb, EvalFlags& flags) {
+  verb.text("--data", "FILE", flags.data, "UTF-8 text to score")->required();
+  verb.text("--reference", "MODEL", flags.reference,
+            "Also measure KL and agreement with this model");
+  verb.count("--context", flags.context, 2, format("Tokens in a window ({})", kDefaultEvalContext));
+  verb.count("--max-tokens", flags.max_tokens, 2, "Score only the first N tokens");
+  verb.count("--chunk", flags.chunk, 1, "Tokens in one pass over the weights");
+  verb.dtype(flags.dtype);
+  verb.text("--save-logits", "FILE", flags.save_logits,
+            "Write the first window's tokens and logits as safetensors");
+}
+
+void define_bench(const Verb& verb, BenchFlags& flags) {
+  verb.count("--prefill", flags.prefill, 0, "Tokens fed at once; 0 skips it (512)");
+  verb.count("--decode", flags.decode, 0, "Tokens fed one by one; 0 skips it (64)");
+  verb.count("--depth", flags.depth, 0, "Tokens in the cache beforehand (0)");
+  verb.count("--repeats", flags.repeats, 1,
+             format("Runs to take the median of ({})", flags.repeats));
+  verb.dtype(flags.dtype);
+}
+
+}  // namespace
+
+std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
+  const auto flags = std::make_shared<Flags>();
+  Invocation invocation;
+  CLI::App app("Makes language models small, and runs them.", "ingot");
+  app.require_subcommand(0, 1);
+  const auto add = [&](CLI::App& parent, const char* name, const char* summary, const char* model,
+                       Report (*run)(const Flags&)) {
+    CLI::App* command = parent.add_subcommand(name, summary);
+    command->callback([&, run] { invocation = {[=] { return run(*flags); }, flags->common.json}; });
+    const Verb verb(command);
+    verb.text("MODEL", "", flags->common.model, model)->required();
+    verb.flag("--json", flags->common.json, "Print the result as JSON");
+    verb.machine(flags->common.cpu);
+    return verb;
+  };
+  const char* float_model = "A hub id or a Hugging Face folder";
+  const char* any_model = "A hub id, a Hugging Face folder, an .ingot file or a checkpoint";
+
+  define_qat(add(app, "qat", "Fine-tune with quantization in the loop, and write the result",
+                 float_model, [](const Flags& f) { return run_qat(f.common, f.qat); }),
+             flags->qat);
+  add(app, "convert", "Turn a QAT checkpoint into an .ingot file", "A checkpoint folder",
+      [](const Flags& f) { return run_convert(f.common, f.output); })
+      .output(flags->output);
+  define_quantize(add(app, "quantize", "Quantize without training", float_model,
+                      [](const Flags& f) { return run_quantize(f.common, f.quantize); }),
+                  flags->quantize);
+  define_generate(add(app, "generate", "Continue a text", any_model,
+                      [](const Flags& f) { return run_generate(f.common, f.generate); }),
+                  flags->generate);
+  define_eval(add(app, "eval", "Measure perplexity, and KL to a reference", any_model,
+                  [](const Flags& f) { return run_eval(f.common, f.eval); }),
+              flags->eval);
+  add(app, "tokenize", "Print the token ids of a file", any_model,
+      [](const Flags& f) { return run_tokenize(f.common, f.file); })
+      .text("--file", "FILE", flags->file, "UTF-8 text")
+      ->required();
+  add(app, "inspect", "List a model's layers, schemes and kernels", any_model, [](const Flags& f) {
+    return run_inspect(f.common, f.verify);
+  }).flag("--verify", flags->verify, "Check every tensor against its checksum");
+  CLI::App* bench = app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+  define_bench(add(*bench, "model", "Time prefill and decode", any_model,
+                   [](const Flags& f) { return run_bench_model(f.common, f.bench); }),
+               flags->bench);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  if (invocation.run) return invocation;
+  std::cerr << app.help();
+  return kExitUsage;
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,99 @@
+#pragma once
+
+// The verbs of the ingot command, apart from the parsing of their flags.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/io/json.h"
+#include "runtime/cpu/backend.h"
+
+namespace ingot::cli {
+
+// A verb's result, for programs and for people. One of the two goes to standard output.
+struct Report {
+  Json json;
+  std::string text;
+};
+
+struct CommonFlags {
+  std::string model;
+  cpu::Options cpu;
+  bool json = false;
+};
+
+struct RecipeFlags {
+  std::optional<std::string> file;
+  std::optional<std::string> scheme;
+  std::optional<int> group_size;
+  std::optional<std::string> method;
+};
+
+// What is not given comes from the checkpoint when resuming, and from the defaults otherwise.
+struct QatFlags {
+  std::string output;
+  RecipeFlags recipe;
+  std::optional<std::string> data;
+  std::optional<std::string> loss;
+  std::optional<int64_t> steps;
+  std::optional<int64_t> batch;
+  std::optional<int64_t> context;
+  std::optional<int64_t> eval_tokens;
+  std::optional<float> learning_rate;
+  std::optional<uint64_t> seed;
+  std::optional<std::string> checkpoint;
+  bool resume = false;
+};
+
+inline constexpr int64_t kDefaultSteps = 80;
+inline constexpr int64_t kDefaultBatch = 4;
+inline constexpr int64_t kDefaultTrainingContext = 128;
+inline constexpr int64_t kDefaultEvalTokens = 4096;
+inline constexpr int64_t kDefaultEvalContext = 512;
+
+struct QuantizeFlags {
+  std::string output;
+  RecipeFlags recipe;
+  std::optional<std::string> data;
+  std::optional<int64_t> calibration_windows;
+};
+
+struct GenerateFlags {
+  std::string prompt;
+  int64_t max_tokens = 128;
+  std::optional<float> temperature;
+  std::optional<int64_t> top_k;
+  std::optional<float> top_p;
+  uint64_t seed = 0;
+  std::optional<DType> dtype;
+};
+
+struct EvalFlags {
+  std::string data;
+  std::optional<std::string> reference;
+  std::optional<int64_t> context;
+  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> chunk;
+  std::optional<DType> dtype;
+  std::optional<std::string> save_logits;
+};
+
+struct BenchFlags {
+  std::optional<int64_t> prefill;
+  std::optional<int64_t> decode;
+  int64_t depth = 0;
+  int64_t repeats = 3;
+  std::optional<DType> dtype;
+};
+
+Report run_qat(const CommonFlags& common, const QatFlags& flags);
+Report run_convert(const CommonFlags& common, const std::string& output);
+Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
+Report run_generate(const CommonFlags& common, const GenerateFlags& flags);
+Report run_eval(const CommonFlags& common, const EvalFlags& flags);
+Report run_tokenize(const CommonFlags& common, const std::string& file);
+Report run_inspect(const CommonFlags& common, bool verify);
+Report run_bench_model(const CommonFlags& common, const BenchFlags& flags);
+
+}  // namespace ingot::cli

@@ -1,0 +1,39 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "runtime/session.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/outputs.h"
+
+namespace ingot::cli {
+
+Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
+  const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
+  const runtime::Model model =
+      load_model(locate_model(common.model), backend->threads(), flags.dtype);
+  runtime::Sampling sampling = model.data().info.generation.sampling;
+  // Whoever narrows the choice of tokens wants one to be drawn.
+  if (sampling.temperature == 0 && (flags.top_k || flags.top_p)) sampling.temperature = 1;
+  sampling = {flags.temperature.value_or(sampling.temperature),
+              flags.top_k.value_or(sampling.top_k), flags.top_p.value_or(sampling.top_p)};
+
+  const bool terminal = isatty(STDOUT_FILENO) != 0;
+  runtime::Session session(model, {.backend = backend});
+  const runtime::Generation result = session.generate(
+      flags.prompt, {flags.max_tokens, sampling, flags.seed}, [&](std::string_view piece) {
+        stop_if_interrupted();
+        if (!common.json) std::cout << (terminal ? printable(piece) : piece) << std::flush;
+      });
+  if (!common.json && result.stop_reason == runtime::StopReason::kContextFull) {
+    std::cerr << "\nThe context is full, at " << session.length() << " tokens.";
+  }
+  return {{{"text", result.text},
+           {"tokens", result.tokens},
+           {"stop_reason", name_of(result.stop_reason)}},
+          "\n"};
+}
+
+}  // namespace ingot::cli

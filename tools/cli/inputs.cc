@@ -1,0 +1,112 @@
+#include "tools/cli/inputs.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "ptq/recipe.h"
+#include "qat/checkpoint.h"
+#include "qat/prepare.h"
+#include "runtime/model/hugging_face.h"
+#include "tools/cli/progress_bar.h"
+#include "tools/hub/hub.h"
+
+namespace ingot::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path locate(const std::string& name, hub::Files files) {
+  std::error_code error;
+  if (fs::exists(name, error)) return name;
+  if (!hub::is_model_id(name) || name.ends_with(".ingot")) {
+    fail(ErrorCode::kNotFound, "cannot read {}: {}", name,
+         error ? error.message() : "No such file or directory");
+  }
+  std::string current_file;
+  std::unique_ptr<ProgressBar> bar;
+  const auto show = [&](std::string_view file, int64_t done, int64_t total) {
+    if (!bar || file != current_file) {
+      current_file = file;
+      bar = std::make_unique<ProgressBar>(current_file);
+    }
+    bar->update(done, total);
+  };
+  try {
+    return hub::download_model(name, files, show, runtime::read_hugging_face_config);
+  } catch (const Error& failure) {
+    if (failure.code() != ErrorCode::kNotFound && failure.code() != ErrorCode::kIo) throw;
+    fail(failure.code(), "there is no file or folder {}, and as a hub id: {}", name,
+         failure.what());
+  }
+}
+
+}  // namespace
+
+fs::path locate_model(const std::string& name) { return locate(name, hub::Files::kModel); }
+
+runtime::Model load_model(const fs::path& path, ThreadPool& threads, std::optional<DType> dtype) {
+  if (qat::is_checkpoint(path)) {
+    qat::Checkpoint checkpoint = qat::read_checkpoint(path);
+    return qat::convert(checkpoint.model, threads);
+  }
+  runtime::Model model = runtime::Model::open(path);
+  if (!dtype || model.data().is_quantized()) return model;
+  return runtime::Model(model.data().with_float_type(*dtype));
+}
+
+runtime::Model load_float_model(const fs::path& path) {
+  require(!qat::is_checkpoint(path),
+          "{} is a checkpoint. `convert` turns it into a file; to train it further, name the float "
+          "model and add --checkpoint and --resume",
+          path.string());
+  runtime::Model model = runtime::Model::open(path);
+  require(!model.data().is_quantized(), "{} is quantized already; start from the float model",
+          path.string());
+  return model;
+}
+
+runtime::Tokenizer load_tokenizer(const std::string& name) {
+  const fs::path path = locate(name, hub::Files::kTokenizer);
+  if (!fs::is_directory(path) || qat::is_checkpoint(path)) {
+    ThreadPool threads(1);
+    return load_model(path, threads).tokenizer();
+  }
+  const fs::path file = path / "tokenizer.json";
+  const std::string json = read_text_file(file);
+  return with_subject(file.string(), [&] { return runtime::Tokenizer::from_json(json); });
+}
+
+std::vector<int32_t> read_tokens(const runtime::Tokenizer& tokenizer, const std::string& path,
+                                 TextMode mode) {
+  const std::string text = read_text_file(path, mode);
+  require(mode == TextMode::kVerbatim || text.find_first_not_of(" \t\r\n") != std::string::npos,
+          "{} is empty: it holds no text", path);
+  return with_subject(path, [&] { return tokenizer.encode(text); });
+}
+
+std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
+                               int64_t minimum) {
+  std::vector<int32_t> tokens = read_tokens(model.tokenizer(), path, TextMode::kProse);
+  require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
+          path, tokens.size(), minimum);
+  const int32_t largest = std::ranges::max(tokens);
+  require(largest < model.spec().vocabulary,
+          "{} has token {}, outside the model's vocabulary of {}", path, largest,
+          model.spec().vocabulary);
+  return tokens;
+}
+
+ptq::Recipe resolve_recipe(const RecipeFlags& flags, ptq::Recipe base) {
+  if (flags.file) base.MergeFrom(ptq::read_recipe(*flags.file));
+  if (flags.scheme) base.set_preset(*flags.scheme);
+  if (flags.group_size) base.set_group_size(*flags.group_size);
+  if (flags.method) base.set_method(*flags.method);
+  const auto resolve = [&] { return ptq::scheme_of(base); };
+  const Scheme scheme = flags.file ? with_subject(*flags.file, resolve) : resolve();
+  base.set_preset(scheme.name);
+  base.set_group_size(scheme.linear.weights.group_size);
+  base.set_method("rtn");
+  return base;
+}
+
+}  // namespace ingot::cli

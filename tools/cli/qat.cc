@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <iostream>
+#include <utility>
+
+#include "core/io/file.h"
+#include "ptq/recipe.h"
+#include "ptq/rtn.h"
+#include "qat/checkpoint.h"
+#include "qat/prepare.h"
+#include "qat/trainer.h"
+#include "runtime/cpu/training_backend.h"
+#include "runtime/model/model_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/outputs.h"
+#include "tools/cli/progress_bar.h"
+#include "tools/cli/qat_settings.h"
+#include "tools/cli/qat_summary.h"
+
+namespace ingot::cli {
+namespace {
+
+// At most one token in this many is held out, from the end of the data.
+constexpr int64_t kTokensPerHeldOut = 10;
+constexpr int64_t kShortestData = 2 * kTokensPerHeldOut;
+
+// The model and the state that training starts from: a checkpoint's, or new ones.
+qat::Checkpoint starting_point(const QatFlags& flags, const runtime::Model& original,
+                               std::span<const int32_t> data) {
+  if (flags.resume && flags.checkpoint) {
+    qat::Checkpoint saved = qat::read_checkpoint(*flags.checkpoint);
+    const qat::Run run = resolve_run(flags, original, data, &saved.state.run());
+    require(run.steps() >= saved.optimizer.steps,
+            "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
+            saved.optimizer.steps);
+    *saved.state.mutable_run() = run;
+    return saved;
+  }
+  qat::Run run = resolve_run(flags, original, data, nullptr);
+  qat::LanguageModel model(original.data());
+  qat::prepare(model, ptq::scheme_of(run.recipe()));
+  if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(model));
+  qat::TrainerState state;
+  *state.mutable_run() = run;
+  return {std::move(model), {}, state};
+}
+
+void check_checkpoint(const std::string& folder, qat::LanguageModel& model,
+                      const std::filesystem::path& source, const std::string& output) {
+  const auto resolved = [](const std::filesystem::path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path) / "x").parent_path();
+  };
+  require(resolved(folder) != resolved(source) && resolved(folder) != resolved(output) &&
+              resolved(qat::checkpoint_file(folder)) != resolved(output),
+          "--checkpoint {} must be a folder of its own, apart from the model and the output",
+          folder);
+  qat::check_checkpoint_writable(folder, model);
+}
+
+void save_checkpoint(const std::string& folder, qat::Checkpoint& current,
+                     const qat::Trainer& trainer) {
+  qat::write_checkpoint(folder, current.model, trainer.optimizer_state(), current.state,
+                        ProgressBar("checkpoint").callback());
+}
+
+// Runs the remaining steps and writes the checkpoint. Returns tokens per second.
+double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource batches,
+             qat::Teacher& teacher, const std::shared_ptr<TrainingBackend>& backend) {
+  const qat::Run& run = current.state.run();
+  qat::Trainer trainer(current.model, std::move(batches), backend,
+                       {.steps = run.steps(),
+                        .learning_rate = run.learning_rate(),
+                        .teacher = run.loss() == "kl" ? &teacher : nullptr,
+                        .resume_from = flags.resume ? &current.optimizer : nullptr});
+  current.optimizer = {};
+  const Stopwatch watch;
+  try {
+    ProgressBar bar("training");
+    bar.update(trainer.steps_done(), run.steps());
+    while (trainer.steps_done() < run.steps()) {
+      current.state.set_last_loss(trainer.step());
+      bar.update(trainer.steps_done(), run.steps(),
+                 format("step {}/{}  loss {:.4f}", trainer.steps_done(), run.steps(),
+                        current.state.last_loss()));
+    }
+  } catch (const Error& error) {
+    // Part of a new run must not replace the checkpoint of an earlier one.
+    if (error.code() != ErrorCode::kCancelled || !flags.checkpoint || trainer.tokens_done() == 0 ||
+        (!flags.resume && qat::is_checkpoint(*flags.checkpoint))) {
+      throw;
+    }
+    save_checkpoint(*flags.checkpoint, current, trainer);
+    fail(ErrorCode::kCancelled, "interrupted after step {}; add --resume to go on from {}",
+         trainer.steps_done(), *flags.checkpoint);
+  }
+  const double speed = static_cast<double>(trainer.tokens_done()) / watch.seconds();
+  if (flags.checkpoint) save_checkpoint(*flags.checkpoint, current, trainer);
+  return speed;
+}
+
+void append(Report& report, const Report& part) {
+  report.json.update(part.json);
+  report.text += part.text;
+}
+
+}  // namespace
+
+Report run_qat(const CommonFlags& common, const QatFlags& flags) {
+  // What can be refused without the model is refused before its download.
+  resolve_recipe(flags.recipe);
+  check_output(flags.output, {flags.data, flags.recipe.file, flags.checkpoint});
+  const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
+  const std::shared_ptr<Backend> forward(backend, &backend->forward());
+  const std::filesystem::path source = locate_model(common.model);
+
+  const Stopwatch watch;
+  const runtime::Model original = load_float_model(source);
+  std::vector<int32_t> data;
+  if (flags.data) data = read_data(original, *flags.data, kShortestData);
+  qat::Checkpoint current = starting_point(flags, original, data);
+  const qat::Run run = current.state.run();
+  const runtime::Model rounded(
+      ptq::round_to_nearest(original.data(), ptq::scheme_of(run.recipe()), forward->threads()));
+  if (flags.checkpoint) check_checkpoint(*flags.checkpoint, current.model, source, flags.output);
+  check_output(flags.output, {source});
+  AtomicFile::check_writable(flags.output, runtime::model_file_size_bound(rounded.data()));
+
+  qat::Teacher teacher(original, forward);
+  const qat::BatchOptions shape = {run.batch(), run.context(), run.seed()};
+  std::vector<int32_t> held_out(
+      data.end() - std::min(run.eval_tokens(), std::ssize(data) / kTokensPerHeldOut), data.end());
+  data.resize(data.size() - held_out.size());
+  std::cerr << format(
+      "Training {} with {} on {}: {} steps of {} x {} tokens, learning rate {:.2g}.\n",
+      run.recipe().preset(), run.loss() == "kl" ? "distillation" : "cross-entropy",
+      flags.data.value_or("the model's own text"), run.steps(), run.batch(), run.context(),
+      run.learning_rate());
+  const double speed = train(
+      flags, current,
+      flags.data ? qat::text_batches(std::move(data), shape)
+                 : qat::teacher_batches(teacher, shape, [](auto...) { stop_if_interrupted(); }),
+      teacher, backend);
+  const int64_t bytes =
+      save_model(qat::convert(current.model, forward->threads()).data(), flags.output);
+
+  Report report = {{{"scheme", run.recipe().preset()},
+                    {"steps", run.steps()},
+                    {"learning_rate", run.learning_rate()},
+                    {"tokens_per_s", speed},
+                    {"final_loss", current.state.last_loss()}},
+                   format("Trained at {:.0f} tokens/s; the last loss was {:.4f}.\n\n", speed,
+                          current.state.last_loss())};
+  with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
+    if (!flags.data) {
+      held_out = qat::held_out_teacher_text(
+          teacher, {ceil_div(run.eval_tokens(), run.context()), run.context(), run.seed()},
+          ProgressBar("held-out text").callback());
+    }
+    const runtime::Model shipped = runtime::Model::open(flags.output);
+    append(report, compare_models({original, rounded, shipped}, held_out, run.context(), backend));
+    report.text += format("Scored on {} held-out tokens of {}.\n", held_out.size(),
+                          flags.data.value_or("the model's own text"));
+    append(report, sample_text(shipped, forward));
+  });
+  report.text += "\n";
+  append(report, written_report(flags.output, bytes, watch));
+  return report;
+}
+
+}  // namespace ingot::cli

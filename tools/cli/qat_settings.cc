@@ -1,0 +1,71 @@
+#include "tools/cli/qat_settings.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "tools/cli/inputs.h"
+
+namespace ingot::cli {
+namespace {
+
+uint64_t fingerprint(const runtime::ModelData& model) {
+  uint64_t hash = 0;
+  for (const auto& [name, weight] : model.parameters) {
+    const auto bytes = weight.dense()->bytes();
+    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+  }
+  return hash;
+}
+
+qat::Run default_run(const runtime::ModelSpec& spec) {
+  qat::Run run;
+  run.set_loss("kl");
+  run.set_steps(kDefaultSteps);
+  run.set_batch(kDefaultBatch);
+  run.set_context(std::min(kDefaultTrainingContext, spec.max_positions));
+  run.set_eval_tokens(kDefaultEvalTokens);
+  return run;
+}
+
+void check_same_run(const qat::Run& run, const qat::Run& earlier) {
+  require(run.model() == earlier.model(), "cannot resume: the checkpoint comes from another model");
+  require(run.data() == earlier.data(), "cannot resume: the checkpoint was trained {}",
+          earlier.data() == 0 ? "without --data" : "with other --data");
+  const auto same = [](std::string_view flag, const auto& now, const auto& before) {
+    require(now == before, "cannot resume with {} {}: the checkpoint has {}", flag, now, before);
+  };
+  same("--scheme", run.recipe().preset(), earlier.recipe().preset());
+  same("--group-size", run.recipe().group_size(), earlier.recipe().group_size());
+  same("--loss", run.loss(), earlier.loss());
+  same("--batch", run.batch(), earlier.batch());
+  same("--context", run.context(), earlier.context());
+  same("--learning-rate", run.learning_rate(), earlier.learning_rate());
+  same("--seed", run.seed(), earlier.seed());
+  // It decides which part of the data is trained on.
+  if (run.data() != 0) same("--eval-tokens", run.eval_tokens(), earlier.eval_tokens());
+}
+
+}  // namespace
+
+qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
+                     std::span<const int32_t> data, const qat::Run* earlier) {
+  qat::Run run = earlier != nullptr ? *earlier : default_run(model.spec());
+  *run.mutable_recipe() = resolve_recipe(flags.recipe, run.recipe());
+  run.set_loss(flags.loss.value_or(run.loss()));
+  run.set_steps(flags.steps.value_or(run.steps()));
+  run.set_batch(flags.batch.value_or(run.batch()));
+  run.set_context(flags.context.value_or(run.context()));
+  run.set_learning_rate(flags.learning_rate.value_or(run.learning_rate()));
+  run.set_seed(flags.seed.value_or(run.seed()));
+  run.set_eval_tokens(flags.eval_tokens.value_or(run.eval_tokens()));
+  run.set_data(data.empty() ? 0 : XXH3_64bits(data.data(), data.size_bytes()));
+  run.set_model(fingerprint(model.data()));
+  if (earlier != nullptr) check_same_run(run, *earlier);
+  require(run.context() <= model.spec().max_positions,
+          "--context {} passes the model's limit of {} tokens", run.context(),
+          model.spec().max_positions);
+  return run;
+}
+
+}  // namespace ingot::cli

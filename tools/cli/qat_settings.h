@@ -1,0 +1,19 @@
+#pragma once
+
+// From flags, defaults and a checkpoint to the settings of a run.
+
+#include <cstdint>
+#include <span>
+
+#include "qat/run.pb.h"
+#include "runtime/model.h"
+#include "tools/cli/commands.h"
+
+namespace ingot::cli {
+
+// `data` is empty where the model writes its own. With `earlier`, the run that is being resumed,
+// only the number of steps may change. The learning rate is left at 0 unless one of them gives it.
+qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
+                     std::span<const int32_t> data, const qat::Run* earlier);
+
+}  // namespace ingot::cli
