@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -75,5 +75,33 @@ ingot_library(
     deps = [
         ":error",
         "@googletest",
+    ],
+)
+
+ingot_library(
+    name = "tensor_testing",
+    testonly = True,
+    hdrs = ["tensor_testing.h"],
+    deps = [
+        ":tensor",
+        ":util",
+        "@googletest",
+    ],
+)
+
+ingot_test(
+    name = "tensor_test",
+    deps = [
+        ":tensor",
+        ":tensor_testing",
+        ":testing",
+    ],
+)
+
+ingot_test(
+    name = "thread_pool_test",
+    deps = [
+        ":testing",
+        ":thread_pool",
     ],
 )

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test")
 
 package(default_visibility = ["//:ptq_and_above"])
 
@@ -44,5 +44,35 @@ ingot_library(
         "//core:util",
         "//core/autograd:training_backend",
         "//runtime:session",
+    ],
+)
+
+ingot_test(
+    name = "evaluate_test",
+    deps = [
+        ":evaluate",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "recipe_test",
+    deps = [
+        ":recipe",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "rtn_test",
+    data = ["//testdata:tiny_llama"],
+    deps = [
+        ":rtn",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime:session",
+        "//runtime/cpu:backend",
     ],
 )

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test")
 
 package(default_visibility = ["//:qat_and_above"])
 
@@ -99,5 +99,40 @@ ingot_library(
         "//core/io:file",
         "//ptq:recipe",
         "//runtime/model:model_file",
+    ],
+)
+
+ingot_test(
+    name = "language_model_test",
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":fake_quant",
+        ":language_model",
+        ":prepare",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/autograd:adamw",
+        "//core/autograd:ops",
+        "//core/io:safetensors",
+        "//ptq:rtn",
+        "//runtime:session",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "trainer_test",
+    data = ["//testdata:tiny_llama"],
+    deps = [
+        ":checkpoint",
+        ":prepare",
+        ":trainer",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//ptq:evaluate",
+        "//runtime/cpu:training_backend",
     ],
 )

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -38,5 +38,29 @@ ingot_library(
         "//core:util",
         "//runtime/cpu:backend",
         "//runtime/text:tokenizer",
+    ],
+)
+
+ingot_test(
+    name = "sampler_test",
+    deps = [
+        ":sampler",
+        "//core:tensor_testing",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "session_test",
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":session",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:safetensors",
+        "//runtime/cpu:backend",
     ],
 )

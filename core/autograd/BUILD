@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -78,5 +78,27 @@ ingot_library(
         "//core:error",
         "//core:thread_pool",
         "//core:util",
+    ],
+)
+
+ingot_test(
+    name = "adamw_test",
+    deps = [
+        ":adamw",
+        "//core:tensor_testing",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "ops_test",
+    data = ["//testdata:quantizers"],
+    deps = [
+        ":ops",
+        ":reference_training_backend",
+        "//core:reference_backend",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:safetensors",
     ],
 )

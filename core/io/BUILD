@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -53,5 +53,25 @@ ingot_library(
     deps = [
         ":file",
         "//core:error",
+    ],
+)
+
+ingot_test(
+    name = "container_test",
+    deps = [
+        ":container",
+        ":file",
+        ":safetensors",
+        "//core:tensor_testing",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "file_test",
+    deps = [
+        ":file",
+        ":text_file",
+        "//core:testing",
     ],
 )

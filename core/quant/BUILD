@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -53,5 +53,18 @@ ingot_library(
         "//core:tensor",
         "//core:thread_pool",
         "//core:util",
+    ],
+)
+
+ingot_test(
+    name = "quantizer_test",
+    data = ["//testdata:quantizers"],
+    deps = [
+        ":quantizer",
+        ":scheme_json",
+        ":weight",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:safetensors",
     ],
 )

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -233,5 +233,27 @@ ingot_library(
         ":scratch",
         "//core/autograd:reference_training_backend",
         "//core/autograd:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "integer_linear_test",
+    deps = [
+        ":backend",
+        ":integer_kernel_avx512_emulated",
+        ":integer_linear",
+        "//core:reference_backend",
+        "//core:tensor_testing",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "backend_test",
+    deps = [
+        ":backend",
+        ":training_backend",
+        "//core:tensor_testing",
+        "//core:testing",
     ],
 )

@@ -50,7 +50,8 @@ void add_block(const uint8_t* lines, const int8_t* x, int64_t x_stride,
   __m256i sixteens[kTokens][kHalves] = {};  // The high nibbles of int8 weights.
 #pragma GCC unroll 8
   for (int line = 0; line < kBits; ++line) {
-    _mm_prefetch(lines + line * 64 + kPrefetchBytes, _MM_HINT_T0);
+    // One token waits for memory. With more, prefetching takes load slots and costs a tenth.
+    if constexpr (kTokens == 1) _mm_prefetch(lines + line * 64 + kPrefetchBytes, _MM_HINT_T0);
     const Nibbles w = load_line<kBits>(lines + line * 64);
     for (int t = 0; t < kTokens; ++t) {
       const int8_t* codes = x + t * x_stride + line * (32 / kBits);

@@ -39,7 +39,7 @@ void add_block(const uint8_t* lines, int64_t tile_stride, const int8_t* x, int64
     __m512i weights[kTiles];
     for (int i = 0; i < kTiles; ++i) {
       const uint8_t* address = lines + i * tile_stride + line * 64;
-      __builtin_prefetch(address + kPrefetchBytes);
+      if constexpr (kTokens == 1) __builtin_prefetch(address + kPrefetchBytes);
       bytes[i] = _mm512_loadu_si512(address);
       weights[i] = kBits == 4 ? _mm512_and_si512(bytes[i], mask)
                               : _mm512_xor_si512(bytes[i], _mm512_set1_epi8(-128));

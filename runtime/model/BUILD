@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -75,5 +75,21 @@ ingot_library(
         "//core:backend",
         "//core:error",
         "//core:util",
+    ],
+)
+
+ingot_test(
+    name = "hugging_face_test",
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":hugging_face",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:safetensors",
     ],
 )

@@ -1,0 +1,71 @@
+#pragma once
+
+// Test helpers for tensors. A NaN fails every comparison here.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "core/random.h"
+#include "core/tensor.h"
+
+namespace ingot::testing {
+
+inline Tensor random_tensor(Shape shape, uint64_t seed, double deviation = 1) {
+  Tensor tensor = Tensor::empty(DType::kF32, std::move(shape));
+  Random random(seed);
+  for (float& value : tensor.values()) value = static_cast<float>(random.normal() * deviation);
+  return tensor;
+}
+
+// An output that shows any element that a kernel leaves unwritten.
+inline Tensor nan_tensor(Shape shape) {
+  Tensor tensor = Tensor::empty(DType::kF32, std::move(shape));
+  std::ranges::fill(tensor.values(), NAN);
+  return tensor;
+}
+
+template <class T = float>
+Tensor tensor_of(const std::vector<T>& values, Shape shape) {
+  return Tensor::from<T>(values, std::move(shape));
+}
+
+// Each element within `absolute`, plus `relative` times the largest expected magnitude.
+inline ::testing::AssertionResult Near(const Tensor& actual, const Tensor& expected,
+                                       double absolute, double relative = 0) {
+  if (!actual || actual.shape() != expected.shape()) {
+    return ::testing::AssertionFailure()
+           << "shape " << to_string(actual.shape()) << ", not " << to_string(expected.shape());
+  }
+  double tolerance = absolute;
+  for (const float value : expected.values()) {
+    tolerance = std::max(tolerance, absolute + relative * std::abs(value));
+  }
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    if (!(std::abs(actual.data()[i] - expected.data()[i]) <= tolerance)) {
+      return ::testing::AssertionFailure() << "element " << i << " is " << actual.data()[i]
+                                           << ", not " << expected.data()[i] << " +- " << tolerance;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+// The same type, shape and bits.
+inline ::testing::AssertionResult Identical(const Tensor& actual, const Tensor& expected) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return ::testing::AssertionFailure() << "the types or shapes differ";
+  }
+  if (is_float(actual.dtype())) {
+    auto near = Near(actual.to(DType::kF32), expected.to(DType::kF32), 0);
+    if (!near) return near;
+  }
+  const auto bytes = actual.bytes();
+  const auto differing = std::ranges::mismatch(bytes, expected.bytes()).in1;
+  if (differing == bytes.end()) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "byte " << differing - bytes.begin() << " differs";
+}
+
+}  // namespace ingot::testing

@@ -1,0 +1,130 @@
+#include "qat/language_model.h"
+#include "core/autograd/adamw.h"
+#include "core/autograd/ops.h"
+#include "core/io/safetensors.h"
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "ptq/rtn.h"
+#include "qat/fake_quant.h"
+#include "qat/prepare.h"
+#include "runtime/cpu/training_backend.h"
+#include "runtime/session.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+
+class TinyModel : public ::testing::TestWithParam<std::string> {
+ protected:
+  TinyModel() {
+    for (int64_t row = 0; row < 2; ++row) {
+      const int32_t* tokens = golden_.at("tokens").row<int32_t>(row);
+      inputs_.insert(inputs_.end(), tokens, tokens + kLength);
+      targets_.insert(targets_.end(), tokens + 1, tokens + kLength + 1);
+    }
+  }
+
+  float backward(LanguageModel& model, Tape& tape) {
+    const Variable loss = ops::cross_entropy(tape, model.logits(tape, inputs_, kLength), targets_);
+    tape.backward(loss);
+    return loss.value().data()[0];
+  }
+
+  static constexpr int64_t kLength = 40;
+  std::string folder_ = "testdata/" + GetParam();
+  TensorMap golden_ = read_safetensors(folder_ + "/golden.safetensors").tensors;
+  std::vector<int32_t> inputs_;
+  std::vector<int32_t> targets_;
+};
+
+// Gradients agree to 2e-5 of each tensor's largest, and weights to 1% of the learning rate.
+TEST_P(TinyModel, OneStepIsPyTorchs) {
+  for (const cpu::Isa isa : cpu::supported_isas()) {
+    SCOPED_TRACE(name_of(isa));
+    Tape tape(cpu::make_training_backend({2, isa}));
+    LanguageModel model = LanguageModel::load(folder_);
+    EXPECT_NEAR(backward(model, tape), golden_.at("loss").data()[0], 1e-5);
+    NamedVariables recorded = model.parameters();
+    std::erase_if(recorded, [](auto& named) { return named.first.starts_with("model.layers.1."); });
+    ASSERT_GT(recorded.size(), 10U);
+    for (const auto& [name, parameter] : recorded) {
+      EXPECT_TRUE(Near(parameter.gradient(), golden_.at("gradient." + name), 1e-7, 2e-5)) << name;
+    }
+    AdamW optimizer(model.parameters(), {.epsilon = 1e-4f, .weight_decay = 0.1f});
+    EXPECT_NEAR(optimizer.step(1e-3f, tape.backend().forward().threads()),
+                golden_.at("gradient_norm").data()[0], 1e-4);
+    for (const auto& [name, parameter] : recorded) {
+      EXPECT_TRUE(Near(parameter.value(), golden_.at("updated." + name), 1e-5)) << name;
+    }
+  }
+}
+
+TEST_P(TinyModel, TheConvertedFileHasThePreparedModelsBits) {
+  const auto path = scratch_folder() / "model.ingot";
+  for (const cpu::Isa isa : cpu::supported_isas()) {
+    for (const Scheme& scheme : {Scheme::preset("w4a8"), Scheme::preset("8da4w"),
+                                 Scheme::preset("8da4w", 64), Scheme::preset("8da4w", 256)}) {
+      Tape tape(cpu::make_training_backend({3, isa}));
+      ThreadPool& threads = tape.backend().forward().threads();
+      LanguageModel model = LanguageModel::load(folder_);
+      prepare(model, scheme);
+      backward(model, tape);
+      AdamW(model.parameters()).step(0.01f, threads);
+      const Tensor trained =
+          model.logits(tape, inputs_, kLength).value().slice_rows(kLength, kLength);
+      convert(model, threads).save(path);
+      const runtime::Model shipped = runtime::Model::open(path);
+      for (const int count : {1, 2, 5}) {
+        for (const int64_t chunk : {int64_t{1}, int64_t{13}, kLength}) {
+          runtime::Session session(shipped,
+                                   {.backend = cpu::make_backend({count, isa}), .chunk = chunk});
+          ASSERT_TRUE(Identical(session.feed_all(std::span(inputs_).last(kLength)), trained))
+              << name_of(isa) << " " << scheme.name << " " << count << " threads, chunks of "
+              << chunk;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(TinyModel, PreparingStartsFromPlainRoundingAndConvertingTakesASnapshot) {
+  Tape tape(cpu::make_training_backend());
+  ThreadPool& threads = tape.backend().forward().threads();
+  LanguageModel model = LanguageModel::load(folder_);
+  EXPECT_THAT([&] { convert(model, threads); },
+              FailsWith(ErrorCode::kInvalidArgument, "prepare the model first"));
+  prepare(model, Scheme::preset("w4a8"));
+  const runtime::Model before = convert(model, threads);
+  backward(model, tape);
+  for (const auto& [name, parameter] : model.parameters()) {
+    // A shift of every key changes no attention weight.
+    if (name.ends_with("k_proj.bias")) continue;
+    EXPECT_GT(std::ranges::max(parameter.gradient().values()), 1e-5) << name;
+  }
+  AdamW(model.parameters()).step(0.1f, threads);
+
+  const auto logits = [&](const runtime::Model& converted) {
+    return runtime::Session(converted).feed_all(std::span(inputs_).first(kLength));
+  };
+  const Tensor rounded = logits(runtime::Model(ptq::round_to_nearest(
+      runtime::Model::open(folder_).data(), Scheme::preset("w4a8"), threads)));
+  EXPECT_FALSE(Near(logits(convert(model, threads)), rounded, 0.1));
+  EXPECT_TRUE(Identical(logits(before), rounded));
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::Values("tiny_llama", "tiny_gpt2"),
+                         [](const auto& info) { return info.param; });
+
+TEST(FakeQuantWeight, PacksOncePerChange) {
+  ThreadPool threads(1);
+  const Variable latent = Variable::parameter(random_tensor({4, 32}, 1));
+  FakeQuantWeight weight("layer", latent, {});
+  const Tensor codes = weight.packed(threads).codes();
+  EXPECT_EQ(weight.packed(threads).codes().bytes().data(), codes.bytes().data());
+  latent.mutable_value().data()[0] = 50;
+  EXPECT_FALSE(Identical(weight.packed(threads).codes(), codes));
+}
+
+}  // namespace
+}  // namespace ingot::qat

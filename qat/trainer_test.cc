@@ -1,0 +1,103 @@
+#include "qat/trainer.h"
+#include <numeric>
+#include <set>
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "ptq/evaluate.h"
+#include "qat/checkpoint.h"
+#include "qat/prepare.h"
+#include "runtime/cpu/training_backend.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+
+class Training : public ::testing::Test {
+ protected:
+  Training() { prepare(model_, Scheme::preset("w4a8")); }
+
+  double kl_on(const std::vector<int32_t>& tokens) {
+    const ptq::Predictor student =
+        ptq::predictor_of(convert(model_, forward_->threads()), {forward_});
+    return ptq::evaluate({&student, 1}, ptq::predictor_of(original_, {forward_}), tokens, 16,
+                         *backend_)
+        .models[0]
+        .kl.value_or(NAN);
+  }
+
+  std::shared_ptr<TrainingBackend> backend_ = cpu::make_training_backend({1});
+  std::shared_ptr<Backend> forward_{backend_, &backend_->forward()};
+  runtime::Model original_ = runtime::Model::open("testdata/tiny_llama");
+  Teacher teacher_{original_, forward_};
+  LanguageModel model_{original_.data()};
+};
+
+TEST_F(Training, DistillationBeatsPlainRoundingOnUnseenText) {
+  const std::vector<int32_t> held_out = held_out_teacher_text(teacher_, {70, 16, 0});
+  ASSERT_EQ(held_out.size(), 70U * 16);
+  const double rounded = kl_on(held_out);
+  Trainer trainer(model_, teacher_batches(teacher_, {32, 16, 0}), backend_,
+                  {200, 5e-4f, &teacher_});
+  while (trainer.steps_done() < 200) trainer.step();
+  EXPECT_LT(kl_on(held_out), 0.9 * rounded);
+}
+
+TEST_F(Training, CrossEntropyLearnsAText) {
+  std::vector<int32_t> text(33);
+  std::iota(text.begin(), text.end(), 1);
+  Trainer trainer(model_, text_batches(text, {1, 32, 0}), backend_, {60, 1e-2f});
+  while (trainer.steps_done() < 60) trainer.step();
+  const auto written = runtime::Session(convert(model_, forward_->threads()))
+                           .generate(std::span(text).first(1), {32});
+  EXPECT_EQ(written.tokens, std::vector(text.begin() + 1, text.end()));
+}
+
+TEST_F(Training, AResumedRunEndsAsAnUnbrokenOne) {
+  const auto folder = scratch_folder() / "checkpoint";
+  const BatchOptions shape = {12, 8, 5};
+  Trainer unbroken(model_, teacher_batches(teacher_, shape), backend_, {7, 1e-3f, &teacher_});
+  while (unbroken.steps_done() < 7) {
+    unbroken.step();
+    if (unbroken.steps_done() == 4)
+      write_checkpoint(folder, model_, unbroken.optimizer_state(), {});
+  }
+  Checkpoint saved = read_checkpoint(folder);
+  Trainer resumed(saved.model, teacher_batches(teacher_, shape), backend_,
+                  {7, 1e-3f, &teacher_, &saved.optimizer});
+  ASSERT_EQ(resumed.steps_done(), 4);
+  while (resumed.steps_done() < 7) resumed.step();
+  for (const auto& [name, parameter] : saved.model.parameters()) {
+    EXPECT_TRUE(Identical(parameter.value(), model_.parameters().at(name).value())) << name;
+  }
+}
+
+TEST_F(Training, TheTeachersKeptStatesAreThoseOfReadingItsText) {
+  Batch batch = teacher_batches(teacher_, {3, 4, 0})(2);
+  EXPECT_EQ(batch.targets[5], batch.inputs[6]);
+  Tensor kept = nan_tensor({12, 300});
+  Tensor read = nan_tensor({12, 300});
+  teacher_.predict(batch, kept);
+  batch.teacher_states = {};
+  teacher_.predict(batch, read);
+  // Where the machine multiplies bf16, many rows at once are rounded to it.
+  EXPECT_TRUE(Near(kept, read, 0, 0.05));
+}
+
+TEST(TextBatches, EachPassCoversTheTextInANewOrder) {
+  std::vector<int32_t> text(103);
+  std::iota(text.begin(), text.end(), 0);
+  const BatchSource batches = text_batches(text, {11, 10, 1});
+  for (const int64_t step : {0, 1}) {
+    const Batch batch = batches(step);
+    EXPECT_EQ(std::set(batch.targets.begin(), batch.targets.end()).size(), 102U);
+    for (size_t i = 0; i < batch.inputs.size(); ++i)
+      EXPECT_EQ(batch.targets[i], batch.inputs[i] + 1);
+  }
+  EXPECT_NE(batches(0).inputs, batches(1).inputs);
+  EXPECT_EQ(batches(1).inputs, text_batches(text, {11, 10, 1})(1).inputs);
+  EXPECT_EQ(text_batches({7, 8, 9}, {2, 10, 1})(0).inputs, std::vector({7, 8, 7, 8}));
+}
+
+}  // namespace
+}  // namespace ingot::qat

@@ -1,0 +1,173 @@
+#include "runtime/cpu/backend.h"
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "runtime/cpu/training_backend.h"
+
+namespace ingot::cpu {
+namespace {
+
+using namespace ingot::testing;
+
+// Runs each float operation on one instruction set and on the reference.
+class Kernels : public ::testing::TestWithParam<Isa> {
+ protected:
+  using Outputs = std::vector<Tensor>;
+
+  void SetUp() override {
+    if (std::ranges::count(supported_isas(), GetParam()) == 0) {
+      GTEST_SKIP() << "this processor lacks " << name_of(GetParam());
+    }
+    fast_ = make_training_backend({3, GetParam()});
+  }
+
+  void expect_agreement(const std::function<Outputs(TrainingBackend&)>& run,
+                        double relative = 5e-6) {
+    const Outputs expected = run(*make_training_backend({.isa = Isa::kReference}));
+    const Outputs actual = run(*fast_);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(Near(actual[i], expected[i], 1e-6, relative)) << "output " << i;
+    }
+  }
+
+  std::shared_ptr<TrainingBackend> fast_;
+};
+
+TEST_P(Kernels, FloatLinear) {
+  for (const DType type : {DType::kF32, DType::kBf16, DType::kF16}) {
+    for (const Shape& shape : {Shape{1, 1, 1}, Shape{7, 101, 67}, Shape{130, 50, 96}}) {
+      const LinearWeights layer = {random_tensor({shape[1], shape[2]}, 1).to(type),
+                                   random_tensor({shape[1]}, 2)};
+      // bf16 holds these inputs exactly, so a kernel that rounds them gives the same result.
+      const Tensor input = random_tensor({shape[0], shape[2]}, 3).to(DType::kBf16).to(DType::kF32);
+      expect_agreement([&](TrainingBackend& backend) {
+        Tensor output = nan_tensor({shape[0], shape[1]});
+        backend.forward().linear(input, {{{&layer, &output}}});
+        return Outputs{output};
+      });
+      EXPECT_THAT(fast_->forward().kernel_name(layer, shape[0]), Not(::testing::HasSubstr("ref")));
+    }
+  }
+}
+
+TEST_P(Kernels, MixedLayersInOneCall) {
+  const Tensor weight = random_tensor({20, 64}, 1);
+  std::vector<LinearWeights> layers = {{weight}};
+  const Scheme w4a8 = Scheme::preset("w4a8");
+  for (const LayerScheme& grids : {w4a8.linear, w4a8.head, Scheme::preset("8da4w").linear}) {
+    layers.push_back({PackedMatrix::quantize(weight, grids.weights, fast_->forward().threads()),
+                      {},
+                      grids.inputs});
+  }
+  expect_agreement([&](TrainingBackend& backend) {
+    Outputs outputs(layers.size());
+    std::vector<Projection> projections;
+    for (size_t i = 0; i < layers.size(); ++i) {
+      projections.push_back({&layers[i], &(outputs[i] = nan_tensor({3, 20}))});
+    }
+    backend.forward().linear(random_tensor({3, 64}, 2), projections);
+    return outputs;
+  });
+}
+
+TEST_P(Kernels, NormRotateAndAdd) {
+  for (const int64_t head_size : {2, 22, 64}) {
+    const Shape shape = {5, 3 * head_size};
+    const Tensor x = random_tensor(shape, 1, 3);
+    const Tensor gain = random_tensor({shape[1]}, 2);
+    expect_agreement([&](TrainingBackend& backend) {
+      Outputs y = {nan_tensor(shape), nan_tensor(shape), nan_tensor(shape), x.clone()};
+      backend.forward().norm({NormKind::kRms, 1e-5f, gain}, x, y[0]);
+      backend.forward().norm({NormKind::kLayer, 1e-5f, gain, gain}, x, y[1]);
+      backend.forward().add(x, y[0], y[2]);
+      backend.forward().rotate(rotary_rotations({{0, 1, 2, 70, 900}}, head_size, 1e4), y[3]);
+      return y;
+    });
+  }
+}
+
+TEST_P(Kernels, ActivationsAndTheirGradients) {
+  const Shape shape = {3, 77};
+  for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh}) {
+    for (const double size : {2, 200}) {
+      for (const Tensor& factor : {Tensor(), random_tensor(shape, 2)}) {
+        expect_agreement([&](TrainingBackend& backend) {
+          const Tensor x = random_tensor(shape, 1, size);
+          Outputs y = {nan_tensor(shape), nan_tensor(shape), factor ? nan_tensor(shape) : Tensor()};
+          backend.forward().activate(kind, x, factor, y[0]);
+          backend.activation_gradient(kind, x, factor, random_tensor(shape, 3), y[1], y[2]);
+          y.resize(factor ? 3 : 2);
+          return y;
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Kernels, AttentionAndItsGradient) {
+  constexpr int64_t kLength = 71;
+  for (const AttentionShape shape : {AttentionShape{1, 1, 3}, {6, 2, 24}, {5, 1, 64}}) {
+    const Shape wide = {2 * kLength, shape.heads * shape.head_size};
+    const Shape narrow = {2 * kLength, shape.kv_heads * shape.head_size};
+    const QueriesKeysValues x = {random_tensor(wide, 1), random_tensor(narrow, 2),
+                                 random_tensor(narrow, 3)};
+    expect_agreement([&](TrainingBackend& backend) {
+      KvLayer half(DType::kF16, shape.kv_heads, shape.head_size, kLength);
+      KvLayer full(DType::kF32, shape.kv_heads, shape.head_size, kLength);
+      Tensor y = nan_tensor(wide);
+      backend.forward().attention(shape, x.queries, x.keys, x.values,
+                                  {{{&half, 0, 70, 0}, {&full, kLength, 3, 0}}}, y);
+      backend.forward().attention(shape, x.queries, x.keys, x.values,
+                                  {{{&half, 70, 1, 70}, {&full, kLength + 3, 68, 3}}}, y);
+      QueriesKeysValues d = {nan_tensor(wide), nan_tensor(narrow), nan_tensor(narrow)};
+      backend.attention_gradient(shape, kLength, x, random_tensor(wide, 4), d);
+      return Outputs{y, d.queries, d.keys, d.values};
+    });
+  }
+}
+
+TEST_P(Kernels, Matmul) {
+  const Tensor a = random_tensor({37, 50}, 1);
+  const Tensor b = random_tensor({50, 21}, 2);
+  expect_agreement([&](TrainingBackend& backend) {
+    Outputs y = {nan_tensor({37, 21}), nan_tensor({21, 37}), nan_tensor({50, 50})};
+    backend.matmul({a}, {b}, y[0]);
+    backend.matmul({b, true}, {a, true}, y[1]);
+    backend.matmul({a, true}, {a}, y[2]);
+    return y;
+  });
+}
+
+TEST_P(Kernels, Losses) {
+  for (const int64_t classes : {3, 50257}) {
+    const Tensor logits = random_tensor({3, classes}, 1, 4);
+    expect_agreement([&](TrainingBackend& backend) {
+      Outputs y = {nan_tensor({3}), nan_tensor(logits.shape()), nan_tensor({3}),
+                   nan_tensor(logits.shape())};
+      backend.cross_entropy(logits, {{2, kIgnoredTarget, 0}}, {y[0].values(), &y[1], 0.5});
+      backend.kl_divergence(logits, random_tensor(logits.shape(), 2, 4),
+                            {y[2].values(), &y[3], 0.5});
+      return y;
+    });
+  }
+}
+
+TEST_P(Kernels, ALossKeepsANaN) {
+  Tensor logits = random_tensor({1, 40}, 1);
+  logits.data()[21] = NAN;
+  float loss = 0;
+  fast_->cross_entropy(logits, {{0}}, {{&loss, 1}});
+  EXPECT_TRUE(std::isnan(loss));
+}
+
+INSTANTIATE_TEST_SUITE_P(Isas, Kernels,
+                         ::testing::Values(Isa::kPortable, Isa::kAvx2, Isa::kAvx512Vnni),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+
+TEST(Isa, OneThatTheMachineLacksIsRefused) {
+  if (supported_isas().back() == Isa::kAvx512Vnni) GTEST_SKIP() << "this processor has them all";
+  EXPECT_THAT([] { make_backend({.isa = Isa::kAvx512Vnni}); },
+              FailsWith(ErrorCode::kUnsupported, "cannot run the avx512_vnni kernels"));
+}
+
+}  // namespace
+}  // namespace ingot::cpu

@@ -1,0 +1,118 @@
+#include "runtime/cpu/integer_linear.h"
+#include "core/reference_backend.h"
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "runtime/cpu/backend.h"
+
+namespace ingot::cpu {
+
+void multiply_avx512_vnni_emulated(const IntegerProduct& product);
+
+namespace {
+
+using namespace ingot::testing;
+
+using Multiply = std::function<void(const Tensor& input, std::span<const Projection>)>;
+
+class IntegerLinear : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "avx512_vnni_emulated") {
+      multiply_ = [this](const Tensor& input, auto projections) {
+        integer_linear(multiply_avx512_vnni_emulated, threads_, input, projections);
+      };
+      return;
+    }
+    const Isa isa = isa_named(GetParam());
+    if (std::ranges::count(supported_isas(), isa) == 0) {
+      GTEST_SKIP() << "this processor lacks " << GetParam();
+    }
+    multiply_ = [backend = make_backend({3, isa})](const Tensor& input, auto projections) {
+      backend->linear(input, projections);
+    };
+  }
+
+  Tensor product(const Tensor& input, const LinearWeights& layer) {
+    Tensor output = nan_tensor({input.rows(), layer.weight.rows()});
+    multiply_(input, {{{&layer, &output}}});
+    return output;
+  }
+
+  static Tensor reference(const Tensor& input, const LinearWeights& layer) {
+    Tensor output = nan_tensor({input.rows(), layer.weight.rows()});
+    ReferenceBackend().linear(input, {{{&layer, &output}}});
+    return output;
+  }
+
+  LinearWeights random_layer(const LayerScheme& grids, int64_t outputs, int64_t inputs) {
+    return {
+        PackedMatrix::quantize(random_tensor({outputs, inputs}, outputs), grids.weights, threads_),
+        random_tensor({outputs}, 2), grids.inputs};
+  }
+
+  ThreadPool threads_{3};
+  Multiply multiply_;
+};
+
+TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
+  const Scheme w4a8 = Scheme::preset("w4a8");
+  const QuantSpec per_row = {.group_size = kPerRow};
+  const std::vector<LayerScheme> schemes = {w4a8.linear,
+                                            w4a8.head,
+                                            Scheme::preset("w4a8", 128).linear,
+                                            Scheme::preset("8da4w").linear,
+                                            Scheme::preset("8da4w", 64).linear,
+                                            Scheme::preset("8da4w", 256).linear,
+                                            {per_row, per_row},
+                                            {per_row, {.group_size = 64}},
+                                            {w4a8.linear.weights, {.group_size = 64}}};
+  const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},  {2, 17, 33},  {3, 16, 32},
+                                     {11, 33, 100}, {7, 113, 290}, {101, 35, 40}};
+  for (const LayerScheme& grids : schemes) {
+    for (const Shape& shape : shapes) {
+      const LinearWeights layer = random_layer(grids, shape[1], shape[2]);
+      const Tensor input = random_tensor({shape[0], shape[2]}, 3);
+      ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
+          << to_string(grids.weights) << " x " << to_string(grids.inputs) << to_string(shape);
+    }
+  }
+}
+
+// With scales of 1, the output is the integer sum itself.
+TEST_P(IntegerLinear, ExtremeCodesDoNotSaturate) {
+  const QuantSpec inputs = Scheme::preset("8da4w").linear.inputs;
+  for (const NumberFormat format : {NumberFormat::kInt4, NumberFormat::kInt8}) {
+    for (const int weight : {lowest_code(format), highest_code(format), 1}) {
+      for (const int input : {255, -255}) {  // These become the codes 127 and -128.
+        const Tensor codes =
+            tensor_of(std::vector<int8_t>(64, static_cast<int8_t>(weight)), {1, 64});
+        const LinearWeights layer = {
+            PackedMatrix::from_codes({format, kPerRow}, codes, tensor_of<float>({1}, {1, 1})),
+            {},
+            inputs};
+        EXPECT_EQ(product(tensor_of(std::vector<float>(64, input), {1, 64}), layer).data()[0],
+                  64 * input * weight);
+      }
+    }
+  }
+}
+
+TEST_P(IntegerLinear, LayersThatShareAnInputGetTheirOwnResults) {
+  const LayerScheme grids = Scheme::preset("w4a8").linear;
+  const LinearWeights wide = random_layer(grids, 200, 64);
+  const LinearWeights narrow = random_layer(grids, 7, 64);
+  const Tensor input = random_tensor({5, 64}, 3);
+  Tensor first = nan_tensor({5, 200});
+  Tensor second = nan_tensor({5, 7});
+  multiply_(input, {{{&wide, &first}, {&narrow, &second}}});
+  EXPECT_TRUE(Identical(first, reference(input, wide)));
+  EXPECT_TRUE(Identical(second, reference(input, narrow)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, IntegerLinear,
+                         ::testing::Values("portable", "avx2", "avx512_vnni",
+                                           "avx512_vnni_emulated"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace ingot::cpu

@@ -1,0 +1,44 @@
+#include "runtime/sampler.h"
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+
+namespace ingot::runtime {
+namespace {
+
+using namespace ingot::testing;
+
+// How often each token is drawn, from probabilities of 0.1, 0.4, 0.2 and 0.3.
+Tensor shares(const Sampling& sampling) {
+  constexpr int kDraws = 20000;
+  const std::vector<float> logits = {0, std::log(4.0f), std::log(2.0f), std::log(3.0f)};
+  Sampler sampler(sampling, Random(1));
+  Tensor result = Tensor::zeros(DType::kF32, {4});
+  for (int i = 0; i < kDraws; ++i) result.data()[sampler.sample(logits)] += 1.0f / kDraws;
+  return result;
+}
+
+TEST(Sampler, DrawsInProportion) {
+  const auto expect = [](const Sampling& sampling, const std::vector<float>& expected) {
+    EXPECT_TRUE(Near(shares(sampling), tensor_of(expected, {4}), 0.012));
+  };
+  expect({}, {0, 1, 0, 0});
+  expect({.temperature = 1}, {0.1, 0.4, 0.2, 0.3});
+  expect({.temperature = 0.5}, {1 / 30., 16 / 30., 4 / 30., 9 / 30.});
+  expect({.temperature = 1, .top_k = 2}, {0, 4 / 7., 0, 3 / 7.});
+  expect({.temperature = 1, .top_p = 0.75}, {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect({.temperature = 1, .top_k = 3, .top_p = 0.75}, {0, 4 / 7., 0, 3 / 7.});
+  expect({.temperature = 1, .top_p = 1e-9}, {0, 1, 0, 0});
+  expect({.temperature = 1e-30}, {0, 1, 0, 0});
+}
+
+TEST(Sampler, RefusesWhatIsNotANumber) {
+  EXPECT_THAT([] { Sampler({}, Random(1)).sample({{1.0f, NAN}}); },
+              FailsWith(ErrorCode::kNumeric, "not finite"));
+  EXPECT_THAT([] { Sampling{.temperature = NAN}.check(); },
+              FailsWith(ErrorCode::kInvalidArgument, "temperature"));
+  EXPECT_THAT([] { Sampling{.top_p = 0}.check(); },
+              FailsWith(ErrorCode::kInvalidArgument, "top_p"));
+}
+
+}  // namespace
+}  // namespace ingot::runtime
