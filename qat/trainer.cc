@@ -13,7 +13,7 @@ namespace ingot::qat {
 namespace {
 
 constexpr int64_t kStepsPerWarmupStep = 16;
-constexpr double kRatePerWeightSize = 1e-3;
+constexpr double kRatePerWeightSize = 6e-4;
 
 }  // namespace
 
