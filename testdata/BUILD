@@ -9,6 +9,11 @@ filegroup(
 )
 
 filegroup(
+    name = "schemes",
+    srcs = glob(["schemes/*"]),
+)
+
+filegroup(
     name = "tiny_gpt2",
     srcs = glob(["tiny_gpt2/*"]),
 )
