@@ -27,6 +27,7 @@ ingot_library(
     ],
     hdrs = [
         "dtype.h",
+        "small_floats.h",
         "tensor.h",
     ],
     copts = ["-O3"],
@@ -48,15 +49,20 @@ ingot_library(
 
 ingot_library(
     name = "backend",
-    srcs = ["backend.cc"],
+    srcs = [
+        "backend.cc",
+        "kv_layer.cc",
+    ],
     hdrs = [
         "backend.h",
         "kv_layer.h",
     ],
     deps = [
+        ":error",
         ":tensor",
         ":thread_pool",
         ":util",
+        "//core/quant:quantizer",
         "//core/quant:weight",
     ],
 )
@@ -85,7 +91,19 @@ ingot_library(
     deps = [
         ":tensor",
         ":util",
+        "//core/quant:weight",
         "@googletest",
+    ],
+)
+
+ingot_test(
+    name = "small_floats_test",
+    data = ["//testdata:schemes"],
+    deps = [
+        ":tensor",
+        ":tensor_testing",
+        ":testing",
+        "//core/io:safetensors",
     ],
 )
 

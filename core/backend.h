@@ -15,10 +15,11 @@
 
 namespace ingot {
 
-// y = x * transpose(weight) + bias.
+// y = round((round(x * input_scales) * transpose(weight)) + bias), where each rounding is to a grid
+// that the layer may have.
 //
-// A packed weight comes with the grid of its inputs, and every back end computes the same bits. A
-// row is cut into spans, each the shorter of the two grids' groups, and for one output:
+// Where multiplies_integers() holds, every back end computes the same bits. A row is cut into
+// spans, each the shorter of the two grids' groups, and for one output:
 //
 //   y = 0
 //   for each span:  y = fma(float(int32 sum of code products), weight scale * input scale, y)
@@ -28,6 +29,11 @@ struct LinearWeights {
   Weight weight;  // [outputs, inputs]
   Tensor bias;    // f32 [outputs], or none.
   std::optional<QuantSpec> inputs;
+  std::optional<QuantSpec> outputs;
+  Tensor input_scales;  // f32 [inputs], or none. The weight's columns were divided by them.
+  // Asks, even of a float weight, for sums that do not vary with the threads or the other rows.
+  bool fixed_order = false;
+  std::string name;  // For a back end that watches.
 };
 
 struct Projection {
@@ -75,8 +81,8 @@ struct SequenceRows {
 // Activations are f32 matrices with one row for each token. The caller allocates outputs and sees
 // to it that shapes agree. Any thread may call any operation.
 //
-// Apart from products with float weights, a row's result depends on that row's inputs alone: not on
-// the thread count, nor on the rows around it.
+// Apart from products that are summed in floats, a row's result depends on that row's inputs alone:
+// not on the thread count, nor on the rows around it.
 class Backend {
  public:
   virtual ~Backend() = default;

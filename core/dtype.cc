@@ -14,7 +14,7 @@ struct Traits {
 };
 
 // In the order of the enum.
-constexpr std::array<Traits, 10> kTraits = {{
+constexpr std::array<Traits, 12> kTraits = {{
     {"f32", 4},
     {"bf16", 2},
     {"f16", 2},
@@ -25,6 +25,8 @@ constexpr std::array<Traits, 10> kTraits = {{
     {"i32", 4},
     {"i64", 8},
     {"bool", 1},
+    {"e4m3", 1},
+    {"e8m0", 1},
 }};
 
 template <class Body>

@@ -8,9 +8,24 @@
 #include <string_view>
 #include <type_traits>
 
+#include "core/small_floats.h"
+
 namespace ingot {
 
-enum class DType : uint8_t { kF32, kBf16, kF16, kF64, kI8, kU8, kI16, kI32, kI64, kBool };
+enum class DType : uint8_t {
+  kF32,
+  kBf16,
+  kF16,
+  kF64,
+  kI8,
+  kU8,
+  kI16,
+  kI32,
+  kI64,
+  kBool,
+  kE4m3,
+  kE8m0
+};
 
 int64_t size_of(DType type);
 // "f32", "bf16", "i8" and so on.
@@ -44,6 +59,8 @@ consteval DType dtype_of() {
   if (std::is_same_v<T, float>) return DType::kF32;
   if (std::is_same_v<T, Bf16>) return DType::kBf16;
   if (std::is_same_v<T, F16>) return DType::kF16;
+  if (std::is_same_v<T, E4m3>) return DType::kE4m3;
+  if (std::is_same_v<T, E8m0>) return DType::kE8m0;
   if (std::is_same_v<T, int8_t>) return DType::kI8;
   if (std::is_same_v<T, uint8_t>) return DType::kU8;
   if (std::is_same_v<T, int32_t>) return DType::kI32;

@@ -2,21 +2,24 @@
 
 #include <cstdint>
 
-#include "core/arithmetic.h"
 #include "core/tensor.h"
 
 namespace ingot {
 
-// The keys and values of one sequence in one layer, as f16 or f32.
+// The keys and values of one sequence in one layer, as f32, f16, i8 or e4m3. The last two have a
+// scale for each head at each position.
 //
 // Keys are transposed in tiles of positions, so that a vector of scores needs no sum across its
 // lanes. Values are padded to whole vectors.
 struct KvLayer {
   static constexpr int64_t kTile = 32;
 
-  KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity)
-      : keys(Tensor::zeros(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile})),
-        values(Tensor::zeros(type, {kv_heads, capacity, round_up(head_size, kTile)})) {}
+  KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity);
+  static bool holds(DType type);
+
+  // Rounds and stores one head's key and value at one position.
+  void store(int64_t head, int64_t position, const float* key, const float* value);
+  void load(int64_t head, int64_t position, float* key, float* value) const;
 
   int64_t capacity() const { return values.shape()[1]; }
   // Indices of a position's first element. A key's elements lie kTile apart, a value's together.
@@ -29,6 +32,9 @@ struct KvLayer {
 
   Tensor keys;    // [kv_heads, tiles, head_size, kTile]
   Tensor values;  // [kv_heads, capacity, padded head_size]
+  // f32 [kv_heads, capacity], or none.
+  Tensor key_scales;
+  Tensor value_scales;
 };
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 // Tables that give enum values their names, for files, flags and messages.
 
 #include <array>
+#include <cctype>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,14 @@ namespace ingot {
 
 template <class Enum, size_t kCount>
 using Names = std::array<std::pair<Enum, std::string_view>, kCount>;
+
+// For names that people type.
+inline std::string lower_case(std::string_view name) {
+  std::string lower(name);
+  for (char& letter : lower)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
 
 template <class Enum, size_t kCount>
 std::string_view name_in(const Names<Enum, kCount>& names, Enum value) {

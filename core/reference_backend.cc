@@ -25,6 +25,7 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
   const int64_t input_group = input_spec.group_length(columns);
   const int64_t weight_group = weight.spec().group_length(columns);
   const int64_t span = std::min(input_group, weight_group);
+  const bool doubled = weight.spec().format == NumberFormat::kE2m1;
   std::vector<int8_t> x(columns);
   std::vector<int8_t> w(round_up(columns, kBlockColumns));
   std::vector<Grid> x_grids(input_spec.groups(columns));
@@ -36,9 +37,12 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
       float y = 0;
       for (int64_t first = 0; first < columns; first += span) {
         int32_t sum = 0;
-        for (int64_t k = first; k < std::min(first + span, columns); ++k) sum += x[k] * w[k];
-        y = std::fma(static_cast<float>(sum),
-                     w_grids[first / weight_group].scale * x_grids[first / input_group].scale, y);
+        for (int64_t k = first; k < std::min(first + span, columns); ++k) {
+          sum += x[k] *
+                 (doubled ? static_cast<int>(2 * static_cast<float>(E2m1::from_bits(w[k]))) : w[k]);
+        }
+        const float input_scale = x_grids[first / input_group].scale * (doubled ? 0.5f : 1);
+        y = std::fma(static_cast<float>(sum), w_grids[first / weight_group].scale * input_scale, y);
       }
       if (input_spec.has_zero_point()) {
         const Grid grid = x_grids[0];
@@ -49,38 +53,28 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
   }
 }
 
-template <class Stored>
-void attend(const AttentionShape& shape, const float* queries, const float* keys,
-            const float* values, KvLayer& cache, int64_t position, float* output) {
-  const int64_t size = shape.head_size;
-  const auto key = [&](int64_t head, int64_t at, int64_t i) -> Stored& {
-    return cache.keys.data<Stored>()[cache.key_index(head, at) + i * KvLayer::kTile];
-  };
-  const auto value = [&](int64_t head, int64_t at, int64_t i) -> Stored& {
-    return cache.values.data<Stored>()[cache.value_index(head, at) + i];
-  };
-  for (int64_t i = 0; i < shape.kv_heads * size; ++i) {
-    key(i / size, position, i % size) = static_cast<Stored>(keys[i]);
-    value(i / size, position, i % size) = static_cast<Stored>(values[i]);
+void round_rows(const std::optional<QuantSpec>& grid, Tensor& matrix) {
+  for (int64_t row = 0; grid && row < matrix.rows(); ++row) {
+    fake_quantize_row(*grid, matrix.row(row), matrix.columns(), matrix.row(row));
   }
-  for (int64_t head = 0; head < shape.heads; ++head) {
-    const int64_t kv_head = head / (shape.heads / shape.kv_heads);
-    std::vector<double> weights(position + 1);
-    for (int64_t at = 0; at <= position; ++at) {
-      for (int64_t i = 0; i < size; ++i) {
-        weights[at] += static_cast<double>(key(kv_head, at, i)) * queries[head * size + i];
-      }
-    }
-    const double largest = std::ranges::max(weights);
-    for (double& weight : weights) weight = std::exp((weight - largest) / std::sqrt(size));
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-    for (int64_t i = 0; i < size; ++i) {
-      double sum = 0;
-      for (int64_t at = 0; at <= position; ++at) {
-        sum += weights[at] * static_cast<double>(value(kv_head, at, i));
-      }
-      output[head * size + i] = static_cast<float>(sum / total);
-    }
+}
+
+void attend(const KvLayer& cache, int64_t kv_head, int64_t length, std::span<const float> query,
+            float* output) {
+  std::vector<float> key(query.size());
+  std::vector<std::vector<float>> values(length, key);
+  std::vector<double> weights(length);
+  for (int64_t at = 0; at < length; ++at) {
+    cache.load(kv_head, at, key.data(), values[at].data());
+    weights[at] = std::inner_product(key.begin(), key.end(), query.begin(), 0.0);
+  }
+  const double largest = std::ranges::max(weights);
+  for (double& weight : weights) weight = std::exp((weight - largest) / std::sqrt(query.size()));
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (size_t i = 0; i < query.size(); ++i) {
+    double sum = 0;
+    for (int64_t at = 0; at < length; ++at) sum += weights[at] * values[at][i];
+    output[i] = static_cast<float>(sum / total);
   }
 }
 
@@ -92,14 +86,21 @@ void ReferenceBackend::embed(const Weight& table, std::span<const int32_t> ids, 
 
 void ReferenceBackend::linear(const Tensor& input, std::span<const Projection> projections) {
   for (const auto& [layer, output] : projections) {
-    if (const PackedMatrix* packed = layer->weight.packed()) {
-      integer_product(input, layer->inputs.value(), *packed, *output);
+    Tensor x = input.clone();
+    for (int64_t i = 0; layer->input_scales && i < x.size(); ++i) {
+      x.data()[i] *= layer->input_scales.data()[i % x.columns()];
+    }
+    const PackedMatrix* packed = layer->weight.packed();
+    if (packed != nullptr && multiplies_integers(packed->spec(), layer->inputs)) {
+      integer_product(x, layer->inputs.value(), *packed, *output);
     } else {
-      float_product(input, layer->weight, *output);
+      round_rows(layer->inputs, x);
+      float_product(x, layer->weight, *output);
     }
     for (int64_t i = 0; layer->bias && i < output->size(); ++i) {
       output->data()[i] += layer->bias.data()[i % output->columns()];
     }
+    round_rows(layer->outputs, *output);
   }
 }
 
@@ -144,11 +145,18 @@ void ReferenceBackend::attention(const AttentionShape& shape, const Tensor& quer
                                  const Tensor& keys, const Tensor& values,
                                  std::span<const SequenceRows> sequences, Tensor& output) {
   for (const SequenceRows& sequence : sequences) {
-    const auto step = sequence.cache->keys.dtype() == DType::kF16 ? attend<F16> : attend<float>;
     for (int64_t i = 0; i < sequence.rows; ++i) {
       const int64_t row = sequence.first_row + i;
-      step(shape, queries.row(row), keys.row(row), values.row(row), *sequence.cache,
-           sequence.first_position + i, output.row(row));
+      const int64_t position = sequence.first_position + i;
+      const int64_t size = shape.head_size;
+      for (int64_t head = 0; head < shape.kv_heads; ++head) {
+        sequence.cache->store(head, position, keys.row(row) + head * size,
+                              values.row(row) + head * size);
+      }
+      for (int64_t head = 0; head < shape.heads; ++head) {
+        attend(*sequence.cache, head / (shape.heads / shape.kv_heads), position + 1,
+               std::span(queries.row(row) + head * size, size), output.row(row) + head * size);
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <functional>
@@ -77,6 +78,19 @@ Tensor::Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const 
                                std::multiplies<>())),
       dtype_(type) {}
 
+Tensor Tensor::of_mapped_file(DType type, Shape shape, const void* data,
+                              std::shared_ptr<const void> owner) {
+  Tensor view(type, std::move(shape), data, std::move(owner));
+  view.mapped_ = true;
+  return view;
+}
+
+void Tensor::release_pages() const {
+  if (!mapped_) return;
+  const auto into_page = reinterpret_cast<uintptr_t>(data_) % sysconf(_SC_PAGESIZE);
+  madvise(data_ - into_page, into_page + byte_size(), MADV_DONTNEED);
+}
+
 Tensor Tensor::empty(DType type, Shape shape) {
   const std::shared_ptr<void> storage = allocate(ingot::byte_size(type, shape));
   return {type, std::move(shape), storage.get(), storage};
@@ -98,6 +112,7 @@ Tensor Tensor::reshaped(Shape shape) const {
     fail(ErrorCode::kInvalidArgument, "cannot reshape {} to {}", to_string(shape_),
          to_string(view.shape_));
   }
+  view.mapped_ = mapped_;
   return view;
 }
 
@@ -106,7 +121,9 @@ Tensor Tensor::slice_rows(int64_t first, int64_t count) const {
           "cannot take {} rows from row {} of a tensor with {}", count, first, rows());
   Shape shape = shape_;
   shape[0] = count;
-  return {dtype_, std::move(shape), data_ + first * columns_ * size_of(dtype_), owner_};
+  Tensor view(dtype_, std::move(shape), data_ + first * columns_ * size_of(dtype_), owner_);
+  view.mapped_ = mapped_;
+  return view;
 }
 
 Tensor Tensor::clone() const {

@@ -29,6 +29,10 @@ class Tensor {
   // Views `data`, which stays valid while `owner` lives.
   Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner);
 
+  // The same, where `data` lies in a read-only mapping of a file.
+  static Tensor of_mapped_file(DType type, Shape shape, const void* data,
+                               std::shared_ptr<const void> owner);
+
   // Both are aligned to 64 bytes. The pages of a large zeros() cost nothing until they are touched.
   static Tensor empty(DType type, Shape shape);
   static Tensor zeros(DType type, Shape shape);
@@ -88,6 +92,10 @@ class Tensor {
   // A copy of a matrix of floats, with rows and columns exchanged.
   Tensor transposed() const;
 
+  // Lets the pages of a mapped file leave this process's memory; reading brings them back. It does
+  // nothing to any other tensor.
+  void release_pages() const;
+
  private:
   [[noreturn]] void fail_type(DType wanted) const;
 
@@ -97,6 +105,7 @@ class Tensor {
   int64_t size_ = 0;
   int64_t columns_ = 0;
   DType dtype_ = DType::kF32;
+  bool mapped_ = false;
 };
 
 using TensorMap = std::map<std::string, Tensor, std::less<>>;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/quant/packed_matrix.h"
 #include "core/random.h"
 #include "core/tensor.h"
 
@@ -31,6 +32,16 @@ inline Tensor nan_tensor(Shape shape) {
 template <class T = float>
 Tensor tensor_of(const std::vector<T>& values, Shape shape) {
   return Tensor::from<T>(values, std::move(shape));
+}
+
+// Packs i8 codes [rows, columns], with one scale for every group.
+inline PackedMatrix pack_codes(const QuantSpec& spec, const Tensor& codes, float scale) {
+  ThreadPool threads(1);
+  return PackedMatrix::build(spec, codes.rows(), codes.columns(), threads,
+                             [&](int64_t row, int8_t* target, Grid* grids) {
+                               std::copy_n(codes.row<int8_t>(row), codes.columns(), target);
+                               std::fill_n(grids, spec.groups(codes.columns()), Grid{scale});
+                             });
 }
 
 // Each element within `absolute`, plus `relative` times the largest expected magnitude.

@@ -23,7 +23,7 @@ Session::Session(Model model, const SessionOptions& options)
     : model_(std::move(model)),
       backend_(options.backend ? options.backend : cpu::make_backend()),
       chunk_(options.chunk),
-      cache_(model_.spec(), model_.data().info.kv_type,
+      cache_(model_.data().info,
              options.context == 0 ? model_.spec().max_positions : options.context),
       next_logits_(Tensor::empty(DType::kF32, {1, model_.spec().vocabulary})) {
   require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);

@@ -62,8 +62,8 @@ Variable linear(Tape& tape, const Variable& input, const Variable& weight, const
 
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
                           const Variable& bias, const PackedMatrix& packed,
-                          const QuantSpec& inputs) {
-  check_input_spec(inputs);
+                          const std::optional<QuantSpec>& inputs) {
+  if (inputs) check_activation_spec(*inputs);
   return multiply(tape, input, weight, bias, {packed, bias.value(), inputs});
 }
 
@@ -90,7 +90,8 @@ Variable embed(Tape& tape, const Variable& table, const Weight& stored,
 
 Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec) {
   expect_matrix("fake_quantize: the input", input.value());
-  require(spec.group_size >= 0, "fake_quantize: no group has {} values", spec.group_size);
+  require(spec.group_size >= 0 && spec.group_rows <= 1, "fake_quantize: cannot round rows to {}",
+          to_string(spec));
   return tape.record(rounded_rows(tape, input.value(), spec), {input},
                      [=](Tape& tape, const Tensor& gradient) { tape.accumulate(input, gradient); });
 }

@@ -4,6 +4,7 @@
 // pass is one call of the shipped Backend, and every operation checks its shapes.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/autograd/tape.h"
@@ -17,7 +18,7 @@ Variable linear(Tape& tape, const Variable& input, const Variable& weight, const
 // through both roundings, to the input and to `weight`.
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
                           const Variable& bias, const PackedMatrix& packed,
-                          const QuantSpec& inputs);
+                          const std::optional<QuantSpec>& inputs);
 
 // The rows `ids` of `stored`, which is the table's value or its quantized form.
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,

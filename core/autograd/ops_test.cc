@@ -130,9 +130,10 @@ TEST(QuantizedLinear, MatchesTorchaosOutputAndPassesGradientsStraightThrough) {
     const Variable w = Variable::parameter(golden.at("weight"));
     const PackedMatrix packed =
         PackedMatrix::quantize(w.value(), grids.weights, tape.backend().forward().threads());
-    const Variable y = fused ? ops::quantized_linear(tape, x, w, {}, packed, grids.inputs)
-                             : ops::linear(tape, ops::fake_quantize(tape, x, grids.inputs),
-                                           ops::fake_quantize(tape, w, grids.weights), {});
+    const Variable y =
+        fused ? ops::quantized_linear(tape, x, w, {}, packed, grids.inputs)
+              : ops::linear(tape, ops::fake_quantize(tape, x, grids.inputs.value_or(QuantSpec())),
+                            ops::fake_quantize(tape, w, grids.weights), {});
     tape.backward(weighted_sum(tape, y, golden.at("output_gradient")));
     EXPECT_TRUE(Near(y.value(), golden.at("8da4w.32.output"), 0, 2e-6));
     EXPECT_TRUE(Near(x.gradient(), golden.at("8da4w.32.ste_input_gradient"), 0, 2e-6));

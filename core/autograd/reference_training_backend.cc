@@ -43,6 +43,12 @@ void ReferenceTrainingBackend::matmul(MatmulOperand left, MatmulOperand right, T
   matrix(output) = product(oriented(left), oriented(right));
 }
 
+void ReferenceTrainingBackend::add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) {
+  Tensor term = Tensor::empty(DType::kF32, total.shape());
+  matmul(left, right, term);
+  forward_->add(total, term, total);
+}
+
 void ReferenceTrainingBackend::norm_gradient(const NormWeights& weights, const Tensor& input,
                                              const Tensor& output_gradient, Tensor& input_gradient,
                                              Tensor& gain_gradient) {

@@ -15,6 +15,7 @@ class ReferenceTrainingBackend : public TrainingBackend {
 
   Backend& forward() override { return *forward_; }
   void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override;
+  void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) override;
   void norm_gradient(const NormWeights& weights, const Tensor& input, const Tensor& output_gradient,
                      Tensor& input_gradient, Tensor& gain_gradient) override;
   void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,

@@ -42,6 +42,8 @@ class TrainingBackend {
   virtual Backend& forward() = 0;
 
   virtual void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) = 0;
+  // The exception: it adds the product to `total`.
+  virtual void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) = 0;
 
   // The bias's gradient is the column sums of `output_gradient`, and is left to the caller.
   virtual void norm_gradient(const NormWeights& weights, const Tensor& input,

@@ -64,7 +64,8 @@ Container read_container(const std::filesystem::path& path, std::string_view kin
            version, kFormatVersion);
     }
     if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
-      fail(ErrorCode::kInvalidArgument, "the file holds a {}, not a {}", found, kind);
+      fail(ErrorCode::kInvalidArgument, "the file holds a {}, not a {}{}", found, kind,
+           found == "checkpoint" ? "; name its folder" : "");
     }
     const Json& checksums = manifest.at("xxh3");
     for (const auto& [name, tensor] : file.tensors) {

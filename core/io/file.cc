@@ -47,6 +47,12 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail_system("make the folder", folder, error.value());
+}
+
 MappedFile map_file(const fs::path& path) {
   const File file = open_to_read(path);
   struct stat status{};
@@ -100,10 +106,13 @@ void AtomicFile::commit() {
   if (folder) fsync(fileno(folder.get()));
 }
 
+void AtomicFile::occupy(int64_t bytes) {
+  const int cause = bytes > 0 ? posix_fallocate(descriptor_, 0, bytes) : 0;
+  if (cause != 0) fail_system(format("write {} bytes to", bytes), name_, cause);
+}
+
 void AtomicFile::check_writable(const fs::path& path, int64_t bytes) {
-  const AtomicFile trial(path);
-  const int cause = bytes > 0 ? posix_fallocate(trial.descriptor_, 0, bytes) : 0;
-  if (cause != 0) fail_system(format("write {} bytes to", bytes), path, cause);
+  AtomicFile(path).occupy(bytes);
 }
 
 }  // namespace ingot

@@ -15,6 +15,9 @@ namespace ingot {
 // The file's bytes, unchanged. Pipes work too.
 std::string read_file(const std::filesystem::path& path);
 
+// Also makes its parents. One that exists already is no failure.
+void make_folder(const std::filesystem::path& folder);
+
 // A read-only mapping of a file. It stays valid while any copy of `owner` lives.
 struct MappedFile {
   std::shared_ptr<const void> owner;
@@ -35,6 +38,8 @@ class AtomicFile {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void commit();
 
+  // For a trial that is never committed: takes this much of the disk, until the file is destroyed.
+  void occupy(int64_t bytes);
   // Fails now if a file of this size could not be written to `path` now. Changes nothing.
   static void check_writable(const std::filesystem::path& path, int64_t bytes);
 

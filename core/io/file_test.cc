@@ -35,7 +35,7 @@ TEST(TextFile, ReadsWhatEditorsSave) {
   const fs::path path = scratch_folder() / "text";
   write_file(path, "\xEF\xBB\xBFone\r\ntwo\rthree\r");
   EXPECT_EQ(read_text_file(path), "one\ntwo\rthree\r");
-  EXPECT_EQ(read_text_file(path, TextMode::kVerbatim), "one\r\ntwo\rthree\r");
+
   write_file(path, std::string("o\0k\0", 4));
   EXPECT_THAT([&] { read_text_file(path); }, FailsWith(ErrorCode::kInvalidArgument, "UTF-16"));
 }

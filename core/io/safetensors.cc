@@ -22,7 +22,7 @@ constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr int64_t kAlignment = 64;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
-constexpr Names<DType, 10> kTypeNames = {{
+constexpr Names<DType, 12> kTypeNames = {{
     {DType::kF32, "F32"},
     {DType::kBf16, "BF16"},
     {DType::kF16, "F16"},
@@ -33,6 +33,8 @@ constexpr Names<DType, 10> kTypeNames = {{
     {DType::kI32, "I32"},
     {DType::kI64, "I64"},
     {DType::kBool, "BOOL"},
+    {DType::kE4m3, "F8_E4M3"},
+    {DType::kE8m0, "F8_E8M0"},
 }};
 
 std::string_view header_of(std::span<const std::byte> file) {
@@ -115,7 +117,8 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
     check_coverage(entries, std::ssize(data));
     for (Entry& entry : entries) {
       const std::byte* start = data.data() + entry.range.first;
-      const Tensor view(entry.type, std::move(entry.shape), start, file.owner);
+      const Tensor view =
+          Tensor::of_mapped_file(entry.type, std::move(entry.shape), start, file.owner);
       const bool aligned = reinterpret_cast<uintptr_t>(start) % size_of(entry.type) == 0;
       contents.tensors.emplace(std::move(entry.name), aligned ? view : view.clone());
     }

@@ -7,11 +7,10 @@
 
 namespace ingot {
 
-std::string read_text_file(const std::filesystem::path& path, TextMode mode) {
+std::string read_text_file(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string text = read_file(path);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (mode == TextMode::kVerbatim) return text;
   require(text.find('\0') == std::string::npos,
           "{} holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text",
           path.string());

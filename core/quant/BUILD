@@ -4,8 +4,14 @@ package(default_visibility = ["//:core_and_above"])
 
 ingot_library(
     name = "scheme",
-    srcs = ["scheme.cc"],
-    hdrs = ["scheme.h"],
+    srcs = [
+        "presets.cc",
+        "scheme.cc",
+    ],
+    hdrs = [
+        "grids.h",
+        "scheme.h",
+    ],
     deps = [
         "//core:error",
         "//core:tensor",
@@ -57,10 +63,23 @@ ingot_library(
 )
 
 ingot_test(
+    name = "presets_test",
+    data = ["//testdata:schemes"],
+    deps = [
+        ":scheme",
+        ":weight",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:safetensors",
+    ],
+)
+
+ingot_test(
     name = "quantizer_test",
     data = ["//testdata:quantizers"],
     deps = [
         ":quantizer",
+        ":scheme",
         ":scheme_json",
         ":weight",
         "//core:tensor_testing",

@@ -66,136 +66,207 @@ INGOT_VECTORIZED float sum_of_values(const int8_t* codes, const Grid* grids, int
   return static_cast<float>(sum);
 }
 
-// A row's scales lie a tile's height apart.
-INGOT_VECTORIZED void gather_scales(const Tensor& scales, int64_t row, Grid* grids) {
-  const auto gather = [&](const auto* tile) {
-    for (int64_t group = 0; group < scales.shape()[1]; ++group) {
-      grids[group] = {static_cast<float>(tile[group * kTileRows + row % kTileRows])};
-    }
-  };
-  scales.dtype() == DType::kF16 ? gather(scales.row<F16>(row / kTileRows))
-                                : gather(scales.row<float>(row / kTileRows));
+template <class Body>
+void with_scale_type(DType type, const Body& body) {
+  if (type == DType::kF16) return body(F16{});
+  if (type == DType::kE4m3) return body(E4m3{});
+  if (type == DType::kE8m0) return body(E8m0{});
+  return body(float{});
 }
 
-INGOT_VECTORIZED void scatter_scales(const Grid* grids, int64_t row, Tensor& scales) {
-  const auto scatter = [&]<class Scale>(Scale* tile) {
-    for (int64_t group = 0; group < scales.shape()[1]; ++group) {
-      tile[group * kTileRows + row % kTileRows] = static_cast<Scale>(grids[group].scale);
+// What a stored scale is multiplied by.
+float scale_unit(const QuantSpec& spec) {
+  return spec.scale_type == DType::kE4m3 && spec.tensor_scale > 0 ? spec.tensor_scale : 1;
+}
+
+// A row's scales lie a tile's height apart.
+INGOT_VECTORIZED void gather_grids(const PackedMatrix::Parts& parts, float unit, int64_t row,
+                                   Grid* grids) {
+  const int64_t first = row / kTileRows * parts.scales.columns() + row % kTileRows;
+  with_scale_type(parts.scales.dtype(), [&]<class Scale>(Scale) {
+    for (int64_t group = 0; group < parts.scales.shape()[1]; ++group) {
+      const int64_t at = first + group * kTileRows;
+      grids[group] = {.scale = static_cast<float>(parts.scales.data<Scale>()[at]) * unit,
+                      .offset = parts.offsets ? parts.offsets.data()[at] : 0};
     }
-  };
-  scales.dtype() == DType::kF16 ? scatter(scales.row<F16>(row / kTileRows))
-                                : scatter(scales.row<float>(row / kTileRows));
+  });
+}
+
+INGOT_VECTORIZED void scatter_grids(const Grid* grids, float unit, int64_t row,
+                                    PackedMatrix::Parts& parts) {
+  const int64_t first = row / kTileRows * parts.scales.columns() + row % kTileRows;
+  with_scale_type(parts.scales.dtype(), [&]<class Scale>(Scale) {
+    for (int64_t group = 0; group < parts.scales.shape()[1]; ++group) {
+      const int64_t at = first + group * kTileRows;
+      parts.scales.data<Scale>()[at] = static_cast<Scale>(grids[group].scale / unit);
+      if (parts.offsets) parts.offsets.data()[at] = grids[group].offset;
+    }
+  });
+}
+
+float row_sum(const QuantSpec& spec, const int8_t* codes, const Grid* grids, int64_t columns) {
+  if (is_integer(spec.format) && !spec.has_offset()) {
+    return sum_of_values(codes, grids, columns, spec.group_length(columns));
+  }
+  std::vector<float> values(columns);
+  dequantize_row(spec, codes, grids, columns, values.data());
+  return static_cast<float>(std::accumulate(values.begin(), values.end(), 0.0));
+}
+
+// A row as f32, which lasts until this thread's next call.
+const float* float_row(const Tensor& matrix, int64_t row) {
+  if (matrix.dtype() == DType::kF32) return matrix.row(row);
+  thread_local std::vector<float> widened;
+  widened.resize(matrix.columns());
+  convert_floats(matrix.dtype(),
+                 matrix.bytes().data() + row * matrix.columns() * size_of(matrix.dtype()),
+                 DType::kF32, widened.data(), matrix.columns());
+  return widened.data();
+}
+
+// The largest magnitude in each block of `height` rows by `length` columns, row after row.
+std::vector<float> block_magnitudes(const Tensor& matrix, int64_t height, int64_t length) {
+  const int64_t across = ceil_div(matrix.columns(), length);
+  std::vector<float> largest(ceil_div(matrix.rows(), height) * across);
+  for (int64_t row = 0; row < matrix.rows(); ++row) {
+    const float* values = float_row(matrix, row);
+    for (int64_t first = 0; first < matrix.columns(); first += length) {
+      const float extreme =
+          range_of({}, values + first, std::min(length, matrix.columns() - first)).extreme;
+      if (!std::isfinite(extreme))
+        fail(ErrorCode::kNumeric, "row {} holds a NaN or an infinity", row);
+      float& block = largest[row / height * across + first / length];
+      block = std::max(block, std::abs(extreme));
+    }
+  }
+  return largest;
 }
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns, Tensor codes,
-                           Tensor scales, Tensor row_sums)
-    : spec_(spec),
-      rows_(rows),
-      columns_(columns),
-      codes_(std::move(codes)),
-      scales_(std::move(scales)),
-      row_sums_(std::move(row_sums)) {
+PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns, Parts parts)
+    : spec_(spec), rows_(rows), columns_(columns), parts_(std::move(parts)) {
   check_matrix(spec, rows, columns);
-  expect("codes", codes_, DType::kU8, codes_shape(spec, rows, columns));
-  expect("scales", scales_, spec.scale_type, scales_shape(spec, rows, columns));
-  expect("row sums", row_sums_, DType::kF32, {rows});
+  expect("codes", codes(), DType::kU8, codes_shape(spec, rows, columns));
+  expect("scales", scales(), spec.scale_type, scales_shape(spec, rows, columns));
+  if (spec.has_offset() || offsets()) expect("offsets", offsets(), DType::kF32, scales().shape());
+  expect("row sums", row_sums(), DType::kF32, {rows});
 }
 
 PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns)
     : spec_(spec), rows_(rows), columns_(columns) {
   check_matrix(spec, rows, columns);
-  codes_ = Tensor::empty(DType::kU8, codes_shape(spec, rows, columns));
-  scales_ = Tensor::empty(spec.scale_type, scales_shape(spec, rows, columns));
-  row_sums_ = Tensor::empty(DType::kF32, {rows});
+  parts_.codes = Tensor::empty(DType::kU8, codes_shape(spec, rows, columns));
+  parts_.scales = Tensor::empty(spec.scale_type, scales_shape(spec, rows, columns));
+  if (spec.has_offset()) parts_.offsets = Tensor::empty(DType::kF32, scales().shape());
+  parts_.row_sums = Tensor::empty(DType::kF32, {rows});
   const std::vector<int8_t> zeros(round_up(columns, kBlockColumns));
   const std::vector<Grid> grids(spec.groups(columns));
   for (int64_t row = rows; row % kTileRows != 0; ++row) write_row(row, zeros.data(), grids.data());
 }
 
-PackedMatrix PackedMatrix::quantize(const Tensor& values, const QuantSpec& spec,
-                                    ThreadPool& threads) {
-  const int64_t columns = values.columns();
-  PackedMatrix packed(spec, values.rows(), columns);
-  const std::byte* source = values.bytes().data();
-  threads.for_ranges(packed.codes_.rows(), kTileRows * columns, [&](int64_t begin, int64_t end) {
-    std::vector<float> widened(columns);
+PackedMatrix PackedMatrix::build(const QuantSpec& spec, int64_t rows, int64_t columns,
+                                 ThreadPool& threads, const RowSource& source) {
+  PackedMatrix packed(spec, rows, columns);
+  const int64_t length = spec.group_length(columns);
+  std::vector<float> largest(spec.then_e4m3 ? rows : 0);
+  threads.for_ranges(packed.codes().rows(), kTileRows * columns, [&](int64_t begin, int64_t end) {
     std::vector<int8_t> codes(round_up(columns, kBlockColumns));
     std::vector<Grid> grids(spec.groups(columns));
-    for (int64_t row = begin * kTileRows; row < std::min(end * kTileRows, values.rows()); ++row) {
-      convert_floats(values.dtype(), source + row * columns * size_of(values.dtype()), DType::kF32,
-                     widened.data(), columns);
-      quantize_row(spec, widened.data(), columns, codes.data(), grids.data());
+    for (int64_t row = begin * kTileRows; row < std::min(end * kTileRows, rows); ++row) {
+      source(row, codes.data(), grids.data());
       if (!std::ranges::all_of(grids, [](Grid grid) { return std::isfinite(grid.scale); })) {
         fail(ErrorCode::kNumeric, "row {} holds a NaN, or a value too large for {} scales", row,
              name_of(spec.scale_type));
       }
       packed.write_row(row, codes.data(), grids.data());
+      for (int64_t i = 0; spec.then_e4m3 && i < columns; ++i) {
+        largest[row] = std::max(largest[row],
+                                std::abs(static_cast<float>(codes[i]) * grids[i / length].scale));
+      }
     }
   });
+  // The second grid is fitted to the first one's result, so no value lies beyond it.
+  if (spec.then_e4m3) packed.spec_.tensor_scale = std::ranges::max(largest) / E4m3::kLargest;
   return packed;
 }
 
-PackedMatrix PackedMatrix::from_codes(const QuantSpec& spec, const Tensor& codes,
-                                      const Tensor& scales) {
-  PackedMatrix packed(spec, codes.rows(), codes.columns());
-  const Tensor stored_scales = scales.to(spec.scale_type).to(DType::kF32);
-  std::vector<int8_t> padded(round_up(codes.columns(), kBlockColumns));
-  std::vector<Grid> grids(spec.groups(codes.columns()));
-  expect("scales", stored_scales, DType::kF32, {codes.rows(), std::ssize(grids)});
-  const auto [low, high] = std::ranges::minmax(codes.values<int8_t>());
-  require(low >= lowest_code(spec.format) && high <= highest_code(spec.format),
-          "codes from {} to {} do not fit {}", low, high, to_string(spec));
-  for (int64_t row = 0; row < codes.rows(); ++row) {
-    std::copy_n(codes.row<int8_t>(row), codes.columns(), padded.begin());
-    for (size_t group = 0; group < grids.size(); ++group) {
-      grids[group] = {stored_scales.row(row)[group]};
-    }
-    packed.write_row(row, padded.data(), grids.data());
+PackedMatrix PackedMatrix::quantize(const Tensor& values, const QuantSpec& spec,
+                                    ThreadPool& threads) {
+  const int64_t rows = values.rows();
+  const int64_t columns = values.columns();
+  check_matrix(spec, rows, columns);
+  if (spec.group_rows == 1) {
+    const QuantSpec fitted = spec.scale_type == DType::kE4m3
+                                 ? spec.fitted_to(block_magnitudes(values, rows, columns)[0])
+                                 : spec;
+    return build(fitted, rows, columns, threads, [&](int64_t row, int8_t* codes, Grid* grids) {
+      quantize_row(fitted, float_row(values, row), columns, codes, grids);
+    });
   }
-  return packed;
+  const int64_t height = spec.group_rows == kAllRows ? rows : spec.group_rows;
+  const int64_t length = spec.group_length(columns);
+  const std::vector<float> largest = block_magnitudes(values, height, length);
+  return build(spec, rows, columns, threads, [&](int64_t row, int8_t* codes, Grid* grids) {
+    const float* source = float_row(values, row);
+    for (int64_t first = 0; first < columns; first += length, ++grids) {
+      *grids = grid_for(spec,
+                        {.extreme = largest[row / height * spec.groups(columns) + first / length]});
+      encode(spec, *grids, source + first, std::min(length, columns - first), codes + first);
+    }
+  });
 }
 
 int64_t PackedMatrix::byte_size() const {
-  return codes_.byte_size() + scales_.byte_size() + row_sums_.byte_size();
+  return codes().byte_size() + scales().byte_size() + offsets().byte_size() +
+         row_sums().byte_size();
 }
 
 void PackedMatrix::write_row(int64_t row, const int8_t* codes, const Grid* grids) {
-  uint8_t* lane = codes_.row<uint8_t>(row / kTileRows) + row % kTileRows * kLaneBytes;
-  const int64_t lines = codes_.shape()[1];
-  if (spec_.format == NumberFormat::kInt4) {
+  uint8_t* tile = parts_.codes.row<uint8_t>(row / kTileRows);
+  uint8_t* lane = tile + row % kTileRows * kLaneBytes;
+  const int64_t lines = parts_.codes.shape()[1];
+  if (bits_of(spec_.format) == 4) {
+    const uint32_t plus_eight = is_integer(spec_.format) ? 0x88888888 : 0;
     for (int64_t line = 0; line < lines; ++line) {
       const uint32_t low = load_lane(codes + 8 * line) & kLowNibbles;
       const uint32_t high = load_lane(codes + 8 * line + 4) & kLowNibbles;
-      store_lane((low | high << 4) ^ 0x88888888, lane + line * kLineBytes);
+      store_lane((low | high << 4) ^ plus_eight, lane + line * kLineBytes);
     }
-  } else {
+  } else if (spec_.format == NumberFormat::kInt8) {
     for (int64_t line = 0; line < lines; ++line) {
       store_lane(load_lane(codes + 4 * line), lane + line * kLineBytes);
     }
+  } else {
+    for (int64_t i = 0; i < 4 * lines; ++i) tile[i * kTileRows + row % kTileRows] = codes[i];
   }
-  scatter_scales(grids, row, scales_);
-  if (row < rows_) {
-    row_sums_.data()[row] = sum_of_values(codes, grids, columns_, spec_.group_length(columns_));
-  }
+  scatter_grids(grids, scale_unit(spec_), row, parts_);
+  if (row < rows_) parts_.row_sums.data()[row] = row_sum(spec_, codes, grids, columns_);
 }
 
 void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
-  const uint8_t* lane = codes_.row<uint8_t>(row / kTileRows) + row % kTileRows * kLaneBytes;
-  const int64_t lines = codes_.shape()[1];
-  if (spec_.format == NumberFormat::kInt4) {
+  const uint8_t* tile = parts_.codes.row<uint8_t>(row / kTileRows);
+  const uint8_t* lane = tile + row % kTileRows * kLaneBytes;
+  const int64_t lines = parts_.codes.shape()[1];
+  if (bits_of(spec_.format) == 4) {
+    const bool integers = is_integer(spec_.format);
+    const auto widen = [=](uint32_t nibbles) {
+      return integers ? widen_nibbles(nibbles) : nibbles & kLowNibbles;
+    };
     for (int64_t line = 0; line < lines; ++line) {
       const uint32_t nibbles = load_lane(lane + line * kLineBytes);
-      store_lane(widen_nibbles(nibbles), codes + 8 * line);
-      store_lane(widen_nibbles(nibbles >> 4), codes + 8 * line + 4);
+      store_lane(widen(nibbles), codes + 8 * line);
+      store_lane(widen(nibbles >> 4), codes + 8 * line + 4);
     }
-  } else {
+  } else if (spec_.format == NumberFormat::kInt8) {
     for (int64_t line = 0; line < lines; ++line) {
       store_lane(load_lane(lane + line * kLineBytes), codes + 4 * line);
     }
+  } else {
+    for (int64_t i = 0; i < 4 * lines; ++i)
+      codes[i] = static_cast<int8_t>(tile[i * kTileRows + row % kTileRows]);
   }
-  gather_scales(scales_, row, grids);
+  gather_grids(parts_, scale_unit(spec_), row, grids);
 }
 
 void PackedMatrix::dequantize(int64_t first_row, int64_t count, float* values) const {

@@ -9,8 +9,12 @@
 //   int8: line j holds columns 4j to 4j+3, as signed bytes.
 //   int4: line j holds columns 8j to 8j+3 in its low nibbles and 8j+4 to 8j+7 in its high ones,
 //         each as code + 8.
+//   E2M1: as int4, with each code's own bits.
+//   E4M3: line j holds columns 4j to 4j+3 one after another, each as 16 bytes, since no dot-product
+//         instruction reads them.
 
 #include <cstdint>
+#include <functional>
 
 #include "core/quant/quantizer.h"
 #include "core/quant/scheme.h"
@@ -27,26 +31,33 @@ inline constexpr int64_t kMaxPackedColumns = 65536;
 // A handle, as Tensor is.
 class PackedMatrix {
  public:
-  // Adopts stored tensors, once their types and shapes have been checked against the rest.
-  PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns, Tensor codes, Tensor scales,
-               Tensor row_sums);
+  struct Parts {
+    Tensor codes;     // u8 [tiles, lines, 64]
+    Tensor scales;    // spec.scale_type [tiles, groups, 16]. Rows that share a scale each hold it.
+    Tensor offsets;   // f32, shaped as the scales, if the grid has offsets.
+    Tensor row_sums;  // f32 [rows]: each row's sum, which an input's zero point multiplies.
+  };
+  // Writes one row's codes and grids. Calls for different rows may run at once.
+  using RowSource = std::function<void(int64_t row, int8_t* codes, Grid* grids)>;
 
-  // Rounds a matrix of floats to the grid. Fails with kNumeric if a scale is not finite.
+  // Adopts stored tensors, once their types and shapes have been checked against the rest.
+  PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns, Parts parts);
+
+  // Packs the rows that `source` gives. Fails with kNumeric if a scale is not finite.
+  static PackedMatrix build(const QuantSpec& spec, int64_t rows, int64_t columns,
+                            ThreadPool& threads, const RowSource& source);
+  // Rounds a matrix of floats to the grid.
   static PackedMatrix quantize(const Tensor& values, const QuantSpec& spec, ThreadPool& threads);
-  // Packs given codes, i8 [rows, columns], and scales, [rows, groups].
-  static PackedMatrix from_codes(const QuantSpec& spec, const Tensor& codes, const Tensor& scales);
 
   const QuantSpec& spec() const { return spec_; }
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   int64_t byte_size() const;
 
-  // u8 [tiles, lines, 64].
-  const Tensor& codes() const { return codes_; }
-  // spec.scale_type [tiles, groups, 16].
-  const Tensor& scales() const { return scales_; }
-  // f32 [rows]: the sum of each row's values, which an input's zero point multiplies.
-  const Tensor& row_sums() const { return row_sums_; }
+  const Tensor& codes() const { return parts_.codes; }
+  const Tensor& scales() const { return parts_.scales; }
+  const Tensor& offsets() const { return parts_.offsets; }
+  const Tensor& row_sums() const { return parts_.row_sums; }
 
   // `codes` takes columns() entries rounded up to a block, and `grids` one for each group.
   void read_row(int64_t row, int8_t* codes, Grid* grids) const;
@@ -60,9 +71,7 @@ class PackedMatrix {
   QuantSpec spec_;
   int64_t rows_;
   int64_t columns_;
-  Tensor codes_;
-  Tensor scales_;
-  Tensor row_sums_;
+  Parts parts_;
 };
 
 }  // namespace ingot

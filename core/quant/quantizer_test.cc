@@ -1,5 +1,6 @@
 #include "core/quant/quantizer.h"
 #include "core/io/safetensors.h"
+#include "core/quant/grids.h"
 #include "core/quant/packed_matrix.h"
 #include "core/quant/scheme_json.h"
 #include "core/tensor_testing.h"
@@ -40,8 +41,8 @@ TEST(Quantizer, ActivationsOf8da4wAreTorchaos) {
   Tensor codes = Tensor::empty(DType::kI8, input.shape());
   for (int64_t row = 0; row < input.rows(); ++row) {
     Grid grid;
-    quantize_row(Scheme::preset("8da4w").linear.inputs, input.row(row), input.columns(),
-                 codes.row<int8_t>(row), &grid);
+    quantize_row(grids::kAsymmetricInt8, input.row(row), input.columns(), codes.row<int8_t>(row),
+                 &grid);
     EXPECT_EQ(grid.scale, golden("8da4w.input.scales").data()[row]);
     EXPECT_EQ(grid.zero_point, golden("8da4w.input.zero_points").data<int32_t>()[row]);
   }
@@ -57,15 +58,15 @@ TEST(Quantizer, RoundsBeforeAddingTheZeroPoint) {
   const std::vector<float> values = {-129, 126, 0.5, 1.5, 2.5};
   std::vector<int8_t> codes(5);
   Grid grid;
-  quantize_row(Scheme::preset("8da4w").linear.inputs, values.data(), 5, codes.data(), &grid);
+  quantize_row(grids::kAsymmetricInt8, values.data(), 5, codes.data(), &grid);
   EXPECT_EQ(grid.scale, 1);
   EXPECT_EQ(grid.zero_point, 1);
   EXPECT_THAT(codes, ::testing::ElementsAre(-128, 127, 1, 3, 3));
 }
 
 TEST(Quantizer, NoRuleHidesANaN) {
-  for (const ScaleRule rule :
-       {ScaleRule::kSignedExtreme, ScaleRule::kAbsMax, ScaleRule::kHalfRange, ScaleRule::kMinMax}) {
+  for (const ScaleRule rule : {ScaleRule::kSignedExtreme, ScaleRule::kAbsMax, ScaleRule::kHalfRange,
+                               ScaleRule::kMinMax, ScaleRule::kOffset, ScaleRule::kPowerOfTwo}) {
     for (const float bad : {NAN, -NAN, INFINITY, -INFINITY}) {
       const std::vector<float> values = {1, bad, -2};
       std::vector<int8_t> codes(3);
@@ -99,12 +100,11 @@ TEST(PackedMatrix, HasTheDocumentedLayout) {
   Tensor codes = Tensor::zeros(DType::kI8, {18, 16});
   codes.row<int8_t>(17)[10] = -8;
   codes.row<int8_t>(17)[14] = 7;
-  const PackedMatrix packed =
-      PackedMatrix::from_codes({.format = NumberFormat::kInt4}, codes, random_tensor({18, 1}, 1));
+  const PackedMatrix packed = pack_codes({.format = NumberFormat::kInt4}, codes, 3);
   // Tile 1, line 1, lane 1, byte 2.
   EXPECT_EQ(packed.codes().row<uint8_t>(1)[64 + 4 + 2], 0xF0);
   EXPECT_EQ(std::ranges::count(packed.codes().values<uint8_t>(), 0x88), 2 * 4 * 64 - 1);
-  EXPECT_EQ(packed.row_sums().data()[17], -packed.scales().row(1)[1]);
+  EXPECT_EQ(packed.row_sums().data()[17], -3);
 }
 
 TEST(PackedMatrix, RefusesScalesThatAreNotFinite) {

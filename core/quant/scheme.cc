@@ -1,48 +1,52 @@
 #include "core/quant/scheme.h"
 
-#include <algorithm>
-#include <cctype>
+#include <bit>
+#include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/error.h"
-#include "core/names.h"
 
 namespace ingot {
 namespace {
 
 constexpr int kLargestGroup = 4096;
 
-constexpr QuantSpec kQ4Weights = {.format = NumberFormat::kInt4,
-                                  .rule = ScaleRule::kSignedExtreme,
-                                  .rounding = Rounding::kHalfUp,
-                                  .scale_type = DType::kF16};
-constexpr QuantSpec kQ8Weights = {.rounding = Rounding::kHalfAway, .scale_type = DType::kF16};
-constexpr QuantSpec kBlockInputs = {};
-constexpr LayerScheme kInt8Head = {kQ8Weights, kBlockInputs};
-
-Scheme w4a8() { return {"w4a8", {kQ4Weights, kBlockInputs}, kInt8Head}; }
-
-Scheme dynamic_int8_int4() {
-  return {"8da4w",
-          {.weights = {.format = NumberFormat::kInt4, .rule = ScaleRule::kHalfRange},
-           .inputs = {.group_size = kPerRow, .rule = ScaleRule::kMinMax}},
-          kInt8Head};
-}
-
-constexpr Names<Scheme (*)(), 3> kPresets = {{
-    {w4a8, "w4a8"},
-    {dynamic_int8_int4, "8da4w"},
-    {dynamic_int8_int4, "8da4w-qat"},
-}};
-
-void check_group_size(int size) {
-  const bool is_power_of_two = size > 0 && (size & (size - 1)) == 0;
-  require(size == kPerRow || (is_power_of_two && size >= kBlockColumns && size <= kLargestGroup),
-          "a group is a whole row or a power of two from {} to {}, not {}", kBlockColumns,
-          kLargestGroup, size);
+void check_spec(const QuantSpec& spec) {
+  const int size = spec.group_size;
+  if (spec.format == NumberFormat::kE2m1) {
+    const bool nv =
+        size == 16 && spec.scale_type == DType::kE4m3 && spec.rule == ScaleRule::kAbsMax;
+    const bool mx =
+        size == 32 && spec.scale_type == DType::kE8m0 && spec.rule == ScaleRule::kPowerOfTwo;
+    require((nv || mx) && spec.group_rows == 1, "4-bit floats come as nvfp4 or as mxfp4");
+  } else {
+    require(size == kPerRow || (size >= kBlockColumns && size <= kLargestGroup &&
+                                std::has_single_bit(static_cast<unsigned>(size))),
+            "a group is a whole row or a power of two from {} to {}, not {}", kBlockColumns,
+            kLargestGroup, size);
+    require(spec.scale_type == DType::kF16 || spec.scale_type == DType::kF32,
+            "the scales of {} are f16 or f32, not {}", to_string(spec), name_of(spec.scale_type));
+    require(is_integer(spec.format) ? spec.rule != ScaleRule::kPowerOfTwo
+                                    : spec.rule == ScaleRule::kAbsMax,
+            "{} cannot take this scale rule", to_string(spec));
+  }
+  require(spec.group_rows == 1 || (spec.rule == ScaleRule::kAbsMax && spec.group_rows >= 0 &&
+                                   (spec.group_rows == kAllRows) == (size == kPerRow)),
+          "a scale that rows share is symmetric, and covers a block or the whole tensor");
+  require(!spec.then_e4m3 || (spec.format == NumberFormat::kInt4 && !spec.has_offset()),
+          "only symmetric int4 can be rounded again to fp8");
+  require(std::isfinite(spec.tensor_scale) && spec.tensor_scale >= 0 && spec.smallest_scale >= 0,
+          "a tensor's scale cannot be {}", spec.tensor_scale);
 }
 
 }  // namespace
+
+QuantSpec QuantSpec::fitted_to(float magnitude) const {
+  QuantSpec fitted = *this;
+  fitted.tensor_scale =
+      magnitude / (largest_value(format) * (scale_type == DType::kE4m3 ? E4m3::kLargest : 1));
+  return fitted;
+}
 
 int64_t QuantSpec::group_length(int64_t columns) const {
   return group_size == kPerRow ? round_up(columns, kBlockColumns) : group_size;
@@ -52,36 +56,40 @@ int64_t QuantSpec::groups(int64_t columns) const {
   return ceil_div(columns, group_length(columns));
 }
 
-Scheme Scheme::preset(std::string_view name, int group_size) {
-  std::string lower(name);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  Scheme scheme = value_in(kPresets, lower, "scheme")();
-  if (group_size != 0) {
-    require(group_size == 32 || group_size == 64 || group_size == 128 || group_size == 256,
-            "{} takes groups of 32, 64, 128 or 256, not {}", scheme.name, group_size);
-    scheme.linear.weights.group_size = group_size;
-  }
-  return scheme;
-}
-
 void check_weight_spec(const QuantSpec& spec) {
-  check_group_size(spec.group_size);
-  require(!spec.has_zero_point(), "weights cannot have a zero point");
-  require(spec.scale_type == DType::kF16 || spec.scale_type == DType::kF32,
-          "weight scales are f16 or f32, not {}", name_of(spec.scale_type));
+  check_spec(spec);
+  require(!spec.has_zero_point(), "weights cannot have an integer zero point");
+  require(
+      !spec.has_offset() || (spec.format == NumberFormat::kInt4 && spec.scale_type == DType::kF32),
+      "asymmetric weights are int4, with f32 scales");
 }
 
-void check_input_spec(const QuantSpec& spec) {
-  check_group_size(spec.group_size);
-  require(spec.format == NumberFormat::kInt8 && spec.scale_type == DType::kF32,
-          "activations are int8 with f32 scales");
+void check_activation_spec(const QuantSpec& spec) {
+  check_spec(spec);
+  require(spec.format != NumberFormat::kInt4 && !spec.has_offset(),
+          "activations are int8, fp8, nvfp4 or mxfp4, not {}", to_string(spec));
+  require(spec.group_rows == 1 || spec.group_rows == kAllRows,
+          "tokens cannot share the scale of a block");
   require(!spec.has_zero_point() || spec.group_size == kPerRow,
           "activations can have a zero point for each token, but not for each group");
 }
 
+bool multiplies_integers(const QuantSpec& weights, const std::optional<QuantSpec>& inputs) {
+  if (!inputs || inputs->format != NumberFormat::kInt8) return false;
+  // Twice an E2M1 value is an integer.
+  return is_integer(weights.format) ? !weights.has_offset() && !weights.then_e4m3
+                                    : weights.scale_type == DType::kE8m0;
+}
+
 std::string to_string(const QuantSpec& spec) {
-  return format("int{}/{}", bits_of(spec.format),
-                spec.group_size == kPerRow ? "row" : std::to_string(spec.group_size));
+  if (spec.format == NumberFormat::kE2m1)
+    return spec.scale_type == DType::kE8m0 ? "mxfp4" : "nvfp4";
+  std::string groups = spec.group_size == kPerRow ? "row" : std::to_string(spec.group_size);
+  if (spec.group_rows == kAllRows) groups = "tensor";
+  if (spec.group_rows > 1) groups = format("{}x{}", spec.group_rows, spec.group_size);
+  return format("{}{}/{}{}{}", is_integer(spec.format) ? "int" : "fp", bits_of(spec.format), groups,
+                spec.has_zero_point() || spec.has_offset() ? "/asym" : "",
+                spec.then_e4m3 ? "+fp8" : "");
 }
 
 }  // namespace ingot

@@ -1,36 +1,54 @@
 #pragma once
 
 // A scheme is data: it says which grid values are rounded to. How codes are chosen on that grid, by
-// plain rounding or by training, is a method's business.
+// plain rounding, by calibration or by training, is a method's business.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/dtype.h"
 
 namespace ingot {
 
-enum class NumberFormat : uint8_t { kInt4, kInt8 };
+// A code is held in an int8: the integer itself, or the bits of the small float.
+enum class NumberFormat : uint8_t { kInt4, kInt8, kE4m3, kE2m1 };
 
-constexpr int bits_of(NumberFormat format) { return format == NumberFormat::kInt4 ? 4 : 8; }
+constexpr bool is_integer(NumberFormat format) {
+  return format == NumberFormat::kInt4 || format == NumberFormat::kInt8;
+}
+constexpr int bits_of(NumberFormat format) {
+  return format == NumberFormat::kInt4 || format == NumberFormat::kE2m1 ? 4 : 8;
+}
+// Of an integer format.
 constexpr int lowest_code(NumberFormat format) { return -(1 << (bits_of(format) - 1)); }
 constexpr int highest_code(NumberFormat format) { return -lowest_code(format) - 1; }
+constexpr float largest_value(NumberFormat format) {
+  if (is_integer(format)) return static_cast<float>(highest_code(format));
+  return format == NumberFormat::kE4m3 ? E4m3::kLargest : E2m1::kLargest;
+}
 
 // How a group's scale follows from its values.
 enum class ScaleRule : uint8_t {
   kSignedExtreme,  // The first value of largest magnitude over the lowest code: GGUF's Q4_0.
-  kAbsMax,         // The largest magnitude over the highest code: GGUF's Q8_0.
+  kAbsMax,         // The largest magnitude over the format's largest value.
   kHalfRange,      // The largest magnitude over half the codes' range: torchao's symmetric rule.
-  kMinMax,  // The values' range over the codes', with a zero point: torchao's asymmetric one.
+  kMinMax,         // The range, zero included, over the codes', with an integer zero point.
+  kOffset,         // The range over the codes', with a real offset: tinygemm's rule.
+  kFromMinimum,    // The same grid, counted from the minimum before the offset rounds it: quanto's.
+  kPowerOfTwo,     // The largest magnitude's power of two over 4: the OCP's rule for MXFP4.
 };
 
-// Where a value halfway between two codes goes.
+// Where a value halfway between two integer codes goes.
 enum class Rounding : uint8_t { kHalfEven, kHalfUp, kHalfAway };
 
 // A group size that stands for a whole row: one output channel of a weight, or one token.
 inline constexpr int kPerRow = 0;
-// Every other group size is a multiple of this, the unit in which kernels walk a row.
+// As QuantSpec::group_rows, together with kPerRow: one scale for the whole tensor.
+inline constexpr int kAllRows = 0;
+// The unit in which kernels walk a row. Only NVFP4 has a smaller group.
 inline constexpr int kBlockColumns = 32;
 
 // The grid of one matrix. Each row is cut into groups, of which the last may be short.
@@ -39,19 +57,32 @@ struct QuantSpec {
   int group_size = kBlockColumns;
   ScaleRule rule = ScaleRule::kAbsMax;
   Rounding rounding = Rounding::kHalfEven;
-  DType scale_type = DType::kF32;
+  DType scale_type = DType::kF32;  // An e4m3 scale is multiplied by tensor_scale.
+  int group_rows = 1;              // How many rows share each scale.
+  // Whether a code comes from value / scale, or from value * (1 / scale). Ties can tell them apart.
+  bool divides = false;
+  float smallest_scale = 0;
+  // Whether the values that the codes stand for are rounded again: to E4M3, times tensor_scale.
+  bool then_e4m3 = false;
+  // Fitted to a weight when it is packed, and to activations by calibration.
+  float tensor_scale = 0;
 
   bool operator==(const QuantSpec&) const = default;
   bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
+  bool has_offset() const { return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum; }
+  // As a grid of activations: whether it needs a tensor_scale.
+  bool is_calibrated() const { return group_rows == kAllRows || scale_type == DType::kE4m3; }
+  // The same grid, with the tensor_scale that suits this largest magnitude.
+  QuantSpec fitted_to(float magnitude) const;
   // In a row of `columns` values: the length of a full group, and the number of groups.
   int64_t group_length(int64_t columns) const;
   int64_t groups(int64_t columns) const;
 };
 
-// A linear layer's grids. That of the inputs is fitted to each token at run time.
+// A linear layer's grids. Without one, its inputs stay in float.
 struct LayerScheme {
   QuantSpec weights;
-  QuantSpec inputs;
+  std::optional<QuantSpec> inputs;
 
   bool operator==(const LayerScheme&) const = default;
 };
@@ -60,17 +91,22 @@ struct Scheme {
   std::string name;
   LayerScheme linear;
   LayerScheme head;  // The embedding takes the grid of the head's weights, so that a tie survives.
+  std::string method;  // The post-training method that it takes by default.
   DType kv_type = DType::kF16;
 
-  // "w4a8" or "8da4w", in any letter case. A `group_size` of 0 keeps the preset's own.
+  // By name, in any letter case. A `group_size` of 0 keeps the preset's own.
   static Scheme preset(std::string_view name, int group_size = 0);
+  static std::vector<std::string_view> preset_names();
 };
 
 // Each fails, with the reason, on a grid that the kernels cannot run in that role.
 void check_weight_spec(const QuantSpec& spec);
-void check_input_spec(const QuantSpec& spec);
+void check_activation_spec(const QuantSpec& spec);
 
-// "int4/32", or "int8/row".
+// Whether a product of these two is summed in integers. Any other is summed in f32.
+bool multiplies_integers(const QuantSpec& weights, const std::optional<QuantSpec>& inputs);
+
+// Such as "int4/32", "int8/row/asym", "fp8/tensor", "fp8/128x128" or "nvfp4".
 std::string to_string(const QuantSpec& spec);
 
 }  // namespace ingot

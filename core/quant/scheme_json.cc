@@ -8,16 +8,21 @@
 namespace ingot {
 namespace {
 
-constexpr Names<NumberFormat, 2> kFormats = {{
+constexpr Names<NumberFormat, 4> kFormats = {{
     {NumberFormat::kInt4, "int4"},
     {NumberFormat::kInt8, "int8"},
+    {NumberFormat::kE4m3, "e4m3"},
+    {NumberFormat::kE2m1, "e2m1"},
 }};
 
-constexpr Names<ScaleRule, 4> kRules = {{
+constexpr Names<ScaleRule, 7> kRules = {{
     {ScaleRule::kSignedExtreme, "signed_extreme"},
     {ScaleRule::kAbsMax, "abs_max"},
     {ScaleRule::kHalfRange, "half_range"},
     {ScaleRule::kMinMax, "min_max"},
+    {ScaleRule::kOffset, "offset"},
+    {ScaleRule::kFromMinimum, "from_minimum"},
+    {ScaleRule::kPowerOfTwo, "power_of_two"},
 }};
 
 constexpr Names<Rounding, 3> kRoundings = {{
@@ -33,17 +38,30 @@ Json json_of(const QuantSpec& spec) {
           {"group_size", spec.group_size},
           {"rule", name_in(kRules, spec.rule)},
           {"rounding", name_in(kRoundings, spec.rounding)},
-          {"scale_type", name_of(spec.scale_type)}};
+          {"scale_type", name_of(spec.scale_type)},
+          {"group_rows", spec.group_rows},
+          {"divides", spec.divides},
+          {"smallest_scale", spec.smallest_scale},
+          {"then_e4m3", spec.then_e4m3},
+          {"tensor_scale", spec.tensor_scale}};
 }
 
 QuantSpec quant_spec_from(const Json& json) {
-  const int64_t group_size = integer_of(json.at("group_size"));
-  require(std::in_range<int>(group_size), "no group has {} values", group_size);
+  const auto extent = [&](const char* key) {
+    const int64_t value = integer_of(json.at(key));
+    require(std::in_range<int>(value), "{} cannot be {}", key, value);
+    return static_cast<int>(value);
+  };
   return {value_in(kFormats, json.at("format").get<std::string>(), "number format"),
-          static_cast<int>(group_size),
+          extent("group_size"),
           value_in(kRules, json.at("rule").get<std::string>(), "scale rule"),
           value_in(kRoundings, json.at("rounding").get<std::string>(), "rounding"),
-          dtype_from(json.at("scale_type"))};
+          dtype_from(json.at("scale_type")),
+          extent("group_rows"),
+          json.at("divides").get<bool>(),
+          json.at("smallest_scale").get<float>(),
+          json.at("then_e4m3").get<bool>(),
+          json.at("tensor_scale").get<float>()};
 }
 
 DType dtype_from(const Json& json) {

@@ -99,6 +99,7 @@ ingot_library(
     visibility = ["//visibility:private"],
     deps = [
         ":integer_kernel",
+        ":onednn",
         ":output_blocks",
         ":scratch",
         "//core:backend",
@@ -188,22 +189,13 @@ ingot_library(
     hdrs = ["backend.h"],
     deps = [
         ":attention",
-        ":dense_linear",
-        ":integer_kernel_portable",
-        ":integer_linear",
         ":isa",
-        ":onednn",
+        ":linear",
         ":row_kernels",
         "//core:backend",
         "//core:error",
         "//core:reference_backend",
-    ] + select({
-        _X86: [
-            ":integer_kernel_avx2",
-            ":integer_kernel_avx512",
-        ],
-        "//conditions:default": [],
-    }),
+    ],
 )
 
 ingot_library(
@@ -245,7 +237,49 @@ ingot_test(
         "//core:reference_backend",
         "//core:tensor_testing",
         "//core:testing",
+        "//core/quant:scheme",
     ],
+)
+
+ingot_library(
+    name = "decoding_linear",
+    srcs = ["decoding_linear.cc"],
+    hdrs = ["decoding_linear.h"],
+    copts = ["-O3"],
+    textual_hdrs = ["decoding_linear.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":isa",
+        ":output_blocks",
+        ":scratch",
+        ":simd",
+        "//core:backend",
+        "@highway",
+    ],
+)
+
+ingot_library(
+    name = "linear",
+    srcs = ["linear.cc"],
+    hdrs = ["linear.h"],
+    copts = ["-O3"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":decoding_linear",
+        ":dense_linear",
+        ":integer_kernel_portable",
+        ":integer_linear",
+        ":isa",
+        ":onednn",
+        "//core:backend",
+        "//core:error",
+    ] + select({
+        _X86: [
+            ":integer_kernel_avx2",
+            ":integer_kernel_avx512",
+        ],
+        "//conditions:default": [],
+    }),
 )
 
 ingot_test(
@@ -255,5 +289,6 @@ ingot_test(
         ":training_backend",
         "//core:tensor_testing",
         "//core:testing",
+        "//core/quant:scheme",
     ],
 )

@@ -30,7 +30,14 @@ struct Query {
   float* output;
 };
 
-// sums[q] += the sum over i of factors[q][i] * (two vectors at matrix + i * stride).
+void multiply(const float* factors, int64_t count, float* values) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(hn::Mul(load(values + i, count - i), load(factors + i, count - i)), values + i,
+          count - i);
+  }
+}
+
+// sums[q] = the sum over i of factors[q][i] * (two vectors at matrix + i * stride).
 template <int kQueries, class Stored>
 HWY_INLINE void accumulate(const float* const (&factors)[kQueries], const Stored* matrix,
                            int64_t stride, int64_t count, Vector (&sums)[kQueries][2]) {
@@ -71,7 +78,9 @@ void attend(const Query* queries, const KvLayer& cache, int64_t kv_head, int64_t
   for (int q = 0; q < kQueries; ++q) {
     float* row = scores + q * stride;
     const int64_t length = queries[q].length;
+    if (cache.key_scales) multiply(cache.key_scales.row(kv_head), length, row);
     inverse_totals[q] = 1 / exponentiate(row, length, largest_of(row, length), scale, row);
+    if (cache.value_scales) multiply(cache.value_scales.row(kv_head), length, row);
     std::fill(row + length, row + longest, 0.0f);
     factors[q] = row;
   }
@@ -113,35 +122,12 @@ void attend_rows(const AttentionShape& shape, const Tensor& queries, const Seque
     }
   }
   const KvLayer& cache = *rows.cache;
-  if (cache.keys.dtype() == DType::kF16) {
-    attend_some<F16>(list.data(), std::ssize(list), cache, kv_head, shape.head_size);
-  } else {
-    attend_some<float>(list.data(), std::ssize(list), cache, kv_head, shape.head_size);
-  }
-}
-
-template <class Stored>
-void store_rows_as(const Tensor& keys, const Tensor& values, const SequenceRows& rows,
-                   int64_t kv_head, int64_t head_size) {
-  KvLayer& cache = *rows.cache;
-  for (int64_t row = 0; row < rows.rows; ++row) {
-    const int64_t position = rows.first_position + row;
-    const float* key = keys.row(rows.first_row + row) + kv_head * head_size;
-    const float* value = values.row(rows.first_row + row) + kv_head * head_size;
-    Stored* stored_key = cache.keys.data<Stored>() + cache.key_index(kv_head, position);
-    Stored* stored_value = cache.values.data<Stored>() + cache.value_index(kv_head, position);
-    for (int64_t i = 0; i < head_size; ++i) {
-      stored_key[i * KvLayer::kTile] = static_cast<Stored>(key[i]);
-      stored_value[i] = static_cast<Stored>(value[i]);
-    }
-  }
-}
-
-void store_rows(const Tensor& keys, const Tensor& values, const SequenceRows& rows, int64_t kv_head,
-                int64_t head_size) {
-  rows.cache->keys.dtype() == DType::kF16
-      ? store_rows_as<F16>(keys, values, rows, kv_head, head_size)
-      : store_rows_as<float>(keys, values, rows, kv_head, head_size);
+  const DType type = cache.keys.dtype();
+  const auto attend_all = type == DType::kF16    ? attend_some<F16>
+                          : type == DType::kI8   ? attend_some<int8_t>
+                          : type == DType::kE4m3 ? attend_some<E4m3>
+                                                 : attend_some<float>;
+  attend_all(list.data(), std::ssize(list), cache, kv_head, shape.head_size);
 }
 
 }  // namespace
@@ -154,7 +140,6 @@ namespace ingot::cpu {
 void attention(Isa isa, ThreadPool& threads, const AttentionShape& shape, const Tensor& queries,
                const Tensor& keys, const Tensor& values, std::span<const SequenceRows> sequences,
                Tensor& output) {
-  const auto store = INGOT_FOR_ISA(isa, store_rows);
   const auto attend = INGOT_FOR_ISA(isa, attend_rows);
   constexpr int64_t kRowsPerTask = 24;
   int64_t longest = 0;
@@ -165,8 +150,13 @@ void attention(Isa isa, ThreadPool& threads, const AttentionShape& shape, const 
   // Short runs, as in decoding, need no barrier between storing and attending.
   threads.for_each(heads, [&](int64_t index) {
     const SequenceRows& rows = sequences[index / shape.kv_heads];
-    store(keys, values, rows, index % shape.kv_heads, shape.head_size);
-    if (parts == 1) attend(shape, queries, rows, index % shape.kv_heads, output);
+    const int64_t head = index % shape.kv_heads;
+    for (int64_t i = 0; i < rows.rows; ++i) {
+      rows.cache->store(head, rows.first_position + i,
+                        keys.row(rows.first_row + i) + head * shape.head_size,
+                        values.row(rows.first_row + i) + head * shape.head_size);
+    }
+    if (parts == 1) attend(shape, queries, rows, head, output);
   });
   if (parts == 1) return;
   threads.for_each(heads * parts, [&](int64_t index) {

@@ -6,21 +6,11 @@
 #include "core/error.h"
 #include "core/reference_backend.h"
 #include "runtime/cpu/attention.h"
-#include "runtime/cpu/dense_linear.h"
-#include "runtime/cpu/integer_linear.h"
-#include "runtime/cpu/onednn.h"
+#include "runtime/cpu/linear.h"
 #include "runtime/cpu/row_kernels.h"
 
 namespace ingot::cpu {
 namespace {
-
-IntegerKernel integer_kernel([[maybe_unused]] Isa isa) {
-#ifdef __x86_64__
-  if (isa == Isa::kAvx512Vnni) return multiply_avx512_vnni;
-  if (isa == Isa::kAvx2) return multiply_avx2;
-#endif
-  return multiply_portable;
-}
 
 class CpuBackend final : public Backend {
  public:
@@ -33,36 +23,11 @@ class CpuBackend final : public Backend {
   }
 
   void linear(const Tensor& input, std::span<const Projection> projections) override {
-    // Each pass takes a run of layers that one parallel loop can serve.
-    while (!projections.empty()) {
-      const LinearWeights& first = *projections.front().layer;
-      const bool packed = first.weight.packed() != nullptr;
-      size_t count = 1;
-      if (packed || !suits_onednn(first, input.rows()) ||
-          !onednn_linear(threads_, input, first, *projections.front().output)) {
-        for (; count < projections.size(); ++count) {
-          const LinearWeights& next = *projections[count].layer;
-          if (packed != (next.weight.packed() != nullptr)) break;
-          if (packed && !share_input(first, next)) break;
-        }
-        packed ? integer_linear(integer_kernel(isa_), threads_, input, projections.first(count))
-               : dense_linear(isa_, threads_, input, projections.first(count));
-      }
-      projections = projections.subspan(count);
-    }
+    cpu::linear(isa_, threads_, input, projections);
   }
 
   std::string kernel_name(const LinearWeights& layer, int64_t rows) override {
-    if (const PackedMatrix* packed = layer.weight.packed()) {
-      return format("int{}_int8_{}", bits_of(packed->spec().format), name_of(isa_));
-    }
-    const std::string_view type = ingot::name_of(layer.weight.dense()->dtype());
-    if (suits_onednn(layer, rows)) {
-      if (const auto name = onednn_kernel(threads_, layer, rows)) {
-        return format("{}_onednn_{}", type, *name);
-      }
-    }
-    return format("{}_f32_{}", type, name_of(isa_));
+    return linear_kernel_name(isa_, threads_, layer, rows);
   }
 
   void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override {
@@ -98,15 +63,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  // oneDNN repacks the weights on each call, which takes many rows to repay; fewer where it has
-  // bf16 instructions to gain from.
-  bool suits_onednn(const LinearWeights& layer, int64_t rows) const {
-    if (layer.weight.dense()->dtype() == DType::kBf16) {
-      return isa_ == Isa::kAvx512Vnni && rows >= 16;
-    }
-    return isa_ != Isa::kPortable && rows >= 96;
-  }
-
   template <class Body>
   void for_rows(const Tensor& matrix, const Body& body) {
     threads_.for_ranges(matrix.rows(), matrix.columns(), [&](int64_t begin, int64_t end) {

@@ -1,4 +1,5 @@
 #include "runtime/cpu/backend.h"
+#include "core/quant/grids.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "runtime/cpu/training_backend.h"
@@ -46,6 +47,66 @@ TEST_P(Kernels, FloatLinear) {
       });
       EXPECT_THAT(fast_->forward().kernel_name(layer, shape[0]), Not(::testing::HasSubstr("ref")));
     }
+  }
+}
+
+TEST_P(Kernels, EveryPresetAtAwkwardShapes) {
+  for (const std::string_view preset : Scheme::preset_names()) {
+    for (const Shape& shape : {Shape{1, 1, 1}, Shape{2, 17, 45}, Shape{1, 130, 576},
+                               Shape{4, 40, 290}, Shape{103, 33, 576}}) {
+      SCOPED_TRACE(format("{} {}", preset, to_string(shape)));
+      const LayerScheme grids = Scheme::preset(preset).linear;
+      LinearWeights layer = {PackedMatrix::quantize(random_tensor({shape[1], shape[2]}, 1),
+                                                    grids.weights, fast_->forward().threads()),
+                             random_tensor({shape[1]}, 2), grids.inputs};
+      if (layer.inputs) layer.inputs = layer.inputs->fitted_to(3);
+      if (shape[0] % 2 == 0) layer.input_scales = random_tensor({shape[2]}, 4);
+      expect_agreement([&](TrainingBackend& backend) {
+        Tensor output = nan_tensor({shape[0], shape[1]});
+        backend.forward().linear(random_tensor({shape[0], shape[2]}, 3), {{{&layer, &output}}});
+        return Outputs{output};
+      });
+      EXPECT_THAT(fast_->forward().kernel_name(layer, shape[0]), Not(::testing::HasSubstr("ref")));
+    }
+  }
+}
+
+TEST_P(Kernels, EverySmallFloatCodeIsDecodedExactly) {
+  for (const QuantSpec& spec : {grids::symmetric(NumberFormat::kE4m3, kPerRow), grids::kMxfp4}) {
+    const int count = 1 << bits_of(spec.format);
+    Tensor codes = Tensor::empty(DType::kI8, {count, 1});
+    for (int i = 0; i < count; ++i)
+      codes.data<int8_t>()[i] = static_cast<int8_t>(i % 128 == 127 ? 0 : i);
+    const LinearWeights layer = {pack_codes(spec, codes, 1)};
+    Tensor expected = nan_tensor({1, count});
+    layer.weight.read_rows(0, count, expected.data());
+    Tensor output = nan_tensor({1, count});
+    fast_->forward().linear(tensor_of<float>({1}, {1, 1}), {{{&layer, &output}}});
+    EXPECT_TRUE(Near(output, expected, 0));
+  }
+}
+
+TEST_P(Kernels, OutputsAreRoundedToTheirGrid) {
+  const LinearWeights layer = {.weight = tensor_of<float>({1, 1.3f, 400}, {3, 1}),
+                               .outputs = grids::per_tensor(NumberFormat::kInt8).fitted_to(254)};
+  Tensor output = nan_tensor({1, 3});
+  fast_->forward().linear(tensor_of<float>({4}, {1, 1}), {{{&layer, &output}}});
+  EXPECT_THAT(output.values(), ::testing::ElementsAre(4, 6, 254));
+}
+
+TEST_P(Kernels, AttentionOnEightBitCaches) {
+  const AttentionShape shape = {4, 2, 24};
+  const auto attend = [&](TrainingBackend& backend, DType type) {
+    KvLayer cache(type, 2, 24, 45);
+    Tensor y = nan_tensor({45, 96});
+    backend.forward().attention(shape, random_tensor({45, 96}, 1), random_tensor({45, 48}, 2),
+                                random_tensor({45, 48}, 3), {{{&cache, 0, 45, 0}}}, y);
+    return y;
+  };
+  for (const DType type : {DType::kI8, DType::kE4m3}) {
+    expect_agreement([&](TrainingBackend& backend) { return Outputs{attend(backend, type)}; });
+    EXPECT_TRUE(
+        Near(attend(*fast_, type), attend(*fast_, DType::kF32), type == DType::kI8 ? 0.03 : 0.2));
   }
 }
 
@@ -133,6 +194,7 @@ TEST_P(Kernels, Matmul) {
     backend.matmul({a}, {b}, y[0]);
     backend.matmul({b, true}, {a, true}, y[1]);
     backend.matmul({a, true}, {a}, y[2]);
+    backend.add_matmul({b}, {b, true}, y[2]);
     return y;
   });
 }

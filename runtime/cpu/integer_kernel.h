@@ -1,7 +1,7 @@
 #pragma once
 
-// The micro-kernels for int4 or int8 weights times int8 activations, one for each instruction set.
-// They compute the sum over spans that LinearWeights defines, and so give identical bits.
+// The micro-kernels for int4, int8 or E2M1 weights times int8 activations, one for each instruction
+// set. They compute the sum over spans that LinearWeights defines, and so give identical bits.
 //
 // Files that are built with an instruction set's flags include this, so it must hold no inline
 // function: the linker could keep their copy for everyone.
@@ -10,11 +10,20 @@
 
 namespace ingot::cpu {
 
-// x86 multiplies unsigned bytes by signed ones. So kernels read a weight as its code plus half the
-// range, 8 or 128, and start each sum at an offset that takes this out again.
+// x86 multiplies unsigned bytes by signed ones. So kernels read a weight with a bias, and start
+// each sum at an offset that takes it out again: an int4 plus 8, an int8 plus 128, and an E2M1
+// doubled and plus 12.
+enum class Codes : uint8_t { kInt4, kInt8, kE2m1 };
+
+template <Codes kCodes>
+constexpr int kLinesPerBlock = kCodes == Codes::kInt8 ? 8 : 4;
+
+alignas(16) constexpr uint8_t kBiasedE2m1[16] = {12, 13, 14, 15, 16, 18, 20, 24,
+                                                 12, 11, 10, 9,  8,  6,  4,  0};
+
 struct InputSpan {
   float scale;
-  int32_t offset;  // -(8 or 128) times the sum of the span's input codes.
+  int32_t offset;  // Minus the bias, times the sum of the span's input codes.
 };
 
 // Some tokens times some whole tiles of a PackedMatrix. A block is 32 columns.
@@ -26,8 +35,8 @@ struct IntegerProduct {
   const uint8_t* codes;  // From the first of the tiles on, as are the scales.
   const void* scales;
   int64_t tiles;
-  int bits;
-  bool f16_scales;
+  Codes kind;
+  int scale_bytes;  // f32, f16 or E8M0.
 
   int64_t blocks;
   int64_t blocks_per_span;  // The last span may be shorter.

@@ -19,6 +19,14 @@ __m512i broadcast_four(const int8_t* codes) {
   return _mm512_set1_epi32(four);
 }
 
+template <Codes kCodes>
+__m512i low_nibbles(__m512i bytes) {
+  const __m512i nibbles = _mm512_and_si512(bytes, _mm512_set1_epi8(0x0F));
+  if constexpr (kCodes != Codes::kE2m1) return nibbles;
+  const __m128i table = _mm_load_si128(reinterpret_cast<const __m128i*>(kBiasedE2m1));
+  return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(table), nibbles);
+}
+
 template <int kTokens, int kTiles>
 void add_products(const __m512i (&weights)[kTiles], const int8_t* x, int64_t x_stride,
                   __m512i (&sums)[kTokens][kTiles]) {
@@ -29,41 +37,46 @@ void add_products(const __m512i (&weights)[kTiles], const int8_t* x, int64_t x_s
   }
 }
 
-template <int kBits, int kTokens, int kTiles>
+template <Codes kCodes, int kTokens, int kTiles>
 void add_block(const uint8_t* lines, int64_t tile_stride, const int8_t* x, int64_t x_stride,
                __m512i (&sums)[kTokens][kTiles]) {
-  const __m512i mask = _mm512_set1_epi8(0x0F);
 #pragma GCC unroll 8
-  for (int line = 0; line < kBits; ++line) {
+  for (int line = 0; line < kLinesPerBlock<kCodes>; ++line) {
     __m512i bytes[kTiles];
     __m512i weights[kTiles];
     for (int i = 0; i < kTiles; ++i) {
       const uint8_t* address = lines + i * tile_stride + line * 64;
       if constexpr (kTokens == 1) __builtin_prefetch(address + kPrefetchBytes);
       bytes[i] = _mm512_loadu_si512(address);
-      weights[i] = kBits == 4 ? _mm512_and_si512(bytes[i], mask)
-                              : _mm512_xor_si512(bytes[i], _mm512_set1_epi8(-128));
+      weights[i] = kCodes != Codes::kInt8 ? low_nibbles<kCodes>(bytes[i])
+                                          : _mm512_xor_si512(bytes[i], _mm512_set1_epi8(-128));
     }
-    add_products(weights, x + line * (32 / kBits), x_stride, sums);
-    if constexpr (kBits == 4) {
+    add_products(weights, x + line * (32 / kLinesPerBlock<kCodes>), x_stride, sums);
+    if constexpr (kCodes != Codes::kInt8) {
       for (int i = 0; i < kTiles; ++i) {
-        weights[i] = _mm512_and_si512(_mm512_srli_epi16(bytes[i], 4), mask);
+        weights[i] = low_nibbles<kCodes>(_mm512_srli_epi16(bytes[i], 4));
       }
       add_products(weights, x + line * 8 + 4, x_stride, sums);
     }
   }
 }
 
+template <Codes kCodes>
 __m512 load_scales(const IntegerProduct& p, int64_t tile, int64_t span) {
   const int64_t group = tile * p.groups + (span >> p.group_shift);
-  if (!p.f16_scales) return _mm512_loadu_ps(static_cast<const float*>(p.scales) + group * 16);
+  if constexpr (kCodes == Codes::kE2m1) {
+    const __m128i exponents = _mm_loadu_si128(static_cast<const __m128i*>(p.scales) + group);
+    const __m512i widened = _mm512_cvtepu16_epi32(_mm256_cvtepu8_epi16(exponents));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(widened, 23));
+  }
+  if (p.scale_bytes == 4) return _mm512_loadu_ps(static_cast<const float*>(p.scales) + group * 16);
   return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(p.scales) + group));
 }
 
-template <int kBits, int kTiles, int kTokens>
+template <Codes kCodes, int kTiles, int kTokens>
 [[gnu::flatten, gnu::noinline]] void multiply_tiles(const IntegerProduct& p, int64_t tile,
                                                     int64_t token) {
-  const int64_t tile_stride = p.blocks * kBits * 64;
+  const int64_t tile_stride = p.blocks * kLinesPerBlock<kCodes> * 64;
   const uint8_t* lines = p.codes + tile * tile_stride;
   const int8_t* x = p.inputs + token * p.blocks * 32;
   const InputSpan* inputs = p.input_spans + token * p.spans;
@@ -76,12 +89,12 @@ template <int kBits, int kTiles, int kTokens>
       }
     }
     do {
-      add_block<kBits>(lines + block * kBits * 64, tile_stride, x + block * 32, p.blocks * 32,
-                       sums);
+      add_block<kCodes>(lines + block * kLinesPerBlock<kCodes> * 64, tile_stride, x + block * 32,
+                        p.blocks * 32, sums);
       ++block;
     } while (block < p.blocks && block < (span + 1) * p.blocks_per_span);
     for (int i = 0; i < kTiles; ++i) {
-      const __m512 scales = load_scales(p, tile + i, span);
+      const __m512 scales = load_scales<kCodes>(p, tile + i, span);
       for (int t = 0; t < kTokens; ++t) {
         const __m512 input_scale = _mm512_set1_ps(inputs[t * p.spans + span].scale);
         y[t][i] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(sums[t][i]),
@@ -96,25 +109,27 @@ template <int kBits, int kTiles, int kTokens>
   }
 }
 
-template <int kBits, int kTiles, int kTokens = kMostTokens>
+template <Codes kCodes, int kTiles, int kTokens = kMostTokens>
 void multiply_tokens(const IntegerProduct& p, int64_t tile, int64_t token) {
   for (; token + kTokens <= p.tokens; token += kTokens) {
-    multiply_tiles<kBits, kTiles, kTokens>(p, tile, token);
+    multiply_tiles<kCodes, kTiles, kTokens>(p, tile, token);
   }
-  if constexpr (kTokens > 1) multiply_tokens<kBits, kTiles, kTokens / 2>(p, tile, token);
+  if constexpr (kTokens > 1) multiply_tokens<kCodes, kTiles, kTokens / 2>(p, tile, token);
 }
 
-template <int kBits>
+template <Codes kCodes>
 void multiply(const IntegerProduct& p) {
   int64_t tile = 0;
-  for (; tile + 2 <= p.tiles; tile += 2) multiply_tokens<kBits, 2>(p, tile, 0);
-  if (tile < p.tiles) multiply_tokens<kBits, 1>(p, tile, 0);
+  for (; tile + 2 <= p.tiles; tile += 2) multiply_tokens<kCodes, 2>(p, tile, 0);
+  if (tile < p.tiles) multiply_tokens<kCodes, 1>(p, tile, 0);
 }
 
 }  // namespace
 
 void multiply_avx512_vnni(const IntegerProduct& product) {
-  product.bits == 4 ? multiply<4>(product) : multiply<8>(product);
+  if (product.kind == Codes::kInt4) return multiply<Codes::kInt4>(product);
+  if (product.kind == Codes::kInt8) return multiply<Codes::kInt8>(product);
+  multiply<Codes::kE2m1>(product);
 }
 
 }  // namespace ingot::cpu

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "runtime/cpu/onednn.h"
 #include "runtime/cpu/output_blocks.h"
 #include "runtime/cpu/scratch.h"
 
@@ -32,6 +33,8 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
   quantize_row(spec, values, input.columns, codes, grids);
   std::fill(codes + input.columns, codes + input.blocks * kBlockColumns, 0);
 
+  const bool doubled = weight_format == NumberFormat::kE2m1;
+  const int32_t bias = doubled ? kBiasedE2m1[0] : -lowest_code(weight_format);
   const int64_t blocks_per_group = spec.group_length(input.columns) / kBlockColumns;
   for (int64_t span = 0, block = 0, group = 0; span < input.spans; ++span) {
     if (block == (group + 1) * blocks_per_group) ++group;
@@ -39,8 +42,8 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
     for (; block < std::min(input.blocks, (span + 1) * input.blocks_per_span); ++block) {
       sum += std::accumulate(codes + block * kBlockColumns, codes + (block + 1) * kBlockColumns, 0);
     }
-    input.input_spans[token * input.spans + span] = {grids[group].scale,
-                                                     lowest_code(weight_format) * sum};
+    input.input_spans[token * input.spans + span] = {grids[group].scale * (doubled ? 0.5f : 1),
+                                                     -bias * sum};
   }
 }
 
@@ -69,6 +72,11 @@ QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const Q
   return input;
 }
 
+Codes codes_of(NumberFormat format) {
+  if (format == NumberFormat::kE2m1) return Codes::kE2m1;
+  return format == NumberFormat::kInt4 ? Codes::kInt4 : Codes::kInt8;
+}
+
 void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const PackedMatrix& weight,
                     const OutputBlock& block, Tensor& output) {
   const int64_t groups = weight.scales().shape()[1];
@@ -82,8 +90,8 @@ void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const Pac
             .codes = weight.codes().row<uint8_t>(tile),
             .scales = scales.bytes().data() + tile * scales.columns() * size_of(scales.dtype()),
             .tiles = tiles,
-            .bits = bits_of(weight.spec().format),
-            .f16_scales = scales.dtype() == DType::kF16,
+            .kind = codes_of(weight.spec().format),
+            .scale_bytes = static_cast<int>(size_of(scales.dtype())),
             .blocks = input.blocks,
             .blocks_per_span = input.blocks_per_span,
             .spans = input.spans,
@@ -119,11 +127,40 @@ void subtract_zero_points(const QuantizedInput& input, const PackedMatrix& weigh
   }
 }
 
+// The codes plus 128, since oneDNN wants them unsigned. One more row, of plain 128s, measures what
+// that adds to each sum.
+const uint8_t* biased_codes(const QuantizedInput& input, int64_t tokens) {
+  thread_local std::vector<uint8_t> buffer;
+  const int64_t width = input.blocks * kBlockColumns;
+  uint8_t* biased = at_least(buffer, (tokens + 1) * width);
+  std::transform(input.codes, input.codes + tokens * width, biased,
+                 [](int8_t code) { return code + 128; });
+  std::fill_n(biased + tokens * width, width, 128);
+  return biased;
+}
+
+// With one span, the fma of LinearWeights' formula is a product and an addition of zero.
+void scale_sums(const QuantizedInput& input, const PackedMatrix& weight, const int32_t* sums,
+                const OutputBlock& block, Tensor& output) {
+  const int64_t stride = round_up(weight.rows(), kTileRows);
+  const int32_t* added = sums + output.rows() * stride + block.first_output;
+  const float* scales = weight.scales().data() + block.first_output;
+  for (int64_t token = block.first_token; token < block.first_token + block.tokens; ++token) {
+    const int32_t* row = sums + token * stride + block.first_output;
+    const float input_scale = input.grids[token].scale;
+    float* y = output.row(token) + block.first_output;
+    for (int64_t i = 0; i < block.outputs; ++i) {
+      y[i] = static_cast<float>(row[i] - added[i]) * (scales[i] * input_scale) + 0.0f;
+    }
+  }
+}
+
 }  // namespace
 
-bool share_input(const LinearWeights& first, const LinearWeights& second) {
-  return first.inputs == second.inputs &&
-         first.weight.packed()->spec() == second.weight.packed()->spec();
+bool has_one_sum(const LinearWeights& layer) {
+  const QuantSpec& spec = layer.weight.packed()->spec();
+  return spec.format == NumberFormat::kInt8 && spec.group_size == kPerRow &&
+         spec.scale_type == DType::kF32 && layer.inputs && layer.inputs->group_size == kPerRow;
 }
 
 void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& input,
@@ -137,6 +174,27 @@ void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& inp
     multiply_block(kernel, quantized, weight, block, *projection.output);
     if (spec.has_zero_point()) subtract_zero_points(quantized, weight, block, *projection.output);
   });
+}
+
+void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,
+                              std::span<const Projection> projections) {
+  const LinearWeights& first = *projections.front().layer;
+  const QuantSpec& spec = first.inputs.value();
+  const QuantizedInput quantized =
+      quantize_input(threads, input, spec, first.weight.packed()->spec());
+  const uint8_t* codes = biased_codes(quantized, input.rows());
+  thread_local std::vector<int32_t> buffer;
+  for (const Projection& projection : projections) {
+    const PackedMatrix& weight = *projection.layer->weight.packed();
+    int32_t* sums = at_least(buffer, (input.rows() + 1) * round_up(weight.rows(), kTileRows));
+    onednn_integer_sums(threads, codes, input.rows() + 1, weight, sums);
+    for_output_blocks(threads, {&projection, 1},
+                      [&](const Projection& /*same*/, OutputBlock block) {
+                        scale_sums(quantized, weight, sums, block, *projection.output);
+                        if (spec.has_zero_point())
+                          subtract_zero_points(quantized, weight, block, *projection.output);
+                      });
+  }
 }
 
 }  // namespace ingot::cpu

@@ -7,11 +7,16 @@
 
 namespace ingot::cpu {
 
-// Whether two layers with packed weights can use the same quantized input.
-bool share_input(const LinearWeights& first, const LinearWeights& second);
-
-// Backend::linear for layers that all share their input: quantizes it, and threads the kernel.
+// The product and bias of layers that multiply integers, and that have the same input grid, weight
+// format and group size: quantizes the input once, and threads the kernel.
 void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& input,
                     std::span<const Projection> projections);
+
+// Whether each output of such a layer is a single int8 sum, which oneDNN could compute.
+bool has_one_sum(const LinearWeights& layer);
+
+// The same bits as integer_linear, for layers that have one sum, where oneDNN's sums are exact.
+void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,
+                              std::span<const Projection> projections);
 
 }  // namespace ingot::cpu

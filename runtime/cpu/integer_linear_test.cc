@@ -1,4 +1,5 @@
 #include "runtime/cpu/integer_linear.h"
+#include "core/quant/grids.h"
 #include "core/reference_backend.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
@@ -64,36 +65,67 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
                                             Scheme::preset("8da4w", 64).linear,
                                             Scheme::preset("8da4w", 256).linear,
                                             {per_row, per_row},
-                                            {per_row, {.group_size = 64}},
-                                            {w4a8.linear.weights, {.group_size = 64}}};
-  const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},  {2, 17, 33},  {3, 16, 32},
-                                     {11, 33, 100}, {7, 113, 290}, {101, 35, 40}};
+                                            Scheme::preset("mxfp4").linear,
+                                            {grids::kMxfp4, grids::kAsymmetricInt8},
+                                            {grids::symmetric(NumberFormat::kInt8, kPerRow),
+                                             grids::per_tensor(NumberFormat::kInt8).fitted_to(2)},
+                                            {per_row, QuantSpec{.group_size = 64}},
+                                            {w4a8.linear.weights, QuantSpec{.group_size = 64}}};
+  const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},  {2, 17, 33},   {3, 16, 32},
+                                     {11, 33, 100}, {7, 113, 290}, {101, 35, 40}, {17, 130, 192}};
   for (const LayerScheme& grids : schemes) {
     for (const Shape& shape : shapes) {
       const LinearWeights layer = random_layer(grids, shape[1], shape[2]);
       const Tensor input = random_tensor({shape[0], shape[2]}, 3);
       ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
-          << to_string(grids.weights) << " x " << to_string(grids.inputs) << to_string(shape);
+          << "scheme " << &grids - schemes.data() << " " << to_string(shape);
     }
   }
 }
 
 // With scales of 1, the output is the integer sum itself.
 TEST_P(IntegerLinear, ExtremeCodesDoNotSaturate) {
-  const QuantSpec inputs = Scheme::preset("8da4w").linear.inputs;
+  const QuantSpec inputs = grids::kAsymmetricInt8;
   for (const NumberFormat format : {NumberFormat::kInt4, NumberFormat::kInt8}) {
     for (const int weight : {lowest_code(format), highest_code(format), 1}) {
       for (const int input : {255, -255}) {  // These become the codes 127 and -128.
         const Tensor codes =
             tensor_of(std::vector<int8_t>(64, static_cast<int8_t>(weight)), {1, 64});
-        const LinearWeights layer = {
-            PackedMatrix::from_codes({format, kPerRow}, codes, tensor_of<float>({1}, {1, 1})),
-            {},
-            inputs};
-        EXPECT_EQ(product(tensor_of(std::vector<float>(64, input), {1, 64}), layer).data()[0],
-                  64 * input * weight);
+        const LinearWeights layer = {pack_codes({format, kPerRow}, codes, 1), {}, inputs};
+        for (const int64_t rows : {1, 40}) {
+          EXPECT_THAT(
+              product(tensor_of(std::vector<float>(rows * 64, input), {rows, 64}), layer).values(),
+              ::testing::Each(64 * input * weight));
+        }
       }
     }
+  }
+}
+
+TEST_P(IntegerLinear, TheLargestE2m1DoesNotSaturate) {
+  const LinearWeights layer = {
+      pack_codes(grids::kMxfp4, tensor_of(std::vector<int8_t>(64, 7), {1, 64}), 1),
+      {},
+      grids::kBlockInt8};
+  EXPECT_EQ(product(tensor_of(std::vector<float>(64, -127), {1, 64}), layer).data()[0],
+            64 * 6 * -127);
+}
+
+// Weights of 7 bits cannot saturate, so this checks the layout and the scaling without VNNI too.
+TEST(OneDnnIntegerLinear, HasTheReferencesBits) {
+  ThreadPool threads(2);
+  Tensor codes = Tensor::empty(DType::kI8, {50, 100});
+  Random random(1);
+  for (int8_t& code : codes.values<int8_t>()) code = static_cast<int8_t>(random.below(127) - 63);
+  const Tensor input = random_tensor({19, 100}, 2);
+  for (const QuantSpec& inputs : {grids::kTorchaoInt8, grids::kAsymmetricInt8}) {
+    const LinearWeights layer = {pack_codes(grids::kTorchaoInt8, codes, 0.3f),
+                                 random_tensor({50}, 3), inputs};
+    Tensor actual = nan_tensor({19, 50});
+    Tensor expected = nan_tensor({19, 50});
+    integer_linear_by_onednn(threads, input, {{{&layer, &actual}}});
+    ReferenceBackend().linear(input, {{{&layer, &expected}}});
+    EXPECT_TRUE(Identical(actual, expected));
   }
 }
 

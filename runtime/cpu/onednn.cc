@@ -34,69 +34,102 @@ const dnnl::engine& engine() {
   return kEngine;
 }
 
-bool multiplies_bf16() {
-  const auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+using Plan = dnnl::matmul::primitive_desc;
+using Type = Memory::data_type;
+constexpr auto kRowMajor = Memory::format_tag::ab;
+
+bool has_instructions(dnnl::cpu_isa isa) {
+  const auto wanted = static_cast<unsigned>(isa);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
-std::optional<dnnl::matmul::primitive_desc> plan(ThreadPool& threads, const LinearWeights& layer,
-                                                 int64_t rows) {
-  const Tensor& weight = *layer.weight.dense();
-  const bool is_bf16 = weight.dtype() == DType::kBf16;
-  if (is_bf16 ? !multiplies_bf16() : weight.dtype() != DType::kF32) return std::nullopt;
-  const auto f32 = Memory::data_type::f32;
-  const auto type = is_bf16 ? Memory::data_type::bf16 : f32;
-  const auto row_major = Memory::format_tag::ab;
+// Empty if oneDNN has no such product.
+Plan plan(ThreadPool& threads, const Memory::desc& input, const Memory::desc& weight,
+          const Memory::desc& bias, const Memory::desc& output) {
   // A kernel is planned for this many threads. The setting belongs to the calling thread.
   dnnl_threadpool_interop_set_max_concurrency(threads.size());
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  dnnl::matmul::primitive_desc planned(
-      engine(), Memory::desc({rows, weight.columns()}, type, row_major),
-      Memory::desc({weight.columns(), weight.rows()}, type, Memory::format_tag::ba),
-      layer.bias ? Memory::desc({1, weight.rows()}, f32, row_major) : Memory::desc(),
-      Memory::desc({rows, weight.rows()}, f32, row_major), attributes, /*allow_empty=*/true);
+  return {engine(), input, weight, bias, output, attributes, /*allow_empty=*/true};
+}
+
+Plan float_plan(ThreadPool& threads, const LinearWeights& layer, int64_t rows) {
+  const Tensor& weight = *layer.weight.dense();
+  const Type type = weight.dtype() == DType::kBf16 ? Type::bf16 : Type::f32;
+  return plan(threads, Memory::desc({rows, weight.columns()}, type, kRowMajor),
+              Memory::desc({weight.columns(), weight.rows()}, type, Memory::format_tag::ba),
+              layer.bias ? Memory::desc({1, weight.rows()}, Type::f32, kRowMajor) : Memory::desc(),
+              Memory::desc({rows, weight.rows()}, Type::f32, kRowMajor));
+}
+
+// With a width of whole 64s, PackedMatrix's tiles are one of oneDNN's own layouts.
+Plan integer_plan(ThreadPool& threads, const PackedMatrix& weight, int64_t rows) {
+  const int64_t width = round_up(weight.columns(), kBlockColumns);
+  const int64_t outputs = round_up(weight.rows(), kTileRows);
+  if (width % 64 != 0) return {};
+  return plan(threads, Memory::desc({rows, width}, Type::u8, kRowMajor),
+              Memory::desc({width, outputs}, Type::s8, Memory::format_tag::BA16a16b4a),
+              Memory::desc(), Memory::desc({rows, outputs}, Type::s32, kRowMajor));
+}
+
+std::optional<std::string> optimized_name(const Plan& planned) {
   if (!planned || std::string_view(planned.impl_info_str()).find("ref") != std::string::npos) {
     return std::nullopt;
   }
-  return planned;
+  return planned.impl_info_str();
 }
 
-Memory view(const Memory::desc& description, const void* data) {
-  return {description, engine(), const_cast<void*>(data)};
+void execute(ThreadPool& threads, const Plan& planned, const void* input, const void* weight,
+             const void* bias, void* output) try {
+  const auto view = [](const Memory::desc& description, const void* data) {
+    return Memory(description, engine(), const_cast<void*>(data));
+  };
+  thread_local std::vector<std::byte> scratch;
+  const Memory::desc scratchpad = planned.scratchpad_desc();
+  std::unordered_map<int, Memory> arguments = {
+      {DNNL_ARG_SRC, view(planned.src_desc(), input)},
+      {DNNL_ARG_WEIGHTS, view(planned.weights_desc(), weight)},
+      {DNNL_ARG_DST, view(planned.dst_desc(), output)},
+      {DNNL_ARG_SCRATCHPAD, view(scratchpad, at_least(scratch, scratchpad.get_size()))},
+  };
+  if (bias != nullptr) arguments.emplace(DNNL_ARG_BIAS, view(planned.bias_desc(), bias));
+  SharedThreads shared(threads);
+  dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine(), &shared);
+  dnnl::matmul(planned).execute(stream, arguments);
+  stream.wait();
+} catch (const dnnl::error& error) {
+  fail(ErrorCode::kUnsupported, "oneDNN failed: {}", error.what());
 }
 
 }  // namespace
 
 std::optional<std::string> onednn_kernel(ThreadPool& threads, const LinearWeights& layer,
                                          int64_t rows) {
-  const auto planned = plan(threads, layer, rows);
-  if (!planned) return std::nullopt;
-  return planned->impl_info_str();
+  const DType type = layer.weight.dense()->dtype();
+  const bool native = type == DType::kF32 ||
+                      (type == DType::kBf16 && has_instructions(dnnl::cpu_isa::avx512_core_bf16));
+  return native ? optimized_name(float_plan(threads, layer, rows)) : std::nullopt;
 }
 
-bool onednn_linear(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
-                   Tensor& output) try {
-  const auto planned = plan(threads, layer, input.rows());
-  if (!planned) return false;
-  thread_local std::vector<std::byte> scratch;
+void onednn_linear(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+                   Tensor& output) {
   const Tensor& weight = *layer.weight.dense();
-  const Tensor source = input.to(weight.dtype());
-  const Memory::desc scratchpad = planned->scratchpad_desc();
-  std::unordered_map<int, Memory> arguments = {
-      {DNNL_ARG_SRC, view(planned->src_desc(), source.bytes().data())},
-      {DNNL_ARG_WEIGHTS, view(planned->weights_desc(), weight.bytes().data())},
-      {DNNL_ARG_DST, view(planned->dst_desc(), output.data())},
-      {DNNL_ARG_SCRATCHPAD, view(scratchpad, at_least(scratch, scratchpad.get_size()))},
-  };
-  if (layer.bias) arguments.emplace(DNNL_ARG_BIAS, view(planned->bias_desc(), layer.bias.data()));
-  SharedThreads shared(threads);
-  dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine(), &shared);
-  dnnl::matmul(*planned).execute(stream, arguments);
-  stream.wait();
-  return true;
-} catch (const dnnl::error& error) {
-  fail(ErrorCode::kUnsupported, "oneDNN failed: {}", error.what());
+  execute(threads, float_plan(threads, layer, input.rows()),
+          input.to(weight.dtype()).bytes().data(), weight.bytes().data(),
+          layer.bias ? layer.bias.data() : nullptr, output.data());
+}
+
+std::optional<std::string> onednn_integer_kernel(ThreadPool& threads, const PackedMatrix& weight,
+                                                 int64_t rows) {
+  const bool exact = has_instructions(dnnl::cpu_isa::avx512_core_vnni) ||
+                     has_instructions(dnnl::cpu_isa::avx2_vnni);
+  return exact ? optimized_name(integer_plan(threads, weight, rows)) : std::nullopt;
+}
+
+void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows,
+                         const PackedMatrix& weight, int32_t* sums) {
+  execute(threads, integer_plan(threads, weight, rows), codes, weight.codes().bytes().data(),
+          nullptr, sums);
 }
 
 void onednn_gemm(ThreadPool& threads, int64_t m, int64_t n, int64_t k, float alpha, GemmOperand a,

@@ -15,9 +15,18 @@ namespace ingot::cpu {
 std::optional<std::string> onednn_kernel(ThreadPool& threads, const LinearWeights& layer,
                                          int64_t rows);
 
-// Runs that kernel, with the input rounded to the weights' type. False if there is none.
-bool onednn_linear(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+// Runs that kernel, with the input rounded to the weights' type.
+void onednn_linear(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
                    Tensor& output);
+
+// The kernel that oneDNN has for `rows` rows of u8 times this int8 matrix as it is packed. None
+// without VNNI, where its sums can saturate, and for a padded width that is no multiple of 64.
+std::optional<std::string> onednn_integer_kernel(ThreadPool& threads, const PackedMatrix& weight,
+                                                 int64_t rows);
+
+// sums[rows, whole tiles] = codes[rows, whole blocks] * transpose(the matrix's codes).
+void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows,
+                         const PackedMatrix& weight, int32_t* sums);
 
 // A row-major f32 matrix, or its transpose.
 struct GemmOperand {

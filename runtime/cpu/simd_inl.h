@@ -40,6 +40,33 @@ HWY_INLINE Vector load(const Bf16* values) {
                        hn::LoadU(narrow, reinterpret_cast<const hwy::bfloat16_t*>(values)));
 }
 
+HWY_INLINE Vector load(const int8_t* values) {
+  const hn::RebindToSigned<Floats> wide;
+  return hn::ConvertTo(kFloats,
+                       hn::PromoteTo(wide, hn::LoadU(hn::Rebind<int8_t, Floats>(), values)));
+}
+HWY_INLINE Vector load(const E8m0* values) {
+  const hn::RebindToUnsigned<Floats> wide;
+  const auto bytes =
+      hn::LoadU(hn::Rebind<uint8_t, Floats>(), reinterpret_cast<const uint8_t*>(values));
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::PromoteTo(wide, bytes)));
+}
+
+// An E4M3's bits, moved into an f16's fields, read as its value over 256: subnormals included.
+inline constexpr float kE4m3OverF16 = 256;
+HWY_INLINE Vector load_as_f16(const E4m3* values) {
+  const hn::Rebind<int16_t, Floats> narrow;
+  const auto bytes =
+      hn::LoadU(hn::Rebind<int8_t, Floats>(), reinterpret_cast<const int8_t*>(values));
+  // Widening copies the sign into the exponent's top bit as well.
+  const auto bits =
+      hn::AndNot(hn::Set(narrow, 0x4000), hn::ShiftLeft<7>(hn::PromoteTo(narrow, bytes)));
+  return hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
+}
+HWY_INLINE Vector load(const E4m3* values) {
+  return hn::Mul(load_as_f16(values), splat(kE4m3OverF16));
+}
+
 // These two touch no more than `left` values, so that one loop covers a row and its ragged end.
 HWY_INLINE Vector load(const float* values, int64_t left, float filler = 0) {
   return HWY_LIKELY(left >= kLanes) ? load(values)

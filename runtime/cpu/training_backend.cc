@@ -21,10 +21,11 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
         kernels_(gradient_kernels(options.resolved_isa())) {}
 
   void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
-    onednn_gemm(threads_, left.rows(), right.columns(), left.columns(), 1,
-                {left.matrix.data(), left.matrix.columns(), left.transposed},
-                {right.matrix.data(), right.matrix.columns(), right.transposed}, 0, output.data(),
-                output.columns());
+    gemm(left, right, 0, output);
+  }
+
+  void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) override {
+    gemm(left, right, 1, total);
   }
 
   void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,
@@ -83,6 +84,13 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
 
  private:
   static constexpr int64_t kQueriesAtOnce = 64;
+
+  void gemm(MatmulOperand left, MatmulOperand right, float kept, Tensor& output) {
+    onednn_gemm(threads_, left.rows(), right.columns(), left.columns(), 1,
+                {left.matrix.data(), left.matrix.columns(), left.transposed},
+                {right.matrix.data(), right.matrix.columns(), right.transposed}, kept,
+                output.data(), output.columns());
+  }
 
   // Some queries of one head, in the sequence that starts at first_row.
   struct QueryBlock {

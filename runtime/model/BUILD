@@ -63,6 +63,7 @@ ingot_library(
         "//core:util",
         "//core/io:container",
         "//core/quant:scheme_json",
+        "@xxhash",
     ],
 )
 

@@ -1,5 +1,6 @@
 #include "runtime/model/model_data.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/error.h"
@@ -24,19 +25,31 @@ void ModelData::check() const {
     return weight;
   };
   for (const LayerSpec& layer : layers_of(info.spec)) {
-    const bool packed = expect(layer.weight_name, layer.shape).packed() != nullptr;
+    expect(layer.weight_name, layer.shape);
     if (layer.has_bias) expect(layer.name + ".bias", {layer.shape[0]});
-    if (input_grids.contains(layer.name) != (packed && layer.multiplies())) {
-      fail(ErrorCode::kUnsupported, "{}: weights and inputs are quantized together or not at all",
-           layer.name);
+    if (const std::string scales = layer.name + ".input_scales";
+        layer.multiplies() && parameters.contains(scales)) {
+      expect(scales, {layer.shape[1]});
     }
   }
   for (const auto& [name, weight] : parameters) {
     if (!expected.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
   }
-  for (const auto& [name, grid] : input_grids) with_subject(name, [&] { check_input_spec(grid); });
-  require(info.kv_type == DType::kF16 || info.kv_type == DType::kF32, "no KV cache holds {}",
-          name_of(info.kv_type));
+  for (const auto& [name, grids] : activations) {
+    for (const auto& grid : {grids.inputs, grids.outputs}) {
+      if (grid) with_subject(name, [&] { check_activation_spec(*grid); });
+    }
+  }
+  require(info.kv_types.size() == 1 || std::ssize(info.kv_types) == info.spec.layers,
+          "{} KV cache types do not fit {} blocks", info.kv_types.size(), info.spec.layers);
+  for (const DType type : info.kv_types)
+    require(KvLayer::holds(type), "no KV cache holds {}", name_of(type));
+}
+
+bool ModelData::is_quantized() const {
+  return !activations.empty() || std::ranges::any_of(parameters, [](auto& named) {
+    return named.second.packed() != nullptr;
+  });
 }
 
 int64_t ModelData::byte_size() const {

@@ -25,20 +25,29 @@ struct ModelInfo {
   GenerationDefaults generation;
   std::string tokenizer_json;  // Empty if the model has none, and works on token ids.
   std::string scheme;          // The preset that it was made with. Empty for a float model.
-  DType kv_type = DType::kF32;
+  std::string recipe;          // For people: the whole recipe that it was made with.
+  std::vector<DType> kv_types = {DType::kF32};  // One for each block, or one for all.
+
+  DType kv_type(int64_t block) const { return kv_types.at(kv_types.size() == 1 ? 0 : block); }
+};
+
+// The grids that a linear layer rounds its activations to.
+struct ActivationGrids {
+  std::optional<QuantSpec> inputs;
+  std::optional<QuantSpec> outputs;
 };
 
 // A model as plain values: what loaders, quantizers and writers hand to each other. Copies share
 // the parameters' memory.
 struct ModelData {
   ModelInfo info;
+  // Those of layers_of(info.spec), and NAME.input_scales for a linear layer that was smoothed.
   std::map<std::string, Weight> parameters;
-  // By layer name, for exactly those layers that multiply by a packed weight.
-  std::map<std::string, QuantSpec> input_grids;
+  std::map<std::string, ActivationGrids> activations;  // By layer name, for those that have any.
 
   // Fails, naming the tensor, unless the parameters are exactly those that the spec calls for.
   void check() const;
-  bool is_quantized() const { return !input_grids.empty(); }
+  bool is_quantized() const;
   // Of the parameters, as they are stored.
   int64_t byte_size() const;
   // The same model, with its float matrices converted.

@@ -1,5 +1,7 @@
 #include "runtime/model/model_file.h"
 
+#include <xxhash.h>
+
 #include <string>
 #include <utility>
 
@@ -46,6 +48,7 @@ void visit_fields(Info& info, const Fields& field) {
   field("/generation/top_k", info.generation.sampling.top_k);
   field("/generation/top_p", info.generation.sampling.top_p);
   field("/scheme", info.scheme);
+  field("/recipe", info.recipe);
 }
 
 struct FieldWriter {
@@ -87,19 +90,23 @@ Container to_container(const ModelData& model) {
   if (info.generation.start_token) {
     manifest["generation"]["start_token"] = *info.generation.start_token;
   }
-  manifest["kv_type"] = name_of(info.kv_type);
-  manifest["packed"] = manifest["input_grids"] = Json::object();
+  for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
+  manifest["packed"] = manifest["activations"] = Json::object();
   for (const auto& [name, weight] : model.parameters) {
     if (const PackedMatrix* packed = weight.packed()) {
       manifest["packed"][name] = {{"shape", weight.shape()}, {"grid", json_of(packed->spec())}};
       tensors[name + ".codes"] = packed->codes();
       tensors[name + ".scales"] = packed->scales();
+      if (packed->offsets()) tensors[name + ".offsets"] = packed->offsets();
       tensors[name + ".row_sums"] = packed->row_sums();
     } else {
       tensors[name] = *weight.dense();
     }
   }
-  for (const auto& [name, grid] : model.input_grids) manifest["input_grids"][name] = json_of(grid);
+  for (const auto& [name, grids] : model.activations) {
+    if (grids.inputs) manifest["activations"][name]["inputs"] = json_of(*grids.inputs);
+    if (grids.outputs) manifest["activations"][name]["outputs"] = json_of(*grids.outputs);
+  }
   if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
   return container;
 }
@@ -113,19 +120,25 @@ ModelData from_container(Container container) {
   if (const Json& generation = manifest.at("generation"); generation.contains("start_token")) {
     info.generation.start_token = integer_of(generation["start_token"]);
   }
-  info.kv_type = dtype_from(manifest.at("kv_type"));
+  info.kv_types.clear();
+  for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
   if (tensors.contains(kTokenizerName))
     info.tokenizer_json = bytes_of(take(tensors, kTokenizerName));
   for (const auto& [name, entry] : manifest.at("packed").items()) {
     model.parameters[name] = with_subject(name, [&] {
-      return PackedMatrix(quant_spec_from(entry.at("grid")), integer_of(entry.at("shape").at(0)),
-                          integer_of(entry.at("shape").at(1)), take(tensors, name + ".codes"),
-                          take(tensors, name + ".scales"), take(tensors, name + ".row_sums"));
+      const QuantSpec grid = quant_spec_from(entry.at("grid"));
+      return PackedMatrix(grid, integer_of(entry.at("shape").at(0)),
+                          integer_of(entry.at("shape").at(1)),
+                          {take(tensors, name + ".codes"), take(tensors, name + ".scales"),
+                           grid.has_offset() ? take(tensors, name + ".offsets") : Tensor(),
+                           take(tensors, name + ".row_sums")});
     });
   }
   model.parameters.insert(tensors.begin(), tensors.end());
-  for (const auto& [name, grid] : manifest.at("input_grids").items()) {
-    model.input_grids[name] = quant_spec_from(grid);
+  for (const auto& [name, grids] : manifest.at("activations").items()) {
+    if (grids.contains("inputs")) model.activations[name].inputs = quant_spec_from(grids["inputs"]);
+    if (grids.contains("outputs"))
+      model.activations[name].outputs = quant_spec_from(grids["outputs"]);
   }
   model.check();
   return model;
@@ -134,6 +147,16 @@ ModelData from_container(Container container) {
 void write_model_file(const std::filesystem::path& path, const ModelData& model,
                       const Progress& progress) {
   write_container(path, kKind, to_container(model), progress);
+}
+
+uint64_t fingerprint(const ModelData& model) {
+  uint64_t hash = 0;
+  for (const auto& [name, weight] : model.parameters) {
+    const Tensor& stored = weight.dense() != nullptr ? *weight.dense() : weight.packed()->codes();
+    hash = XXH3_64bits_withSeed(stored.bytes().data(), stored.bytes().size(), hash);
+    stored.release_pages();
+  }
+  return hash;
 }
 
 int64_t model_file_size_bound(const ModelData& model) {

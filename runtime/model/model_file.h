@@ -2,8 +2,8 @@
 
 // The .ingot file: a ModelData in a Container.
 //
-// A float parameter is a tensor of its own name. A packed one is NAME.codes, NAME.scales and
-// NAME.row_sums, with its shape and grid in the manifest. The tokenizer is the u8 tensor
+// A float parameter is a tensor of its own name. A packed one is NAME.codes and the other
+// PackedMatrix::Parts, with its shape and grid in the manifest. The tokenizer is the u8 tensor
 // "tokenizer.json".
 
 #include <filesystem>
@@ -24,6 +24,9 @@ void write_model_file(const std::filesystem::path& path, const ModelData& model,
 int64_t model_file_size_bound(const ModelData& model);
 // The parameters view the mapped file. `verify` also checks every tensor against its checksum.
 ModelData read_model_file(const std::filesystem::path& path, bool verify = false);
+
+// Tells one model from another, for files that belong to a model without holding it.
+uint64_t fingerprint(const ModelData& model);
 
 // For files that hold more than a model.
 Container to_container(const ModelData& model);

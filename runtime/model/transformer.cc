@@ -1,5 +1,7 @@
 #include "runtime/model/transformer.h"
 
+#include <numeric>
+
 #include "core/arithmetic.h"
 #include "core/error.h"
 
@@ -16,21 +18,42 @@ NormWeights norm_weights(const ModelData& model, const std::string& name) {
           vector_or_none(model, name + ".weight"), vector_or_none(model, name + ".bias")};
 }
 
+void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
+  require(!tokens.empty(), "there are no tokens to run");
+  for (const int32_t token : tokens) {
+    require(token >= 0 && token < vocabulary, "token {} is outside the vocabulary of {}", token,
+            vocabulary);
+  }
+}
+
+std::vector<int32_t> first_positions(int64_t count) {
+  std::vector<int32_t> positions(count);
+  std::iota(positions.begin(), positions.end(), 0);
+  return positions;
+}
+
 }  // namespace
 
 LinearWeights linear_weights(const ModelData& model, const std::string& name) {
   const bool tied = name == kHeadName && model.info.spec.tied_head;
   LinearWeights layer = {model.parameters.at((tied ? kEmbeddingName : name) + ".weight"),
                          vector_or_none(model, name + ".bias")};
-  if (layer.weight.packed() != nullptr) layer.inputs = model.input_grids.at(name);
+  if (const auto found = model.activations.find(name); found != model.activations.end()) {
+    layer.inputs = found->second.inputs;
+    layer.outputs = found->second.outputs;
+  }
+  layer.input_scales = vector_or_none(model, name + ".input_scales");
+  layer.fixed_order = !model.info.scheme.empty();
+  layer.name = name;
   return layer;
 }
 
-KvCache::KvCache(const ModelSpec& spec, DType type, int64_t capacity) {
+KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type) {
+  const ModelSpec& spec = model.spec;
   require(capacity >= 1 && capacity <= spec.max_positions,
           "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
   for (int64_t i = 0; i < spec.layers; ++i) {
-    layers_.emplace_back(type, spec.kv_heads, spec.head_size, capacity);
+    layers_.emplace_back(type.value_or(model.kv_type(i)), spec.kv_heads, spec.head_size, capacity);
   }
 }
 
@@ -46,6 +69,7 @@ Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
   }
   for (int64_t i = 0; i < spec_.layers; ++i) {
     const BlockNames names(i);
+    kv_types_.push_back(model.info.kv_type(i));
     blocks_.push_back(
         {.attention_norm = norm_weights(model, names.attention_norm),
          .mlp_norm = norm_weights(model, names.mlp_norm),
@@ -63,11 +87,7 @@ Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
 
 void Transformer::check(const Continuation& continuation) const {
   const auto& [cache, tokens] = continuation;
-  require(!tokens.empty(), "there are no tokens to run");
-  for (const int32_t token : tokens) {
-    require(token >= 0 && token < spec_.vocabulary, "token {} is outside the vocabulary of {}",
-            token, spec_.vocabulary);
-  }
+  check_tokens(tokens, spec_.vocabulary);
   require(std::ssize(tokens) <= cache->capacity() - cache->length(),
           "{} tokens do not fit: the context takes {}, and holds {} already", tokens.size(),
           cache->capacity(), cache->length());
@@ -90,9 +110,22 @@ Transformer::Activations Transformer::carve(int64_t rows, Workspace& workspace) 
           next(key_width),   next(query_width), next(spec_.mlp_width), next(spec_.mlp_width)};
 }
 
-void Transformer::run_block(Backend& backend, const Block& block, const Tensor& rotations,
-                            std::span<const SequenceRows> sequences, Activations& a) const {
-  backend.norm(block.attention_norm, a.residual, a.branch);
+void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
+                        std::span<const int32_t> positions, Activations& a) const {
+  backend.embed(embedding_, tokens, a.residual);
+  if (spec_.positions == Positions::kLearned) {
+    backend.embed(positions_, positions, a.branch);
+    backend.add(a.residual, a.branch, a.residual);
+  }
+}
+
+Tensor Transformer::rotations(std::span<const int32_t> positions) const {
+  if (spec_.positions != Positions::kRotary) return {};
+  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta);
+}
+
+void Transformer::attend(Backend& backend, const Block& block, const Tensor& rotations,
+                         std::span<const SequenceRows> sequences, Activations& a) const {
   backend.linear(a.branch,
                  {{{&block.query, &a.queries}, {&block.key, &a.keys}, {&block.value, &a.values}}});
   if (rotations) {
@@ -100,10 +133,9 @@ void Transformer::run_block(Backend& backend, const Block& block, const Tensor& 
     backend.rotate(rotations, a.keys);
   }
   backend.attention(spec_.attention(), a.queries, a.keys, a.values, sequences, a.attended);
-  backend.linear(a.attended, {{{&block.attention_output, &a.branch}}});
-  backend.add(a.residual, a.branch, a.residual);
+}
 
-  backend.norm(block.mlp_norm, a.residual, a.branch);
+void Transformer::widen(Backend& backend, const Block& block, Activations& a) const {
   if (spec_.gated_mlp) {
     backend.linear(a.branch, {{{&block.gate, &a.gate}, {&block.up, &a.up}}});
     backend.activate(spec_.activation, a.gate, a.up, a.up);
@@ -111,8 +143,6 @@ void Transformer::run_block(Backend& backend, const Block& block, const Tensor& 
     backend.linear(a.branch, {{{&block.up, &a.up}}});
     backend.activate(spec_.activation, a.up, {}, a.up);
   }
-  backend.linear(a.up, {{{&block.down, &a.branch}}});
-  backend.add(a.residual, a.branch, a.residual);
 }
 
 Tensor Transformer::states(Backend& backend, std::span<const Continuation> batch,
@@ -132,22 +162,55 @@ Tensor Transformer::states(Backend& backend, std::span<const Continuation> batch
   }
 
   Activations a = carve(std::ssize(tokens), workspace);
-  backend.embed(embedding_, tokens, a.residual);
-  Tensor rotations;
-  if (spec_.positions == Positions::kRotary) {
-    rotations = rotary_rotations(positions, spec_.head_size, spec_.rope_theta);
-  } else {
-    backend.embed(positions_, positions, a.branch);
-    backend.add(a.residual, a.branch, a.residual);
-  }
-  for (size_t layer = 0; layer < blocks_.size(); ++layer) {
+  embed(backend, tokens, positions, a);
+  const Tensor turns = rotations(positions);
+  for (size_t index = 0; index < blocks_.size(); ++index) {
     for (size_t i = 0; i < batch.size(); ++i)
-      sequences[i].cache = &batch[i].cache->layers_.at(layer);
-    run_block(backend, blocks_[layer], rotations, sequences, a);
+      sequences[i].cache = &batch[i].cache->layers_.at(index);
+    const Block& block = blocks_[index];
+    backend.norm(block.attention_norm, a.residual, a.branch);
+    attend(backend, block, turns, sequences, a);
+    backend.linear(a.attended, {{{&block.attention_output, &a.branch}}});
+    backend.add(a.residual, a.branch, a.residual);
+
+    backend.norm(block.mlp_norm, a.residual, a.branch);
+    widen(backend, block, a);
+    backend.linear(a.up, {{{&block.down, &a.branch}}});
+    backend.add(a.residual, a.branch, a.residual);
   }
   backend.norm(final_norm_, a.residual, a.branch);
   for (const auto& [cache, added] : batch) cache->length_ += std::ssize(added);
   return a.branch;
+}
+
+Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens) const {
+  check_tokens(tokens, spec_.vocabulary);
+  require(std::ssize(tokens) <= spec_.max_positions, "this model takes at most {} tokens, not {}",
+          spec_.max_positions, tokens.size());
+  const Shape shape = {std::ssize(tokens), spec_.width};
+  Activations a = {Tensor::empty(DType::kF32, shape), Tensor::empty(DType::kF32, shape)};
+  embed(backend, tokens, first_positions(shape[0]), a);
+  return a.residual;
+}
+
+Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
+                                const Tensor& residual, Workspace& workspace) const {
+  const int64_t rows = residual.rows();
+  const Block& block = blocks_.at(index);
+  Activations a = carve(rows, workspace);
+  const bool in_attention = stage == Stage::kAttentionInput || stage == Stage::kAttentionOutput;
+  backend.norm(stage == Stage::kHead ? final_norm_
+               : in_attention        ? block.attention_norm
+                                     : block.mlp_norm,
+               residual, a.branch);
+  if (stage == Stage::kAttentionOutput) {
+    KvLayer cache(kv_types_[index], spec_.kv_heads, spec_.head_size, rows);
+    attend(backend, block, rotations(first_positions(rows)), {{{&cache, 0, rows, 0}}}, a);
+    return a.attended;
+  }
+  if (stage != Stage::kMlpOutput) return a.branch;
+  widen(backend, block, a);
+  return a.up;
 }
 
 void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits) const {

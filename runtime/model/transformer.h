@@ -3,6 +3,7 @@
 // The forward pass of inference. qat::LanguageModel walks the same spec for training.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace ingot::runtime {
 // The keys and values of one sequence. Memory is taken as positions are filled.
 class KvCache {
  public:
-  KvCache(const ModelSpec& spec, DType type, int64_t capacity);
+  // In the model's own types, unless one is given for all blocks.
+  KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type = std::nullopt);
 
   int64_t length() const { return length_; }
   int64_t capacity() const { return layers_.front().capacity(); }
@@ -38,6 +40,9 @@ class Workspace {
   Tensor storage_;
 };
 
+// The places where linear layers read their input: four in each block, and the head.
+enum class Stage : uint8_t { kAttentionInput, kAttentionOutput, kMlpInput, kMlpOutput, kHead };
+
 // Immutable, so any number of threads may use one, each with its own caches and workspace.
 class Transformer {
  public:
@@ -54,6 +59,13 @@ class Transformer {
   // `logits` is [states.rows(), vocabulary].
   void logits(Backend& backend, const Tensor& states, Tensor& logits) const;
 
+  // For calibration, which takes whole sequences through the model a stage at a time. The first
+  // gives a sequence's residual stream before the first block. The second gives the input of a
+  // stage's layers, as a view of the workspace, from the stream before that half of the block.
+  Tensor embed(Backend& backend, std::span<const int32_t> tokens) const;
+  Tensor stage_input(Backend& backend, int64_t block, Stage stage, const Tensor& residual,
+                     Workspace& workspace) const;
+
  private:
   struct Block {
     NormWeights attention_norm, mlp_norm;
@@ -62,10 +74,16 @@ class Transformer {
   struct Activations;
 
   Activations carve(int64_t rows, Workspace& workspace) const;
-  void run_block(Backend& backend, const Block& block, const Tensor& rotations,
-                 std::span<const SequenceRows> sequences, Activations& a) const;
+  void embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int32_t> positions,
+             Activations& a) const;
+  Tensor rotations(std::span<const int32_t> positions) const;
+  // Each reads the normalized stream in a.branch: the first into a.attended, the second into a.up.
+  void attend(Backend& backend, const Block& block, const Tensor& rotations,
+              std::span<const SequenceRows> sequences, Activations& a) const;
+  void widen(Backend& backend, const Block& block, Activations& a) const;
 
   ModelSpec spec_;
+  std::vector<DType> kv_types_;
   Weight embedding_;
   Weight positions_;
   std::vector<Block> blocks_;

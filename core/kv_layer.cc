@@ -1,0 +1,85 @@
+#include "core/kv_layer.h"
+
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "core/quant/quantizer.h"
+
+namespace ingot {
+namespace {
+
+template <class Stored>
+constexpr bool kHasScale = sizeof(Stored) == 1;
+
+template <class Body>
+void with_stored_type(DType type, const Body& body) {
+  if (type == DType::kF16) return body(F16{});
+  if (type == DType::kI8) return body(int8_t{});
+  if (type == DType::kE4m3) return body(E4m3{});
+  return body(float{});
+}
+
+// Returns the scale.
+template <class Stored>
+float round_head(const float* values, int64_t count, Stored* target, int64_t stride) {
+  Grid grid = {1};
+  if constexpr (kHasScale<Stored>) {
+    thread_local std::vector<int8_t> codes;
+    codes.resize(count);
+    const auto format = std::is_same_v<Stored, E4m3> ? NumberFormat::kE4m3 : NumberFormat::kInt8;
+    quantize_row({format, kPerRow}, values, count, codes.data(), &grid);
+    for (int64_t i = 0; i < count; ++i) target[i * stride] = std::bit_cast<Stored>(codes[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) target[i * stride] = static_cast<Stored>(values[i]);
+  }
+  return grid.scale;
+}
+
+INGOT_VECTORIZED void store_in(KvLayer& cache, int64_t head, int64_t position, const float* key,
+                               const float* value) {
+  with_stored_type(cache.keys.dtype(), [&]<class Stored>(Stored) {
+    const int64_t size = cache.keys.shape()[2];
+    const float key_scale = round_head(
+        key, size, cache.keys.data<Stored>() + cache.key_index(head, position), KvLayer::kTile);
+    const float value_scale =
+        round_head(value, size, cache.values.data<Stored>() + cache.value_index(head, position), 1);
+    if (kHasScale<Stored>) {
+      cache.key_scales.row(head)[position] = key_scale;
+      cache.value_scales.row(head)[position] = value_scale;
+    }
+  });
+}
+
+}  // namespace
+
+KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity)
+    : keys(Tensor::zeros(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile})),
+      values(Tensor::zeros(type, {kv_heads, capacity, round_up(head_size, kTile)})) {
+  require(holds(type), "no KV cache holds {}", name_of(type));
+  if (size_of(type) > 1) return;
+  key_scales = Tensor::zeros(DType::kF32, {kv_heads, capacity});
+  value_scales = Tensor::zeros(DType::kF32, {kv_heads, capacity});
+}
+
+bool KvLayer::holds(DType type) {
+  return type == DType::kF32 || type == DType::kF16 || type == DType::kI8 || type == DType::kE4m3;
+}
+
+void KvLayer::store(int64_t head, int64_t position, const float* key, const float* value) {
+  store_in(*this, head, position, key, value);
+}
+
+void KvLayer::load(int64_t head, int64_t position, float* key, float* value) const {
+  with_stored_type(keys.dtype(), [&]<class Stored>(Stored) {
+    for (int64_t i = 0; i < keys.shape()[2]; ++i) {
+      key[i] = static_cast<float>(keys.data<Stored>()[key_index(head, position) + i * kTile]);
+      value[i] = static_cast<float>(values.data<Stored>()[value_index(head, position) + i]);
+      if (!kHasScale<Stored>) continue;
+      key[i] *= key_scales.row(head)[position];
+      value[i] *= value_scales.row(head)[position];
+    }
+  });
+}
+
+}  // namespace ingot

@@ -1,0 +1,232 @@
+// A vector holds one column of a tile, or part of one, so no sum crosses lanes.
+
+#include "runtime/cpu/decoding_linear.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/cpu/output_blocks.h"
+#include "runtime/cpu/scratch.h"
+#include "runtime/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/cpu/decoding_linear.cc"
+#include <hwy/foreach_target.h>
+
+#include "runtime/cpu/simd_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+namespace {
+
+enum class Decoder : uint8_t { kInt4, kInt4ThenE4m3, kInt8, kE4m3, kE2m1 };
+
+constexpr int kParts = kTileRows / kLanes;  // Vectors in one column of a tile.
+constexpr int64_t kPanelColumns = 256;
+constexpr int64_t kFewestPanelTokens = 3;
+constexpr int kPanelTokens = 12 / kParts;
+constexpr int64_t kPrefetchBytes = 2048;
+
+template <Decoder kDecoder>
+constexpr int kColumnsPerLine = kDecoder == Decoder::kInt8 || kDecoder == Decoder::kE4m3 ? 4 : 8;
+
+using Words = hn::RebindToSigned<Floats>;
+using Bytes = hn::Repartition<uint8_t, Floats>;
+
+HWY_INLINE Vector signed_byte(hn::Vec<Words> lanes, int index) {
+  return hn::ConvertTo(kFloats, hn::ShiftRight<24>(hn::ShiftLeftSame(lanes, 24 - 8 * index)));
+}
+
+// Adding 1.5 * 2^20 binades leaves f32 three bits of mantissa. Values are within E4M3's range.
+HWY_INLINE Vector round_to_e4m3(Vector value) {
+  const Vector binade = hn::Max(hn::And(value, splat(kInfinity)), splat(0x1p-6f));
+  return hn::NegMulAdd(binade, splat(0x1.8p20f), hn::MulAdd(binade, splat(0x1.8p20f), value));
+}
+
+// What the decoder's raw numbers are multiplied by, and what is then added.
+struct Scaling {
+  Vector factor;
+  Vector addend;
+};
+
+template <Decoder kDecoder>
+HWY_INLINE Scaling load_scaling(const PackedMatrix& weight, int64_t index) {
+  const Tensor& scales = weight.scales();
+  const float outer = weight.spec().tensor_scale;
+  if constexpr (kDecoder == Decoder::kE2m1) {
+    const bool mx = scales.dtype() == DType::kE8m0;
+    return {
+        mx ? hn::Mul(load(scales.data<E8m0>() + index), splat(0.5f))
+           : hn::Mul(load_as_f16(scales.data<E4m3>() + index), splat(outer * (kE4m3OverF16 / 2))),
+        splat(0)};
+  }
+  Vector scale = scales.dtype() == DType::kF16 ? load(scales.data<F16>() + index)
+                                               : load(scales.data() + index);
+  if (kDecoder == Decoder::kE4m3) scale = hn::Mul(scale, splat(kE4m3OverF16));
+  if (kDecoder == Decoder::kInt4ThenE4m3) scale = hn::Div(scale, splat(outer));
+  const Vector offset = weight.offsets() ? load(weight.offsets().data() + index) : splat(0);
+  return {scale, hn::NegMulAdd(scale, splat(8), offset)};  // A nibble is its code plus 8.
+}
+
+// Column `j` of a line, for the rows of one part.
+template <Decoder kDecoder>
+HWY_INLINE Vector decode(const uint8_t* line, int part, int j, const Scaling& scaling) {
+  if constexpr (kDecoder == Decoder::kE4m3) {
+    return hn::Mul(load_as_f16(reinterpret_cast<const E4m3*>(line) + j * kTileRows + part * kLanes),
+                   scaling.factor);
+  }
+  const auto bytes = hn::LoadU(Bytes(), line + part * kLanes * 4);
+  const auto lanes = hn::BitCast(Words(), bytes);
+  if constexpr (kDecoder == Decoder::kInt8) return hn::Mul(signed_byte(lanes, j), scaling.factor);
+  if constexpr (kDecoder == Decoder::kE2m1) {
+    const auto doubled = hn::Dup128VecFromValues(hn::RebindToSigned<Bytes>(), 0, 1, 2, 3, 4, 6, 8,
+                                                 12, 0, -1, -2, -3, -4, -6, -8, -12);
+    const auto nibbles =
+        hn::And(j < 4 ? lanes : hn::ShiftRight<4>(lanes), hn::Set(Words(), 0x0F0F0F0F));
+    return hn::Mul(signed_byte(hn::TableLookupBytes(doubled, nibbles), j % 4), scaling.factor);
+  }
+  const auto nibble =
+      hn::And(hn::ShiftRightSame(lanes, j % 4 * 8 + j / 4 * 4), hn::Set(Words(), 15));
+  const Vector value = hn::MulAdd(hn::ConvertTo(kFloats, nibble), scaling.factor, scaling.addend);
+  return kDecoder == Decoder::kInt4ThenE4m3 ? round_to_e4m3(value) : value;
+}
+
+// Hands sink.take() the columns [first, end) of a tile. Both ends lie between lines.
+template <Decoder kDecoder, class Sink>
+HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t tile, int64_t first, int64_t end,
+                               Sink& sink) {
+  constexpr int kColumns = kColumnsPerLine<kDecoder>;
+  const int64_t length = weight.spec().group_length(weight.columns());
+  const uint8_t* line = weight.codes().row<uint8_t>(tile) + first / kColumns * kLineBytes;
+  for (int64_t column = first, group = first / length; column < end; ++group) {
+    Scaling scalings[kParts];
+    for (int part = 0; part < kParts; ++part) {
+      scalings[part] = load_scaling<kDecoder>(
+          weight, tile * weight.scales().columns() + group * kTileRows + part * kLanes);
+    }
+    for (; column < std::min(end, (group + 1) * length); column += kColumns, line += kLineBytes) {
+      __builtin_prefetch(line + kPrefetchBytes);
+#pragma GCC unroll 32
+      for (int i = 0; i < kParts * kColumns; ++i) {
+        const int part = i / kColumns;
+        const int j = i % kColumns;
+        sink.take(column, j, part, decode<kDecoder>(line, part, j, scalings[part]));
+      }
+    }
+  }
+}
+
+// Multiplies by one token as it goes, in several chains so that none waits for the last product.
+struct TokenSink {
+  static constexpr int kChains = 4 / kParts;
+  const float* x;
+  Vector sums[kParts][kChains];
+
+  HWY_INLINE void take(int64_t column, int j, int part, Vector weights) {
+    sums[part][j % kChains] = hn::MulAdd(weights, splat(x[column + j]), sums[part][j % kChains]);
+  }
+};
+
+struct PanelSink {
+  float* panel;  // [kPanelColumns, kTileRows]
+
+  HWY_INLINE void take(int64_t column, int j, int part, Vector weights) const {
+    store(weights, panel + (column % kPanelColumns + j) * kTileRows + part * kLanes);
+  }
+};
+
+// y[tokens, kTileRows] += x[tokens, columns] * panel[columns, kTileRows].
+template <int kTokens = kPanelTokens>
+void add_panel(const float* x, int64_t stride, int64_t tokens, const float* panel, int64_t columns,
+               float* y) {
+  for (; tokens >= kTokens; tokens -= kTokens, x += kTokens * stride, y += kTokens * kTileRows) {
+    Vector sums[kTokens * kParts];
+#pragma GCC unroll 12
+    for (int i = 0; i < kTokens * kParts; ++i) sums[i] = load(y + i * kLanes);
+    for (int64_t k = 0; k < columns; ++k) {
+#pragma GCC unroll 12
+      for (int i = 0; i < kTokens * kParts; ++i) {
+        sums[i] = hn::MulAdd(load(panel + k * kTileRows + i % kParts * kLanes),
+                             splat(x[i / kParts * stride + k]), sums[i]);
+      }
+    }
+#pragma GCC unroll 12
+    for (int i = 0; i < kTokens * kParts; ++i) store(sums[i], y + i * kLanes);
+  }
+  if constexpr (kTokens > 1) add_panel<kTokens / 2>(x, stride, tokens, panel, columns, y);
+}
+
+// The rows of x are padded with zeros to whole lines. y is [tokens, kTileRows].
+template <Decoder kDecoder>
+void multiply_tile(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
+                   int64_t tile, float* y) {
+  if (tokens < kFewestPanelTokens) {
+    for (int64_t token = 0; token < tokens; ++token) {
+      TokenSink sink = {x + token * width, {}};
+      decode_columns<kDecoder>(weight, tile, 0, width, sink);
+#pragma GCC unroll 4
+      for (int part = 0; part < kParts; ++part) {
+        Vector total = sink.sums[part][0];
+        for (int i = 1; i < TokenSink::kChains; ++i) total = hn::Add(total, sink.sums[part][i]);
+        store(total, y + token * kTileRows + part * kLanes);
+      }
+    }
+    return;
+  }
+  alignas(64) float panel[kPanelColumns * kTileRows];
+  const PanelSink sink = {panel};
+  std::fill_n(y, tokens * kTileRows, 0.0f);
+  for (int64_t first = 0; first < width; first += kPanelColumns) {
+    const int64_t end = std::min(width, first + kPanelColumns);
+    decode_columns<kDecoder>(weight, tile, first, end, sink);
+    add_panel(x + first, width, tokens, panel, end - first, y);
+  }
+}
+
+void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock block,
+                    Tensor& output) {
+  const QuantSpec& spec = weight.spec();
+  const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
+  const auto multiply = twice                                ? multiply_tile<Decoder::kInt4ThenE4m3>
+                        : spec.format == NumberFormat::kInt4 ? multiply_tile<Decoder::kInt4>
+                        : spec.format == NumberFormat::kInt8 ? multiply_tile<Decoder::kInt8>
+                        : spec.format == NumberFormat::kE4m3 ? multiply_tile<Decoder::kE4m3>
+                                                             : multiply_tile<Decoder::kE2m1>;
+  const float outer = twice ? spec.tensor_scale : 1;
+  thread_local std::vector<float> buffer;
+  float* y = at_least(buffer, block.tokens * kTileRows);
+  const int64_t end = block.first_output + block.outputs;
+  for (int64_t first = block.first_output; first < end; first += kTileRows) {
+    multiply(input.row(block.first_token), input.columns(), block.tokens, weight, first / kTileRows,
+             y);
+    for (int64_t token = 0; token < block.tokens; ++token) {
+      float* target = output.row(block.first_token + token) + first;
+      for (int64_t i = 0; i < std::min(kTileRows, end - first); ++i)
+        target[i] = y[token * kTileRows + i] * outer;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot::cpu {
+
+void decoding_linear(Isa isa, ThreadPool& threads, const Tensor& input,
+                     std::span<const Projection> projections) {
+  Tensor padded = input;
+  if (const int64_t width = round_up(input.columns(), 8); width != input.columns()) {
+    padded = Tensor::zeros(DType::kF32, {input.rows(), width});
+    for (int64_t row = 0; row < input.rows(); ++row)
+      std::copy_n(input.row(row), input.columns(), padded.row(row));
+  }
+  const auto multiply = INGOT_FOR_ISA(isa, multiply_block);
+  for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
+    multiply(padded, *projection.layer->weight.packed(), block, *projection.output);
+  });
+}
+
+}  // namespace ingot::cpu
+#endif

@@ -1,0 +1,151 @@
+#include "runtime/cpu/linear.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "core/error.h"
+#include "runtime/cpu/decoding_linear.h"
+#include "runtime/cpu/dense_linear.h"
+#include "runtime/cpu/integer_linear.h"
+#include "runtime/cpu/onednn.h"
+
+namespace ingot::cpu {
+namespace {
+
+// oneDNN repacks float weights on each call, which takes many rows to repay; fewer where it has
+// bf16 or int8 instructions to gain from.
+constexpr int64_t kFewestF32Rows = 96;
+constexpr int64_t kFewestNarrowRows = 16;
+
+enum class Family : uint8_t { kInteger, kDecoding, kDense };
+
+struct Choice {
+  Family family;
+  std::optional<std::string> onednn;  // Its kernel's name, if oneDNN does the product.
+};
+
+Choice choose(Isa isa, ThreadPool& threads, const LinearWeights& layer, int64_t rows) {
+  const PackedMatrix* packed = layer.weight.packed();
+  if (packed == nullptr) {
+    const bool suits = layer.weight.dense()->dtype() == DType::kBf16
+                           ? isa == Isa::kAvx512Vnni && rows >= kFewestNarrowRows
+                           : isa != Isa::kPortable && rows >= kFewestF32Rows;
+    return {Family::kDense,
+            suits && !layer.fixed_order ? onednn_kernel(threads, layer, rows) : std::nullopt};
+  }
+  if (!multiplies_integers(packed->spec(), layer.inputs)) return {Family::kDecoding};
+  const bool suits = isa != Isa::kPortable && rows >= kFewestNarrowRows && has_one_sum(layer);
+  return {Family::kInteger,
+          suits ? onednn_integer_kernel(threads, *packed, rows + 1) : std::nullopt};
+}
+
+IntegerKernel integer_kernel([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::kAvx512Vnni) return multiply_avx512_vnni;
+  if (isa == Isa::kAvx2) return multiply_avx2;
+#endif
+  return multiply_portable;
+}
+
+// Whether two layers of one family can be given the same prepared input.
+bool share_input(Family family, const LinearWeights& a, const LinearWeights& b) {
+  if (a.inputs != b.inputs || a.input_scales.size() != b.input_scales.size()) return false;
+  if (const auto scales = a.input_scales.bytes();
+      a.input_scales &&
+      std::memcmp(scales.data(), b.input_scales.bytes().data(), scales.size()) != 0) {
+    return false;
+  }
+  if (family != Family::kInteger) return true;
+  const QuantSpec& first = a.weight.packed()->spec();
+  const QuantSpec& second = b.weight.packed()->spec();
+  return first.format == second.format && first.group_size == second.group_size;
+}
+
+// Multiplies by `scales` and rounds to `grid`, where each is present. `output` may be `input`.
+void condition(ThreadPool& threads, const Tensor& input, const Tensor& scales,
+               const std::optional<QuantSpec>& grid, Tensor& output) {
+  threads.for_ranges(input.rows(), input.columns(), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const float* values = input.row(row);
+      if (scales) {
+        std::transform(values, values + input.columns(), scales.data(), output.row(row),
+                       std::multiplies<>());
+        values = output.row(row);
+      }
+      if (grid) fake_quantize_row(*grid, values, input.columns(), output.row(row));
+    }
+  });
+}
+
+// Integer kernels do their own rounding. The result lasts until this thread's next call.
+Tensor prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+                      Family family) {
+  const std::optional<QuantSpec> grid = family == Family::kInteger ? std::nullopt : layer.inputs;
+  if (!grid && !layer.input_scales) return input;
+  thread_local Tensor storage;
+  if (storage.size() < input.size()) storage = Tensor::empty(DType::kF32, {input.size()});
+  Tensor prepared = storage.slice_rows(0, input.size()).reshaped(input.shape());
+  condition(threads, input, layer.input_scales, grid, prepared);
+  return prepared;
+}
+
+void multiply(Isa isa, ThreadPool& threads, const Choice& choice, const Tensor& input,
+              std::span<const Projection> projections) {
+  switch (choice.family) {
+    case Family::kInteger:
+      if (choice.onednn) return integer_linear_by_onednn(threads, input, projections);
+      return integer_linear(integer_kernel(isa), threads, input, projections);
+    case Family::kDecoding:
+      return decoding_linear(isa, threads, input, projections);
+    case Family::kDense:
+      if (!choice.onednn) return dense_linear(isa, threads, input, projections);
+      for (const auto& [layer, output] : projections)
+        onednn_linear(threads, input, *layer, *output);
+  }
+}
+
+std::string_view format_name(NumberFormat format) {
+  if (is_integer(format)) return format == NumberFormat::kInt4 ? "int4" : "int8";
+  return format == NumberFormat::kE4m3 ? "fp8" : "fp4";
+}
+
+}  // namespace
+
+void linear(Isa isa, ThreadPool& threads, const Tensor& input,
+            std::span<const Projection> projections) {
+  // Each pass takes a run of layers that one prepared input and one parallel loop can serve.
+  while (!projections.empty()) {
+    const LinearWeights& first = *projections.front().layer;
+    const Choice choice = choose(isa, threads, first, input.rows());
+    size_t count = 1;
+    for (; count < projections.size(); ++count) {
+      const LinearWeights& layer = *projections[count].layer;
+      const Choice next = choose(isa, threads, layer, input.rows());
+      if (next.family != choice.family || next.onednn != choice.onednn ||
+          !share_input(choice.family, first, layer)) {
+        break;
+      }
+    }
+    multiply(isa, threads, choice, prepared_input(threads, input, first, choice.family),
+             projections.first(count));
+    for (const auto& [layer, output] : projections.first(count)) {
+      if (layer->outputs) condition(threads, *output, {}, layer->outputs, *output);
+    }
+    projections = projections.subspan(count);
+  }
+}
+
+std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights& layer,
+                               int64_t rows) {
+  const Choice choice = choose(isa, threads, layer, rows);
+  const PackedMatrix* packed = layer.weight.packed();
+  const std::string_view weights = packed != nullptr
+                                       ? format_name(packed->spec().format)
+                                       : ingot::name_of(layer.weight.dense()->dtype());
+  if (choice.onednn) return format("{}_onednn_{}", weights, *choice.onednn);
+  return format("{}_{}_{}", weights, choice.family == Family::kInteger ? "int8" : "f32",
+                name_of(isa));
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+// Backend::linear: the choice of a kernel, and the steps before and after the product.
+
+#include <span>
+#include <string>
+
+#include "core/backend.h"
+#include "runtime/cpu/isa.h"
+
+namespace ingot::cpu {
+
+void linear(Isa isa, ThreadPool& threads, const Tensor& input,
+            std::span<const Projection> projections);
+
+std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights& layer,
+                               int64_t rows);
+
+}  // namespace ingot::cpu
