@@ -4,9 +4,19 @@ package(default_visibility = ["//:ptq_and_above"])
 
 exports_files(["recipe.proto"])
 
+filegroup(
+    name = "recipes",
+    srcs = glob(["recipes/*"]),
+)
+
 ingot_proto_library(
     name = "recipe_proto",
     src = "recipe.proto",
+)
+
+ingot_proto_library(
+    name = "statistics_proto",
+    src = "statistics.proto",
 )
 
 ingot_library(
@@ -17,21 +27,145 @@ ingot_library(
         ":recipe_proto",
         "//core:error",
         "//core/io:text_file",
-        "//core/quant:scheme",
         "@protobuf",
     ],
 )
 
 ingot_library(
-    name = "rtn",
-    srcs = ["rtn.cc"],
-    hdrs = ["rtn.h"],
+    name = "grid_names",
+    srcs = ["grid_names.cc"],
+    hdrs = ["grid_names.h"],
     deps = [
-        "//core:error",
-        "//core:thread_pool",
         "//core:util",
         "//core/quant:scheme",
+    ],
+)
+
+ingot_library(
+    name = "observer",
+    srcs = ["observer.cc"],
+    hdrs = ["observer.h"],
+    deps = [
+        ":statistics_proto",
+        "//core:error",
+        "//core:tensor",
+        "//core:thread_pool",
+        "//core/quant:quantizer",
+        "//core/quant:scheme",
+    ],
+)
+
+ingot_library(
+    name = "statistics",
+    srcs = ["statistics.cc"],
+    hdrs = ["statistics.h"],
+    deps = [
+        ":observer",
+        ":statistics_proto",
+        "//core/io:container",
         "//runtime/model:model_data",
+        "//runtime/model:model_file",
+    ],
+)
+
+ingot_library(
+    name = "plan",
+    srcs = ["plan.cc"],
+    hdrs = ["plan.h"],
+    deps = [
+        ":grid_names",
+        ":observer",
+        ":recipe_proto",
+        "//core:util",
+        "//core/quant:scheme",
+        "//ptq/methods",
+        "//runtime/model:spec",
+    ],
+)
+
+ingot_library(
+    name = "calibration_data",
+    srcs = ["calibration_data.cc"],
+    hdrs = ["calibration_data.h"],
+    deps = [
+        "//core:util",
+        "//core/io:json",
+        "//core/io:text_file",
+    ],
+)
+
+ingot_library(
+    name = "stages",
+    srcs = ["stages.cc"],
+    hdrs = ["stages.h"],
+    deps = [
+        ":calibration_data",
+        "//core:error",
+        "//ptq/methods",
+        "//runtime/model:transformer",
+    ],
+)
+
+ingot_library(
+    name = "memory_estimate",
+    srcs = ["memory_estimate.cc"],
+    hdrs = ["memory_estimate.h"],
+    deps = [
+        ":plan",
+        "//core:error",
+        "//core:util",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "quantize_model",
+    srcs = ["quantize_model.cc"],
+    hdrs = ["quantize_model.h"],
+    deps = [
+        ":calibration_data",
+        ":memory_estimate",
+        ":plan",
+        ":recipe",
+        ":stages",
+        ":statistics",
+        "//core:error",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "watching_backend",
+    hdrs = ["watching_backend.h"],
+    deps = ["//core:backend"],
+)
+
+ingot_library(
+    name = "calibration",
+    srcs = ["calibration.cc"],
+    hdrs = ["calibration.h"],
+    deps = [
+        ":plan",
+        ":quantize_model",
+        ":statistics",
+        ":watching_backend",
+        "//core:error",
+        "//core/autograd:training_backend",
+        "//runtime:session",
+    ],
+)
+
+ingot_library(
+    name = "sensitivity",
+    srcs = ["sensitivity.cc"],
+    hdrs = ["sensitivity.h"],
+    deps = [
+        ":observer",
+        ":watching_backend",
+        "//runtime:model",
+        "//runtime:session",
     ],
 )
 
@@ -48,6 +182,54 @@ ingot_library(
 )
 
 ingot_test(
+    name = "plan_test",
+    data = [
+        ":recipes",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":grid_names",
+        ":plan",
+        ":testing",
+        "//core:testing",
+        "//runtime/model:hugging_face",
+    ],
+)
+
+ingot_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":calibration_data",
+        ":recipe",
+        "//core:testing",
+        "//core:util",
+    ],
+)
+
+ingot_test(
+    name = "quantize_model_test",
+    size = "medium",
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":calibration",
+        ":evaluate",
+        ":memory_estimate",
+        ":quantize_model",
+        ":sensitivity",
+        ":testing",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:file",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
     name = "evaluate_test",
     deps = [
         ":evaluate",
@@ -58,21 +240,21 @@ ingot_test(
 )
 
 ingot_test(
-    name = "recipe_test",
+    name = "observer_test",
     deps = [
-        ":recipe",
+        ":calibration_data",
+        ":observer",
+        ":statistics_proto",
+        "//core:tensor_testing",
         "//core:testing",
     ],
 )
 
 ingot_test(
-    name = "rtn_test",
-    data = ["//testdata:tiny_llama"],
+    name = "recipe_test",
     deps = [
-        ":rtn",
-        "//core:tensor_testing",
+        ":plan",
+        ":recipe",
         "//core:testing",
-        "//runtime:session",
-        "//runtime/cpu:backend",
     ],
 )

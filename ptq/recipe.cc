@@ -22,19 +22,28 @@ class FirstError final : public google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
+std::string with_fields(std::string complaint) {
+  complaint += " (a recipe is JSON, or protobuf text with # comments; its fields are";
+  const auto* type = Recipe::descriptor();
+  for (int i = 0; i < type->field_count(); ++i) {
+    complaint += format("{} {}", i == 0 ? "" : ",", std::string(type->field(i)->name()));
+  }
+  return complaint + ")";
+}
+
 Recipe parse(const std::string& text) {
   Recipe recipe;
   const size_t start = text.find_first_not_of(" \t\n");
   require(start != std::string::npos, "the recipe is empty");
   if (text[start] == '{') {
     const absl::Status status = google::protobuf::util::JsonStringToMessage(text, &recipe);
-    require(status.ok(), "{}", std::string(status.message()));
+    require(status.ok(), "{}", with_fields(std::string(status.message())));
   } else {
     FirstError error;
     google::protobuf::TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
     const bool parsed = parser.ParseFromString(text, &recipe);
-    require(parsed, "{}", error.text);
+    require(parsed, "{}", with_fields(error.text));
   }
   return recipe;
 }
@@ -46,11 +55,11 @@ Recipe read_recipe(const std::filesystem::path& path) {
   return with_subject(path.string(), [&] { return parse(text); });
 }
 
-Scheme scheme_of(const Recipe& recipe) {
-  if (!recipe.method().empty() && recipe.method() != "rtn") {
-    fail(ErrorCode::kUnsupported, "unknown method '{}'; Ingot knows rtn", recipe.method());
-  }
-  return Scheme::preset(recipe.preset().empty() ? "w4a8" : recipe.preset(), recipe.group_size());
+std::string to_text(const Recipe& recipe) {
+  std::string text;
+  require(google::protobuf::TextFormat::PrintToString(recipe, &text),
+          "the recipe cannot be printed");
+  return text;
 }
 
 }  // namespace ingot::ptq

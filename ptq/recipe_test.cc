@@ -1,5 +1,6 @@
 #include "ptq/recipe.h"
 #include "core/testing.h"
+#include "ptq/plan.h"
 
 namespace ingot::ptq {
 namespace {
@@ -9,7 +10,8 @@ using namespace ingot::testing;
 Scheme scheme_in(const std::string& text) {
   const auto path = scratch_folder() / "recipe";
   write_file(path, text);
-  return scheme_of(read_recipe(path));
+  const Recipe recipe = resolved(read_recipe(path));
+  return Scheme::preset(recipe.preset(), recipe.group_size());
 }
 
 TEST(Recipe, ReadsTextAndJson) {

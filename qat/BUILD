@@ -97,7 +97,6 @@ ingot_library(
         "//core/autograd:adamw",
         "//core/io:container",
         "//core/io:file",
-        "//ptq:recipe",
         "//runtime/model:model_file",
     ],
 )
@@ -117,7 +116,7 @@ ingot_test(
         "//core/autograd:adamw",
         "//core/autograd:ops",
         "//core/io:safetensors",
-        "//ptq:rtn",
+        "//ptq:quantize_model",
         "//runtime:session",
         "//runtime/cpu:training_backend",
     ],

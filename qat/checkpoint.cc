@@ -5,7 +5,6 @@
 
 #include "core/io/container.h"
 #include "core/io/file.h"
-#include "ptq/recipe.h"
 #include "qat/prepare.h"
 #include "runtime/model/model_file.h"
 
@@ -18,14 +17,19 @@ constexpr std::string_view kKind = "checkpoint";
 constexpr std::string_view kMomentPrefix = "optimizer.";
 constexpr const char* kStateName = "trainer_state";
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    fail(ErrorCode::kIo, "cannot make the folder {}: {}", folder.string(), error.message());
-}
-
 }  // namespace
+
+Scheme scheme_to_train(const ptq::Recipe& recipe) {
+  ptq::Recipe rest = recipe;
+  rest.clear_preset();
+  rest.clear_group_size();
+  if (rest.method() == "rtn") rest.clear_method();
+  if (rest.ByteSizeLong() != 0) {
+    fail(ErrorCode::kUnsupported,
+         "QAT takes only a recipe's preset and group_size; the rest is for `quantize`");
+  }
+  return Scheme::preset(recipe.preset().empty() ? "w4a8" : recipe.preset(), recipe.group_size());
+}
 
 fs::path checkpoint_file(const fs::path& folder) { return folder / "checkpoint.safetensors"; }
 
@@ -36,9 +40,9 @@ bool is_checkpoint(const fs::path& folder) {
 
 void check_checkpoint_writable(const fs::path& folder, LanguageModel& model) {
   int64_t bytes = std::ssize(model.info().tokenizer_json);
-  // Each parameter has two moments.
-  for (const auto& named : model.parameters()) bytes += 3 * named.second.value().byte_size();
-  make_folder(folder);
+  // Each parameter has two moments, and each tensor its entries in the header.
+  for (const auto& named : model.parameters())
+    bytes += 3 * (named.second.value().byte_size() + 512);
   AtomicFile::check_writable(checkpoint_file(folder), bytes);
 }
 
@@ -62,7 +66,7 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
 Checkpoint read_checkpoint(const fs::path& folder) {
   if (!is_checkpoint(folder)) {
     fail(ErrorCode::kNotFound,
-         "{} is not a checkpoint: a folder that `qat --checkpoint` has written", folder.string());
+         "{} is not a checkpoint; name the folder that `qat --checkpoint` wrote", folder.string());
   }
   Container container = read_container(checkpoint_file(folder), kKind, /*verify=*/true);
   return reading_json(checkpoint_file(folder).string(), [&] {
@@ -78,7 +82,7 @@ Checkpoint read_checkpoint(const fs::path& folder) {
       container.tensors.erase(name);
     }
     LanguageModel model(runtime::from_container(std::move(container)));
-    prepare(model, ptq::scheme_of(state.run().recipe()));
+    prepare(model, scheme_to_train(state.run().recipe()));
     return Checkpoint{std::move(model), std::move(optimizer), state};
   });
 }

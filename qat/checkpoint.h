@@ -18,10 +18,13 @@ struct Checkpoint {
   TrainerState state;
 };
 
+// Fails on a recipe that asks for more than a preset.
+Scheme scheme_to_train(const ptq::Recipe& recipe);
+
 std::filesystem::path checkpoint_file(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
 
-// Makes the folder, and fails now if a checkpoint of this model could not be written there.
+// Fails now if a checkpoint of this model could not be written there.
 void check_checkpoint_writable(const std::filesystem::path& folder, LanguageModel& model);
 
 // The model must have been prepared with the scheme of state.run().recipe().

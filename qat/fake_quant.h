@@ -35,16 +35,17 @@ class FakeQuantWeight {
 
 class FakeQuantLinear final : public Linear {
  public:
-  FakeQuantLinear(std::shared_ptr<FakeQuantWeight> weight, Variable bias, const QuantSpec& inputs)
+  FakeQuantLinear(std::shared_ptr<FakeQuantWeight> weight, Variable bias,
+                  const std::optional<QuantSpec>& inputs)
       : Linear(weight->latent(), std::move(bias)), quantized_(std::move(weight)), inputs_(inputs) {}
 
   Variable forward(Tape& tape, const Variable& input) override;
   FakeQuantWeight& quantized() const { return *quantized_; }
-  const QuantSpec& inputs() const { return inputs_; }
+  const std::optional<QuantSpec>& inputs() const { return inputs_; }
 
  private:
   std::shared_ptr<FakeQuantWeight> quantized_;
-  QuantSpec inputs_;
+  std::optional<QuantSpec> inputs_;
 };
 
 class FakeQuantEmbedding final : public Embedding {

@@ -73,7 +73,7 @@ void LanguageModel::visit(ModuleVisitor& visitor) {
 
 void LanguageModel::adopt(const Scheme& scheme) {
   info_.scheme = scheme.name;
-  info_.kv_type = scheme.kv_type;
+  info_.kv_types = {scheme.kv_type};
 }
 
 Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
@@ -88,7 +88,7 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
     keys = ops::rotate(tape, keys, rotations);
   }
   const Variable attended =
-      ops::attention(tape, spec.attention(), length, info_.kv_type, queries, keys, values);
+      ops::attention(tape, spec.attention(), length, info_.kv_type(0), queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
 
   normalized = block.mlp_norm.forward(tape, middle);

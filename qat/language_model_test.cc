@@ -4,7 +4,7 @@
 #include "core/io/safetensors.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
-#include "ptq/rtn.h"
+#include "ptq/quantize_model.h"
 #include "qat/fake_quant.h"
 #include "qat/prepare.h"
 #include "runtime/cpu/training_backend.h"
@@ -63,8 +63,9 @@ TEST_P(TinyModel, OneStepIsPyTorchs) {
 TEST_P(TinyModel, TheConvertedFileHasThePreparedModelsBits) {
   const auto path = scratch_folder() / "model.ingot";
   for (const cpu::Isa isa : cpu::supported_isas()) {
-    for (const Scheme& scheme : {Scheme::preset("w4a8"), Scheme::preset("8da4w"),
-                                 Scheme::preset("8da4w", 64), Scheme::preset("8da4w", 256)}) {
+    for (const Scheme& scheme :
+         {Scheme::preset("w4a8"), Scheme::preset("8da4w"), Scheme::preset("8da4w", 64),
+          Scheme::preset("8da4w", 256), Scheme::preset("int8dq"), Scheme::preset("mxfp4")}) {
       Tape tape(cpu::make_training_backend({3, isa}));
       ThreadPool& threads = tape.backend().forward().threads();
       LanguageModel model = LanguageModel::load(folder_);
@@ -107,8 +108,11 @@ TEST_P(TinyModel, PreparingStartsFromPlainRoundingAndConvertingTakesASnapshot) {
   const auto logits = [&](const runtime::Model& converted) {
     return runtime::Session(converted).feed_all(std::span(inputs_).first(kLength));
   };
-  const Tensor rounded = logits(runtime::Model(ptq::round_to_nearest(
-      runtime::Model::open(folder_).data(), Scheme::preset("w4a8"), threads)));
+  ptq::Recipe recipe;
+  recipe.set_method("rtn");
+  const Tensor rounded = logits(
+      runtime::Model(ptq::quantize_model(runtime::Model::open(folder_).data(),
+                                         ptq::plan_of(recipe, model.info().spec), tape.backend())));
   EXPECT_FALSE(Near(logits(convert(model, threads)), rounded, 0.1));
   EXPECT_TRUE(Identical(logits(before), rounded));
 }

@@ -43,7 +43,7 @@ class Converter final : public ModuleVisitor {
 
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
     const auto& prepared = as<FakeQuantLinear>(name, *layer);
-    result_.input_grids[name] = prepared.inputs();
+    if (prepared.inputs()) result_.activations[name].inputs = prepared.inputs();
     parameter(name + ".bias", prepared.bias());
     if (name == runtime::kHeadName && result_.info.spec.tied_head) return;
     result_.parameters[name + ".weight"] = prepared.quantized().packed(threads_);
@@ -77,7 +77,11 @@ class Converter final : public ModuleVisitor {
 void prepare(LanguageModel& model, const Scheme& scheme) {
   for (const LayerScheme& grids : {scheme.linear, scheme.head}) {
     check_weight_spec(grids.weights);
-    check_input_spec(grids.inputs);
+    if (grids.inputs) check_activation_spec(*grids.inputs);
+    if (grids.inputs && grids.inputs->is_calibrated()) {
+      fail(ErrorCode::kUnsupported,
+           "{} has calibrated activations, which QAT cannot train; use `quantize`", scheme.name);
+    }
   }
   Preparer preparer(scheme);
   model.visit(preparer);

@@ -10,11 +10,11 @@ namespace {
 
 // Empty caches, each with the continuation that will fill it.
 struct Sequences {
-  Sequences(const runtime::ModelSpec& spec, int64_t count, int64_t length) {
+  Sequences(const runtime::ModelInfo& model, int64_t count, int64_t length) {
     caches.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
       // Half the memory of f32, for an error far below that of any scheme.
-      continuations.push_back({&caches.emplace_back(spec, DType::kF16, length)});
+      continuations.push_back({&caches.emplace_back(model, length, DType::kF16)});
     }
   }
 
@@ -34,7 +34,7 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
   const int64_t usable = model_.has_tokenizer()
                              ? std::min<int64_t>(model_.tokenizer().size(), spec.vocabulary)
                              : spec.vocabulary;
-  Sequences open(spec, sequences, length);
+  Sequences open(model_.data().info, sequences, length);
   std::vector<int32_t> newest(sequences);
   std::vector<runtime::Sampler> samplers;
   for (int64_t i = 0; i < sequences; ++i) {
@@ -65,7 +65,7 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
 void Teacher::predict(const Batch& batch, Tensor& logits) {
   Tensor states = batch.teacher_states;
   if (!states) {
-    Sequences open(model_.spec(), std::ssize(batch.inputs) / batch.length, batch.length);
+    Sequences open(model_.data().info, std::ssize(batch.inputs) / batch.length, batch.length);
     for (size_t i = 0; i < open.continuations.size(); ++i) {
       open.continuations[i].tokens =
           std::span(batch.inputs).subspan(i * batch.length, batch.length);

@@ -154,7 +154,7 @@ TEST_F(Command, QuantizesInspectsGeneratesAndTimes) {
   const Json inspected = json({"inspect", "q.ingot", "--verify", "--isa", "portable"});
   EXPECT_EQ(inspected["bytes"], contents("q.ingot").size());
   ASSERT_EQ(inspected["layers"].size(), 16U);
-  EXPECT_EQ(inspected["layers"][1]["scheme"], "int4/64 x int8/row");
+  EXPECT_EQ(inspected["layers"][1]["scheme"], "int4/64 x int8/row/asym");
   EXPECT_EQ(inspected["layers"][1]["kernel"], "int4_int8_portable");
 
   const Arguments generate = {"generate",     "q.ingot", "--prompt",      "The",
@@ -172,6 +172,58 @@ TEST_F(Command, QuantizesInspectsGeneratesAndTimes) {
       json({"bench", "model", "q.ingot", "--prefill", "16", "--decode", "4", "--depth", "8"});
   EXPECT_GT(speed["prefill_tokens_per_s"], 0);
   EXPECT_GT(speed["decode_tokens_per_s"], 0);
+}
+
+TEST_F(Command, CalibratesOnTextJsonlOrItsOwnTextAndReusesStatistics) {
+  write_file(work_ / "data.jsonl", "\n" + Json{{"body", text_}}.dump() + "\r\n");
+  const Arguments int8 = {"quantize", llama_, "--scheme", "int8_sq", "-o"};
+  json(int8 + Arguments{"text.ingot", "--data", "data.txt", "--save-stats", "stats"});
+  json(int8 + Arguments{"jsonl.ingot", "--data", "data.jsonl", "--text-column", "body"});
+  EXPECT_EQ(json(int8 + Arguments{"reused.ingot", "--stats", "stats", "--stats",
+                                  "stats"})["calibration_windows"],
+            0);
+  EXPECT_TRUE(contents("jsonl.ingot") == contents("text.ingot"));
+  EXPECT_TRUE(contents("reused.ingot") == contents("text.ingot"));
+  expect_refusal(int8 + Arguments{"x", "--data", "data.jsonl"}, 1, "data.jsonl, line 2");
+  expect_refusal({"quantize", gpt2_, "-o", "x", "--stats", "stats"}, 1, "another model's");
+
+  const Json own = json({"quantize", gpt2_, "-o", "own.ingot", "--calib-size", "3"});
+  EXPECT_EQ(own["method"], "gptq");
+  EXPECT_EQ(own["calibration_windows"], 3);
+  EXPECT_THAT(json({"inspect", "own.ingot"})["recipe"], HasSubstr("method: \"gptq\""));
+}
+
+TEST_F(Command, TakesQuantosFlagsChecksReferencesAndWritesAReport) {
+  const Arguments quantize = {"quantize",  llama_,       "--weights",    "float8", "--activations",
+                              "int8",      "--kv-cache", "int8",         "--data", "data.txt",
+                              "--prompts", "<b>The|Bar", "--max-tokens", "1",      "-o"};
+  const Json result = json(quantize + Arguments{"q.ingot", "--report", "page.html"});
+  EXPECT_THAT(contents("page.html"), HasSubstr("&lt;b&gt;The"));
+  EXPECT_THAT(contents("page.html"), HasSubstr("down_proj"));
+  const Json inspected = json({"inspect", "q.ingot"});
+  EXPECT_EQ(inspected["layers"][1]["scheme"], "fp8/row x int8/tensor");
+  EXPECT_EQ(inspected["layers"][1]["bits_per_weight"], 9);
+  EXPECT_EQ(inspected["kv_cache"], "int8");
+
+  const std::string first = result["generations"][0]["text"];
+  const std::string second = result["generations"][1]["text"];
+  json(quantize + Arguments{"same.ingot", "--references", first + "|Bar" + second});
+  expect_refusal(quantize + Arguments{"other.ingot", "--references", first + "|something else"}, 1,
+                 "after \"Bar\"");
+  EXPECT_FALSE(fs::exists(work_ / "other.ingot"));
+}
+
+TEST_F(Command, TimesOneLayer) {
+  const Json result = json({"bench", "linear", "--scheme", "fp4", "--shape", "3,40,100"});
+  EXPECT_GT(result["microseconds"], 0);
+  EXPECT_LT(result["relative_error"], 1e-5);
+  expect_refusal({"bench", "linear", "--shape", "3,40"}, 2, "M,N,K");
+}
+
+TEST_F(Command, TheOutputMayLieInANewCheckpointFolder) {
+  json({"qat", llama_, "-o", "run/out.ingot", "--checkpoint", "run", "--steps", "1",
+        "--eval-tokens", "2"});
+  EXPECT_EQ(json({"inspect", "run/out.ingot"})["scheme"], "w4a8");
 }
 
 TEST_F(Command, DataFromWindowsScoresTheSame) {
@@ -201,7 +253,7 @@ TEST_F(Command, WrongUsageExitsWith2) {
 }
 
 TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {
-  json({"quantize", llama_, "-o", "out.ingot"});
+  json({"quantize", llama_, "-o", "out.ingot", "--method", "rtn"});
   const std::string earlier = contents("out.ingot");
   write_file(work_ / "cut.ingot", earlier.substr(0, earlier.size() - 1));
   write_file(work_ / "empty.txt", " \n");
@@ -215,6 +267,11 @@ TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {
   expect_refusal({"qat", llama_, "-o", "data.txt", "--data", "./data.txt"}, 1,
                  "would replace the input");
   expect_refusal({"eval", llama_, "--data", "data.txt", "--context", "129"}, 1, "limit of 128");
+  expect_refusal(qat_ + Arguments{"--scheme", "fp8"}, 1, "QAT cannot train");
+  expect_refusal({"quantize", llama_, "-o", "out.ingot", "--memory-budget", "1"}, 1,
+                 "MiB of memory");
+  expect_refusal({"quantize", llama_, "-o", "out.ingot", "--report", "./out.ingot"}, 1,
+                 "two outputs");
   expect_refusal(qat_ + Arguments{"--data", "none.txt"}, 1, "none.txt: No such file");
   expect_refusal(qat_ + Arguments{"--data", "empty.txt"}, 1, "empty.txt is empty");
   expect_refusal(qat_ + Arguments{"--data", "latin1.txt"}, 1, "UTF-8");
@@ -225,7 +282,8 @@ TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {
 
   file_size_limit_ = 20000;  // Writes fail as they do on a full disk.
   expect_refusal(qat_, 1, "out.ingot: File too large");
-  expect_refusal({"quantize", llama_, "-o", "out.ingot"}, 1, "out.ingot: File too large");
+  expect_refusal({"quantize", llama_, "-o", "out.ingot", "--method", "rtn"}, 1,
+                 "out.ingot: File too large");
   EXPECT_TRUE(contents("out.ingot") == earlier);
   EXPECT_EQ(std::distance(fs::directory_iterator(work_), {}), 5);
 }
@@ -241,7 +299,7 @@ TEST_F(Command, CtrlCKeepsTheOutputAndLeavesACheckpointToResume) {
   const int done = std::stoi(outcome.errors.substr(outcome.errors.find(lead) + lead.size()));
 
   const std::string checkpoint = contents("run/checkpoint.safetensors");
-  EXPECT_THAT(interrupt_training(endless).errors, HasSubstr("ingot: interrupted"));
+  EXPECT_THAT(interrupt_training(endless).errors, HasSubstr("Ctrl-C saves nothing"));
   EXPECT_TRUE(contents("run/checkpoint.safetensors") == checkpoint);
 
   const Arguments resume = {"-o",       "out.ingot", "--checkpoint",          "run",

@@ -10,6 +10,7 @@ Report run_bench_model(const CommonFlags& common, const BenchFlags& flags) {
   const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
   const runtime::Model model =
       load_model(locate_model(common.model), backend->threads(), flags.dtype);
+  note_unused_dtype(flags.dtype, !model.data().is_quantized());
   const int64_t room = model.spec().max_positions - flags.depth;
   const int64_t prefill = flags.prefill.value_or(std::min<int64_t>(512, room));
   const int64_t decode = flags.decode.value_or(std::min<int64_t>(64, room));

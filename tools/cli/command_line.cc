@@ -20,10 +20,22 @@ struct Flags {
   GenerateFlags generate;
   EvalFlags eval;
   BenchFlags bench;
+  LinearBenchFlags linear;
   std::string output;
   std::string file;
   bool verify = false;
 };
+
+// Decimal only: CLI11's own conversion reads 010 as 8, and lets NaN through a range.
+template <class Number>
+Number parse_number(const std::string& text, Number low, Number high) {
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  require(error == std::errc() && stop == end && value >= low && value <= high,
+          "expected a number from {} to {}, not '{}'", low, high, text);
+  return value;
+}
 
 // One verb's part of the parser. A value is checked as it is read, so a bad one is a usage error.
 class Verb {
@@ -51,17 +63,11 @@ class Verb {
     });
   }
 
-  // Decimal only: CLI11's own conversion reads 010 as 8, and lets NaN through a range.
   template <class Number, class Target>
   CLI::Option* number(const std::string& name, Target& target, Number low, Number high,
                       const std::string& help) const {
     return option(name, "N", help, [=, &target](const std::string& text) {
-      Number value{};
-      const char* end = text.data() + text.size();
-      const auto [stop, error] = std::from_chars(text.data(), end, value);
-      require(error == std::errc() && stop == end && value >= low && value <= high,
-              "expected a number from {} to {}, not '{}'", low, high, text);
-      target = value;
+      target = parse_number(text, low, high);
     });
   }
 
@@ -74,7 +80,7 @@ class Verb {
   CLI::Option* choice(
       const std::string& name, const std::vector<std::string>& choices, const std::string& help,
       const std::function<void(const std::string&)>& read = [](auto&) {}) const {
-    return option(name, "", help, read)->check(CLI::IsMember(choices));
+    return option(name, "", help, read)->transform(CLI::IsMember(choices, CLI::ignore_case));
   }
 
   CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
@@ -95,11 +101,29 @@ class Verb {
            [&](const std::string& name) { target = dtype_named(name); });
   }
 
+  template <class Name, class Size>
+  void scheme(Name& name, Size& group_size) const {
+    std::string help = "The preset, w4a8 by default:";
+    for (const std::string_view preset : Scheme::preset_names()) help.append(" ").append(preset);
+    option("--scheme", "NAME", help,
+           [&](const std::string& text) { name = Scheme::preset(text).name; });
+    choice("--group-size", {"32", "64", "128", "256"},
+           "int4 weights that share a scale (the preset's)",
+           [&](const std::string& size) { group_size = std::stoi(size); });
+  }
+
+  CLI::Option* one_of(const std::string& name, std::optional<std::string>& target,
+                      const std::vector<std::string>& choices, const std::string& help) const {
+    return choice(name, choices, help, [&](const std::string& value) { target = value; });
+  }
+
+  void files(const std::string& name, std::vector<std::string>& target,
+             const std::string& help) const {
+    app_->add_option(name, target, help)->type_name("FILE")->allow_extra_args(false);
+  }
+
   void recipe(RecipeFlags& recipe) const {
-    option("--scheme", "NAME", "w4a8 (the default) or 8da4w",
-           [&](const std::string& name) { recipe.scheme = Scheme::preset(name).name; });
-    choice("--group-size", {"32", "64", "128", "256"}, "Weights that share a scale (32)",
-           [&](const std::string& size) { recipe.group_size = std::stoi(size); });
+    scheme(recipe.scheme, recipe.group_size);
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
   }
 
@@ -119,8 +143,7 @@ void define_qat(const Verb& verb, QatFlags& flags) {
   verb.output(flags.output);
   verb.recipe(flags.recipe);
   verb.text("--data", "FILE", flags.data, "UTF-8 text to train on (text that the model writes)");
-  verb.choice("--loss", {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)",
-              [&](const std::string& loss) { flags.loss = loss; });
+  verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
   verb.choice("--train", {"all"}, "Which parameters train");
   verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
   verb.number<int64_t>("--batch", flags.batch, 1, 65536,
@@ -140,10 +163,52 @@ void define_qat(const Verb& verb, QatFlags& flags) {
 void define_quantize(const Verb& verb, QuantizeFlags& flags) {
   verb.output(flags.output);
   verb.recipe(flags.recipe);
-  verb.choice("--method", {"rtn"}, "How codes are chosen: round to nearest",
-              [&](const std::string& method) { flags.recipe.method = method; });
-  verb.text("--data", "FILE", flags.data, "Calibration text; rtn needs none");
-  verb.count("--calib-size", flags.calibration_windows, 1, "Windows of calibration text");
+  RecipeFlags& recipe = flags.recipe;
+  verb.one_of("--weights", recipe.weights, {"none", "int4", "int8", "float8"},
+              "Instead of --scheme, as in quanto (int8)")
+      ->excludes("--scheme");
+  verb.one_of("--activations", recipe.activations, {"none", "int8", "float8"},
+              "Instead of --scheme, as in quanto (none)")
+      ->excludes("--scheme");
+  verb.one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8"}, "The KV cache's type (f16)");
+  verb.one_of("--method", recipe.method, {"rtn", "mse", "smoothquant", "awq", "gptq"},
+              "How codes are chosen (the preset's own)");
+  verb.one_of("--observer", recipe.observer, {"minmax", "moving_average", "percentile", "mse"},
+              "How calibrated ranges are found (minmax)");
+  CLI::Option* data = verb.text("--data", "FILE", flags.data,
+                                "Text or JSONL to calibrate on (text that the model writes)");
+  verb.text("--text-column", "NAME", flags.text_column, "The field that holds JSONL's text (text)")
+      ->needs(data);
+  verb.number<int64_t>(
+      "--calib-size", flags.calibration_windows, 1, 1'000'000,
+      format("Windows of 512 tokens to calibrate on ({})", kDefaultCalibrationWindows));
+  verb.count("--memory-budget", flags.memory_budget_mib, 1,
+             "Refuse a job that needs more MiB than this (the machine's memory)");
+  verb.files("--stats", flags.statistics, "Reuse saved statistics; repeat it to merge several");
+  verb.text("--save-stats", "FILE", flags.save_statistics, "Save the activations' statistics");
+  CLI::Option* prompts = verb.text("--prompts", "A|B", flags.prompts,
+                                   "Generate greedily from each of these afterwards");
+  verb.text("--references", "X|Y", flags.references,
+            "Fail, and write nothing, unless those texts are these")
+      ->needs(prompts);
+  verb.count("--max-tokens", flags.max_tokens, 1,
+             format("New tokens for each prompt ({})", flags.max_tokens));
+  verb.text("--report", "FILE", flags.report,
+            "Write an HTML page that compares float with quantized");
+  verb.seed(flags.seed);
+}
+
+void define_linear_bench(const Verb& verb, LinearBenchFlags& flags) {
+  verb.scheme(flags.scheme, flags.group_size);
+  verb.option("--shape", "M,N,K", "Tokens, outputs and inputs (20,2048,2048)",
+              [&](const std::string& text) {
+                const std::vector<std::string> parts = CLI::detail::split(text, ',');
+                require(parts.size() == flags.shape.size(), "expected M,N,K, not '{}'", text);
+                std::ranges::transform(parts, flags.shape.begin(), [](const std::string& part) {
+                  return parse_number<int64_t>(CLI::detail::trim_copy(part), 1, 1 << 18);
+                });
+              });
+  verb.seed(flags.seed);
 }
 
 void define_generate(const Verb& verb, GenerateFlags& flags) {
@@ -192,7 +257,7 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
     CLI::App* command = parent.add_subcommand(name, summary);
     command->callback([&, run] { invocation = {[=] { return run(*flags); }, flags->common.json}; });
     const Verb verb(command);
-    verb.text("MODEL", "", flags->common.model, model)->required();
+    if (model != nullptr) verb.text("MODEL", "", flags->common.model, model)->required();
     verb.flag("--json", flags->common.json, "Print the result as JSON");
     verb.machine(flags->common.cpu);
     return verb;
@@ -226,6 +291,10 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   define_bench(add(*bench, "model", "Time prefill and decode", any_model,
                    [](const Flags& f) { return run_bench_model(f.common, f.bench); }),
                flags->bench);
+  define_linear_bench(
+      add(*bench, "linear", "Time one layer beside bf16 and the reference kernel", nullptr,
+          [](const Flags& f) { return run_bench_linear(f.common, f.linear); }),
+      flags->linear);
 
   try {
     app.parse(argc, argv);

@@ -2,9 +2,11 @@
 
 // The verbs of the ingot command, apart from the parsing of their flags.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/io/json.h"
 #include "runtime/cpu/backend.h"
@@ -28,6 +30,10 @@ struct RecipeFlags {
   std::optional<std::string> scheme;
   std::optional<int> group_size;
   std::optional<std::string> method;
+  std::optional<std::string> weights;
+  std::optional<std::string> activations;
+  std::optional<std::string> observer;
+  std::optional<std::string> kv_cache;
 };
 
 // What is not given comes from the checkpoint when resuming, and from the defaults otherwise.
@@ -51,12 +57,22 @@ inline constexpr int64_t kDefaultBatch = 4;
 inline constexpr int64_t kDefaultTrainingContext = 128;
 inline constexpr int64_t kDefaultEvalTokens = 4096;
 inline constexpr int64_t kDefaultEvalContext = 512;
+inline constexpr int64_t kDefaultCalibrationWindows = 64;
 
 struct QuantizeFlags {
   std::string output;
   RecipeFlags recipe;
   std::optional<std::string> data;
+  std::optional<std::string> text_column;
   std::optional<int64_t> calibration_windows;
+  std::optional<int64_t> memory_budget_mib;
+  std::vector<std::string> statistics;
+  std::optional<std::string> save_statistics;
+  std::optional<std::string> prompts;
+  std::optional<std::string> references;
+  int64_t max_tokens = 32;
+  std::optional<std::string> report;
+  uint64_t seed = 0;
 };
 
 struct GenerateFlags {
@@ -87,6 +103,13 @@ struct BenchFlags {
   std::optional<DType> dtype;
 };
 
+struct LinearBenchFlags {
+  std::array<int64_t, 3> shape = {20, 2048, 2048};  // Tokens, outputs, inputs.
+  std::string scheme = "w4a8";
+  int group_size = 0;
+  uint64_t seed = 0;
+};
+
 Report run_qat(const CommonFlags& common, const QatFlags& flags);
 Report run_convert(const CommonFlags& common, const std::string& output);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
@@ -95,5 +118,6 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags);
 Report run_tokenize(const CommonFlags& common, const std::string& file);
 Report run_inspect(const CommonFlags& common, bool verify);
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags);
+Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags);
 
 }  // namespace ingot::cli

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iostream>
 #include <memory>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "runtime/cpu/training_backend.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 
@@ -75,6 +77,14 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
                  other.tokenizer().decode(tokens) == subject.model.tokenizer().decode(tokens)),
             "{} and the reference {} have different vocabularies", common.model, *flags.reference);
   }
+  const auto either = [&](const auto& holds) {
+    return holds(subject) || (reference && holds(*reference));
+  };
+  note_unused_dtype(flags.dtype,
+                    either([](const Subject& s) { return !s.model.data().is_quantized(); }));
+  if (flags.chunk && !either([](const Subject& s) { return !qat::is_checkpoint(s.path); })) {
+    std::cerr << "A checkpoint reads whole windows, so --chunk went unused.\n";
+  }
   const int64_t context = flags.context.value_or(std::min(kDefaultEvalContext, limit));
   require(context <= limit, "--context {} passes the model's limit of {} tokens", context, limit);
 
@@ -83,8 +93,10 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
                  {flags.data, subject.path, reference ? reference->path : subject.path});
     const auto window =
         std::span<const int32_t>(tokens).first(std::min(context, std::ssize(tokens)));
+    const Tensor logits = subject.predictor(window);
+    const DeferInterrupts finish_the_file;
     write_safetensors(*flags.save_logits, {{{"tokens", Tensor::from(window, {std::ssize(window)})},
-                                            {"logits", subject.predictor(window)}}});
+                                            {"logits", logits}}});
   }
   return report_of(ptq::evaluate({&subject.predictor, 1},
                                  reference ? reference->predictor : ptq::Predictor(), tokens,

@@ -5,7 +5,6 @@
 #include "runtime/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/interrupt.h"
 #include "tools/cli/outputs.h"
 
 namespace ingot::cli {
@@ -14,6 +13,7 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
   const runtime::Model model =
       load_model(locate_model(common.model), backend->threads(), flags.dtype);
+  note_unused_dtype(flags.dtype, !model.data().is_quantized());
   runtime::Sampling sampling = model.data().info.generation.sampling;
   // Whoever narrows the choice of tokens wants one to be drawn.
   if (sampling.temperature == 0 && (flags.top_k || flags.top_p)) sampling.temperature = 1;
@@ -24,11 +24,11 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   runtime::Session session(model, {.backend = backend});
   const runtime::Generation result = session.generate(
       flags.prompt, {flags.max_tokens, sampling, flags.seed}, [&](std::string_view piece) {
-        stop_if_interrupted();
         if (!common.json) std::cout << (terminal ? printable(piece) : piece) << std::flush;
+        if (!std::cout) fail(ErrorCode::kIo, "cannot write to standard output");
       });
   if (!common.json && result.stop_reason == runtime::StopReason::kContextFull) {
-    std::cerr << "\nThe context is full, at " << session.length() << " tokens.";
+    std::cerr << "\nThe context is full, at " << session.length() << " tokens.\n";
   }
   return {{{"text", result.text},
            {"tokens", result.tokens},

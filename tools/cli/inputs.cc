@@ -1,8 +1,10 @@
 #include "tools/cli/inputs.h"
 
 #include <algorithm>
+#include <iostream>
 #include <memory>
 
+#include "core/io/text_file.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
@@ -54,6 +56,10 @@ runtime::Model load_model(const fs::path& path, ThreadPool& threads, std::option
   return runtime::Model(model.data().with_float_type(*dtype));
 }
 
+void note_unused_dtype(const std::optional<DType>& dtype, bool any_float_model) {
+  if (dtype && !any_float_model) std::cerr << "--dtype is for float models, so it went unused.\n";
+}
+
 runtime::Model load_float_model(const fs::path& path) {
   require(!qat::is_checkpoint(path),
           "{} is a checkpoint. `convert` turns it into a file; to train it further, name the float "
@@ -76,17 +82,17 @@ runtime::Tokenizer load_tokenizer(const std::string& name) {
   return with_subject(file.string(), [&] { return runtime::Tokenizer::from_json(json); });
 }
 
-std::vector<int32_t> read_tokens(const runtime::Tokenizer& tokenizer, const std::string& path,
-                                 TextMode mode) {
-  const std::string text = read_text_file(path, mode);
-  require(mode == TextMode::kVerbatim || text.find_first_not_of(" \t\r\n") != std::string::npos,
-          "{} is empty: it holds no text", path);
-  return with_subject(path, [&] { return tokenizer.encode(text); });
-}
-
 std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
                                int64_t minimum) {
-  std::vector<int32_t> tokens = read_tokens(model.tokenizer(), path, TextMode::kProse);
+  return tokens_of_data(model, path, read_text_file(path), minimum);
+}
+
+std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
+                                    const std::string& text, int64_t minimum) {
+  require(text.find_first_not_of(" \t\r\n") != std::string::npos, "{} is empty: it holds no text",
+          path);
+  const runtime::Tokenizer& tokenizer = model.tokenizer();
+  std::vector<int32_t> tokens = with_subject(path, [&] { return tokenizer.encode(text); });
   require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
           path, tokens.size(), minimum);
   const int32_t largest = std::ranges::max(tokens);
@@ -96,17 +102,26 @@ std::vector<int32_t> read_data(const runtime::Model& model, const std::string& p
   return tokens;
 }
 
-ptq::Recipe resolve_recipe(const RecipeFlags& flags, ptq::Recipe base) {
+ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::Recipe),
+                           ptq::Recipe base) {
   if (flags.file) base.MergeFrom(ptq::read_recipe(*flags.file));
-  if (flags.scheme) base.set_preset(*flags.scheme);
+  if (flags.scheme) {
+    base.set_preset(*flags.scheme);
+    base.clear_weights();
+    base.clear_activations();
+  }
+  if (flags.weights || flags.activations) base.clear_preset();
+  if (flags.weights) base.set_weights(*flags.weights);
+  if (flags.activations) base.set_activations(*flags.activations);
   if (flags.group_size) base.set_group_size(*flags.group_size);
   if (flags.method) base.set_method(*flags.method);
-  const auto resolve = [&] { return ptq::scheme_of(base); };
-  const Scheme scheme = flags.file ? with_subject(*flags.file, resolve) : resolve();
-  base.set_preset(scheme.name);
-  base.set_group_size(scheme.linear.weights.group_size);
-  base.set_method("rtn");
-  return base;
+  if (flags.observer) base.set_observer(*flags.observer);
+  if (flags.kv_cache) {
+    ptq::Rule* rule = base.add_rules();
+    rule->set_layers("*");
+    rule->set_kv_cache(*flags.kv_cache);
+  }
+  return flags.file ? with_subject(*flags.file, [&] { return check(base); }) : check(base);
 }
 
 }  // namespace ingot::cli

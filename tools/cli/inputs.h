@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "core/io/text_file.h"
 #include "ptq/recipe.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
@@ -26,13 +25,18 @@ runtime::Model load_float_model(const std::filesystem::path& path);
 // Needs no weights, and downloads none.
 runtime::Tokenizer load_tokenizer(const std::string& name);
 
-std::vector<int32_t> read_tokens(const runtime::Tokenizer& tokenizer, const std::string& path,
-                                 TextMode mode);
 // For training or scoring: fails unless the file holds text of at least `minimum` tokens.
 std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
                                int64_t minimum);
+// The same, for text that was read from `path` in another way.
+std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
+                                    const std::string& text, int64_t minimum);
 
-// `base`, then the recipe file, then the flags. The result names its preset and group size.
-ptq::Recipe resolve_recipe(const RecipeFlags& flags, ptq::Recipe base = {});
+// `base`, then the recipe file, then the flags; and the result of `check` on that.
+ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::Recipe),
+                           ptq::Recipe base = {});
+
+// Says so on standard error if --dtype was given, and no model has a use for it.
+void note_unused_dtype(const std::optional<DType>& dtype, bool any_float_model);
 
 }  // namespace ingot::cli

@@ -1,7 +1,10 @@
+#include <set>
+
 #include "qat/checkpoint.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/layer_text.h"
 #include "tools/cli/outputs.h"
 
 namespace ingot::cli {
@@ -11,29 +14,43 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kManyRows = 512;
 
-// "int4/32 x int8/32" gives the grids of the weights and of the inputs.
-std::string scheme_text(const runtime::ModelData& model, const runtime::LayerSpec& layer) {
-  const Weight& weight = model.parameters.at(layer.weight_name);
-  if (weight.dense() != nullptr) return std::string(name_of(weight.dense()->dtype()));
-  const std::string weights = to_string(weight.packed()->spec());
-  return layer.multiplies() ? weights + " x " + to_string(model.input_grids.at(layer.name))
-                            : weights;
-}
-
 Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, Backend& backend) {
   const bool tied = layer.weight_name != layer.name + ".weight";
+  const LinearWeights weights = runtime::linear_weights(model, layer.name);
   Json json = {{"name", layer.name},
                {"shape", layer.shape},
-               {"scheme", scheme_text(model, layer)},
-               {"bytes", tied ? 0 : model.parameters.at(layer.weight_name).byte_size()},
+               {"scheme", scheme_text(weights)},
+               {"bits_per_weight", bits_per_weight(weights.weight)},
+               {"bytes", tied ? 0 : weights.weight.byte_size()},
                {"kernel", "lookup"}};
   if (tied) json["tied_to"] = runtime::kEmbeddingName;
   if (layer.multiplies()) {
-    const LinearWeights weights = runtime::linear_weights(model, layer.name);
     json["kernel"] = backend.kernel_name(weights, 1);
     json["prefill_kernel"] = backend.kernel_name(weights, kManyRows);
   }
   return json;
+}
+
+std::string kv_text(const runtime::ModelInfo& info) {
+  std::string text;
+  for (const DType type : std::set(info.kv_types.begin(), info.kv_types.end())) {
+    text += format("{}{}", text.empty() ? "" : " and ",
+                   type == DType::kI8     ? "int8"
+                   : type == DType::kE4m3 ? "fp8"
+                                          : name_of(type));
+  }
+  return text;
+}
+
+double quantized_share(const runtime::ModelData& model) {
+  double all = 0;
+  double packed = 0;
+  for (const auto& [name, weight] : model.parameters) {
+    const auto count = static_cast<double>(weight.rows() * weight.columns());
+    all += count;
+    if (weight.packed() != nullptr) packed += count;
+  }
+  return packed / all;
 }
 
 std::string line_of(const Json& layer) {
@@ -41,8 +58,9 @@ std::string line_of(const Json& layer) {
   if (const std::string prefill = layer.value("prefill_kernel", kernels); prefill != kernels) {
     kernels += ", " + prefill;
   }
-  return format("{:34} {:14} {:19} {:>9}  {}\n", layer["name"].get<std::string>(),
+  return format("{:34} {:14} {:29} {:5.2f} {:>9}  {}\n", layer["name"].get<std::string>(),
                 to_string(layer["shape"].get<Shape>()), layer["scheme"].get<std::string>(),
+                layer["bits_per_weight"].get<double>(),
                 layer.contains("tied_to") ? "tied" : size_text(layer["bytes"]), kernels);
 }
 
@@ -63,20 +81,23 @@ Report run_inspect(const CommonFlags& common, bool verify) {
 
   Report report = {{{"family", spec.family},
                     {"scheme", scheme},
-                    {"kv_type", name_of(model.info.kv_type)},
+                    {"recipe", model.info.recipe},
+                    {"kv_cache", kv_text(model.info)},
+                    {"quantized_share", quantized_share(model)},
                     {"max_context", spec.max_positions},
                     {"bytes", bytes},
                     {"verified", verify}},
-                   format("{:34} {:14} {:19} {:>9}  {}\n", "layer", "shape", "weights x inputs",
-                          "size", "kernel")};
+                   format("{:34} {:14} {:29} {:>5} {:>9}  {}\n", "layer", "shape",
+                          "weights x inputs", "bits", "size", "kernel")};
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.kind == runtime::LayerKind::kNorm) continue;
     report.json["layers"].push_back(describe(model, layer, *backend));
     report.text += line_of(report.json["layers"].back());
   }
-  report.text += format("\n{}, {}, {}; {} KV cache, up to {} tokens.{}\n", spec.family, scheme,
-                        size_text(bytes), name_of(model.info.kv_type), spec.max_positions,
-                        verify ? " Every checksum matches." : "");
+  report.text += format(
+      "\n{}{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
+      model.info.recipe, spec.family, scheme, size_text(bytes), 100 * quantized_share(model),
+      kv_text(model.info), spec.max_positions, verify ? " Every checksum matches." : "");
   return report;
 }
 

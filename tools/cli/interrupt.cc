@@ -1,5 +1,7 @@
 #include "tools/cli/interrupt.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 
@@ -9,12 +11,22 @@ namespace ingot::cli {
 namespace {
 
 std::atomic<bool> interrupted = false;
+std::atomic<int> deferrals = 0;
+
+void handle(int /*signal*/) {
+  interrupted = true;
+  if (deferrals > 0) return;
+  constexpr std::string_view kMessage = "\ningot: interrupted\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(1);
+}
 
 }  // namespace
 
 void catch_interrupts() {
-  struct sigaction action = {};  // Without SA_RESTART, so that a read from a pipe ends too.
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  struct sigaction action = {};
+  action.sa_handler = handle;
+  action.sa_flags = SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction earlier = {};
     sigaction(signal, nullptr, &earlier);
@@ -22,13 +34,15 @@ void catch_interrupts() {
       sigaction(signal, &action, nullptr);
     }
   }
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  for (const int signal : {SIGXFSZ, SIGPIPE}) static_cast<void>(std::signal(signal, SIG_IGN));
 }
 
-bool take_interrupt() { return interrupted.exchange(false); }
+DeferInterrupts::DeferInterrupts() { ++deferrals; }
+
+DeferInterrupts::~DeferInterrupts() { --deferrals; }
 
 void stop_if_interrupted() {
-  if (take_interrupt()) fail(ErrorCode::kCancelled, "interrupted");
+  if (interrupted) fail(ErrorCode::kCancelled, "interrupted");
 }
 
 }  // namespace ingot::cli

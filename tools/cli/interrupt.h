@@ -2,14 +2,21 @@
 
 namespace ingot::cli {
 
-// From here on, Ctrl-C, SIGTERM and SIGHUP only leave a mark, so that work can stop at a clean
-// point. A file-size limit gives a failed write instead of a signal.
+// From here on, Ctrl-C, SIGTERM and SIGHUP end the process with a message and status 1. A file-size
+// limit or a closed pipe gives a failed write instead of a signal.
 void catch_interrupts();
 
-// Whether one has arrived since the last call.
-bool take_interrupt();
+// While one lives, an interrupt only leaves a mark, so that work can stop at a clean point. Hold
+// one wherever there is a temporary file to remove or a checkpoint to write.
+class DeferInterrupts {
+ public:
+  DeferInterrupts();
+  ~DeferInterrupts();
+  DeferInterrupts(const DeferInterrupts&) = delete;
+  DeferInterrupts& operator=(const DeferInterrupts&) = delete;
+};
 
-// Fails with kCancelled if take_interrupt().
+// Fails with kCancelled if there is such a mark.
 void stop_if_interrupted();
 
 }  // namespace ingot::cli

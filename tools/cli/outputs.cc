@@ -4,6 +4,7 @@
 
 #include "core/io/file.h"
 #include "runtime/model/model_file.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
 
 namespace ingot::cli {
@@ -31,7 +32,11 @@ void check_output(const fs::path& output, const std::vector<std::optional<std::s
     require(!fs::equivalent(input, output, ignored), "writing {} would replace the input {}",
             output.string(), input.string());
   };
-  AtomicFile::check_writable(output, 0);
+  {
+    const DeferInterrupts remove_the_trial;
+    AtomicFile::check_writable(output, 0);
+  }
+  stop_if_interrupted();
   for (const auto& input : inputs) {
     if (!input) continue;
     refuse(*input);
@@ -42,6 +47,7 @@ void check_output(const fs::path& output, const std::vector<std::optional<std::s
 }
 
 int64_t save_model(const runtime::ModelData& model, const std::string& output) {
+  const DeferInterrupts remove_the_temporary;
   ProgressBar bar("writing");
   runtime::write_model_file(output, model, bar.callback());
   return static_cast<int64_t>(fs::file_size(output));
@@ -53,6 +59,11 @@ Report written_report(const std::string& output, int64_t bytes, const Stopwatch&
   return {{{"output", output}, {"bytes", bytes}, {"seconds", seconds}, {"peak_memory_bytes", peak}},
           format("Wrote {} ({}) in {:.1f} s. Peak memory: {}.\n", output, size_text(bytes), seconds,
                  size_text(peak))};
+}
+
+void append(Report& report, const Report& part) {
+  report.json.update(part.json);
+  report.text += part.text;
 }
 
 std::string size_text(int64_t bytes) {

@@ -25,6 +25,8 @@ int64_t save_model(const runtime::ModelData& model, const std::string& output);
 // The file's size, the time so far and the peak memory.
 Report written_report(const std::string& output, int64_t bytes, const Stopwatch& watch);
 
+void append(Report& report, const Report& part);
+
 // "91.4 MB".
 std::string size_text(int64_t bytes);
 

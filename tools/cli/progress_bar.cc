@@ -1,7 +1,9 @@
 #include "tools/cli/progress_bar.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 #include <utility>
@@ -12,9 +14,15 @@
 namespace ingot::cli {
 namespace {
 
+constexpr int kBarWidth = 16;
 constexpr double kQuietSeconds = 1;
 constexpr double kSecondsBetweenDraws = 0.2;
 constexpr double kSecondsBetweenLines = 10;
+
+int64_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 std::string clock_text(double seconds) {
   const auto whole = static_cast<int64_t>(seconds + 0.5);
@@ -31,6 +39,10 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::update(int64_t done, int64_t total, const std::string& note) {
   stop_if_interrupted();
+  show(done, total, note);
+}
+
+void ProgressBar::show(int64_t done, int64_t total, const std::string& note) {
   if (total <= 0) return;
   const double now = watch_.seconds();
   if (done_at_start_ < 0) {
@@ -57,9 +69,11 @@ void ProgressBar::update(int64_t done, int64_t total, const std::string& note) {
   namespace option = indicators::option;
   if (!bar_) {
     bar_ = std::make_unique<indicators::ProgressBar>(
-        option::BarWidth(20), option::PrefixText(label_ + " "), option::Stream(std::cerr));
+        option::BarWidth(kBarWidth), option::PrefixText(label_ + " "), option::Stream(std::cerr));
   }
-  bar_->set_option(option::PostfixText(status));
+  // A line that wraps could not be drawn over.
+  const int64_t room = terminal_width() - std::ssize(label_) - kBarWidth - 5;
+  bar_->set_option(option::PostfixText(status.substr(0, std::max<int64_t>(room, 0))));
   bar_->set_progress(percent);
 }
 

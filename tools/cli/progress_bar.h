@@ -24,6 +24,8 @@ class ProgressBar {
 
   // Also the point at which an interrupt ends the job. A `total` of 0 stands for an unknown one.
   void update(int64_t done, int64_t total, const std::string& note = "");
+  // The same, for a job that must not be interrupted.
+  void show(int64_t done, int64_t total, const std::string& note = "");
   Progress callback() {
     return [this](int64_t done, int64_t total) { update(done, total); };
   }

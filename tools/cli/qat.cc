@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "core/io/file.h"
-#include "ptq/recipe.h"
-#include "ptq/rtn.h"
+#include "ptq/quantize_model.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
@@ -39,29 +38,41 @@ qat::Checkpoint starting_point(const QatFlags& flags, const runtime::Model& orig
   }
   qat::Run run = resolve_run(flags, original, data, nullptr);
   qat::LanguageModel model(original.data());
-  qat::prepare(model, ptq::scheme_of(run.recipe()));
+  qat::prepare(model, qat::scheme_to_train(run.recipe()));
   if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(model));
   qat::TrainerState state;
   *state.mutable_run() = run;
   return {std::move(model), {}, state};
 }
 
-void check_checkpoint(const std::string& folder, qat::LanguageModel& model,
-                      const std::filesystem::path& source, const std::string& output) {
+void make_checkpoint_folder(const std::string& folder, const std::string& model,
+                            const std::string& output) {
   const auto resolved = [](const std::filesystem::path& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path) / "x").parent_path();
   };
-  require(resolved(folder) != resolved(source) && resolved(folder) != resolved(output) &&
+  require(resolved(folder) != resolved(model) && resolved(folder) != resolved(output) &&
               resolved(qat::checkpoint_file(folder)) != resolved(output),
           "--checkpoint {} must be a folder of its own, apart from the model and the output",
           folder);
-  qat::check_checkpoint_writable(folder, model);
+  make_folder(folder);
+}
+
+// Tries the output and the checkpoint together, since they may share a disk.
+void check_room(const QatFlags& flags, const runtime::ModelData& like_output,
+                qat::LanguageModel& model) {
+  const DeferInterrupts remove_the_trials;
+  AtomicFile trial(flags.output);
+  trial.occupy(runtime::model_file_size_bound(like_output));
+  if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, model);
 }
 
 void save_checkpoint(const std::string& folder, qat::Checkpoint& current,
                      const qat::Trainer& trainer) {
+  std::cerr << "Saving the checkpoint in " << folder << ".\n";
+  // An interrupt waits for this, since the whole run's work hangs on it.
+  ProgressBar bar("checkpoint");
   qat::write_checkpoint(folder, current.model, trainer.optimizer_state(), current.state,
-                        ProgressBar("checkpoint").callback());
+                        [&](int64_t done, int64_t total) { bar.show(done, total); });
 }
 
 // Runs the remaining steps and writes the checkpoint. Returns tokens per second.
@@ -74,6 +85,16 @@ double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource b
                         .teacher = run.loss() == "kl" ? &teacher : nullptr,
                         .resume_from = flags.resume ? &current.optimizer : nullptr});
   current.optimizer = {};
+  // Part of a new run must not replace the checkpoint of an earlier one.
+  const bool replaces_another =
+      flags.checkpoint && !flags.resume && qat::is_checkpoint(*flags.checkpoint);
+  if (replaces_another) {
+    std::cerr << format(
+        "{} holds a checkpoint, which this run replaces if it finishes; until then Ctrl-C saves "
+        "nothing. To go on from that one, add --resume.\n",
+        flags.checkpoint.value_or(""));
+  }
+  const DeferInterrupts stop_between_steps;
   const Stopwatch watch;
   try {
     ProgressBar bar("training");
@@ -85,11 +106,9 @@ double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource b
                         current.state.last_loss()));
     }
   } catch (const Error& error) {
-    // Part of a new run must not replace the checkpoint of an earlier one.
     if (error.code() != ErrorCode::kCancelled || !flags.checkpoint || trainer.tokens_done() == 0 ||
-        (!flags.resume && qat::is_checkpoint(*flags.checkpoint))) {
+        replaces_another)
       throw;
-    }
     save_checkpoint(*flags.checkpoint, current, trainer);
     fail(ErrorCode::kCancelled, "interrupted after step {}; add --resume to go on from {}",
          trainer.steps_done(), *flags.checkpoint);
@@ -99,16 +118,13 @@ double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource b
   return speed;
 }
 
-void append(Report& report, const Report& part) {
-  report.json.update(part.json);
-  report.text += part.text;
-}
-
 }  // namespace
 
 Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   // What can be refused without the model is refused before its download.
-  resolve_recipe(flags.recipe);
+  checked_recipe(flags.recipe, recipe_to_train);
+  if (flags.checkpoint && !flags.resume)
+    make_checkpoint_folder(*flags.checkpoint, common.model, flags.output);
   check_output(flags.output, {flags.data, flags.recipe.file, flags.checkpoint});
   const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
   const std::shared_ptr<Backend> forward(backend, &backend->forward());
@@ -121,10 +137,9 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   qat::Checkpoint current = starting_point(flags, original, data);
   const qat::Run run = current.state.run();
   const runtime::Model rounded(
-      ptq::round_to_nearest(original.data(), ptq::scheme_of(run.recipe()), forward->threads()));
-  if (flags.checkpoint) check_checkpoint(*flags.checkpoint, current.model, source, flags.output);
+      ptq::quantize_model(original.data(), ptq::plan_of(run.recipe(), original.spec()), *backend));
   check_output(flags.output, {source});
-  AtomicFile::check_writable(flags.output, runtime::model_file_size_bound(rounded.data()));
+  check_room(flags, rounded.data(), current.model);
 
   qat::Teacher teacher(original, forward);
   const qat::BatchOptions shape = {run.batch(), run.context(), run.seed()};

@@ -4,19 +4,13 @@
 
 #include <algorithm>
 
+#include "ptq/plan.h"
+#include "qat/checkpoint.h"
+#include "runtime/model/model_file.h"
 #include "tools/cli/inputs.h"
 
 namespace ingot::cli {
 namespace {
-
-uint64_t fingerprint(const runtime::ModelData& model) {
-  uint64_t hash = 0;
-  for (const auto& [name, weight] : model.parameters) {
-    const auto bytes = weight.dense()->bytes();
-    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
-  }
-  return hash;
-}
 
 qat::Run default_run(const runtime::ModelSpec& spec) {
   qat::Run run;
@@ -48,10 +42,18 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
 
 }  // namespace
 
+ptq::Recipe recipe_to_train(ptq::Recipe recipe) {
+  qat::scheme_to_train(recipe);
+  recipe.set_method("rtn");
+  recipe = ptq::resolved(recipe);
+  recipe.clear_observer();
+  return recipe;
+}
+
 qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
                      std::span<const int32_t> data, const qat::Run* earlier) {
   qat::Run run = earlier != nullptr ? *earlier : default_run(model.spec());
-  *run.mutable_recipe() = resolve_recipe(flags.recipe, run.recipe());
+  *run.mutable_recipe() = checked_recipe(flags.recipe, recipe_to_train, run.recipe());
   run.set_loss(flags.loss.value_or(run.loss()));
   run.set_steps(flags.steps.value_or(run.steps()));
   run.set_batch(flags.batch.value_or(run.batch()));
@@ -60,7 +62,7 @@ qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
   run.set_seed(flags.seed.value_or(run.seed()));
   run.set_eval_tokens(flags.eval_tokens.value_or(run.eval_tokens()));
   run.set_data(data.empty() ? 0 : XXH3_64bits(data.data(), data.size_bytes()));
-  run.set_model(fingerprint(model.data()));
+  run.set_model(runtime::fingerprint(model.data()));
   if (earlier != nullptr) check_same_run(run, *earlier);
   require(run.context() <= model.spec().max_positions,
           "--context {} passes the model's limit of {} tokens", run.context(),

@@ -11,6 +11,9 @@
 
 namespace ingot::cli {
 
+// Spells out the preset and its group size, and fails on anything else.
+ptq::Recipe recipe_to_train(ptq::Recipe recipe);
+
 // `data` is empty where the model writes its own. With `earlier`, the run that is being resumed,
 // only the number of steps may change. The learning rate is left at 0 unless one of them gives it.
 qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,

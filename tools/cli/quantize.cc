@@ -1,31 +1,138 @@
-#include <iostream>
+#include <unistd.h>
 
+#include <iostream>
+#include <utility>
+
+#include "ptq/memory_estimate.h"
+#include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
-#include "ptq/rtn.h"
+#include "qat/batches.h"
+#include "runtime/cpu/training_backend.h"
+#include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/quantize_checks.h"
 
 namespace ingot::cli {
+namespace {
+
+constexpr int64_t kWindowLength = 512;
+
+void check_outputs(const QuantizeFlags& flags, std::vector<std::optional<std::string>> inputs) {
+  inputs.insert(inputs.end(), {flags.data, flags.recipe.file});
+  std::vector<std::filesystem::path> outputs;
+  for (const auto& output : {flags.save_statistics, flags.report, std::optional(flags.output)}) {
+    if (output) {
+      check_output(*output, inputs);
+      const auto path = std::filesystem::weakly_canonical(std::filesystem::absolute(*output));
+      require(std::ranges::count(outputs, path) == 0, "two outputs are both {}", *output);
+      outputs.push_back(path);
+    }
+    // Only statistics may replace statistics, which is how they grow.
+    inputs.insert(inputs.end(), flags.statistics.begin(), flags.statistics.end());
+  }
+}
+
+// The windows of --data. Empty if the model is to write its own.
+ptq::Windows data_windows(const QuantizeFlags& flags, const runtime::Model& model,
+                          const ptq::CalibrationSize& size) {
+  if (!flags.data) return {};
+  const std::string text = ptq::read_calibration_text(*flags.data, flags.text_column);
+  return ptq::cut_windows(tokens_of_data(model, *flags.data, text, 2), size.windows, size.length);
+}
+
+ptq::Windows own_windows(const runtime::Model& model, const ptq::CalibrationSize& size,
+                         uint64_t seed, const std::shared_ptr<Backend>& backend) {
+  qat::Teacher teacher(model, backend);
+  const std::vector<int32_t> tokens = qat::held_out_teacher_text(
+      teacher, {size.windows, size.length, seed}, ProgressBar("writing text").callback());
+  return ptq::cut_windows(tokens, size.windows, size.length);
+}
+
+// Says what is calibrated on, and refuses a plan that cannot fit before any text is written.
+ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runtime::Model& model,
+                                         const ptq::Plan& plan,
+                                         const std::shared_ptr<Backend>& backend) {
+  ptq::QuantizeOptions options;
+  options.memory_budget = flags.memory_budget_mib ? *flags.memory_budget_mib << 20
+                                                  : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const bool has_use_for_text = plan.needs_calibration() || flags.save_statistics;
+  if (!has_use_for_text) {
+    std::vector<std::string> unused = flags.statistics;
+    if (flags.data || flags.calibration_windows)
+      unused.push_back(flags.data.value_or("--calib-size"));
+    for (const std::string& name : unused) {
+      std::cerr << format("{} on {} needs no calibration, so {} went unused.\n",
+                          plan.recipe.method(), plan.name, name);
+    }
+    return options;
+  }
+  if (!flags.data && !flags.statistics.empty() && !plan.needs_text()) return options;
+
+  const ptq::CalibrationSize size = {flags.calibration_windows.value_or(kDefaultCalibrationWindows),
+                                     std::min(kWindowLength, model.spec().max_positions)};
+  options.windows = data_windows(flags, model, size);
+  if (options.windows.empty()) {
+    // Writing text takes the whole float model, and a cache for each of up to 32 sequences.
+    const runtime::ModelSpec& spec = model.spec();
+    const int64_t bytes_per_token = 4 * (spec.layers * spec.kv_heads * spec.head_size + spec.width);
+    const int64_t writing = model.data().byte_size() +
+                            std::min<int64_t>(size.windows, 32) * size.length * bytes_per_token;
+    ptq::check_memory(
+        std::max(writing, ptq::memory_needed(model.data(), plan, size, backend->threads().size())),
+        options.memory_budget);
+    options.windows = own_windows(model, size, flags.seed, backend);
+  }
+  std::cerr << format("Calibrating on {} windows of up to {} tokens of {}.\n",
+                      options.windows.size(), size.length,
+                      flags.data.value_or("the model's own text"));
+  return options;
+}
+
+}  // namespace
 
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
-  const Scheme scheme = ptq::scheme_of(resolve_recipe(flags.recipe));
-  const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
-  check_output(flags.output, {flags.data, flags.recipe.file});
+  const ptq::Recipe recipe = checked_recipe(flags.recipe, ptq::resolved);
+  const std::vector<Prompt> prompts = parse_prompts(flags);
+  const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
+  const std::shared_ptr<Backend> forward(backend, &backend->forward());
+  check_outputs(flags, {});
   const std::filesystem::path source = locate_model(common.model);
-  check_output(flags.output, {source});
-  if (flags.data || flags.calibration_windows) {
-    std::cerr << "rtn needs no calibration, so " << flags.data.value_or("--calib-size")
-              << " went unused.\n";
-  }
+  check_outputs(flags, {source});
 
   const Stopwatch watch;
-  const runtime::ModelData model =
-      ptq::round_to_nearest(load_float_model(source).data(), scheme, backend->threads(),
-                            ProgressBar("rounding").callback());
-  Report report = written_report(flags.output, save_model(model, flags.output), watch);
-  report.json["scheme"] = scheme.name;
+  const runtime::Model original = load_float_model(source);
+  const ptq::Plan plan = ptq::plan_of(recipe, original.spec());
+  check_prompts(prompts, original);
+  std::cerr << "Recipe:\n" << ptq::to_text(plan.recipe);
+  if (plan.unties_head)
+    std::cerr << "The head and the embedding have different grids, so they are untied and stored "
+                 "apart.\n";
+  ptq::Statistics statistics;
+  for (const std::string& file : flags.statistics)
+    ptq::merge_into(statistics, ptq::read_statistics(file, original.data()));
+  ptq::QuantizeOptions options = calibration_options(flags, original, plan, forward);
+  if (flags.save_statistics || !flags.statistics.empty()) options.statistics = &statistics;
+
+  std::optional<ProgressBar> bar(plan.recipe.method());
+  options.progress = bar->callback();
+  const runtime::Model quantized(ptq::quantize_model(original.data(), plan, *backend, options));
+  bar.reset();
+
+  Report report = run_prompts(prompts, quantized, flags.max_tokens, forward);
+  const int64_t bytes = save_model(quantized.data(), flags.output);
+  if (flags.save_statistics) {
+    const DeferInterrupts finish_the_file;
+    ptq::write_statistics(*flags.save_statistics, statistics, original.data());
+  }
+  if (flags.report) write_report(common, flags, plan, prompts, original, quantized, backend);
+  append(report, written_report(flags.output, bytes, watch));
+  report.json.update({{"scheme", plan.name},
+                      {"method", plan.recipe.method()},
+                      {"calibration_windows", options.windows.size()}});
   return report;
 }
 

@@ -5,7 +5,6 @@
 
 #include "core/random.h"
 #include "runtime/session.h"
-#include "tools/cli/interrupt.h"
 #include "tools/cli/stopwatch.h"
 
 namespace ingot::cli {
@@ -25,7 +24,6 @@ double median_speed(const runtime::Model& model, const std::shared_ptr<Backend>&
     if (test.depth > 0) session.feed(std::span(tokens).first(test.depth));
     const Stopwatch watch;
     while (session.length() < std::ssize(tokens)) {
-      stop_if_interrupted();
       session.feed(std::span(tokens).subspan(session.length(), tokens_per_call));
     }
     speeds.push_back(static_cast<double>(test.tokens) / watch.seconds());

@@ -1,11 +1,14 @@
+#include "core/io/file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 
 namespace ingot::cli {
 
 Report run_tokenize(const CommonFlags& common, const std::string& file) {
-  const std::vector<int32_t> tokens =
-      read_tokens(load_tokenizer(common.model), file, TextMode::kVerbatim);
+  // Exactly the file's bytes, so that the ids are those that any other tokenizer gives.
+  const std::string bytes = read_file(file);
+  const runtime::Tokenizer tokenizer = load_tokenizer(common.model);
+  const std::vector<int32_t> tokens = with_subject(file, [&] { return tokenizer.encode(bytes); });
   if (common.json) return {{{"tokens", tokens}}};
   std::string text;
   for (const int32_t token : tokens) text += format("{}{}", text.empty() ? "" : " ", token);

@@ -1,0 +1,67 @@
+#include "ptq/memory_estimate.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+
+namespace ingot::ptq {
+namespace {
+
+constexpr int64_t kMebibyte = 1 << 20;
+// Code pages, and each thread's packing buffers in oneDNN and Eigen.
+constexpr int64_t kFixedBytes = 16 * kMebibyte;
+constexpr int64_t kBytesPerThread = 4 * kMebibyte;
+
+int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight) {
+  if (!grid) return weight.byte_size();
+  const int64_t row =
+      round_up(weight.columns(), kBlockColumns) * bits_of(grid->format) / 8 +
+      grid->groups(weight.columns()) * size_of(grid->scale_type) * (grid->has_offset() ? 2 : 1);
+  return round_up(weight.rows(), kTileRows) * (row + 4);
+}
+
+}  // namespace
+
+int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
+                      const CalibrationSize& size, int threads) {
+  const runtime::ModelSpec& spec = model.info.spec;
+  int64_t result = 0;
+  int64_t block_weights = 0;
+  int64_t largest_layer = 0;
+  for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
+    const Weight& weight = model.parameters.at(layer.weight_name);
+    const auto planned = plan.layers.find(layer.name);
+    if (layer.kind == runtime::LayerKind::kHead && spec.tied_head && !plan.unties_head) continue;
+    result += planned == plan.layers.end() ? 4 * weight.dense()->size()
+                                           : stored_bytes(planned->second.weights, weight);
+    if (layer.kind != runtime::LayerKind::kLinear) continue;
+    block_weights += weight.byte_size() / spec.layers;
+    largest_layer = std::max(largest_layer, weight.rows() * weight.columns());
+  }
+
+  // In floats. A method holds a few copies of a layer, and the widest input's moment and its
+  // factor.
+  const int64_t widest = std::max({spec.width, spec.mlp_width, spec.heads * spec.head_size});
+  const bool two_streams = plan.method->moments == Method::Moment::kOfQuantizedInputs;
+  const int64_t streams = (two_streams ? 2 : 1) * size.windows * size.length * spec.width;
+  const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
+  const int64_t moments =
+      plan.needs_text() ? 2 * widest * widest + std::max(spec.width, widest / 2) * widest : 0;
+  const int64_t histograms =
+      plan.range_rule.reads_histogram() && plan.method->needs_observer ? 2560 * 7 * widest : 0;
+  const int64_t stage =
+      block_weights + 4 * (workspaces + moments + 5 * largest_layer + 128 * widest * threads);
+  const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
+  return result + 4 * (streams + histograms) + std::max(stage, embedding) + kFixedBytes +
+         kBytesPerThread * threads;
+}
+
+void check_memory(int64_t needed, int64_t budget) {
+  require(needed <= budget,
+          "this needs {} MiB of memory, and the budget is {} MiB; raise it, or calibrate on fewer "
+          "windows",
+          ceil_div(needed, kMebibyte), budget / kMebibyte);
+}
+
+}  // namespace ingot::ptq

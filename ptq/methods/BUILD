@@ -1,0 +1,41 @@
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+
+package(default_visibility = ["//:ptq_and_above"])
+
+ingot_library(
+    name = "methods",
+    srcs = [
+        "awq.cc",
+        "gptq.cc",
+        "grid_search.cc",
+        "method.cc",
+        "mse.cc",
+        "rtn.cc",
+        "smoothquant.cc",
+    ],
+    hdrs = [
+        "eigen_views.h",
+        "grid_search.h",
+        "method.h",
+    ],
+    deps = [
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//core/quant:weight",
+        "//ptq:observer",
+        "@eigen",
+    ],
+)
+
+ingot_test(
+    name = "method_test",
+    deps = [
+        ":methods",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/quant:scheme",
+        "//runtime/cpu:training_backend",
+    ],
+)

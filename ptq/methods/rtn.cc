@@ -1,0 +1,20 @@
+// Rounds each weight to the nearest point of the grid that the scheme's own rule gives.
+
+#include "ptq/methods/method.h"
+
+namespace ingot::ptq {
+namespace {
+
+Solution solve(const Problem& problem, TrainingBackend& backend) {
+  Solution solution;
+  for (const auto& [weight, grid] : problem.layers) {
+    solution.weights.push_back(PackedMatrix::quantize(weight, grid, backend.forward().threads()));
+  }
+  return solution;
+}
+
+}  // namespace
+
+const Method kRtn = {solve};
+
+}  // namespace ingot::ptq

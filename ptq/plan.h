@@ -1,0 +1,48 @@
+#pragma once
+
+// A recipe, resolved against one model.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ptq/methods/method.h"
+#include "ptq/observer.h"
+#include "ptq/recipe.pb.h"
+#include "runtime/model/spec.h"
+
+namespace ingot::ptq {
+
+// What has no grid stays in float.
+struct LayerPlan {
+  std::optional<QuantSpec> weights;
+  std::optional<QuantSpec> inputs;
+  std::optional<QuantSpec> outputs;
+
+  bool calibrates_inputs() const { return inputs && inputs->is_calibrated(); }
+  bool calibrates_outputs() const { return outputs && outputs->is_calibrated(); }
+};
+
+struct Plan {
+  Recipe recipe;  // With its defaults spelled out.
+  std::string name;
+  const Method* method = nullptr;
+  RangeRule range_rule;
+  std::map<std::string, LayerPlan> layers;  // The embedding, every linear layer and the head.
+  std::vector<DType> kv_types;              // For each block.
+  // Whether a tied head and embedding get different grids, and so are stored apart.
+  bool unties_head = false;
+
+  // Whether it needs text or saved statistics, and whether nothing but text will do.
+  bool needs_calibration() const;
+  bool needs_text() const { return method->moments != Method::Moment::kNone; }
+};
+
+// Spells out a recipe's defaults, and fails on any value that is wrong whatever the model.
+Recipe resolved(Recipe recipe);
+
+// Also fails on a rule that matches nothing.
+Plan plan_of(const Recipe& recipe, const runtime::ModelSpec& spec);
+
+}  // namespace ingot::ptq

@@ -1,0 +1,199 @@
+#include "ptq/quantize_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/error.h"
+#include "ptq/memory_estimate.h"
+#include "ptq/recipe.h"
+#include "ptq/stages.h"
+
+namespace ingot::ptq {
+namespace {
+
+using runtime::kEmbeddingName;
+using runtime::kHeadName;
+using runtime::ModelData;
+
+void release_pages(const ModelData& model) {
+  for (const auto& [name, weight] : model.parameters) weight.dense()->release_pages();
+}
+
+// Up front, since a bad weight would otherwise be blamed on the next layer's input.
+void check_finite(const ModelData& model) {
+  for (const auto& [name, weight] : model.parameters) {
+    std::vector<float> row(weight.columns());
+    for (int64_t i = 0; i < weight.rows(); ++i) {
+      weight.read_rows(i, 1, row.data());
+      if (!std::isfinite(range_of({}, row.data(), weight.columns()).extreme)) {
+        fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
+      }
+    }
+    weight.dense()->release_pages();
+  }
+}
+
+// The model with its tables quantized, and its blocks still in float.
+ModelData starting_point(const ModelData& model, const Plan& plan, TrainingBackend& backend) {
+  ModelData result = model;
+  result.info.scheme = plan.name;
+  result.info.recipe = to_text(plan.recipe);
+  result.info.kv_types = plan.kv_types;
+  if (plan.unties_head) {
+    result.info.spec.tied_head = false;
+    result.parameters[kHeadName + ".weight"] = model.parameters.at(kEmbeddingName + ".weight");
+  }
+  for (auto& [name, weight] : result.parameters) {
+    if (!plan.layers.contains(name.substr(0, name.rfind(".weight"))))
+      weight = weight.dense()->to(DType::kF32);
+  }
+  for (const std::string& name : {kEmbeddingName, kHeadName}) {
+    const std::optional<QuantSpec>& grid = plan.layers.at(name).weights;
+    if (!grid || (name == kHeadName && result.info.spec.tied_head)) continue;
+    const bool searches =
+        plan.method == &kMse || (plan.method != &kRtn && bits_of(grid->format) == 4);
+    Weight& weight = result.parameters.at(name + ".weight");
+    weight = with_subject(name, [&] {
+      return (searches ? kMse : kRtn).solve({{{*weight.dense(), *grid}}}, backend).weights.front();
+    });
+    release_pages(model);
+  }
+  return result;
+}
+
+class Quantizer {
+ public:
+  Quantizer(const ModelData& model, const Plan& plan, TrainingBackend& backend,
+            const QuantizeOptions& options)
+      : model_(model),
+        plan_(plan),
+        backend_(backend),
+        options_(options),
+        statistics_(options.statistics != nullptr ? *options.statistics : own_statistics_),
+        result_(starting_point(model, plan, backend)) {
+    if (!options.windows.empty())
+      walker_.emplace(model, result_, options.windows, plan.method->moments, backend);
+  }
+
+  ModelData run() && {
+    const std::vector<StageLayers> stages = stages_of(model_.info.spec);
+    for (int64_t i = 0; i < std::ssize(stages); ++i) {
+      if (options_.progress) options_.progress(i, std::ssize(stages));
+      with_subject(stages[i].names.front(), [&] { quantize_stage(stages[i]); });
+      if (stages[i].adds_to_stream()) release_pages(model_);
+    }
+    if (options_.progress) options_.progress(std::ssize(stages), std::ssize(stages));
+    return std::move(result_);
+  }
+
+ private:
+  void quantize_stage(const StageLayers& stage) {
+    Problem problem = {.range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing()};
+    std::vector<std::string> packed;
+    for (const std::string& name : stage.names) {
+      const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
+      if (!grid || name == kHeadName) continue;
+      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid});
+      packed.push_back(name);
+    }
+    const Moments moments =
+        walker_ ? observe(stage, plan_.needs_text() && !packed.empty()) : Moments();
+    if (!packed.empty()) {
+      problem.moments = &moments;
+      if (plan_.method->needs_observer)
+        problem.observer = &observer_at(statistics_, packed.front() + ".input");
+      const Solution solution = plan_.method->solve(problem, backend_);
+      for (size_t i = 0; i < packed.size(); ++i) {
+        result_.parameters[packed[i] + ".weight"] = solution.weights[i];
+        if (solution.input_scales)
+          result_.parameters[packed[i] + ".input_scales"] = solution.input_scales;
+      }
+    }
+    for (const std::string& name : stage.names)
+      set_activation_grids(result_, name, plan_, statistics_);
+    own_statistics_.clear();
+    if (walker_) walker_->advance(stage);
+  }
+
+  Moments observe(const StageLayers& stage, bool wants_moments) {
+    Backend& forward = backend_.forward();
+    std::vector<LinearWeights> layers;
+    bool wants_inputs = options_.statistics != nullptr || plan_.method->needs_observer;
+    Statistics seen;
+    for (const std::string& name : stage.names) {
+      wants_inputs = wants_inputs || plan_.layers.at(name).calibrates_inputs();
+      if (!plan_.layers.at(name).calibrates_outputs()) continue;
+      layers.push_back(runtime::linear_weights(model_, name));
+      seen.emplace(name + ".output", Observer(layers.back().weight.rows(), false));
+    }
+    Observer inputs(runtime::linear_weights(model_, stage.names.front()).weight.columns(),
+                    plan_.method->needs_observer && plan_.range_rule.reads_histogram());
+    Moments moments = walker_.value().gather(stage, wants_moments, [&](const Tensor& input) {
+      if (wants_inputs) inputs.observe(input, forward.threads());
+      for (const LinearWeights& layer : layers) {
+        Tensor output = Tensor::empty(DType::kF32, {input.rows(), layer.weight.rows()});
+        forward.linear(input, {{{&layer, &output}}});
+        seen.at(layer.name + ".output").observe(output, forward.threads());
+      }
+    });
+    for (const std::string& name : stage.names) {
+      if (wants_inputs) seen.emplace(name + ".input", inputs);
+    }
+    merge_into(statistics_, seen);
+    return moments;
+  }
+
+  const ModelData& model_;
+  const Plan& plan_;
+  TrainingBackend& backend_;
+  const QuantizeOptions& options_;
+  Statistics own_statistics_;  // Of one stage, where the caller keeps none.
+  Statistics& statistics_;
+  ModelData result_;
+  std::optional<StageWalker> walker_;
+};
+
+}  // namespace
+
+void set_activation_grids(ModelData& model, const std::string& name, const Plan& plan,
+                          const Statistics& statistics) {
+  const auto calibrated = [&](std::optional<QuantSpec> grid, const char* place,
+                              const Tensor& scales) {
+    if (!grid || !grid->is_calibrated()) return grid;
+    const Observer& observer = observer_at(statistics, name + place);
+    // NVFP4's tensor scale only keeps its blocks' scales within E4M3.
+    const NumberFormat format =
+        grid->format == NumberFormat::kE2m1 ? NumberFormat::kE4m3 : grid->format;
+    if (!scales) return std::optional(grid->fitted_to(observer.range(plan.range_rule, format)));
+    std::vector<float> ranges = observer.channel_ranges(plan.range_rule, format);
+    std::ranges::transform(ranges, scales.values(), ranges.begin(), std::multiplies<>());
+    return std::optional(grid->fitted_to(std::ranges::max(ranges)));
+  };
+  const LayerPlan& layer = plan.layers.at(name);
+  if (!layer.inputs && !layer.outputs) return;
+  model.activations[name] = {
+      calibrated(layer.inputs, ".input", runtime::linear_weights(model, name).input_scales),
+      calibrated(layer.outputs, ".output", {})};
+}
+
+ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBackend& backend,
+                         const QuantizeOptions& options) {
+  model.check();
+  require(!model.is_quantized(), "the model is quantized already; start from the float model");
+  if (options.windows.empty()) {
+    require(!plan.needs_text(), "{} needs text to calibrate on", plan.recipe.method());
+    require(!plan.needs_calibration() || options.statistics != nullptr,
+            "{} needs text or statistics to calibrate on", plan.name);
+  }
+  CalibrationSize size = {std::ssize(options.windows)};
+  for (const auto& window : options.windows)
+    size.length = std::max(size.length, std::ssize(window));
+  check_memory(memory_needed(model, plan, size, backend.forward().threads().size()),
+               options.memory_budget);
+  check_finite(model);
+  return Quantizer(model, plan, backend, options).run();
+}
+
+}  // namespace ingot::ptq

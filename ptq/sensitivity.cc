@@ -1,0 +1,51 @@
+#include "ptq/sensitivity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ptq/watching_backend.h"
+#include "runtime/session.h"
+
+namespace ingot::ptq {
+
+std::vector<LayerSensitivity> measure_sensitivity(const runtime::Model& original,
+                                                  const runtime::ModelData& quantized,
+                                                  std::span<const int32_t> tokens, int64_t context,
+                                                  const std::shared_ptr<Backend>& backend) {
+  struct Tally {
+    Observer inputs;
+    double changes = 0;
+    double outputs = 0;
+  };
+  std::map<std::string, Tally> tallies;
+  const auto compare = [&](const LinearWeights& layer, const Tensor& input, const Tensor& output) {
+    Tally& tally = tallies.try_emplace(layer.name, Observer(input.columns(), false)).first->second;
+    tally.inputs.observe(input, backend->threads());
+    const LinearWeights twin = runtime::linear_weights(quantized, layer.name);
+    Tensor changed = Tensor::empty(DType::kF32, output.shape());
+    backend->linear(input, {{{&twin, &changed}}});
+    for (int64_t i = 0; i < output.size(); ++i) {
+      const double exact = output.data()[i];
+      tally.changes += (changed.data()[i] - exact) * (changed.data()[i] - exact);
+      tally.outputs += exact * exact;
+    }
+  };
+  runtime::Session session(original,
+                           {std::make_shared<WatchingBackend>(backend, compare), context});
+  for (int64_t first = 0; first < std::ssize(tokens); first += context) {
+    session.reset();
+    session.feed_all(tokens.subspan(first, std::min(context, std::ssize(tokens) - first)));
+  }
+
+  std::vector<LayerSensitivity> layers;
+  for (const runtime::LayerSpec& layer : runtime::layers_of(original.spec())) {
+    const auto found = tallies.find(layer.name);
+    if (found == tallies.end()) continue;
+    const auto& [inputs, changes, outputs] = found->second;
+    layers.push_back({layer.name, changes == 0 ? 0 : std::sqrt(changes / outputs), inputs});
+  }
+  return layers;
+}
+
+}  // namespace ingot::ptq

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "core/backend.h"
+
+namespace ingot::ptq {
+
+// Runs everything on another back end, and shows each linear layer's input and output to a watcher.
+class WatchingBackend final : public Backend {
+ public:
+  using Watcher =
+      std::function<void(const LinearWeights& layer, const Tensor& input, const Tensor& output)>;
+
+  WatchingBackend(std::shared_ptr<Backend> inner, Watcher watcher)
+      : inner_(std::move(inner)), watcher_(std::move(watcher)) {}
+
+  void linear(const Tensor& input, std::span<const Projection> projections) override {
+    inner_->linear(input, projections);
+    for (const auto& [layer, output] : projections) watcher_(*layer, input, *output);
+  }
+
+  ThreadPool& threads() override { return inner_->threads(); }
+  void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override {
+    inner_->embed(table, ids, output);
+  }
+  std::string kernel_name(const LinearWeights& layer, int64_t rows) override {
+    return inner_->kernel_name(layer, rows);
+  }
+  void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override {
+    inner_->norm(weights, input, output);
+  }
+  void rotate(const Tensor& rotations, Tensor& heads) override { inner_->rotate(rotations, heads); }
+  void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
+                 const Tensor& values, std::span<const SequenceRows> sequences,
+                 Tensor& output) override {
+    inner_->attention(shape, queries, keys, values, sequences, output);
+  }
+  void activate(Activation activation, const Tensor& input, const Tensor& factor,
+                Tensor& output) override {
+    inner_->activate(activation, input, factor, output);
+  }
+  void add(const Tensor& left, const Tensor& right, Tensor& output) override {
+    inner_->add(left, right, output);
+  }
+
+ private:
+  std::shared_ptr<Backend> inner_;
+  Watcher watcher_;
+};
+
+}  // namespace ingot::ptq
