@@ -92,6 +92,7 @@ class Tensor {
   // A copy of a matrix of floats, with rows and columns exchanged.
   Tensor transposed() const;
 
+  bool is_mapped() const { return mapped_; }
   // Lets the pages of a mapped file leave this process's memory; reading brings them back. It does
   // nothing to any other tensor.
   void release_pages() const;

@@ -45,6 +45,19 @@ std::string read_calibration_text(const std::filesystem::path& path,
   return text;
 }
 
+std::string excerpts(std::string text, int64_t count, int64_t bytes) {
+  const int64_t stride = std::ssize(text) / count;
+  if (stride <= bytes) return text;
+  const auto character_at = [&](int64_t index) {
+    while (index < std::ssize(text) && (text[index] & 0xC0) == 0x80) ++index;
+    return text.begin() + index;
+  };
+  std::string kept;
+  for (int64_t i = 0; i < count; ++i)
+    kept.append(character_at(i * stride), character_at(i * stride + bytes)) += '\n';
+  return kept;
+}
+
 Windows cut_windows(std::span<const int32_t> tokens, int64_t count, int64_t length) {
   require(count >= 1 && length >= 1, "calibration cannot take {} windows of {} tokens", count,
           length);

@@ -12,6 +12,9 @@ constexpr int64_t kMebibyte = 1 << 20;
 // Code pages, and each thread's packing buffers in oneDNN and Eigen.
 constexpr int64_t kFixedBytes = 16 * kMebibyte;
 constexpr int64_t kBytesPerThread = 4 * kMebibyte;
+constexpr int64_t kHistogramBytes = 10240;
+// What parsing its JSON takes.
+constexpr int64_t kBytesPerTokenizerByte = 32;
 
 int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight) {
   if (!grid) return weight.byte_size();
@@ -26,12 +29,20 @@ int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight)
 int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                       const CalibrationSize& size, int threads) {
   const runtime::ModelSpec& spec = model.info.spec;
-  int64_t result = 0;
+  const bool channel_histograms = plan.range_rule.reads_histogram() && plan.method->needs_observer;
+  const auto observer_bytes = [&](int64_t channels) {
+    return 16 * channels + kHistogramBytes * (channel_histograms ? channels : 1);
+  };
+  int64_t result = kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json);
+  for (const auto& [name, weight] : model.parameters)
+    result += weight.dense()->is_mapped() ? 0 : weight.byte_size();
   int64_t block_weights = 0;
   int64_t largest_layer = 0;
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     const Weight& weight = model.parameters.at(layer.weight_name);
     const auto planned = plan.layers.find(layer.name);
+    // Saving them makes three more copies.
+    if (size.keeps_statistics && layer.multiplies()) result += 4 * observer_bytes(weight.columns());
     if (layer.kind == runtime::LayerKind::kHead && spec.tied_head && !plan.unties_head) continue;
     result += planned == plan.layers.end() ? 4 * weight.dense()->size()
                                            : stored_bytes(planned->second.weights, weight);
@@ -48,13 +59,11 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
   const int64_t moments =
       plan.needs_text() ? 2 * widest * widest + std::max(spec.width, widest / 2) * widest : 0;
-  const int64_t histograms =
-      plan.range_rule.reads_histogram() && plan.method->needs_observer ? 2560 * 7 * widest : 0;
   const int64_t stage =
       block_weights + 4 * (workspaces + moments + 5 * largest_layer + 128 * widest * threads);
   const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
-  return result + 4 * (streams + histograms) + std::max(stage, embedding) + kFixedBytes +
-         kBytesPerThread * threads;
+  return result + 4 * streams + 7 * observer_bytes(widest) + std::max(stage, embedding) +
+         kFixedBytes + kBytesPerThread * threads;
 }
 
 void check_memory(int64_t needed, int64_t budget) {

@@ -9,11 +9,12 @@ namespace ingot::ptq {
 
 struct CalibrationSize {
   int64_t windows = 0;
-  int64_t length = 0;  // Of the longest.
+  int64_t length = 0;             // Of the longest.
+  bool keeps_statistics = false;  // Of every layer, and not only of the current stage.
 };
 
-// A bound on the resident memory that quantize_model adds to the process: the result, the windows'
-// residual streams, and the working memory of the largest stage, mapped weights included.
+// A bound on the resident memory of quantize_model: the model's unmapped parts, the result, the
+// windows' residual streams, and the working memory of the largest stage, mapped weights included.
 int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                       const CalibrationSize& size, int threads);
 

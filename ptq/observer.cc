@@ -194,8 +194,8 @@ std::vector<float> Observer::channel_ranges(const RangeRule& rule, NumberFormat 
   std::vector<float> ranges = largest_;
   if (!rule.reads_histogram()) return ranges;
   require(histogram_count() == channels(),
-          "these statistics have no histogram for each channel; gather them with this observer and "
-          "method");
+          "these statistics have no histogram for each channel; gather new ones with this observer "
+          "and method, and reuse no others");
   for (int64_t i = 0; i < channels(); ++i) {
     ranges[i] = histogram_range(rule, format, std::span(histograms_).subspan(i * kBins, kBins),
                                 largest_[i]);

@@ -93,7 +93,9 @@ void apply_rule(const Rule& rule, const runtime::ModelSpec& spec, Plan& plan) {
         name == runtime::kEmbeddingName ? LayerKind::kEmbedding : LayerKind::kLinear;
     if (matches(name) && apply(rule, kind, layer)) grids_used = true;
   }
-  require(grids_used, "it matches no layer that can take its grids; `inspect` lists their names");
+  require(grids_used,
+          "it matches no layer that can take its grids; `inspect` lists their names, of which "
+          "learned positions stay in float");
   if (rule.kv_cache().empty()) return;
   bool cache_used = false;
   for (int64_t block = 0; block < spec.layers; ++block) {
@@ -108,9 +110,8 @@ std::string subject_of(const Rule& rule) { return format("the rule for '{}'", ru
 
 }  // namespace
 
-bool Plan::needs_calibration() const {
-  return needs_text() || method->needs_observer ||
-         std::ranges::any_of(layers, [](const auto& named) {
+bool Plan::needs_statistics() const {
+  return method->needs_observer || std::ranges::any_of(layers, [](const auto& named) {
            return named.second.calibrates_inputs() || named.second.calibrates_outputs();
          });
 }
@@ -169,6 +170,11 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   plan.layers[runtime::kHeadName] = defaults.head;
   for (const Rule& rule : recipe.rules())
     with_subject(subject_of(rule), [&] { apply_rule(rule, spec, plan); });
+  for (const auto& [name, layer] : plan.layers) {
+    require(plan.method != &kSmoothQuant || layer.weights || !layer.inputs ||
+                name == runtime::kHeadName,
+            "{}: smoothquant needs quantized weights to move the inputs' range into", name);
+  }
   plan.unties_head = spec.tied_head && plan.layers[runtime::kEmbeddingName].weights !=
                                            plan.layers[runtime::kHeadName].weights;
   return plan;

@@ -35,7 +35,8 @@ struct Plan {
   bool unties_head = false;
 
   // Whether it needs text or saved statistics, and whether nothing but text will do.
-  bool needs_calibration() const;
+  bool needs_calibration() const { return needs_text() || needs_statistics(); }
+  bool needs_statistics() const;
   bool needs_text() const { return method->moments != Method::Moment::kNone; }
 };
 

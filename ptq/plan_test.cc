@@ -59,6 +59,8 @@ TEST(Plan, NamesEachFault) {
            {"rules { layers: '*' inputs: 'int4/32' }", "unknown grid 'int4/32'"},
            {"preset: 'fp8' group_size: 64", "take no group size"},
            {"preset: 'fp8' weights: 'int8'", "not both"},
+           {"# Nothing.", "sets no field"},
+           {"weights: 'none' activations: 'int8' method: 'smoothquant'", "needs quantized weights"},
            {"observer: 'guess'", "unknown observer"},
            {"percentile: 99", "needs the percentile observer"},
            {"method: 'smoothquant' smoothing: nan", "smoothing must be"}}) {

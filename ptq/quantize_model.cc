@@ -187,7 +187,13 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
     require(!plan.needs_calibration() || options.statistics != nullptr,
             "{} needs text or statistics to calibrate on", plan.name);
   }
-  CalibrationSize size = {std::ssize(options.windows)};
+  for (const auto& [name, layer] : plan.layers) {
+    require(!options.windows.empty() || !layer.calibrates_outputs() ||
+                options.statistics->contains(name + ".output"),
+            "the statistics lack the outputs of {}; gather them with a recipe that has its rule",
+            name);
+  }
+  CalibrationSize size = {std::ssize(options.windows), 0, options.statistics != nullptr};
   for (const auto& window : options.windows)
     size.length = std::max(size.length, std::ssize(window));
   check_memory(memory_needed(model, plan, size, backend.forward().threads().size()),

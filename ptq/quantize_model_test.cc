@@ -176,6 +176,13 @@ TEST_P(TinyModel, CalibrationStaysWithinItsMemoryBudget) {
               FailsWith(ErrorCode::kInvalidArgument, "MiB of memory, and the budget is 64 MiB"));
 }
 
+TEST_P(TinyModel, KeptHistogramsCountTowardsTheBudget) {
+  const Plan plan =
+      plan_of(recipe_of("preset: 'int8_sq' observer: 'percentile'"), original_.info.spec);
+  EXPECT_GT(memory_needed(original_, plan, {1, 8, true}, 1),
+            memory_needed(original_, plan, {1, 8, false}, 1) + 13 * 64 * 10240);
+}
+
 TEST_P(TinyModel, ACalibrationScopeGivesTheRangesOfItsForwardCalls) {
   const std::string recipe =
       "weights: 'none' activations: 'int8' rules { layers: '*' kv_cache: 'f32' }";

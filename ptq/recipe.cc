@@ -45,6 +45,7 @@ Recipe parse(const std::string& text) {
     const bool parsed = parser.ParseFromString(text, &recipe);
     require(parsed, "{}", with_fields(error.text));
   }
+  require(recipe.ByteSizeLong() > 0, "the recipe is empty: it sets no field");
   return recipe;
 }
 

@@ -184,6 +184,7 @@ TEST_F(Command, CalibratesOnTextJsonlOrItsOwnTextAndReusesStatistics) {
             0);
   EXPECT_TRUE(contents("jsonl.ingot") == contents("text.ingot"));
   EXPECT_TRUE(contents("reused.ingot") == contents("text.ingot"));
+  expect_refusal({"eval", llama_, "--data", "data.jsonl"}, 1, "no field 'text'");
   expect_refusal(int8 + Arguments{"x", "--data", "data.jsonl"}, 1, "data.jsonl, line 2");
   expect_refusal({"quantize", gpt2_, "-o", "x", "--stats", "stats"}, 1, "another model's");
 
@@ -211,6 +212,16 @@ TEST_F(Command, TakesQuantosFlagsChecksReferencesAndWritesAReport) {
   expect_refusal(quantize + Arguments{"other.ingot", "--references", first + "|something else"}, 1,
                  "after \"Bar\"");
   EXPECT_FALSE(fs::exists(work_ / "other.ingot"));
+}
+
+TEST_F(Command, AFlagTakesTheRecipesDependentFieldsWithIt) {
+  write_file(
+      work_ / "recipe",
+      "group_size: 64 method: 'smoothquant' smoothing: 0.5 observer: 'percentile' percentile: 99");
+  json({"quantize", llama_, "-o", "q.ingot", "--recipe", "recipe", "--scheme", "int8wo", "--method",
+        "mse", "--observer", "minmax"});
+  EXPECT_EQ(json({"inspect", "q.ingot"})["recipe"],
+            "preset: \"int8wo\"\nmethod: \"mse\"\nobserver: \"minmax\"\n");
 }
 
 TEST_F(Command, TimesOneLayer) {

@@ -32,8 +32,9 @@ void multiply_tile(const float* x, const Stored* w, int64_t outputs, int64_t wid
   const int64_t whole = width - width % kLanes;
   for (int64_t k = 0; k < whole; k += kLanes) {
     // Rows are too short for the hardware to follow, so fetch two tiles ahead, in order.
-    for (size_t byte = 0; byte < kOutputs * kLanes * sizeof(Stored); byte += 64) {
-      __builtin_prefetch(w + (2 * width + k) * kOutputs + byte / sizeof(Stored));
+    constexpr int64_t kPerLine = 64 / sizeof(Stored);
+    for (int64_t i = 0; i < kOutputs * kLanes; i += kPerLine) {
+      __builtin_prefetch(w + (2 * width + k) * kOutputs + i);
     }
     Vector weights[kOutputs];
     for (int o = 0; o < kOutputs; ++o) weights[o] = load(rows[o] + k);

@@ -48,6 +48,7 @@ TensorMap rename(TensorMap stored) {
       // Within a block, matrices are Conv1D weights, stored as [inputs, outputs].
       const bool transposed = from.starts_with("h.") && node.mapped().shape().size() == 2;
       const Tensor whole = transposed ? node.mapped().transposed() : node.mapped();
+      if (transposed) node.mapped().release_pages();
       const int64_t share = whole.rows() / std::ssize(to);
       require(whole.rows() % std::ssize(to) == 0, "tensor {} does not split evenly", node.key());
       for (int64_t i = 0; i < std::ssize(to); ++i) {

@@ -52,6 +52,17 @@ bool ModelData::is_quantized() const {
   });
 }
 
+double ModelData::quantized_share() const {
+  double all = 0;
+  double packed = 0;
+  for (const auto& [name, weight] : parameters) {
+    const auto count = static_cast<double>(weight.rows() * weight.columns());
+    all += count;
+    if (weight.packed() != nullptr) packed += count;
+  }
+  return packed / all;
+}
+
 int64_t ModelData::byte_size() const {
   int64_t bytes = 0;
   for (const auto& [name, weight] : parameters) bytes += weight.byte_size();

@@ -48,6 +48,8 @@ struct ModelData {
   // Fails, naming the tensor, unless the parameters are exactly those that the spec calls for.
   void check() const;
   bool is_quantized() const;
+  // The share of the parameters that are packed.
+  double quantized_share() const;
   // Of the parameters, as they are stored.
   int64_t byte_size() const;
   // The same model, with its float matrices converted.

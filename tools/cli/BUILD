@@ -41,6 +41,7 @@ ingot_library(
         ":commands_api",
         ":progress_bar",
         "//core/io:text_file",
+        "//ptq:calibration_data",
         "//ptq:recipe",
         "//ptq:recipe_proto",
         "//qat:checkpoint",

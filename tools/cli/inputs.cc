@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/io/text_file.h"
+#include "ptq/calibration_data.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
@@ -84,7 +85,7 @@ runtime::Tokenizer load_tokenizer(const std::string& name) {
 
 std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
                                int64_t minimum) {
-  return tokens_of_data(model, path, read_text_file(path), minimum);
+  return tokens_of_data(model, path, ptq::read_calibration_text(path, std::nullopt), minimum);
 }
 
 std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
@@ -113,6 +114,16 @@ ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::R
   if (flags.weights || flags.activations) base.clear_preset();
   if (flags.weights) base.set_weights(*flags.weights);
   if (flags.activations) base.set_activations(*flags.activations);
+  // A field of the file goes with the value that it depends on.
+  if (flags.scheme) {
+    const Scheme scheme = Scheme::preset(*flags.scheme);
+    if (scheme.linear.weights.format != NumberFormat::kInt4) base.clear_group_size();
+    if (base.method().empty() && !flags.method && scheme.method != "smoothquant")
+      base.clear_smoothing();
+  }
+  if ((flags.weights || flags.activations) && base.weights() != "int4") base.clear_group_size();
+  if (flags.method && flags.method != "smoothquant") base.clear_smoothing();
+  if (flags.observer && flags.observer != "percentile") base.clear_percentile();
   if (flags.group_size) base.set_group_size(*flags.group_size);
   if (flags.method) base.set_method(*flags.method);
   if (flags.observer) base.set_observer(*flags.observer);

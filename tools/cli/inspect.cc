@@ -42,17 +42,6 @@ std::string kv_text(const runtime::ModelInfo& info) {
   return text;
 }
 
-double quantized_share(const runtime::ModelData& model) {
-  double all = 0;
-  double packed = 0;
-  for (const auto& [name, weight] : model.parameters) {
-    const auto count = static_cast<double>(weight.rows() * weight.columns());
-    all += count;
-    if (weight.packed() != nullptr) packed += count;
-  }
-  return packed / all;
-}
-
 std::string line_of(const Json& layer) {
   std::string kernels = layer["kernel"];
   if (const std::string prefill = layer.value("prefill_kernel", kernels); prefill != kernels) {
@@ -83,7 +72,7 @@ Report run_inspect(const CommonFlags& common, bool verify) {
                     {"scheme", scheme},
                     {"recipe", model.info.recipe},
                     {"kv_cache", kv_text(model.info)},
-                    {"quantized_share", quantized_share(model)},
+                    {"quantized_share", model.quantized_share()},
                     {"max_context", spec.max_positions},
                     {"bytes", bytes},
                     {"verified", verify}},
@@ -96,7 +85,7 @@ Report run_inspect(const CommonFlags& common, bool verify) {
   }
   report.text += format(
       "\n{}{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
-      model.info.recipe, spec.family, scheme, size_text(bytes), 100 * quantized_share(model),
+      model.info.recipe, spec.family, scheme, size_text(bytes), 100 * model.quantized_share(),
       kv_text(model.info), spec.max_positions, verify ? " Every checksum matches." : "");
   return report;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 #include <utility>
@@ -25,7 +26,7 @@ int64_t terminal_width() {
 }
 
 std::string clock_text(double seconds) {
-  const auto whole = static_cast<int64_t>(seconds + 0.5);
+  const auto whole = std::lround(seconds);
   return format("{}:{:02}", whole / 60, whole % 60);
 }
 

@@ -43,7 +43,9 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
 }  // namespace
 
 ptq::Recipe recipe_to_train(ptq::Recipe recipe) {
-  qat::scheme_to_train(recipe);
+  const Scheme scheme = qat::scheme_to_train(recipe);
+  require(scheme.method != "awq",
+          "QAT starts from plain rounding, so it cannot make {}; use `quantize`", scheme.name);
   recipe.set_method("rtn");
   recipe = ptq::resolved(recipe);
   recipe.clear_observer();

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <utility>
 
+#include "core/io/file.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
@@ -36,12 +37,31 @@ void check_outputs(const QuantizeFlags& flags, std::vector<std::optional<std::st
   }
 }
 
-// The windows of --data. Empty if the model is to write its own.
-ptq::Windows data_windows(const QuantizeFlags& flags, const runtime::Model& model,
-                          const ptq::CalibrationSize& size) {
-  if (!flags.data) return {};
-  const std::string text = ptq::read_calibration_text(*flags.data, flags.text_column);
-  return ptq::cut_windows(tokens_of_data(model, *flags.data, text, 2), size.windows, size.length);
+ptq::Windows data_windows(const std::string& path, const QuantizeFlags& flags,
+                          const runtime::Model& model, const ptq::CalibrationSize& size,
+                          int64_t budget) {
+  constexpr int64_t kMostBytesPerToken = 32;
+  constexpr int64_t kCopiesWhileReading = 4;
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
+    with_subject(path, [&] {
+      ptq::check_memory(kCopiesWhileReading * std::filesystem::file_size(path), budget);
+    });
+  }
+  const std::string text = ptq::excerpts(ptq::read_calibration_text(path, flags.text_column),
+                                         size.windows, size.length * kMostBytesPerToken);
+  return ptq::cut_windows(tokens_of_data(model, path, text, 2), size.windows, size.length);
+}
+
+void note_unused(const QuantizeFlags& flags, const ptq::Plan& plan, bool reads_text) {
+  std::vector<std::string> unused;
+  if (!plan.needs_statistics() && !flags.save_statistics) unused = flags.statistics;
+  if (!plan.needs_statistics() && flags.recipe.observer) unused.emplace_back("--observer");
+  if (!reads_text && (flags.data || flags.calibration_windows))
+    unused.push_back(flags.data.value_or("--calib-size"));
+  for (const std::string& name : unused) {
+    std::cerr << format("{} on {} has no need of it here, so {} went unused.\n",
+                        plan.recipe.method(), plan.name, name);
+  }
 }
 
 ptq::Windows own_windows(const runtime::Model& model, const ptq::CalibrationSize& size,
@@ -59,23 +79,22 @@ ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runti
   ptq::QuantizeOptions options;
   options.memory_budget = flags.memory_budget_mib ? *flags.memory_budget_mib << 20
                                                   : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  const bool has_use_for_text = plan.needs_calibration() || flags.save_statistics;
-  if (!has_use_for_text) {
-    std::vector<std::string> unused = flags.statistics;
-    if (flags.data || flags.calibration_windows)
-      unused.push_back(flags.data.value_or("--calib-size"));
-    for (const std::string& name : unused) {
-      std::cerr << format("{} on {} needs no calibration, so {} went unused.\n",
-                          plan.recipe.method(), plan.name, name);
-    }
-    return options;
-  }
-  if (!flags.data && !flags.statistics.empty() && !plan.needs_text()) return options;
+  const bool reads_text = (plan.needs_calibration() || flags.save_statistics) &&
+                          (plan.needs_text() || flags.data || flags.statistics.empty());
+  note_unused(flags, plan, reads_text);
+  // The report runs both models whole.
+  if (flags.report)
+    ptq::check_memory(model.data().byte_size() +
+                          ptq::memory_needed(model.data(), plan, {}, backend->threads().size()),
+                      options.memory_budget);
+  if (!reads_text) return options;
 
   const ptq::CalibrationSize size = {flags.calibration_windows.value_or(kDefaultCalibrationWindows),
-                                     std::min(kWindowLength, model.spec().max_positions)};
-  options.windows = data_windows(flags, model, size);
-  if (options.windows.empty()) {
+                                     std::min(kWindowLength, model.spec().max_positions),
+                                     flags.save_statistics || !flags.statistics.empty()};
+  if (flags.data) {
+    options.windows = data_windows(*flags.data, flags, model, size, options.memory_budget);
+  } else {
     // Writing text takes the whole float model, and a cache for each of up to 32 sequences.
     const runtime::ModelSpec& spec = model.spec();
     const int64_t bytes_per_token = 4 * (spec.layers * spec.kv_heads * spec.head_size + spec.width);
@@ -123,12 +142,17 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   bar.reset();
 
   Report report = run_prompts(prompts, quantized, flags.max_tokens, forward);
+  const std::string page =
+      flags.report ? report_page(common, flags, plan, prompts, original, quantized, backend) : "";
+  const DeferInterrupts finish_the_files;
   const int64_t bytes = save_model(quantized.data(), flags.output);
-  if (flags.save_statistics) {
-    const DeferInterrupts finish_the_file;
+  if (flags.save_statistics)
     ptq::write_statistics(*flags.save_statistics, statistics, original.data());
+  if (flags.report) {
+    AtomicFile file(*flags.report);
+    file.write(page);
+    file.commit();
   }
-  if (flags.report) write_report(common, flags, plan, prompts, original, quantized, backend);
   append(report, written_report(flags.output, bytes, watch));
   report.json.update({{"scheme", plan.name},
                       {"method", plan.recipe.method()},

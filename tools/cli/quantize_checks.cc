@@ -4,11 +4,9 @@
 #include <cmath>
 #include <ranges>
 
-#include "core/io/file.h"
 #include "ptq/evaluate.h"
 #include "ptq/sensitivity.h"
 #include "qat/batches.h"
-#include "tools/cli/interrupt.h"
 #include "tools/cli/layer_text.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/speed.h"
@@ -79,10 +77,10 @@ Report run_prompts(const std::vector<Prompt>& prompts, const runtime::Model& mod
   return report;
 }
 
-void write_report(const CommonFlags& common, const QuantizeFlags& flags, const ptq::Plan& plan,
-                  const std::vector<Prompt>& prompts, const runtime::Model& original,
-                  const runtime::Model& quantized,
-                  const std::shared_ptr<TrainingBackend>& backend) {
+std::string report_page(const CommonFlags& common, const QuantizeFlags& flags,
+                        const ptq::Plan& plan, const std::vector<Prompt>& prompts,
+                        const runtime::Model& original, const runtime::Model& quantized,
+                        const std::shared_ptr<TrainingBackend>& backend) {
   const std::shared_ptr<Backend> forward(backend, &backend->forward());
   const int64_t length = std::min(kReportLength, original.spec().max_positions);
   qat::Teacher teacher(original, forward);
@@ -95,7 +93,8 @@ void write_report(const CommonFlags& common, const QuantizeFlags& flags, const p
                     *backend, ProgressBar("scoring").callback());
   report::QuantizationReport page = {
       .model = common.model,
-      .scheme = plan.name,
+      .scheme = format("{} ({:.1f}% of parameters quantized)", plan.name,
+                       100 * quantized.data().quantized_share()),
       .method = plan.recipe.method(),
       .recipe = quantized.data().info.recipe,
       .scored_on = format("{} held-out tokens of the float model's own text", tokens.size()),
@@ -118,10 +117,7 @@ void write_report(const CommonFlags& common, const QuantizeFlags& flags, const p
                             continuation(original, prompt.text, flags.max_tokens, forward),
                             continuation(quantized, prompt.text, flags.max_tokens, forward)});
   }
-  const DeferInterrupts finish_the_file;
-  AtomicFile file(flags.report.value());
-  file.write(report::render_html(page));
-  file.commit();
+  return report::render_html(page);
 }
 
 }  // namespace ingot::cli

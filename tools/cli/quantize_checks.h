@@ -27,8 +27,9 @@ void check_prompts(const std::vector<Prompt>& prompts, const runtime::Model& mod
 Report run_prompts(const std::vector<Prompt>& prompts, const runtime::Model& model,
                    int64_t max_tokens, const std::shared_ptr<Backend>& backend);
 
-void write_report(const CommonFlags& common, const QuantizeFlags& flags, const ptq::Plan& plan,
-                  const std::vector<Prompt>& prompts, const runtime::Model& original,
-                  const runtime::Model& quantized, const std::shared_ptr<TrainingBackend>& backend);
+std::string report_page(const CommonFlags& common, const QuantizeFlags& flags,
+                        const ptq::Plan& plan, const std::vector<Prompt>& prompts,
+                        const runtime::Model& original, const runtime::Model& quantized,
+                        const std::shared_ptr<TrainingBackend>& backend);
 
 }  // namespace ingot::cli
