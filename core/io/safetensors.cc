@@ -121,6 +121,7 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
           Tensor::of_mapped_file(entry.type, std::move(entry.shape), start, file.owner);
       const bool aligned = reinterpret_cast<uintptr_t>(start) % size_of(entry.type) == 0;
       contents.tensors.emplace(std::move(entry.name), aligned ? view : view.clone());
+      if (!aligned) view.release_pages();
     }
     return contents;
   });
