@@ -11,7 +11,9 @@ ingot_library(
 ingot_library(
     name = "util",
     hdrs = [
+        "activation.h",
         "arithmetic.h",
+        "host_device.h",
         "names.h",
         "progress.h",
         "random.h",
@@ -26,6 +28,7 @@ ingot_library(
         "tensor.cc",
     ],
     hdrs = [
+        "device.h",
         "dtype.h",
         "small_floats.h",
         "tensor.h",
@@ -48,6 +51,13 @@ ingot_library(
 )
 
 ingot_library(
+    name = "sampling",
+    srcs = ["sampling.cc"],
+    hdrs = ["sampling.h"],
+    deps = [":error"],
+)
+
+ingot_library(
     name = "backend",
     srcs = [
         "backend.cc",
@@ -59,6 +69,7 @@ ingot_library(
     ],
     deps = [
         ":error",
+        ":sampling",
         ":tensor",
         ":thread_pool",
         ":util",
@@ -93,6 +104,15 @@ ingot_library(
         ":util",
         "//core/quant:weight",
         "@googletest",
+    ],
+)
+
+ingot_test(
+    name = "sampling_test",
+    deps = [
+        ":sampling",
+        ":tensor_testing",
+        ":testing",
     ],
 )
 

@@ -4,12 +4,15 @@
 // why the two agree bit for bit.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "core/activation.h"
 #include "core/kv_layer.h"
 #include "core/quant/weight.h"
+#include "core/sampling.h"
 #include "core/tensor.h"
 #include "core/thread_pool.h"
 
@@ -34,6 +37,8 @@ struct LinearWeights {
   // Asks, even of a float weight, for sums that do not vary with the threads or the other rows.
   bool fixed_order = false;
   std::string name;  // For a back end that watches.
+
+  LinearWeights mirrored(Device* device) const;
 };
 
 struct Projection {
@@ -48,21 +53,9 @@ struct NormWeights {
   float epsilon = 0;
   Tensor gain;  // f32 [width]
   Tensor bias;  // f32 [width], or none.
+
+  NormWeights mirrored(Device* device) const;
 };
-
-enum class Activation : uint8_t { kSilu, kGeluTanh };
-
-// Both activations are x * sigmoid(x * (linear + cubic * x^2)).
-struct SigmoidArgument {
-  float linear;
-  float cubic;
-};
-
-constexpr SigmoidArgument sigmoid_argument(Activation activation) {
-  constexpr float kGelu = 1.5957691216f;  // 2 * sqrt(2 / pi)
-  return activation == Activation::kSilu ? SigmoidArgument{1, 0}
-                                         : SigmoidArgument{kGelu, kGelu * 0.044715f};
-}
 
 struct AttentionShape {
   int64_t heads;
@@ -83,12 +76,20 @@ struct SequenceRows {
 //
 // Apart from products that are summed in floats, a row's result depends on that row's inputs alone:
 // not on the thread count, nor on the rows around it.
+//
+// A back end with a device() takes tensors from the host too, and then copies them there and back
+// for each call. Only caches must be on the device.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   // For work on the host that should share the back end's cores.
   virtual ThreadPool& threads() = 0;
+  // Where it computes. Null is the host.
+  virtual Device* device() { return nullptr; }
+
+  // Calls `operations`, and lets a device run all that they ask of it as one unit.
+  virtual void run_together(const std::function<void()>& operations) { operations(); }
 
   // Copies the rows `ids` of a table.
   virtual void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) = 0;
@@ -113,6 +114,24 @@ class Backend {
   virtual void activate(Activation activation, const Tensor& input, const Tensor& factor,
                         Tensor& output) = 0;
   virtual void add(const Tensor& left, const Tensor& right, Tensor& output) = 0;
+
+  // Applies choose_token() to each row. A device draws from the same distribution, but may map a
+  // draw to another token.
+  virtual void choose_tokens(const Tensor& logits, const Sampling& sampling,
+                             std::span<const double> draws, std::span<int32_t> tokens);
+
+  // Runs of operations that a back end may fuse. Each gives the bits of its steps, which backend.cc
+  // spells out. `scratch` has the shape of the step in between; it and any other input that is not
+  // const may hold anything afterwards. `rotations` may be no tensor.
+  virtual void norm_and_linear(const NormWeights& weights, const Tensor& input, Tensor& scratch,
+                               std::span<const Projection> projections);
+  virtual void rotate_and_attend(const Tensor& rotations, const AttentionShape& shape,
+                                 Tensor& queries, Tensor& keys, const Tensor& values,
+                                 std::span<const SequenceRows> sequences, Tensor& output);
+  virtual void linear_and_add(const Tensor& input, const LinearWeights& layer, Tensor& scratch,
+                              Tensor& total);
+  virtual void activate_linear_and_add(Activation activation, Tensor& input, const Tensor& factor,
+                                       const LinearWeights& layer, Tensor& scratch, Tensor& total);
 };
 
 // The input of Backend::rotate, for angles of position * theta^(-2i / head_size).

@@ -51,15 +51,37 @@ INGOT_VECTORIZED void store_in(KvLayer& cache, int64_t head, int64_t position, c
   });
 }
 
+Tensor unfilled(DType type, Shape shape, Device* device) {
+  return device != nullptr ? Tensor::empty(type, std::move(shape), device)
+                           : Tensor::zeros(type, std::move(shape));
+}
+
+// Each head's positions start its row.
+void copy_heads(const Tensor& source, const Tensor& target) {
+  for (int64_t head = 0; source && head < source.rows(); ++head) {
+    source.slice_rows(head, 1).copy_to(
+        target.reshaped({target.size()}).slice_rows(head * target.columns(), source.columns()));
+  }
+}
+
 }  // namespace
 
-KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity)
-    : keys(Tensor::zeros(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile})),
-      values(Tensor::zeros(type, {kv_heads, capacity, round_up(head_size, kTile)})) {
+KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity, Device* device)
+    : keys(unfilled(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile}, device)),
+      values(unfilled(type, {kv_heads, capacity, round_up(head_size, kTile)}, device)) {
   require(holds(type), "no KV cache holds {}", name_of(type));
   if (size_of(type) > 1) return;
-  key_scales = Tensor::zeros(DType::kF32, {kv_heads, capacity});
-  value_scales = Tensor::zeros(DType::kF32, {kv_heads, capacity});
+  key_scales = unfilled(DType::kF32, {kv_heads, capacity}, device);
+  value_scales = unfilled(DType::kF32, {kv_heads, capacity}, device);
+}
+
+KvLayer KvLayer::enlarged(int64_t capacity) const {
+  KvLayer larger(keys.dtype(), keys.rows(), keys.shape()[2], capacity, keys.device());
+  for (const auto part :
+       {&KvLayer::keys, &KvLayer::values, &KvLayer::key_scales, &KvLayer::value_scales}) {
+    copy_heads(this->*part, larger.*part);
+  }
+  return larger;
 }
 
 bool KvLayer::holds(DType type) {

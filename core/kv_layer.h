@@ -10,12 +10,17 @@ namespace ingot {
 // scale for each head at each position.
 //
 // Keys are transposed in tiles of positions, so that a vector of scores needs no sum across its
-// lanes. Values are padded to whole vectors.
+// lanes. Values are padded to whole vectors. Unfilled positions hold zeros on the host, and
+// anything on a device.
 struct KvLayer {
   static constexpr int64_t kTile = 32;
 
-  KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity);
+  KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity,
+          Device* device = nullptr);
   static bool holds(DType type);
+
+  // A copy with room for more positions.
+  KvLayer enlarged(int64_t capacity) const;
 
   // Rounds and stores one head's key and value at one position.
   void store(int64_t head, int64_t position, const float* key, const float* value);

@@ -7,6 +7,9 @@ namespace ingot {
 // Each operation as its plainest loop, on one thread. Faster back ends are tested against it.
 class ReferenceBackend : public Backend {
  public:
+  // The threads serve those who call threads().
+  explicit ReferenceBackend(int threads = 1) : threads_(threads) {}
+
   ThreadPool& threads() override { return threads_; }
   void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override;
   void linear(const Tensor& input, std::span<const Projection> projections) override;
@@ -21,7 +24,7 @@ class ReferenceBackend : public Backend {
   void add(const Tensor& left, const Tensor& right, Tensor& output) override;
 
  private:
-  ThreadPool threads_{1};
+  ThreadPool threads_;
 };
 
 }  // namespace ingot

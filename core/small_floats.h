@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "core/host_device.h"
+
 namespace ingot {
 
 // A sign, an exponent and kMantissa bits, with subnormals. kLowest is the least normal exponent.
@@ -17,7 +19,7 @@ struct SmallFloat {
 
   SmallFloat() = default;
   // NaN saturates too: whoever must keep one does so in the scale.
-  explicit SmallFloat(float value) {
+  INGOT_HOST_DEVICE explicit SmallFloat(float value) {
     const float size = std::abs(value) < kLargest ? std::abs(value) : kLargest;
     const float binade = std::bit_cast<float>(std::bit_cast<uint32_t>(size) & 0x7F800000);
     // Adding this leaves f32 exactly the format's precision, so the addition rounds.
@@ -29,11 +31,11 @@ struct SmallFloat {
     bits = static_cast<uint8_t>(sign | (rounded < kNormal ? subnormal : normal));
   }
 
-  static SmallFloat from_bits(int bits) {
+  INGOT_HOST_DEVICE static SmallFloat from_bits(int bits) {
     return std::bit_cast<SmallFloat>(static_cast<uint8_t>(bits));
   }
 
-  explicit operator float() const {
+  INGOT_HOST_DEVICE explicit operator float() const {
     const int32_t code = bits & ((1 << (kBits - 1)) - 1);
     const float normal = std::bit_cast<float>((code + kRebias) << kShift);
     const float subnormal = static_cast<float>(code) * (kNormal / (1 << kMantissa));
@@ -58,8 +60,11 @@ struct E8m0 {
   uint8_t bits;
 
   E8m0() = default;
-  explicit E8m0(float value) : bits(static_cast<uint8_t>(std::bit_cast<uint32_t>(value) >> 23)) {}
-  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 23); }
+  INGOT_HOST_DEVICE explicit E8m0(float value)
+      : bits(static_cast<uint8_t>(std::bit_cast<uint32_t>(value) >> 23)) {}
+  INGOT_HOST_DEVICE explicit operator float() const {
+    return std::bit_cast<float>(uint32_t{bits} << 23);
+  }
 };
 
 }  // namespace ingot

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "core/device.h"
 #include "core/error.h"
 
 namespace ingot {
@@ -69,9 +70,11 @@ int64_t byte_size(DType type, const Shape& shape) {
   return std::ranges::count(shape, 0) > 0 ? 0 : bound;
 }
 
-Tensor::Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner)
+Tensor::Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner,
+               Device* device)
     : owner_(std::move(owner)),
       data_(static_cast<std::byte*>(const_cast<void*>(data))),
+      device_(device),
       shape_(std::move(shape)),
       size_(ingot::byte_size(type, shape_) / size_of(type)),
       columns_(std::accumulate(shape_.begin() + (shape_.empty() ? 0 : 1), shape_.end(), int64_t{1},
@@ -91,23 +94,50 @@ void Tensor::release_pages() const {
   madvise(data_ - into_page, into_page + byte_size(), MADV_DONTNEED);
 }
 
-Tensor Tensor::empty(DType type, Shape shape) {
+Tensor Tensor::empty(DType type, Shape shape, Device* device) {
+  if (device != nullptr) return device->allocate(type, std::move(shape));
   const std::shared_ptr<void> storage = allocate(ingot::byte_size(type, shape));
   return {type, std::move(shape), storage.get(), storage};
 }
 
-Tensor Tensor::zeros(DType type, Shape shape) {
-  if (const int64_t bytes = ingot::byte_size(type, shape); bytes >= kSmallestLazyZeros) {
+Tensor Tensor::zeros(DType type, Shape shape, Device* device) {
+  if (const int64_t bytes = ingot::byte_size(type, shape);
+      device == nullptr && bytes >= kSmallestLazyZeros) {
     const std::shared_ptr<void> pages = map_pages(bytes);
     return {type, std::move(shape), pages.get(), pages};
   }
-  Tensor tensor = empty(type, std::move(shape));
-  std::ranges::fill(tensor.bytes(), std::byte{0});
+  Tensor tensor = empty(type, std::move(shape), device);
+  tensor.fill_with_zeros();
   return tensor;
 }
 
+void Tensor::fill_with_zeros() {
+  if (device_ != nullptr) return device_->clear(*this);
+  std::ranges::fill(bytes(), std::byte{0});
+}
+
+void Tensor::copy_to(Tensor target) const {
+  require(target.dtype_ == dtype_ && target.size_ == size_,
+          "cannot copy {} values of {} to {} of {}", size_, name_of(dtype_), target.size_,
+          name_of(target.dtype_));
+  if (target.device_ != nullptr) {
+    target.device_->copy(device_ == target.device_ ? *this : on_host(), target);
+  } else if (device_ != nullptr) {
+    device_->copy(*this, target);
+  } else {
+    std::ranges::copy(bytes(), target.data_);
+  }
+}
+
+Tensor Tensor::on(Device* device) const {
+  if (!*this || device == device_) return *this;
+  Tensor copy = empty(dtype_, shape_, device);
+  copy_to(copy);
+  return copy;
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
-  Tensor view(dtype_, std::move(shape), data_, owner_);
+  Tensor view(dtype_, std::move(shape), data_, owner_, device_);
   if (view.size_ != size_) {
     fail(ErrorCode::kInvalidArgument, "cannot reshape {} to {}", to_string(shape_),
          to_string(view.shape_));
@@ -121,21 +151,26 @@ Tensor Tensor::slice_rows(int64_t first, int64_t count) const {
           "cannot take {} rows from row {} of a tensor with {}", count, first, rows());
   Shape shape = shape_;
   shape[0] = count;
-  Tensor view(dtype_, std::move(shape), data_ + first * columns_ * size_of(dtype_), owner_);
+  Tensor view(dtype_, std::move(shape), data_ + first * columns_ * size_of(dtype_), owner_,
+              device_);
   view.mapped_ = mapped_;
   return view;
 }
 
 Tensor Tensor::clone() const {
-  Tensor copy = empty(dtype_, shape_);
-  std::ranges::copy(bytes(), copy.data_);
+  Tensor copy = empty(dtype_, shape_, device_);
+  copy_to(copy);
   return copy;
 }
 
 Tensor Tensor::to(DType type) const {
   if (type == dtype_) return *this;
-  Tensor converted = empty(type, shape_);
-  convert_floats(dtype_, data_, type, converted.data_, size_);
+  Tensor converted = empty(type, shape_, device_);
+  if (device_ != nullptr) {
+    device_->copy(*this, converted);
+  } else {
+    convert_floats(dtype_, data_, type, converted.data_, size_);
+  }
   return converted;
 }
 
@@ -148,7 +183,9 @@ Tensor Tensor::transposed() const {
   return target.to(dtype_);
 }
 
-void Tensor::fail_type(DType wanted) const {
+void Tensor::fail_access(DType wanted) const {
+  require(device_ == nullptr, "a tensor of {} is on a device; read its on_host() copy",
+          to_string(shape_));
   fail(ErrorCode::kInvalidArgument, "expected a tensor of {}, but got {} {}", name_of(wanted),
        name_of(dtype_), to_string(shape_));
 }

@@ -13,6 +13,8 @@
 
 namespace ingot {
 
+class Device;
+
 using Shape = std::vector<int64_t>;
 
 // "[2, 3]".
@@ -21,21 +23,23 @@ std::string to_string(const Shape& shape);
 int64_t byte_size(DType type, const Shape& shape);
 
 // A contiguous, row-major array. It is a handle: copies share the elements, and clone() does not.
-// A tensor that views a mapped file must not be written to.
+// A tensor that views a mapped file must not be written to. The elements of one that is on a
+// device are out of the host's reach: data(), row(), values() and bytes() fail.
 class Tensor {
  public:
   // No tensor at all, such as a missing bias.
   Tensor() = default;
   // Views `data`, which stays valid while `owner` lives.
-  Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner);
+  Tensor(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner,
+         Device* device = nullptr);
 
   // The same, where `data` lies in a read-only mapping of a file.
   static Tensor of_mapped_file(DType type, Shape shape, const void* data,
                                std::shared_ptr<const void> owner);
 
   // Both are aligned to 64 bytes. The pages of a large zeros() cost nothing until they are touched.
-  static Tensor empty(DType type, Shape shape);
-  static Tensor zeros(DType type, Shape shape);
+  static Tensor empty(DType type, Shape shape, Device* device = nullptr);
+  static Tensor zeros(DType type, Shape shape, Device* device = nullptr);
 
   template <class T>
   static Tensor from(std::span<const T> values, Shape shape) {
@@ -56,7 +60,7 @@ class Tensor {
   // T must be the tensor's type.
   template <class T = float>
   const T* data() const {
-    if (dtype_ != dtype_of<T>()) fail_type(dtype_of<T>());
+    if (dtype_ != dtype_of<T>() || device_ != nullptr) fail_access(dtype_of<T>());
     return reinterpret_cast<const T*>(data_);
   }
   template <class T = float>
@@ -79,8 +83,22 @@ class Tensor {
   std::span<T> values() {
     return {data<T>(), static_cast<size_t>(size_)};
   }
-  std::span<const std::byte> bytes() const { return {data_, static_cast<size_t>(byte_size())}; }
-  std::span<std::byte> bytes() { return {data_, static_cast<size_t>(byte_size())}; }
+  std::span<const std::byte> bytes() const { return const_cast<Tensor&>(*this).bytes(); }
+  std::span<std::byte> bytes() {
+    if (device_ != nullptr) fail_access(dtype_);
+    return {data_, static_cast<size_t>(byte_size())};
+  }
+
+  // Null for the host.
+  Device* device() const { return device_; }
+  // Of the first element, in whichever memory holds it.
+  void* address() const { return data_; }
+  // A copy in that memory, or this same tensor if it is there already.
+  Tensor on(Device* device) const;
+  Tensor on_host() const { return on(nullptr); }
+  // The target has this type and size. Either may be anywhere.
+  void copy_to(Tensor target) const;
+  void fill_with_zeros();
 
   // Views of the same elements.
   Tensor reshaped(Shape shape) const;
@@ -98,10 +116,11 @@ class Tensor {
   void release_pages() const;
 
  private:
-  [[noreturn]] void fail_type(DType wanted) const;
+  [[noreturn]] void fail_access(DType wanted) const;
 
   std::shared_ptr<const void> owner_;
   std::byte* data_ = nullptr;
+  Device* device_ = nullptr;
   Shape shape_;
   int64_t size_ = 0;
   int64_t columns_ = 0;

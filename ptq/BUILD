@@ -48,8 +48,7 @@ ingot_library(
     deps = [
         ":statistics_proto",
         "//core:error",
-        "//core:tensor",
-        "//core:thread_pool",
+        "//core/autograd:training_backend",
         "//core/quant:quantizer",
         "//core/quant:scheme",
     ],
@@ -245,8 +244,10 @@ ingot_test(
         ":calibration_data",
         ":observer",
         ":statistics_proto",
+        "//core:reference_backend",
         "//core:tensor_testing",
         "//core:testing",
+        "//core/autograd:reference_training_backend",
     ],
 )
 

@@ -19,7 +19,7 @@ struct Calibration::Recorder {
     const auto observe = [&](const std::string& place, const Tensor& values) {
       Observer& observer =
           pending->statistics.try_emplace(place, values.columns(), false).first->second;
-      with_subject(place, [&] { observer.observe(values, pending->backend->threads()); });
+      with_subject(place, [&] { observer.observe(values, *pending->backend); });
     };
     const LayerPlan& planned = pending->plan.layers.at(layer.name);
     if (planned.calibrates_inputs()) observe(layer.name + ".input", input);
@@ -38,10 +38,7 @@ PendingModel quantize(const runtime::Model& model, const Recipe& recipe,
     if (layer.calibrates_inputs()) layer.inputs.reset();
     if (layer.calibrates_outputs()) layer.outputs.reset();
   }
-  return {runtime::Model(quantize_model(model.data(), uncalibrated, *backend)),
-          plan,
-          {},
-          {backend, &backend->forward()}};
+  return {runtime::Model(quantize_model(model.data(), uncalibrated, *backend)), plan, {}, backend};
 }
 
 Calibration::Calibration(PendingModel& pending)
@@ -57,7 +54,9 @@ Calibration::~Calibration() {
 runtime::Session Calibration::session() const {
   const auto watcher = [recorder = recorder_](const auto&... seen) { recorder->record(seen...); };
   return runtime::Session(
-      pending_.model, {.backend = std::make_shared<WatchingBackend>(pending_.backend, watcher)});
+      pending_.model,
+      {.backend = std::make_shared<WatchingBackend>(
+           std::shared_ptr<Backend>(pending_.backend, &pending_.backend->forward()), watcher)});
 }
 
 runtime::Model freeze(const PendingModel& pending) {

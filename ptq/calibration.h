@@ -23,7 +23,7 @@ struct PendingModel {
   runtime::Model model;
   Plan plan;
   Statistics statistics;
-  std::shared_ptr<Backend> backend;
+  std::shared_ptr<TrainingBackend> backend;
 };
 
 // For methods that need no data: `rtn` and `mse`. The others go through quantize_model.

@@ -10,8 +10,10 @@
 namespace ingot::ptq {
 namespace {
 
-int64_t likeliest(const Tensor& logits, int64_t row) {
-  return std::max_element(logits.row(row), logits.row(row + 1)) - logits.row(row);
+std::vector<int32_t> likeliest(const Tensor& logits, Backend& backend) {
+  std::vector<int32_t> tokens(logits.rows());
+  backend.choose_tokens(logits, {}, std::vector<double>(tokens.size()), tokens);
+  return tokens;
 }
 
 class Tally {
@@ -32,9 +34,9 @@ class Tally {
             logits.columns());
     backend.kl_divergence(logits, reference, {losses});
     kl_ = std::accumulate(losses.begin(), losses.end(), kl_.value_or(0));
-    for (int64_t row = 0; row < logits.rows(); ++row) {
-      agreements_ += likeliest(logits, row) == likeliest(reference, row) ? 1 : 0;
-    }
+    const std::vector<int32_t> own = likeliest(logits, backend.forward());
+    const std::vector<int32_t> wanted = likeliest(reference, backend.forward());
+    for (size_t row = 0; row < own.size(); ++row) agreements_ += own[row] == wanted[row] ? 1 : 0;
   }
 
   Score score() const {

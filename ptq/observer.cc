@@ -1,10 +1,8 @@
 #include "ptq/observer.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <functional>
-#include <mutex>
 #include <numeric>
 
 #include "core/error.h"
@@ -15,31 +13,28 @@
 namespace ingot::ptq {
 namespace {
 
-// A bin is a run of f32 bit patterns. They cover 2^-20 to 2^20, and the end ones take the rest.
-constexpr int kBinShift = 18;
-constexpr int64_t kBinsPerOctave = 1 << (23 - kBinShift);
-constexpr int64_t kBins = 40 * kBinsPerOctave;
-constexpr int64_t kFirstBin = (127 - 20) * kBinsPerOctave;
+constexpr int64_t kBins = MagnitudeBins::kCount;
 constexpr float kNewestWeight = 0.1f;
-
-int64_t bin_of(float magnitude) {
-  return std::clamp<int64_t>((std::bit_cast<int32_t>(magnitude) >> kBinShift) - kFirstBin, 0,
-                             kBins - 1);
-}
-
-float lower_edge(int64_t bin) {
-  return std::bit_cast<float>(static_cast<int32_t>((bin + kFirstBin) << kBinShift));
-}
 
 void add_counts(std::span<const int64_t> counts, int64_t* totals) {
   std::transform(counts.begin(), counts.end(), totals, totals, std::plus<>());
+}
+
+Tensor rows_that_count(const Tensor& values, std::span<const uint8_t> mask) {
+  if (mask.empty()) return values;
+  const Tensor kept = Tensor::empty(DType::kF32, values.shape(), values.device());
+  int64_t count = 0;
+  for (int64_t row = 0; row < values.rows(); ++row) {
+    if (mask[row] != 0) values.slice_rows(row, 1).copy_to(kept.slice_rows(count++, 1));
+  }
+  return kept.slice_rows(0, count);
 }
 
 float percentile_range(std::span<const int64_t> counts, double percentile, float largest) {
   double left = percentile / 100 * std::accumulate(counts.begin(), counts.end(), 0.0);
   for (int64_t bin = 0; bin + 1 < kBins; ++bin) {
     left -= static_cast<double>(counts[bin]);
-    if (left <= 0) return std::min(lower_edge(bin + 1), largest);
+    if (left <= 0) return std::min(MagnitudeBins::lower_edge(bin + 1), largest);
   }
   return largest;
 }
@@ -49,7 +44,8 @@ float least_error_range(std::span<const int64_t> counts, NumberFormat format, fl
   std::vector<double> weights;
   for (int64_t bin = 0; bin < kBins; ++bin) {
     if (counts[bin] == 0) continue;
-    centres.push_back(std::min((lower_edge(bin) + lower_edge(bin + 1)) / 2, largest));
+    centres.push_back(std::min(
+        (MagnitudeBins::lower_edge(bin) + MagnitudeBins::lower_edge(bin + 1)) / 2, largest));
     weights.push_back(static_cast<double>(counts[bin]));
   }
   std::vector<float> rounded(centres.size());
@@ -106,36 +102,17 @@ void Observer::save(Observations& saved) const {
   saved.mutable_histograms()->Assign(histograms_.begin(), histograms_.end());
 }
 
-void Observer::observe(const Tensor& values, ThreadPool& threads, std::span<const uint8_t> mask) {
+void Observer::observe(const Tensor& values, TrainingBackend& backend,
+                       std::span<const uint8_t> mask) {
   require(values.columns() == channels() && (mask.empty() || std::ssize(mask) == values.rows()),
           "an observer of {} channels cannot take {} with a mask of {}", channels(),
           to_string(values.shape()), mask.size());
-  std::vector<const float*> rows;
-  for (int64_t row = 0; row < values.rows(); ++row) {
-    if (!mask.empty() && mask[row] == 0) continue;
-    rows.push_back(values.row(row));
-    if (!std::isfinite(range_of({}, rows.back(), channels()).extreme)) {
-      fail(ErrorCode::kNumeric, "the activations hold a NaN or an infinity");
-    }
-  }
-  if (rows.empty()) return;
-
+  const Tensor rows = rows_that_count(values, mask);
+  if (rows.rows() == 0) return;
   std::vector<float> largest(channels());
-  std::mutex shared_histogram;
-  const bool per_channel = histogram_count() > 1;
-  threads.for_ranges(channels(), std::ssize(rows), [&](int64_t begin, int64_t end) {
-    std::vector<int64_t> own(kBins);
-    for (const float* row : rows) {
-      for (int64_t i = begin; i < end; ++i) {
-        const float magnitude = std::abs(row[i]);
-        largest[i] = std::max(largest[i], magnitude);
-        magnitude_sums_[i] += magnitude;
-        ++(per_channel ? histograms_.data() + i * kBins : own.data())[bin_of(magnitude)];
-      }
-    }
-    const std::lock_guard lock(shared_histogram);
-    if (!per_channel) add_counts(own, histograms_.data());
-  });
+  if (!backend.count_magnitudes(rows, {largest, magnitude_sums_, histograms_})) {
+    fail(ErrorCode::kNumeric, "the activations hold a NaN or an infinity");
+  }
 
   const float weight = batches_ == 0 ? 1 : kNewestWeight;
   for (int64_t i = 0; i < channels(); ++i) {
@@ -143,7 +120,7 @@ void Observer::observe(const Tensor& values, ThreadPool& threads, std::span<cons
     average_largest_[i] = std::lerp(average_largest_[i], largest[i], weight);
   }
   average_tensor_largest_ = std::lerp(average_tensor_largest_, std::ranges::max(largest), weight);
-  tokens_ += std::ssize(rows);
+  tokens_ += rows.rows();
   ++batches_;
 }
 

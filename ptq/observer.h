@@ -6,9 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "core/autograd/training_backend.h"
 #include "core/quant/scheme.h"
-#include "core/tensor.h"
-#include "core/thread_pool.h"
 
 namespace ingot::ptq {
 
@@ -39,7 +38,7 @@ class Observer {
 
   // One batch, [tokens, channels]. Where there is a `mask`, rows whose entry is 0 are padding, and
   // never count. A NaN or an infinity fails with kNumeric, and counts nothing.
-  void observe(const Tensor& values, ThreadPool& threads, std::span<const uint8_t> mask = {});
+  void observe(const Tensor& values, TrainingBackend& backend, std::span<const uint8_t> mask = {});
   // As if this had seen the other's batches too; moving averages combine by their batch counts.
   void merge(const Observer& other);
 

@@ -1,4 +1,6 @@
 #include "ptq/observer.h"
+#include "core/autograd/reference_training_backend.h"
+#include "core/reference_backend.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "ptq/calibration_data.h"
@@ -19,10 +21,10 @@ std::string state_of(const Observer& observer) {
 }
 
 TEST(Observer, MinMaxAndMovingAverage) {
-  ThreadPool threads(1);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(1));
   Observer observer(2, false);
-  observer.observe(tensor_of<float>({1, -10, -2, 3}, {2, 2}), threads);
-  observer.observe(tensor_of<float>({12, 0}, {1, 2}), threads);
+  observer.observe(tensor_of<float>({1, -10, -2, 3}, {2, 2}), backend);
+  observer.observe(tensor_of<float>({12, 0}, {1, 2}), backend);
   EXPECT_EQ(observer.range({}, kInt8), 12);
   EXPECT_THAT(observer.channel_ranges({}, kInt8), ::testing::ElementsAre(12, 10));
   EXPECT_FLOAT_EQ(observer.range({Kind::kMovingAverage}, kInt8), 10.2f);
@@ -31,12 +33,12 @@ TEST(Observer, MinMaxAndMovingAverage) {
 }
 
 TEST(Observer, HistogramRulesFollowANormalDistribution) {
-  ThreadPool threads(3);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(3));
   Tensor values = random_tensor({200000, 2}, 1);
   for (int64_t row = 0; row < values.rows(); ++row) values.row(row)[1] *= 100;
   values.data()[0] = 8;
   Observer observer(2, true);
-  observer.observe(values, threads);
+  observer.observe(values, backend);
   const std::vector<float> percentiles = observer.channel_ranges({Kind::kPercentile, 99}, kInt8);
   EXPECT_NEAR(percentiles[0], 2.576, 0.08);
   EXPECT_NEAR(percentiles[1], 257.6, 8);
@@ -47,12 +49,12 @@ TEST(Observer, HistogramRulesFollowANormalDistribution) {
 }
 
 TEST(Observer, MergingIsSeeingBoth) {
-  ThreadPool threads(2);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(2));
   Observer both(5, true);
   std::vector<Observer> parts(2, both);
   for (int i = 0; i < 2; ++i) {
-    both.observe(random_tensor({300, 5}, i), threads);
-    parts[i].observe(random_tensor({300, 5}, i), threads);
+    both.observe(random_tensor({300, 5}, i), backend);
+    parts[i].observe(random_tensor({300, 5}, i), backend);
   }
   Observations saved;
   parts[1].save(saved);
@@ -64,16 +66,16 @@ TEST(Observer, MergingIsSeeingBoth) {
 }
 
 TEST(Observer, PaddingAndNaNsNeverCount) {
-  ThreadPool threads(1);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(1));
   Observer plain(1, false);
   Observer padded(1, false);
-  padded.observe(tensor_of<float>({1e4}, {1, 1}), threads, {{0}});
+  padded.observe(tensor_of<float>({1e4}, {1, 1}), backend, {{0}});
   EXPECT_THAT([&] { padded.range({}, kInt8); },
               FailsWith(ErrorCode::kInvalidArgument, "no tokens"));
-  EXPECT_THAT([&] { padded.observe(tensor_of<float>({9, NAN}, {2, 1}), threads); },
+  EXPECT_THAT([&] { padded.observe(tensor_of<float>({9, NAN}, {2, 1}), backend); },
               FailsWith(ErrorCode::kNumeric, "NaN"));
-  plain.observe(tensor_of<float>({1, 2}, {2, 1}), threads);
-  padded.observe(tensor_of<float>({1e4, 1, 2, NAN}, {4, 1}), threads, {{0, 1, 1, 0}});
+  plain.observe(tensor_of<float>({1, 2}, {2, 1}), backend);
+  padded.observe(tensor_of<float>({1e4, 1, 2, NAN}, {4, 1}), backend, {{0, 1, 1, 0}});
   EXPECT_EQ(state_of(padded), state_of(plain));
 }
 

@@ -27,7 +27,7 @@ void check_finite(const ModelData& model) {
     std::vector<float> row(weight.columns());
     for (int64_t i = 0; i < weight.rows(); ++i) {
       weight.read_rows(i, 1, row.data());
-      if (!std::isfinite(range_of({}, row.data(), weight.columns()).extreme)) {
+      if (!std::isfinite(largest_magnitude(row))) {
         fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
       }
     }
@@ -125,17 +125,18 @@ class Quantizer {
     for (const std::string& name : stage.names) {
       wants_inputs = wants_inputs || plan_.layers.at(name).calibrates_inputs();
       if (!plan_.layers.at(name).calibrates_outputs()) continue;
-      layers.push_back(runtime::linear_weights(model_, name));
+      layers.push_back(runtime::linear_weights(model_, name).mirrored(forward.device()));
       seen.emplace(name + ".output", Observer(layers.back().weight.rows(), false));
     }
     Observer inputs(runtime::linear_weights(model_, stage.names.front()).weight.columns(),
                     plan_.method->needs_observer && plan_.range_rule.reads_histogram());
     Moments moments = walker_.value().gather(stage, wants_moments, [&](const Tensor& input) {
-      if (wants_inputs) inputs.observe(input, forward.threads());
+      if (wants_inputs) inputs.observe(input, backend_);
       for (const LinearWeights& layer : layers) {
-        Tensor output = Tensor::empty(DType::kF32, {input.rows(), layer.weight.rows()});
+        Tensor output =
+            Tensor::empty(DType::kF32, {input.rows(), layer.weight.rows()}, forward.device());
         forward.linear(input, {{{&layer, &output}}});
-        seen.at(layer.name + ".output").observe(output, forward.threads());
+        seen.at(layer.name + ".output").observe(output, backend_);
       }
     });
     for (const std::string& name : stage.names) {

@@ -208,7 +208,7 @@ TEST_P(TinyModel, ACalibrationScopeGivesTheRangesOfItsForwardCalls) {
 TEST_P(TinyModel, SensitivityFindsTheCoarseLayer) {
   const ModelData model =
       quantized("preset: 'int8wo' rules { layers: '*.1.mlp.down_proj' weights: 'int4/row' }");
-  const auto layers = measure_sensitivity(Model(original_), model, held_out_, 24, forward_);
+  const auto layers = measure_sensitivity(Model(original_), model, held_out_, 24, backend_);
   ASSERT_GE(layers.size(), 13U);
   for (const LayerSensitivity& layer : layers) {
     EXPECT_EQ(layer.relative_error > 0.03, layer.name == "model.layers.1.mlp.down_proj")

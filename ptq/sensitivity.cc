@@ -12,7 +12,8 @@ namespace ingot::ptq {
 std::vector<LayerSensitivity> measure_sensitivity(const runtime::Model& original,
                                                   const runtime::ModelData& quantized,
                                                   std::span<const int32_t> tokens, int64_t context,
-                                                  const std::shared_ptr<Backend>& backend) {
+                                                  const std::shared_ptr<TrainingBackend>& backend) {
+  const std::shared_ptr<Backend> forward(backend, &backend->forward());
   struct Tally {
     Observer inputs;
     double changes = 0;
@@ -21,18 +22,17 @@ std::vector<LayerSensitivity> measure_sensitivity(const runtime::Model& original
   std::map<std::string, Tally> tallies;
   const auto compare = [&](const LinearWeights& layer, const Tensor& input, const Tensor& output) {
     Tally& tally = tallies.try_emplace(layer.name, Observer(input.columns(), false)).first->second;
-    tally.inputs.observe(input, backend->threads());
+    tally.inputs.observe(input, *backend);
     const LinearWeights twin = runtime::linear_weights(quantized, layer.name);
-    Tensor changed = Tensor::empty(DType::kF32, output.shape());
-    backend->linear(input, {{{&twin, &changed}}});
-    for (int64_t i = 0; i < output.size(); ++i) {
-      const double exact = output.data()[i];
-      tally.changes += (changed.data()[i] - exact) * (changed.data()[i] - exact);
-      tally.outputs += exact * exact;
-    }
+    Tensor change = Tensor::empty(DType::kF32, output.shape(), forward->device());
+    forward->linear(input, {{{&twin, &change}}});
+    backend->subtract(change, output, change);
+    const std::vector<double> squares = backend->sums_of_squares({{change, output}});
+    tally.changes += squares[0];
+    tally.outputs += squares[1];
   };
   runtime::Session session(original,
-                           {std::make_shared<WatchingBackend>(backend, compare), context});
+                           {std::make_shared<WatchingBackend>(forward, compare), context});
   for (int64_t first = 0; first < std::ssize(tokens); first += context) {
     session.reset();
     session.feed_all(tokens.subspan(first, std::min(context, std::ssize(tokens) - first)));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/autograd/training_backend.h"
 #include "ptq/observer.h"
 #include "runtime/model.h"
 
@@ -24,6 +25,6 @@ struct LayerSensitivity {
 std::vector<LayerSensitivity> measure_sensitivity(const runtime::Model& original,
                                                   const runtime::ModelData& quantized,
                                                   std::span<const int32_t> tokens, int64_t context,
-                                                  const std::shared_ptr<Backend>& backend);
+                                                  const std::shared_ptr<TrainingBackend>& backend);
 
 }  // namespace ingot::ptq

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,12 +44,14 @@ class StageWalker {
   void advance(const StageLayers& layers);
 
  private:
+  void follow_result();
   void add_output(const LinearWeights& layer, const Tensor& input, Tensor& stream);
 
   const runtime::ModelData& original_;
   const runtime::ModelData& result_;
   TrainingBackend& backend_;
   runtime::Transformer float_transformer_;
+  std::optional<runtime::Transformer> quantized_;
   runtime::Workspace float_workspace_;
   runtime::Workspace quantized_workspace_;
   // [tokens, width] for each window.

@@ -24,6 +24,11 @@ class WatchingBackend final : public Backend {
   }
 
   ThreadPool& threads() override { return inner_->threads(); }
+  Device* device() override { return inner_->device(); }
+  void choose_tokens(const Tensor& logits, const Sampling& sampling, std::span<const double> draws,
+                     std::span<int32_t> tokens) override {
+    inner_->choose_tokens(logits, sampling, draws, tokens);
+  }
   void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override {
     inner_->embed(table, ids, output);
   }

@@ -46,9 +46,9 @@ ingot_library(
     srcs = ["teacher.cc"],
     hdrs = ["teacher.h"],
     deps = [
+        "//core:sampling",
         "//core:util",
         "//runtime:model",
-        "//runtime:sampler",
     ],
 )
 

@@ -50,11 +50,11 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
                       const TrainerState& state, const Progress& progress) {
   runtime::ModelData latent = {model.info()};
   for (const auto& [name, parameter] : model.parameters()) {
-    latent.parameters[name] = parameter.value();
+    latent.parameters[name] = parameter.value().on_host();
   }
   Container container = runtime::to_container(latent);
   for (const auto& [name, moment] : optimizer.moments) {
-    container.tensors[std::string(kMomentPrefix) + name] = moment;
+    container.tensors[std::string(kMomentPrefix) + name] = moment.on_host();
   }
   TrainerState stored = state;
   stored.set_steps_done(optimizer.steps);

@@ -23,9 +23,13 @@ class FakeQuantWeight {
   const QuantSpec& spec() const { return spec_; }
   // Packs again only if the latent matrix has changed: once for each optimizer step, however many
   // forward passes that step has. An earlier result stays valid in the copies made of it.
-  const PackedMatrix& packed(ThreadPool& threads);
+  const PackedMatrix& packed(TrainingBackend& backend);
+  // The same bits on the host. Fails with kNumeric if the latent matrix is not finite.
+  Weight shipped(ThreadPool& threads) const;
 
  private:
+  bool is_current() const { return packed_ && packed_version_ == latent_.version(); }
+
   std::string name_;
   Variable latent_;
   QuantSpec spec_;

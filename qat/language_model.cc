@@ -111,7 +111,8 @@ Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int6
   Variable states = embedding_->forward(tape, tokens);
   Tensor rotations;
   if (spec.positions == runtime::Positions::kRotary) {
-    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta);
+    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta)
+                    .on(tape.backend().forward().device());
   } else {
     states = ops::add(tape, states, ops::embed(tape, positions_, positions_.value(), positions));
   }

@@ -52,8 +52,7 @@ TEST_P(TinyModel, OneStepIsPyTorchs) {
       EXPECT_TRUE(Near(parameter.gradient(), golden_.at("gradient." + name), 1e-7, 2e-5)) << name;
     }
     AdamW optimizer(model.parameters(), {.epsilon = 1e-4f, .weight_decay = 0.1f});
-    EXPECT_NEAR(optimizer.step(1e-3f, tape.backend().forward().threads()),
-                golden_.at("gradient_norm").data()[0], 1e-4);
+    EXPECT_NEAR(optimizer.step(1e-3f, tape.backend()), golden_.at("gradient_norm").data()[0], 1e-4);
     for (const auto& [name, parameter] : recorded) {
       EXPECT_TRUE(Near(parameter.value(), golden_.at("updated." + name), 1e-5)) << name;
     }
@@ -71,7 +70,7 @@ TEST_P(TinyModel, TheConvertedFileHasThePreparedModelsBits) {
       LanguageModel model = LanguageModel::load(folder_);
       prepare(model, scheme);
       backward(model, tape);
-      AdamW(model.parameters()).step(0.01f, threads);
+      AdamW(model.parameters()).step(0.01f, tape.backend());
       const Tensor trained =
           model.logits(tape, inputs_, kLength).value().slice_rows(kLength, kLength);
       convert(model, threads).save(path);
@@ -103,7 +102,7 @@ TEST_P(TinyModel, PreparingStartsFromPlainRoundingAndConvertingTakesASnapshot) {
     if (name.ends_with("k_proj.bias")) continue;
     EXPECT_GT(std::ranges::max(parameter.gradient().values()), 1e-5) << name;
   }
-  AdamW(model.parameters()).step(0.1f, threads);
+  AdamW(model.parameters()).step(0.1f, tape.backend());
 
   const auto logits = [&](const runtime::Model& converted) {
     return runtime::Session(converted).feed_all(std::span(inputs_).first(kLength));
@@ -121,13 +120,13 @@ INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::Values("tiny_llama", "t
                          [](const auto& info) { return info.param; });
 
 TEST(FakeQuantWeight, PacksOncePerChange) {
-  ThreadPool threads(1);
+  const auto backend = cpu::make_training_backend({1});
   const Variable latent = Variable::parameter(random_tensor({4, 32}, 1));
   FakeQuantWeight weight("layer", latent, {});
-  const Tensor codes = weight.packed(threads).codes();
-  EXPECT_EQ(weight.packed(threads).codes().bytes().data(), codes.bytes().data());
+  const Tensor codes = weight.packed(*backend).codes();
+  EXPECT_EQ(weight.packed(*backend).codes().bytes().data(), codes.bytes().data());
   latent.mutable_value().data()[0] = 50;
-  EXPECT_FALSE(Identical(weight.packed(threads).codes(), codes));
+  EXPECT_FALSE(Identical(weight.packed(*backend).codes(), codes));
 }
 
 }  // namespace

@@ -46,16 +46,16 @@ class Converter final : public ModuleVisitor {
     if (prepared.inputs()) result_.activations[name].inputs = prepared.inputs();
     parameter(name + ".bias", prepared.bias());
     if (name == runtime::kHeadName && result_.info.spec.tied_head) return;
-    result_.parameters[name + ".weight"] = prepared.quantized().packed(threads_);
+    result_.parameters[name + ".weight"] = prepared.quantized().shipped(threads_);
   }
 
   void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
     result_.parameters[name + ".weight"] =
-        as<FakeQuantEmbedding>(name, *layer).quantized().packed(threads_);
+        as<FakeQuantEmbedding>(name, *layer).quantized().shipped(threads_);
   }
 
   void parameter(const std::string& name, const Variable& variable) override {
-    if (variable) result_.parameters[name] = variable.value().clone();
+    if (variable) result_.parameters[name] = variable.value().on_host().clone();
   }
 
  private:

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/sampler.h"
-
 namespace ingot::qat {
 namespace {
 
@@ -25,7 +23,9 @@ struct Sequences {
 }  // namespace
 
 Teacher::Teacher(runtime::Model model, std::shared_ptr<Backend> backend)
-    : model_(std::move(model)), backend_(std::move(backend)) {}
+    : model_(std::move(model)),
+      backend_(std::move(backend)),
+      transformer_(model_.transformer().on(backend_->device())) {}
 
 Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Progress& progress) {
   const runtime::ModelSpec& spec = model_.spec();
@@ -36,27 +36,35 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
                              : spec.vocabulary;
   Sequences open(model_.data().info, sequences, length);
   std::vector<int32_t> newest(sequences);
-  std::vector<runtime::Sampler> samplers;
+  std::vector<Random> streams;
   for (int64_t i = 0; i < sequences; ++i) {
     const bool from_start = i % 4 == 3 && start >= 0 && start < usable;
     newest[i] = from_start ? start : static_cast<int32_t>(random.below(usable));
     open.continuations[i].tokens = {&newest[i], 1};
-    samplers.emplace_back(runtime::Sampling{.temperature = 1}, Random(random.bits()));
+    streams.emplace_back(random.bits());
   }
 
   Batch batch = {length, std::vector<int32_t>(sequences * length),
                  std::vector<int32_t>(sequences * length),
                  Tensor::empty(DType::kF32, {sequences * length, spec.width})};
-  Tensor logits = Tensor::empty(DType::kF32, {sequences, spec.vocabulary});
+  Tensor logits = Tensor::empty(DType::kF32, {sequences, spec.vocabulary}, backend_->device());
+  std::vector<double> draws(sequences);
+  std::vector<int32_t> chosen(sequences);
   for (int64_t position = 0; position < length; ++position) {
-    const Tensor states = model_.transformer().states(*backend_, open.continuations, workspace_);
-    model_.transformer().logits(*backend_, states, logits);
-    backend_->threads().for_each(sequences, [&](int64_t i) {
+    std::ranges::transform(streams, draws.begin(), &Random::uniform);
+    Tensor states;
+    backend_->run_together([&] {
+      states = transformer_.states(*backend_, open.continuations, workspace_);
+      transformer_.logits(*backend_, states, logits);
+      backend_->choose_tokens(logits, {.temperature = 1}, draws, chosen);
+    });
+    states = states.on_host();
+    for (int64_t i = 0; i < sequences; ++i) {
       const int64_t at = i * length + position;
       std::copy_n(states.row(i), spec.width, batch.teacher_states.row(at));
       batch.inputs[at] = newest[i];
-      batch.targets[at] = newest[i] = samplers[i].sample({logits.row(i), logits.row(i + 1)});
-    });
+      batch.targets[at] = newest[i] = chosen[i];
+    }
     if (progress) progress(position + 1, length);
   }
   return batch;
@@ -70,9 +78,9 @@ void Teacher::predict(const Batch& batch, Tensor& logits) {
       open.continuations[i].tokens =
           std::span(batch.inputs).subspan(i * batch.length, batch.length);
     }
-    states = model_.transformer().states(*backend_, open.continuations, workspace_);
+    states = transformer_.states(*backend_, open.continuations, workspace_);
   }
-  model_.transformer().logits(*backend_, states, logits);
+  transformer_.logits(*backend_, states, logits);
 }
 
 }  // namespace ingot::qat

@@ -34,6 +34,7 @@ class Teacher {
  private:
   runtime::Model model_;
   std::shared_ptr<Backend> backend_;
+  runtime::Transformer transformer_;  // Its weights are where the back end computes.
   runtime::Workspace workspace_;
 };
 

@@ -15,6 +15,11 @@ namespace {
 constexpr int64_t kStepsPerWarmupStep = 16;
 constexpr double kRatePerWeightSize = 6e-4;
 
+NamedVariables parameters_on(Device* device, Module& model) {
+  model.move_to(device);
+  return model.parameters();
+}
+
 }  // namespace
 
 Trainer::Trainer(LanguageModel& model, BatchSource batches,
@@ -23,7 +28,7 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
       batches_(std::move(batches)),
       teacher_(options.teacher),
       tape_(std::move(backend)),
-      optimizer_(model.parameters(), {}, options.resume_from),
+      optimizer_(parameters_on(tape_.backend().forward().device(), model), {}, options.resume_from),
       schedule_{options.learning_rate, options.steps / kStepsPerWarmupStep, options.steps} {
   require(std::isfinite(options.learning_rate) && options.learning_rate > 0,
           "the learning rate must be above 0, not {}", options.learning_rate);
@@ -41,9 +46,8 @@ float Trainer::step() {
   const Batch batch = batches_(steps_done());
   const Variable loss = loss_of(batch);
   tape_.backward(loss);
-  with_subject(format("step {}", steps_done() + 1), [&] {
-    optimizer_.step(schedule_.at(steps_done()), tape_.backend().forward().threads());
-  });
+  with_subject(format("step {}", steps_done() + 1),
+               [&] { optimizer_.step(schedule_.at(steps_done()), tape_.backend()); });
   tokens_done_ += std::ssize(batch.inputs);
   return loss.value().data()[0];
 }
@@ -52,7 +56,8 @@ float default_learning_rate(LanguageModel& model) {
   std::vector<double> sizes;
   for (const auto& [name, parameter] : model.parameters()) {
     if (parameter.value().shape().size() != 2) continue;
-    const auto values = parameter.value().values();
+    const Tensor matrix = parameter.value().on_host();
+    const auto values = matrix.values();
     const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
     if (!std::isfinite(squares)) fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
     sizes.push_back(std::sqrt(squares / static_cast<double>(values.size())));

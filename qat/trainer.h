@@ -22,7 +22,7 @@ class Trainer {
     const AdamW::State* resume_from = nullptr;
   };
 
-  // The model outlives the trainer.
+  // The model outlives the trainer. Its parameters move to the back end's device.
   Trainer(LanguageModel& model, BatchSource batches, std::shared_ptr<TrainingBackend> backend,
           const Options& options);
 

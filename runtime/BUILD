@@ -3,16 +3,6 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 package(default_visibility = ["//:runtime_and_above"])
 
 ingot_library(
-    name = "sampler",
-    srcs = ["sampler.cc"],
-    hdrs = ["sampler.h"],
-    deps = [
-        "//core:error",
-        "//core:util",
-    ],
-)
-
-ingot_library(
     name = "model",
     srcs = ["model.cc"],
     hdrs = ["model.h"],
@@ -32,21 +22,11 @@ ingot_library(
     hdrs = ["session.h"],
     deps = [
         ":model",
-        ":sampler",
         "//core:backend",
         "//core:error",
         "//core:util",
         "//runtime/cpu:backend",
         "//runtime/text:tokenizer",
-    ],
-)
-
-ingot_test(
-    name = "sampler_test",
-    deps = [
-        ":sampler",
-        "//core:tensor_testing",
-        "//core:testing",
     ],
 )
 

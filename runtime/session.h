@@ -11,14 +11,14 @@
 
 #include "core/backend.h"
 #include "runtime/model.h"
-#include "runtime/sampler.h"
 
 namespace ingot::runtime {
 
 struct SessionOptions {
   std::shared_ptr<Backend> backend;  // None makes a CPU back end for this session alone.
   int64_t context = 0;               // The most tokens that it holds. 0 takes the model's limit.
-  int64_t chunk = 192;               // The most tokens in one pass over the weights.
+  // The most tokens in one pass over the weights. None takes 192, or 2,048 on a GPU.
+  std::optional<int64_t> chunk;
 };
 
 struct GenerateOptions {
@@ -50,7 +50,8 @@ class Session {
 
   // Appends tokens, and returns the logits of the next one. They last until the next call.
   std::span<const float> feed(std::span<const int32_t> tokens);
-  // Appends tokens, and returns the logits after each: [tokens, vocabulary].
+  // Appends tokens, and returns the logits after each: [tokens, vocabulary], on the back end's
+  // device if it has one.
   Tensor feed_all(std::span<const int32_t> tokens);
 
   // Appends the prompt, and then the tokens that it samples.
@@ -66,13 +67,17 @@ class Session {
   // Calls consume(index of a chunk's first token, the chunk's states).
   void run_chunks(std::span<const int32_t> tokens,
                   const std::function<void(int64_t, const Tensor&)>& consume);
+  // Leaves the logits of the next token in next_logits_.
+  void advance(std::span<const int32_t> tokens);
 
   Model model_;
   std::shared_ptr<Backend> backend_;
+  Transformer transformer_;  // Its weights are where the back end computes.
   int64_t chunk_;
   KvCache cache_;
   Workspace workspace_;
   Tensor next_logits_;
+  Tensor host_logits_;  // The same tensor, unless there is a device.
 };
 
 }  // namespace ingot::runtime

@@ -3,9 +3,33 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 package(default_visibility = ["//:core_and_above"])
 
 ingot_library(
+    name = "shared_arithmetic",
+    hdrs = [
+        "adamw_update.h",
+        "magnitudes.h",
+    ],
+    deps = ["//core:util"],
+)
+
+ingot_library(
     name = "training_backend",
-    hdrs = ["training_backend.h"],
-    deps = ["//core:backend"],
+    srcs = [
+        "buffer_pool.cc",
+        "training_backend.cc",
+    ],
+    hdrs = [
+        "buffer_pool.h",
+        "training_backend.h",
+    ],
+    copts = [
+        "-O3",
+        "-fno-math-errno",
+    ],
+    deps = [
+        ":shared_arithmetic",
+        "//core:backend",
+        "//core:util",
+    ],
 )
 
 ingot_library(
@@ -20,12 +44,8 @@ ingot_library(
 
 ingot_library(
     name = "tape",
-    srcs = [
-        "buffer_pool.cc",
-        "tape.cc",
-    ],
+    srcs = ["tape.cc"],
     hdrs = [
-        "buffer_pool.h",
         "tape.h",
         "variable.h",
     ],
@@ -50,7 +70,6 @@ ingot_library(
     deps = [
         ":tape",
         "//core:error",
-        "//core/quant:quantizer",
     ],
 )
 
@@ -69,15 +88,10 @@ ingot_library(
     name = "adamw",
     srcs = ["adamw.cc"],
     hdrs = ["adamw.h"],
-    copts = [
-        "-O3",
-        "-fno-math-errno",
-    ],
     deps = [
         ":tape",
+        ":training_backend",
         "//core:error",
-        "//core:thread_pool",
-        "//core:util",
     ],
 )
 
@@ -85,6 +99,8 @@ ingot_test(
     name = "adamw_test",
     deps = [
         ":adamw",
+        ":reference_training_backend",
+        "//core:reference_backend",
         "//core:tensor_testing",
         "//core:testing",
     ],

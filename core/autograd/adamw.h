@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "core/autograd/training_backend.h"
 #include "core/autograd/variable.h"
-#include "core/thread_pool.h"
 
 namespace ingot {
 
@@ -20,7 +20,7 @@ class AdamW {
  public:
   struct State {
     int64_t steps = 0;
-    TensorMap moments;  // NAME.mean and NAME.mean_square for each parameter.
+    TensorMap moments;  // NAME.mean and NAME.mean_square for each parameter, in its memory.
   };
 
   // With `saved`, it continues from a copy of another optimizer's state().
@@ -29,7 +29,7 @@ class AdamW {
 
   // Updates each parameter that has a gradient, and drops the gradients. Returns their norm before
   // clipping; if that is not finite, it fails with kNumeric and updates nothing.
-  float step(float learning_rate, ThreadPool& threads);
+  float step(float learning_rate, TrainingBackend& backend);
 
   const State& state() const { return state_; }
 

@@ -1,4 +1,6 @@
 #include "core/autograd/adamw.h"
+#include "core/autograd/reference_training_backend.h"
+#include "core/reference_backend.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 
@@ -10,34 +12,34 @@ using namespace ingot::testing;
 // The update itself is compared with PyTorch's in //qat:language_model_test.
 
 TEST(AdamW, AGradientThatIsNotFiniteChangesNothing) {
-  ThreadPool threads(1);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(1));
   const Variable good = Variable::parameter(random_tensor({3}, 1));
   const Variable bad = Variable::parameter(random_tensor({1}, 2));
   AdamW optimizer({{"a", good}, {"b", bad}});
   good.gradient() = random_tensor({3}, 3);
   bad.gradient() = nan_tensor({1});
-  EXPECT_THAT([&] { optimizer.step(1, threads); }, FailsWith(ErrorCode::kNumeric, "gradient of b"));
+  EXPECT_THAT([&] { optimizer.step(1, backend); }, FailsWith(ErrorCode::kNumeric, "gradient of b"));
   EXPECT_TRUE(Identical(good.value(), random_tensor({3}, 1)));
   EXPECT_EQ(optimizer.state().steps, 0);
 }
 
 TEST(AdamW, LaterStepsFollowTheFormula) {
-  ThreadPool threads(1);
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(1));
   const Variable x = Variable::parameter(tensor_of<float>({0}, {1}));
   AdamW optimizer({{"x", x}}, {.beta1 = 0.5, .beta2 = 0.75, .max_gradient_norm = 0});
   for (const float gradient : {4.0f, -8.0f}) {
     x.gradient() = tensor_of<float>({gradient}, {1});
-    EXPECT_EQ(optimizer.step(1, threads), std::abs(gradient));
+    EXPECT_EQ(optimizer.step(1, backend), std::abs(gradient));
   }
   EXPECT_NEAR(x.value().data()[0], -1 + (3 / 0.75) / std::sqrt(19 / 0.4375), 1e-6);
 }
 
 TEST(AdamW, DoesNotDependOnThreads) {
   const auto updated = [](int size) {
-    ThreadPool threads(size);
+    ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(size));
     const Variable x = Variable::parameter(random_tensor({100003}, 1));
     x.gradient() = random_tensor({100003}, 2);
-    AdamW({{"x", x}}, {.epsilon = 0.01f}).step(0.1f, threads);
+    AdamW({{"x", x}}, {.epsilon = 0.01f}).step(0.1f, backend);
     return x.value();
   };
   EXPECT_TRUE(Identical(updated(1), updated(5)));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
@@ -14,12 +15,11 @@ Variable mean_loss(Tape& tape, const Variable& logits, int64_t counted_rows, con
   std::vector<float> losses(logits.value().rows());
   Tensor gradient = tape.tracks(logits) ? tape.allocate(logits.value().shape()) : Tensor();
   kernel(RowLosses{losses, gradient ? &gradient : nullptr, static_cast<float>(scale)});
-  Tensor mean = tape.allocate({});
+  Tensor mean = Tensor::empty(DType::kF32, {});
   mean.data()[0] = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0) * scale);
   return tape.record(mean, {logits}, [=](Tape& tape, const Tensor& outer) mutable {
-    if (const float factor = outer.data()[0]; factor != 1) {
-      for (float& value : gradient.values()) value *= factor;
-    }
+    const float factor = outer.on_host().data()[0];
+    if (factor != 1) tape.backend().scale(factor, gradient);
     tape.accumulate(logits, gradient);
   });
 }

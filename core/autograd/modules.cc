@@ -51,4 +51,11 @@ NamedVariables Module::parameters() {
   return std::move(collector.found);
 }
 
+void Module::move_to(Device* device) {
+  for (const auto& [name, parameter] : parameters()) {
+    if (parameter.value().device() != device)
+      parameter.mutable_value() = parameter.value().on(device);
+  }
+}
+
 }  // namespace ingot

@@ -71,6 +71,8 @@ class Module {
 
   // A layer's are NAME.weight and NAME.bias. A shared one is listed once, under its first name.
   NamedVariables parameters();
+  // Puts every parameter in that memory. Do so before making an optimizer for them.
+  void move_to(Device* device);
 };
 
 }  // namespace ingot

@@ -2,7 +2,6 @@
 
 // What the files of operations share.
 
-#include <algorithm>
 #include <string_view>
 
 #include "core/autograd/tape.h"
@@ -26,20 +25,14 @@ inline void expect_matrix(std::string_view what, const Tensor& tensor) {
 
 inline Tensor copy_of(Tape& tape, const Tensor& tensor) {
   Tensor copy = tape.allocate(tensor.shape());
-  std::ranges::copy(tensor.values(), copy.data());
+  tensor.copy_to(copy);
   return copy;
-}
-
-inline void add_row(const float* row, int64_t count, float* total) {
-  for (int64_t i = 0; i < count; ++i) total[i] += row[i];
 }
 
 inline void accumulate_bias(Tape& tape, const Variable& bias, const Tensor& gradient) {
   if (!bias.needs_gradient()) return;
-  Tensor sums = Tensor::zeros(DType::kF32, {gradient.columns()});
-  for (int64_t row = 0; row < gradient.rows(); ++row) {
-    add_row(gradient.row(row), gradient.columns(), sums.data());
-  }
+  Tensor sums = tape.allocate({gradient.columns()});
+  tape.backend().sum_columns(gradient, sums);
   tape.accumulate(bias, sums);
 }
 

@@ -45,7 +45,8 @@ Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations);
 Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,
                    const Variable& queries, const Variable& keys, const Variable& values);
 
-// Losses in nats, as the mean over rows. A row whose target is kIgnoredTarget does not count.
+// Losses in nats, as the mean over rows, on the host. A row whose target is kIgnoredTarget does not
+// count.
 Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets);
 Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits);
 

@@ -27,8 +27,7 @@ void Tape::backward(const Variable& loss) {
           to_string(loss.value().shape()));
   require(std::ranges::find(entries_, loss, &Entry::result) != entries_.end(),
           "backward: this tape has no record of how the loss depends on any parameter");
-  loss.gradient() = allocate(loss.value().shape());
-  loss.gradient().data()[0] = 1;
+  loss.gradient() = Tensor::from<float>({{1}}, loss.value().shape());
   // Each entry goes once it has run, and its activations' memory serves the next gradients.
   for (auto entries = std::exchange(entries_, {}); !entries.empty(); entries.pop_back()) {
     const Entry& entry = entries.back();
@@ -36,7 +35,7 @@ void Tape::backward(const Variable& loss) {
       entry.backward(*this, std::move(gradient));
     }
   }
-  buffers_.trim();
+  backend_->trim();
 }
 
 }  // namespace ingot

@@ -6,14 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include "core/autograd/buffer_pool.h"
 #include "core/autograd/training_backend.h"
 #include "core/autograd/variable.h"
 
 namespace ingot {
 
-// Remembers the operations of a forward pass, and replays their gradients in reverse. Keep one tape
-// for a whole run: it reuses each step's memory for the next. Use it from one thread at a time.
+// Remembers the operations of a forward pass, and replays their gradients in reverse. Use it from
+// one thread at a time.
 class Tape {
  public:
   enum class Mode : uint8_t { kRecord, kForwardOnly };
@@ -30,7 +29,7 @@ class Tape {
   using Backward = std::function<void(Tape& tape, Tensor gradient)>;
 
   TrainingBackend& backend() const { return *backend_; }
-  Tensor allocate(Shape shape) { return buffers_.take(std::move(shape)); }
+  Tensor allocate(Shape shape) { return backend_->allocate(std::move(shape)); }
   bool tracks(const Variable& input) const {
     return mode_ == Mode::kRecord && input.needs_gradient();
   }
@@ -47,7 +46,6 @@ class Tape {
 
   std::shared_ptr<TrainingBackend> backend_;
   Mode mode_;
-  BufferPool buffers_;
   std::vector<Entry> entries_;
 };
 

@@ -4,7 +4,11 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "core/autograd/adamw_update.h"
+#include "core/autograd/buffer_pool.h"
+#include "core/autograd/magnitudes.h"
 #include "core/backend.h"
 
 namespace ingot {
@@ -33,13 +37,39 @@ struct RowLosses {
   float gradient_scale = 1;
 };
 
-// Tensors are f32. The caller allocates the outputs, and each kernel overwrites them.
+// Tensors are f32. The caller allocates the outputs, and each kernel overwrites them. Those that
+// are not pure run on the host, unless a back end with a device brings its own.
 class TrainingBackend {
  public:
   virtual ~TrainingBackend() = default;
 
   // The kernels that ship, which training's forward pass runs too.
   virtual Backend& forward() = 0;
+
+  // f32, where the kernels run. The memory of a tensor that is gone serves the next one.
+  Tensor allocate(Shape shape);
+  // Frees what allocate() has had no use for since the last call.
+  void trim() { buffers_.trim(); }
+
+  // The bits of PackedMatrix::quantize. On a device, a NaN gives scales that are not finite in
+  // place of an error, since checking would stall it.
+  virtual PackedMatrix pack(const Tensor& values, const QuantSpec& spec);
+  // fake_quantize_row on each row.
+  virtual void fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output);
+
+  // Straight through the layer's roundings. Either gradient may be no tensor. A device may round
+  // the factors of these products to bf16.
+  virtual void linear_gradient(const LinearWeights& layer, const Tensor& input,
+                               const Tensor& output_gradient, Tensor& input_gradient,
+                               Tensor& weight_gradient);
+  // Adds row i of `values` to row ids[i] of `table`, in order.
+  virtual void add_to_rows(const Tensor& values, std::span<const int32_t> ids, Tensor& table);
+  virtual void sum_columns(const Tensor& values, Tensor& sums);
+  // Undoes Backend::rotate.
+  virtual void rotate_back(const Tensor& rotations, Tensor& heads);
+  virtual void scale(float factor, Tensor& values);
+  // `right` is as large as `left`, or is one row that is taken from each. The output may be `left`.
+  virtual void subtract(const Tensor& left, const Tensor& right, Tensor& output);
 
   virtual void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) = 0;
   // The exception: it adds the product to `total`.
@@ -65,6 +95,17 @@ class TrainingBackend {
   // KL(softmax(reference), softmax(logits)).
   virtual void kl_divergence(const Tensor& logits, const Tensor& reference,
                              const RowLosses& results) = 0;
+
+  // One for each; 0 for no tensor.
+  virtual std::vector<double> sums_of_squares(std::span<const Tensor> tensors);
+  virtual void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean,
+                     Tensor& mean_square, Tensor& value);
+
+  // Adds a batch, [tokens, channels]. Returns false, and adds nothing, if a value is not finite.
+  virtual bool count_magnitudes(const Tensor& values, const MagnitudeCounts& counts);
+
+ private:
+  BufferPool buffers_;
 };
 
 }  // namespace ingot

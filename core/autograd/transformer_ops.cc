@@ -62,11 +62,7 @@ Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
   Tensor output = copy_of(tape, heads.value());
   tape.backend().forward().rotate(rotations, output);
   return tape.record(output, {heads}, [=](Tape& tape, Tensor gradient) {
-    Tensor inverse = copy_of(tape, rotations);
-    for (int64_t row = 0; row < inverse.rows(); ++row) {
-      for (float& sine : std::span(inverse.row(row) + head_size / 2, head_size / 2)) sine = -sine;
-    }
-    tape.backend().forward().rotate(inverse, gradient);
+    tape.backend().rotate_back(rotations, gradient);
     tape.accumulate(heads, gradient);
   });
 }
@@ -90,8 +86,9 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
   caches.reserve(rows / length);
   std::vector<SequenceRows> sequences;
   for (int64_t first = 0; first < rows; first += length) {
-    sequences.push_back(
-        {&caches.emplace_back(kv_type, shape.kv_heads, shape.head_size, length), first, length, 0});
+    sequences.push_back({&caches.emplace_back(kv_type, shape.kv_heads, shape.head_size, length,
+                                              tape.backend().forward().device()),
+                         first, length, 0});
   }
   Tensor output = tape.allocate(query_shape);
   tape.backend().forward().attention(shape, queries.value(), keys.value(), values.value(),

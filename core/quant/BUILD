@@ -33,7 +33,10 @@ ingot_library(
 ingot_library(
     name = "quantizer",
     srcs = ["quantizer.cc"],
-    hdrs = ["quantizer.h"],
+    hdrs = [
+        "grid_rules.h",
+        "quantizer.h",
+    ],
     copts = [
         "-O3",
         "-fno-trapping-math",

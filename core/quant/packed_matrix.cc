@@ -131,12 +131,12 @@ std::vector<float> block_magnitudes(const Tensor& matrix, int64_t height, int64_
   for (int64_t row = 0; row < matrix.rows(); ++row) {
     const float* values = float_row(matrix, row);
     for (int64_t first = 0; first < matrix.columns(); first += length) {
-      const float extreme =
-          range_of({}, values + first, std::min(length, matrix.columns() - first)).extreme;
-      if (!std::isfinite(extreme))
+      const float magnitude =
+          largest_magnitude({values + first, values + std::min(first + length, matrix.columns())});
+      if (!std::isfinite(magnitude))
         fail(ErrorCode::kNumeric, "row {} holds a NaN or an infinity", row);
       float& block = largest[row / height * across + first / length];
-      block = std::max(block, std::abs(extreme));
+      block = std::max(block, magnitude);
     }
   }
   return largest;
@@ -153,21 +153,33 @@ PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns,
   expect("row sums", row_sums(), DType::kF32, {rows});
 }
 
-PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns)
-    : spec_(spec), rows_(rows), columns_(columns) {
+PackedMatrix PackedMatrix::empty(const QuantSpec& spec, int64_t rows, int64_t columns,
+                                 Device* device) {
   check_matrix(spec, rows, columns);
-  parts_.codes = Tensor::empty(DType::kU8, codes_shape(spec, rows, columns));
-  parts_.scales = Tensor::empty(spec.scale_type, scales_shape(spec, rows, columns));
-  if (spec.has_offset()) parts_.offsets = Tensor::empty(DType::kF32, scales().shape());
-  parts_.row_sums = Tensor::empty(DType::kF32, {rows});
-  const std::vector<int8_t> zeros(round_up(columns, kBlockColumns));
-  const std::vector<Grid> grids(spec.groups(columns));
-  for (int64_t row = rows; row % kTileRows != 0; ++row) write_row(row, zeros.data(), grids.data());
+  const Shape groups = scales_shape(spec, rows, columns);
+  return {spec,
+          rows,
+          columns,
+          {Tensor::empty(DType::kU8, codes_shape(spec, rows, columns), device),
+           Tensor::empty(spec.scale_type, groups, device),
+           spec.has_offset() ? Tensor::empty(DType::kF32, groups, device) : Tensor(),
+           Tensor::empty(DType::kF32, {rows}, device)}};
+}
+
+PackedMatrix PackedMatrix::with_parts(const std::function<Tensor(const Tensor&)>& transform) const {
+  return {spec_,
+          rows_,
+          columns_,
+          {transform(codes()), transform(scales()), transform(offsets()), transform(row_sums())}};
 }
 
 PackedMatrix PackedMatrix::build(const QuantSpec& spec, int64_t rows, int64_t columns,
                                  ThreadPool& threads, const RowSource& source) {
-  PackedMatrix packed(spec, rows, columns);
+  PackedMatrix packed = empty(spec, rows, columns, nullptr);
+  const std::vector<int8_t> zeros(round_up(columns, kBlockColumns));
+  const std::vector<Grid> no_grids(spec.groups(columns));
+  for (int64_t row = rows; row % kTileRows != 0; ++row)
+    packed.write_row(row, zeros.data(), no_grids.data());
   const int64_t length = spec.group_length(columns);
   std::vector<float> largest(spec.then_e4m3 ? rows : 0);
   threads.for_ranges(packed.codes().rows(), kTileRows * columns, [&](int64_t begin, int64_t end) {

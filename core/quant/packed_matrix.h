@@ -1,6 +1,6 @@
 #pragma once
 
-// Quantized weights, in the one layout that files store and kernels read.
+// Quantized weights, in the one layout that files store and kernels read, on a GPU too.
 //
 // Rows are cut into tiles of 16, and columns into blocks of 32; zero codes fill the last of each.
 // A tile is a run of 64-byte lines, and a line holds 4 bytes for each of the 16 rows: one 32-bit
@@ -49,6 +49,12 @@ class PackedMatrix {
   // Rounds a matrix of floats to the grid.
   static PackedMatrix quantize(const Tensor& values, const QuantSpec& spec, ThreadPool& threads);
 
+  // With nothing written yet, for a kernel that packs.
+  static PackedMatrix empty(const QuantSpec& spec, int64_t rows, int64_t columns, Device* device);
+
+  // The same matrix over transform(part) for each of its parts, such as a copy in another memory.
+  PackedMatrix with_parts(const std::function<Tensor(const Tensor&)>& transform) const;
+
   const QuantSpec& spec() const { return spec_; }
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
@@ -65,7 +71,6 @@ class PackedMatrix {
   void dequantize(int64_t first_row, int64_t count, float* values) const;
 
  private:
-  PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns);
   void write_row(int64_t row, const int8_t* codes, const Grid* grids);
 
   QuantSpec spec_;

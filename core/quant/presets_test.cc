@@ -59,10 +59,9 @@ void expect_weights(const std::string& name, const QuantSpec& spec) {
 
 void expect_inputs(const std::string& name, std::string_view preset) {
   const Tensor& values = golden().at("input");
-  const QuantSpec spec =
-      Scheme::preset(preset)
-          .linear.inputs.value_or(QuantSpec())
-          .fitted_to(std::abs(range_of({}, values.data(), values.size()).extreme));
+  const QuantSpec spec = Scheme::preset(preset)
+                             .linear.inputs.value_or(QuantSpec())
+                             .fitted_to(largest_magnitude(values.values()));
   std::vector<int8_t> codes(values.columns());
   std::vector<Grid> grids(spec.groups(values.columns()));
   for (int64_t row = 0; row < values.rows(); ++row) {

@@ -4,6 +4,7 @@
 // activations all come through here.
 
 #include <cstdint>
+#include <span>
 
 #include "core/quant/scheme.h"
 
@@ -43,6 +44,8 @@ struct Range {
 };
 
 Range range_of(const QuantSpec& spec, const float* values, int64_t count);
+// Not finite if any value is not.
+float largest_magnitude(std::span<const float> values);
 // The grid as it will be stored.
 Grid grid_for(const QuantSpec& spec, const Range& range);
 void encode(const QuantSpec& spec, const Grid& grid, const float* values, int64_t count,

@@ -68,8 +68,10 @@ struct QuantSpec {
   float tensor_scale = 0;
 
   bool operator==(const QuantSpec&) const = default;
-  bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
-  bool has_offset() const { return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum; }
+  constexpr bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
+  constexpr bool has_offset() const {
+    return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum;
+  }
   // As a grid of activations: whether it needs a tensor_scale.
   bool is_calibrated() const { return group_rows == kAllRows || scale_type == DType::kE4m3; }
   // The same grid, with the tensor_scale that suits this largest magnitude.

@@ -4,6 +4,7 @@
 #include <utility>
 #include <variant>
 
+#include "core/device.h"
 #include "core/quant/packed_matrix.h"
 #include "core/tensor.h"
 
@@ -31,6 +32,15 @@ class Weight {
   }
   Shape shape() const { return dense() != nullptr ? dense()->shape() : Shape{rows(), columns()}; }
 
+  Device* device() const { return (dense() != nullptr ? *dense() : packed()->codes()).device(); }
+  // As Tensor::on, and as ingot::mirrored.
+  Weight on(Device* target) const {
+    return with_tensors(target, [=](const Tensor& part) { return part.on(target); });
+  }
+  Weight mirrored(Device* target) const {
+    return with_tensors(target, [=](const Tensor& part) { return ingot::mirrored(part, target); });
+  }
+
   // Writes `count` rows as f32, row after row.
   void read_rows(int64_t first, int64_t count, float* values) const {
     if (packed() != nullptr) return packed()->dequantize(first, count, values);
@@ -39,6 +49,12 @@ class Weight {
   }
 
  private:
+  template <class Move>
+  Weight with_tensors(Device* target, const Move& move) const {
+    if (device() == target) return *this;
+    return dense() != nullptr ? Weight(move(*dense())) : Weight(packed()->with_parts(move));
+  }
+
   std::variant<Tensor, PackedMatrix> stored_;
 };
 

@@ -66,8 +66,7 @@ GridChoice search_grids(const Tensor& weight, const QuantSpec& spec, std::span<c
   const int64_t rows = weight.rows();
   GridChoice choice = {spec, spec.groups(weight.columns())};
   if (spec.scale_type == DType::kE4m3) {
-    choice.spec = spec.fitted_to(
-        std::abs(range_of({}, weight.to(DType::kF32).data(), weight.size()).extreme));
+    choice.spec = spec.fitted_to(largest_magnitude(weight.to(DType::kF32).values()));
   }
   choice.grids.resize(rows * choice.groups);
   const int64_t height = spec.group_rows == kAllRows ? rows : spec.group_rows;

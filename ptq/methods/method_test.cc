@@ -21,7 +21,7 @@ class Methods : public ::testing::Test {
 
   Solution solve(const Method& method, const QuantSpec& grid, Moments moments = {}) {
     Observer observer(kInputs, false);
-    observer.observe(inputs_, backend_->forward().threads());
+    observer.observe(inputs_, *backend_);
     moments.inputs = times_inputs(inputs_);
     return method.solve({{{weight_, grid}}, &observer, &moments, {}, 0.5}, *backend_);
   }

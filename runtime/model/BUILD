@@ -19,8 +19,8 @@ ingot_library(
     deps = [
         ":spec",
         "//core:error",
+        "//core:sampling",
         "//core/quant:weight",
-        "//runtime:sampler",
     ],
 )
 

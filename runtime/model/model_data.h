@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/quant/weight.h"
+#include "core/sampling.h"
 #include "runtime/model/spec.h"
-#include "runtime/sampler.h"
 
 namespace ingot::runtime {
 

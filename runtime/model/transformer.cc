@@ -1,5 +1,7 @@
 #include "runtime/model/transformer.h"
 
+#include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -48,17 +50,33 @@ LinearWeights linear_weights(const ModelData& model, const std::string& name) {
   return layer;
 }
 
-KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type) {
+KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
+    : shape_(model.spec.attention()), capacity_(capacity) {
   const ModelSpec& spec = model.spec;
   require(capacity >= 1 && capacity <= spec.max_positions,
           "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
-  for (int64_t i = 0; i < spec.layers; ++i) {
-    layers_.emplace_back(type.value_or(model.kv_type(i)), spec.kv_heads, spec.head_size, capacity);
+  for (int64_t i = 0; i < spec.layers; ++i) types_.push_back(type.value_or(model.kv_type(i)));
+}
+
+void KvCache::reserve(int64_t length, Device* device) {
+  // The host's pages cost nothing until they are touched. A device's do, so there it doubles.
+  constexpr int64_t kFirstRoom = 1024;
+  const int64_t room =
+      device == nullptr
+          ? capacity_
+          : std::min<int64_t>(capacity_, std::bit_ceil<uint64_t>(std::max(length, kFirstRoom)));
+  require(layers_.empty() || layers_.front().keys.device() == device,
+          "a cache cannot move from one device to another");
+  for (KvLayer& layer : layers_) {
+    if (layer.capacity() < length) layer = layer.enlarged(room);
+  }
+  while (layers_.size() < types_.size()) {
+    layers_.emplace_back(types_[layers_.size()], shape_.kv_heads, shape_.head_size, room, device);
   }
 }
 
 struct Transformer::Activations {
-  Tensor residual, branch, queries, keys, values, attended, gate, up;
+  Tensor residual, branch, queries, keys, values, attended, inner, factor;
 };
 
 Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
@@ -85,6 +103,22 @@ Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
   head_ = linear_weights(model, kHeadName);
 }
 
+Transformer Transformer::on(Device* device) const {
+  Transformer moved = *this;
+  for (Weight* table : {&moved.embedding_, &moved.positions_}) *table = table->mirrored(device);
+  for (Block& block : moved.blocks_) {
+    for (NormWeights* norm : {&block.attention_norm, &block.mlp_norm})
+      *norm = norm->mirrored(device);
+    for (LinearWeights* layer : {&block.query, &block.key, &block.value, &block.attention_output,
+                                 &block.gate, &block.up, &block.down}) {
+      *layer = layer->mirrored(device);
+    }
+  }
+  moved.final_norm_ = final_norm_.mirrored(device);
+  moved.head_ = head_.mirrored(device);
+  return moved;
+}
+
 void Transformer::check(const Continuation& continuation) const {
   const auto& [cache, tokens] = continuation;
   check_tokens(tokens, spec_.vocabulary);
@@ -93,21 +127,26 @@ void Transformer::check(const Continuation& continuation) const {
           cache->capacity(), cache->length());
 }
 
-Transformer::Activations Transformer::carve(int64_t rows, Workspace& workspace) const {
+Transformer::Activations Transformer::carve(Backend& backend, int64_t rows,
+                                            Workspace& workspace) const {
   constexpr int64_t kLine = 16;  // Floats in a cache line.
   const int64_t query_width = spec_.heads * spec_.head_size;
   const int64_t key_width = spec_.kv_heads * spec_.head_size;
   const int64_t needed =
       2 * (rows * (spec_.width + query_width + key_width + spec_.mlp_width) + 4 * kLine);
-  if (workspace.storage_.size() < needed) workspace.storage_ = Tensor::empty(DType::kF32, {needed});
+  if (workspace.storage_.size() < needed || workspace.storage_.device() != backend.device()) {
+    workspace.storage_ = Tensor::empty(DType::kF32, {needed}, backend.device());
+  }
   int64_t used = 0;
   const auto next = [&](int64_t width) {
     const int64_t first = round_up(used, kLine);
     used = first + rows * width;
     return workspace.storage_.slice_rows(first, rows * width).reshaped({rows, width});
   };
-  return {next(spec_.width), next(spec_.width), next(query_width),     next(key_width),
-          next(key_width),   next(query_width), next(spec_.mlp_width), next(spec_.mlp_width)};
+  return {next(spec_.width),     next(spec_.width),
+          next(query_width),     next(key_width),
+          next(key_width),       next(query_width),
+          next(spec_.mlp_width), spec_.gated_mlp ? next(spec_.mlp_width) : Tensor()};
 }
 
 void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
@@ -119,29 +158,26 @@ void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
   }
 }
 
-Tensor Transformer::rotations(std::span<const int32_t> positions) const {
+Tensor Transformer::rotations(Backend& backend, std::span<const int32_t> positions) const {
   if (spec_.positions != Positions::kRotary) return {};
-  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta);
+  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta).on(backend.device());
 }
 
 void Transformer::attend(Backend& backend, const Block& block, const Tensor& rotations,
                          std::span<const SequenceRows> sequences, Activations& a) const {
-  backend.linear(a.branch,
-                 {{{&block.query, &a.queries}, {&block.key, &a.keys}, {&block.value, &a.values}}});
-  if (rotations) {
-    backend.rotate(rotations, a.queries);
-    backend.rotate(rotations, a.keys);
-  }
-  backend.attention(spec_.attention(), a.queries, a.keys, a.values, sequences, a.attended);
+  backend.norm_and_linear(
+      block.attention_norm, a.residual, a.branch,
+      {{{&block.query, &a.queries}, {&block.key, &a.keys}, {&block.value, &a.values}}});
+  backend.rotate_and_attend(rotations, spec_.attention(), a.queries, a.keys, a.values, sequences,
+                            a.attended);
 }
 
 void Transformer::widen(Backend& backend, const Block& block, Activations& a) const {
   if (spec_.gated_mlp) {
-    backend.linear(a.branch, {{{&block.gate, &a.gate}, {&block.up, &a.up}}});
-    backend.activate(spec_.activation, a.gate, a.up, a.up);
+    backend.norm_and_linear(block.mlp_norm, a.residual, a.branch,
+                            {{{&block.gate, &a.inner}, {&block.up, &a.factor}}});
   } else {
-    backend.linear(a.branch, {{{&block.up, &a.up}}});
-    backend.activate(spec_.activation, a.up, {}, a.up);
+    backend.norm_and_linear(block.mlp_norm, a.residual, a.branch, {{{&block.up, &a.inner}}});
   }
 }
 
@@ -159,26 +195,25 @@ Tensor Transformer::states(Backend& backend, std::span<const Continuation> batch
       tokens.push_back(token);
       positions.push_back(position++);
     }
+    continuation.cache->reserve(position, backend.device());
   }
 
-  Activations a = carve(std::ssize(tokens), workspace);
-  embed(backend, tokens, positions, a);
-  const Tensor turns = rotations(positions);
-  for (size_t index = 0; index < blocks_.size(); ++index) {
-    for (size_t i = 0; i < batch.size(); ++i)
-      sequences[i].cache = &batch[i].cache->layers_.at(index);
-    const Block& block = blocks_[index];
-    backend.norm(block.attention_norm, a.residual, a.branch);
-    attend(backend, block, turns, sequences, a);
-    backend.linear(a.attended, {{{&block.attention_output, &a.branch}}});
-    backend.add(a.residual, a.branch, a.residual);
-
-    backend.norm(block.mlp_norm, a.residual, a.branch);
-    widen(backend, block, a);
-    backend.linear(a.up, {{{&block.down, &a.branch}}});
-    backend.add(a.residual, a.branch, a.residual);
-  }
-  backend.norm(final_norm_, a.residual, a.branch);
+  Activations a = carve(backend, std::ssize(tokens), workspace);
+  const Tensor turns = rotations(backend, positions);
+  backend.run_together([&] {
+    embed(backend, tokens, positions, a);
+    for (size_t index = 0; index < blocks_.size(); ++index) {
+      for (size_t i = 0; i < batch.size(); ++i)
+        sequences[i].cache = &batch[i].cache->layers_.at(index);
+      const Block& block = blocks_[index];
+      attend(backend, block, turns, sequences, a);
+      backend.linear_and_add(a.attended, block.attention_output, a.branch, a.residual);
+      widen(backend, block, a);
+      backend.activate_linear_and_add(spec_.activation, a.inner, a.factor, block.down, a.branch,
+                                      a.residual);
+    }
+    backend.norm(final_norm_, a.residual, a.branch);
+  });
   for (const auto& [cache, added] : batch) cache->length_ += std::ssize(added);
   return a.branch;
 }
@@ -188,7 +223,8 @@ Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens) con
   require(std::ssize(tokens) <= spec_.max_positions, "this model takes at most {} tokens, not {}",
           spec_.max_positions, tokens.size());
   const Shape shape = {std::ssize(tokens), spec_.width};
-  Activations a = {Tensor::empty(DType::kF32, shape), Tensor::empty(DType::kF32, shape)};
+  Activations a = {Tensor::empty(DType::kF32, shape, backend.device()),
+                   Tensor::empty(DType::kF32, shape, backend.device())};
   embed(backend, tokens, first_positions(shape[0]), a);
   return a.residual;
 }
@@ -197,20 +233,23 @@ Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
                                 const Tensor& residual, Workspace& workspace) const {
   const int64_t rows = residual.rows();
   const Block& block = blocks_.at(index);
-  Activations a = carve(rows, workspace);
-  const bool in_attention = stage == Stage::kAttentionInput || stage == Stage::kAttentionOutput;
-  backend.norm(stage == Stage::kHead ? final_norm_
-               : in_attention        ? block.attention_norm
-                                     : block.mlp_norm,
-               residual, a.branch);
+  Activations a = carve(backend, rows, workspace);
+  a.residual = residual;
   if (stage == Stage::kAttentionOutput) {
-    KvLayer cache(kv_types_[index], spec_.kv_heads, spec_.head_size, rows);
-    attend(backend, block, rotations(first_positions(rows)), {{{&cache, 0, rows, 0}}}, a);
+    KvLayer cache(kv_types_[index], spec_.kv_heads, spec_.head_size, rows, backend.device());
+    attend(backend, block, rotations(backend, first_positions(rows)), {{{&cache, 0, rows, 0}}}, a);
     return a.attended;
   }
-  if (stage != Stage::kMlpOutput) return a.branch;
-  widen(backend, block, a);
-  return a.up;
+  if (stage == Stage::kMlpOutput) {
+    widen(backend, block, a);
+    backend.activate(spec_.activation, a.inner, a.factor, a.inner);
+    return a.inner;
+  }
+  backend.norm(stage == Stage::kHead             ? final_norm_
+               : stage == Stage::kAttentionInput ? block.attention_norm
+                                                 : block.mlp_norm,
+               residual, a.branch);
+  return a.branch;
 }
 
 void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits) const {

@@ -12,19 +12,25 @@
 
 namespace ingot::runtime {
 
-// The keys and values of one sequence. Memory is taken as positions are filled.
+// The keys and values of one sequence. Memory is taken as positions are filled, on the device of
+// the first back end that runs it.
 class KvCache {
  public:
   // In the model's own types, unless one is given for all blocks.
   KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type = std::nullopt);
 
   int64_t length() const { return length_; }
-  int64_t capacity() const { return layers_.front().capacity(); }
+  int64_t capacity() const { return capacity_; }
   void clear() { length_ = 0; }
 
  private:
   friend class Transformer;
+  void reserve(int64_t length, Device* device);
+
+  AttentionShape shape_;
+  std::vector<DType> types_;
   std::vector<KvLayer> layers_;
+  int64_t capacity_;
   int64_t length_ = 0;
 };
 
@@ -47,6 +53,9 @@ enum class Stage : uint8_t { kAttentionInput, kAttentionOutput, kMlpInput, kMlpO
 class Transformer {
  public:
   explicit Transformer(const ModelData& model);
+  // The same model, with its weights in that memory. A back end would otherwise copy them to its
+  // device on every pass.
+  Transformer on(Device* device) const;
 
   // Fails if a token is outside the vocabulary, or if the cache lacks room for them all.
   void check(const Continuation& continuation) const;
@@ -73,11 +82,12 @@ class Transformer {
   };
   struct Activations;
 
-  Activations carve(int64_t rows, Workspace& workspace) const;
+  Activations carve(Backend& backend, int64_t rows, Workspace& workspace) const;
   void embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int32_t> positions,
              Activations& a) const;
-  Tensor rotations(std::span<const int32_t> positions) const;
-  // Each reads the normalized stream in a.branch: the first into a.attended, the second into a.up.
+  Tensor rotations(Backend& backend, std::span<const int32_t> positions) const;
+  // Each reads the stream in a.residual: the first into a.attended, the second into a.inner and
+  // a.factor, which are the activation's inputs.
   void attend(Backend& backend, const Block& block, const Tensor& rotations,
               std::span<const SequenceRows> sequences, Activations& a) const;
   void widen(Backend& backend, const Block& block, Activations& a) const;

@@ -30,14 +30,16 @@ Subject load_subject(const std::string& name, const EvalFlags& flags,
   ThreadPool& threads = backend->forward().threads();
   if (qat::is_checkpoint(path)) {
     auto prepared = std::make_shared<qat::LanguageModel>(qat::read_checkpoint(path).model);
-    return {path, qat::convert(*prepared, threads), [=](std::span<const int32_t> window) {
+    const runtime::Model converted = qat::convert(*prepared, threads);
+    prepared->move_to(backend->forward().device());
+    return {path, converted, [=](std::span<const int32_t> window) {
               Tape tape(backend, Tape::Mode::kForwardOnly);
               return prepared->logits(tape, window, std::ssize(window)).value();
             }};
   }
   const runtime::Model model = load_model(path, threads, flags.dtype);
-  runtime::SessionOptions options = {.backend = {backend, &backend->forward()}};
-  options.chunk = flags.chunk.value_or(options.chunk);
+  const runtime::SessionOptions options = {.backend = {backend, &backend->forward()},
+                                           .chunk = flags.chunk};
   return {path, model, ptq::predictor_of(model, options)};
 }
 
@@ -93,7 +95,7 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
                  {flags.data, subject.path, reference ? reference->path : subject.path});
     const auto window =
         std::span<const int32_t>(tokens).first(std::min(context, std::ssize(tokens)));
-    const Tensor logits = subject.predictor(window);
+    const Tensor logits = subject.predictor(window).on_host();
     const DeferInterrupts finish_the_file;
     write_safetensors(*flags.save_logits, {{{"tokens", Tensor::from(window, {std::ssize(window)})},
                                             {"logits", logits}}});

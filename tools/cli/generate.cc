@@ -14,7 +14,7 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   const runtime::Model model =
       load_model(locate_model(common.model), backend->threads(), flags.dtype);
   note_unused_dtype(flags.dtype, !model.data().is_quantized());
-  runtime::Sampling sampling = model.data().info.generation.sampling;
+  Sampling sampling = model.data().info.generation.sampling;
   // Whoever narrows the choice of tokens wants one to be drawn.
   if (sampling.temperature == 0 && (flags.top_k || flags.top_p)) sampling.temperature = 1;
   sampling = {flags.temperature.value_or(sampling.temperature),

@@ -47,8 +47,7 @@ Report sample_text(const runtime::Model& model, const std::shared_ptr<Backend>& 
   const std::vector<int32_t> prompt = model.tokenizer().encode(kPrompt);
   if (prompt.empty() || std::ssize(prompt) > model.spec().max_positions) return {Json::object()};
   runtime::Session session(model, {.backend = backend});
-  const std::string text =
-      std::string(kPrompt) + session.generate(prompt, {48, runtime::Sampling()}).text;
+  const std::string text = std::string(kPrompt) + session.generate(prompt, {48, Sampling()}).text;
   return {{{"sample", text}}, format("\n{}\n", text)};
 }
 

@@ -28,9 +28,7 @@ std::vector<std::string> split(const std::optional<std::string>& list) {
 
 std::string continuation(const runtime::Model& model, const std::string& prompt, int64_t max_tokens,
                          const std::shared_ptr<Backend>& backend) {
-  return runtime::Session(model, {backend})
-      .generate(prompt, {max_tokens, runtime::Sampling()})
-      .text;
+  return runtime::Session(model, {backend}).generate(prompt, {max_tokens, Sampling()}).text;
 }
 
 report::ModelFigures figures_of(const runtime::Model& model, const ptq::Score& score,
@@ -104,7 +102,7 @@ std::string report_page(const CommonFlags& common, const QuantizeFlags& flags,
       .top1_agreement = scores.models[0].top1_agreement.value_or(NAN)};
   for (const auto& [name, error, inputs] :
        ptq::measure_sensitivity(original, quantized.data(),
-                                std::span(tokens).first(tokens.size() / 2), length, forward)) {
+                                std::span(tokens).first(tokens.size() / 2), length, backend)) {
     const auto percentile = [&](double share) {
       return inputs.range({ptq::RangeRule::Kind::kPercentile, share}, NumberFormat::kInt8);
     };

@@ -1,8 +1,8 @@
-#include "runtime/sampler.h"
+#include "core/sampling.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 
-namespace ingot::runtime {
+namespace ingot {
 namespace {
 
 using namespace ingot::testing;
@@ -11,13 +11,14 @@ using namespace ingot::testing;
 Tensor shares(const Sampling& sampling) {
   constexpr int kDraws = 20000;
   const std::vector<float> logits = {0, std::log(4.0f), std::log(2.0f), std::log(3.0f)};
-  Sampler sampler(sampling, Random(1));
+  Random random(1);
   Tensor result = Tensor::zeros(DType::kF32, {4});
-  for (int i = 0; i < kDraws; ++i) result.data()[sampler.sample(logits)] += 1.0f / kDraws;
+  for (int i = 0; i < kDraws; ++i)
+    result.data()[choose_token(logits, sampling, random.uniform())] += 1.0f / kDraws;
   return result;
 }
 
-TEST(Sampler, DrawsInProportion) {
+TEST(ChooseToken, DrawsInProportion) {
   const auto expect = [](const Sampling& sampling, const std::vector<float>& expected) {
     EXPECT_TRUE(Near(shares(sampling), tensor_of(expected, {4}), 0.012));
   };
@@ -31,8 +32,8 @@ TEST(Sampler, DrawsInProportion) {
   expect({.temperature = 1e-30}, {0, 1, 0, 0});
 }
 
-TEST(Sampler, RefusesWhatIsNotANumber) {
-  EXPECT_THAT([] { Sampler({}, Random(1)).sample({{1.0f, NAN}}); },
+TEST(ChooseToken, RefusesWhatIsNotANumber) {
+  EXPECT_THAT([] { choose_token({{1.0f, NAN}}, {}, 0); },
               FailsWith(ErrorCode::kNumeric, "not finite"));
   EXPECT_THAT([] { Sampling{.temperature = NAN}.check(); },
               FailsWith(ErrorCode::kInvalidArgument, "temperature"));
@@ -41,4 +42,4 @@ TEST(Sampler, RefusesWhatIsNotANumber) {
 }
 
 }  // namespace
-}  // namespace ingot::runtime
+}  // namespace ingot
