@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test", "ingot_test_cases")
 
 package(default_visibility = ["//:qat_and_above"])
 
@@ -133,5 +133,35 @@ ingot_test(
         "//core:testing",
         "//ptq:evaluate",
         "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test_cases(
+    name = "cuda_cases",
+    srcs = ["cuda_test.cc"],
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":checkpoint",
+        ":prepare",
+        ":trainer",
+        "//core/autograd:ops",
+        "//core/io:safetensors",
+        "//ptq:evaluate",
+        "//ptq:quantize_model",
+        "//ptq:testing",
+        "//runtime/cuda:testing",
+    ],
+)
+
+ingot_test(
+    name = "cuda_test",
+    size = "medium",
+    srcs = [],
+    deps = [
+        ":cuda_cases",
+        "//runtime/cuda:on_shim",
     ],
 )

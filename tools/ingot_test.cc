@@ -260,7 +260,16 @@ TEST_F(Command, WrongUsageExitsWith2) {
   expect_refusal(qat_ + Arguments{"--steps", "1.5"}, 2, "--steps");
   expect_refusal(qat_ + Arguments{"--lr", "nan"}, 2, "not 'nan'");
   expect_refusal(qat_ + Arguments{"--resume"}, 2, "--checkpoint");
-  expect_refusal(qat_ + Arguments{"--device", "cuda"}, 2, "cuda");
+  expect_refusal(qat_ + Arguments{"--device", "tpu"}, 2, "cuda");
+  expect_refusal(qat_ + Arguments{"--device", "cuda", "--isa", "portable"}, 2, "--isa");
+  expect_refusal({"bench", "linear", "--cold"}, 2, "--device cuda");
+}
+
+TEST_F(Command, AMissingGpuIsAnErrorAndNotAFallback) {
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  expect_refusal(qat_ + Arguments{"--device", "cuda"}, 1, "no GPU can be used");
+  expect_refusal({"generate", "testdata/tiny_llama", "--prompt", "a", "--device", "cuda"}, 1,
+                 "no GPU can be used");
 }
 
 TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {

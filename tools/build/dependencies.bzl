@@ -1,4 +1,6 @@
-"""External repositories, each a view of the prefix that bazelw installs. Nothing is downloaded."""
+"""External repositories: views of the prefix that bazelw installs, and of CUDA. Nothing is downloaded."""
+
+load(":cuda_repository.bzl", "cuda_repository")
 
 def _prefix(ctx):
     prefix = ctx.os.environ.get("INGOT_PREFIX")
@@ -86,6 +88,7 @@ def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
     _prefix_folder(name = "rules_cc", folder = "usr/share/bazel/rules/cc")
     _prefix_folder(name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
     native.local_repository(name = "rules_python", path = "tools/build/rules_python")
+    cuda_repository(name = "cuda")
     for library, (headers, libraries) in _LIBRARIES.items():
         _prefix_library(name = library, headers = headers, libraries = libraries)
     _prefix_library(

@@ -13,6 +13,9 @@ _COPTS = [
     "-ffp-contract=off",
 ]
 
+# Test code itself is not worth optimizing.
+_TEST_COPTS = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
+
 def ingot_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)
 
@@ -20,15 +23,19 @@ def ingot_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = _COPTS + copts, **kwargs)
 
 def ingot_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
-    """A GoogleTest, by default from NAME.cc. Test code itself is not worth optimizing."""
+    """A GoogleTest, by default from NAME.cc."""
     cc_test(
         name = name,
-        srcs = srcs or [name + ".cc"],
-        copts = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        srcs = [name + ".cc"] if srcs == None else srcs,
+        copts = _TEST_COPTS + copts,
         deps = deps + ["@googletest"],
         size = size,
         **kwargs
     )
+
+def ingot_test_cases(name, deps, **kwargs):
+    """Cases that several tests run, each over other dependencies."""
+    cc_library(name = name, testonly = True, copts = _TEST_COPTS, deps = deps + ["@googletest"], alwayslink = True, **kwargs)
 
 def ingot_proto_library(name, src, imports = [], deps = [], **kwargs):
     """Compiles one .proto file to C++. `imports` are the .proto files that it imports."""

@@ -1,13 +1,15 @@
 #include <algorithm>
 
+#include "runtime/cuda/timing.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/speed.h"
 
 namespace ingot::cli {
 
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
+  const std::shared_ptr<Backend> backend = make_backend(common);
   const runtime::Model model =
       load_model(locate_model(common.model), backend->threads(), flags.dtype);
   note_unused_dtype(flags.dtype, !model.data().is_quantized());
@@ -18,9 +20,15 @@ Report run_bench_model(const CommonFlags& common, const BenchFlags& flags) {
           "--depth with --prefill or --decode passes the model's limit of {} tokens",
           model.spec().max_positions);
 
-  const std::string_view isa = cpu::name_of(common.cpu.resolved_isa());
-  Report report = {{{"threads", backend->threads().size()}, {"isa", isa}, {"depth", flags.depth}},
-                   format("{} threads, {}\n", backend->threads().size(), isa)};
+  Report report = {{{"threads", backend->threads().size()}, {"depth", flags.depth}}};
+  if (Device* device = backend->device()) {
+    report.json["gpu"] = cuda::name_of(*device);
+    report.text = cuda::name_of(*device) + "\n";
+  } else {
+    const std::string_view isa = cpu::name_of(common.cpu.resolved_isa());
+    report.json["isa"] = isa;
+    report.text = format("{} threads, {}\n", backend->threads().size(), isa);
+  }
   const auto measure = [&](const std::string& name, int64_t tokens, const auto& speed_of) {
     report.json[name + "_tokens"] = tokens;
     report.json[name + "_tokens_per_s"] = nullptr;

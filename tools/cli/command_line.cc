@@ -127,12 +127,13 @@ class Verb {
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
   }
 
-  void machine(cpu::Options& cpu) const {
+  void machine(CommonFlags& common) const {
+    cpu::Options& cpu = common.cpu;
     number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
                 "Threads (one for each core)");
     option("--isa", "NAME", "Kernels: avx512_vnni, avx2, portable or reference (the fastest)",
            [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
-    choice("--device", {"cpu"}, "Where to compute");
+    one_of("--device", common.device, {"cpu", "cuda"}, "Where to compute (cpu)");
   }
 
  private:
@@ -208,6 +209,7 @@ void define_linear_bench(const Verb& verb, LinearBenchFlags& flags) {
                   return parse_number<int64_t>(CLI::detail::trim_copy(part), 1, 1 << 18);
                 });
               });
+  verb.flag("--cold", flags.cold, "On a GPU, keep the weights out of its cache");
   verb.seed(flags.seed);
 }
 
@@ -255,11 +257,18 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   const auto add = [&](CLI::App& parent, const char* name, const char* summary, const char* model,
                        Report (*run)(const Flags&)) {
     CLI::App* command = parent.add_subcommand(name, summary);
-    command->callback([&, run] { invocation = {[=] { return run(*flags); }, flags->common.json}; });
+    command->callback([&, run] {
+      if (flags->common.on_gpu() && flags->common.cpu.isa)
+        throw CLI::ValidationError(
+            "--isa picks the CPU's kernels, so it cannot go with --device cuda");
+      if (flags->linear.cold && !flags->common.on_gpu())
+        throw CLI::ValidationError("--cold needs --device cuda");
+      invocation = {[=] { return run(*flags); }, flags->common.json};
+    });
     const Verb verb(command);
     if (model != nullptr) verb.text("MODEL", "", flags->common.model, model)->required();
     verb.flag("--json", flags->common.json, "Print the result as JSON");
-    verb.machine(flags->common.cpu);
+    verb.machine(flags->common);
     return verb;
   };
   const char* float_model = "A hub id or a Hugging Face folder";

@@ -22,7 +22,10 @@ struct Report {
 struct CommonFlags {
   std::string model;
   cpu::Options cpu;
+  std::optional<std::string> device;
   bool json = false;
+
+  bool on_gpu() const { return device == "cuda"; }
 };
 
 struct RecipeFlags {
@@ -107,6 +110,7 @@ struct LinearBenchFlags {
   std::array<int64_t, 3> shape = {20, 2048, 2048};  // Tokens, outputs, inputs.
   std::string scheme = "w4a8";
   int group_size = 0;
+  bool cold = false;
   uint64_t seed = 0;
 };
 

@@ -7,10 +7,10 @@
 #include "ptq/evaluate.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
-#include "runtime/cpu/training_backend.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 
@@ -63,7 +63,7 @@ Report report_of(const ptq::Scores& scores) {
 }  // namespace
 
 Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
-  const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
+  const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
   const Subject subject = load_subject(common.model, flags, backend);
   std::vector<int32_t> tokens = read_data(subject.model, flags.data, 2);
   tokens.resize(std::min(std::ssize(tokens), flags.max_tokens.value_or(INT64_MAX)));

@@ -5,12 +5,13 @@
 #include "runtime/session.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 
 namespace ingot::cli {
 
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
+  const std::shared_ptr<Backend> backend = make_backend(common);
   const runtime::Model model =
       load_model(locate_model(common.model), backend->threads(), flags.dtype);
   note_unused_dtype(flags.dtype, !model.data().is_quantized());

@@ -5,6 +5,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/layer_text.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 
 namespace ingot::cli {
@@ -56,7 +57,7 @@ std::string line_of(const Json& layer) {
 }  // namespace
 
 Report run_inspect(const CommonFlags& common, bool verify) {
-  const std::shared_ptr<Backend> backend = cpu::make_backend(common.cpu);
+  const std::shared_ptr<Backend> backend = make_backend(common);
   const fs::path path = locate_model(common.model);
   const bool is_file = !fs::is_directory(path);
   require(!verify || is_file || qat::is_checkpoint(path),

@@ -7,11 +7,11 @@
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
-#include "runtime/cpu/training_backend.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/qat_settings.h"
@@ -126,7 +126,7 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   if (flags.checkpoint && !flags.resume)
     make_checkpoint_folder(*flags.checkpoint, common.model, flags.output);
   check_output(flags.output, {flags.data, flags.recipe.file, flags.checkpoint});
-  const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
+  const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
   const std::shared_ptr<Backend> forward(backend, &backend->forward());
   const std::filesystem::path source = locate_model(common.model);
 
@@ -180,6 +180,7 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   });
   report.text += "\n";
   append(report, written_report(flags.output, bytes, watch));
+  append(report, gpu_memory_report(*forward));
   return report;
 }
 

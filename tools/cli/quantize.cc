@@ -8,11 +8,11 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/batches.h"
-#include "runtime/cpu/training_backend.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/quantize_checks.h"
@@ -116,7 +116,7 @@ ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runti
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   const ptq::Recipe recipe = checked_recipe(flags.recipe, ptq::resolved);
   const std::vector<Prompt> prompts = parse_prompts(flags);
-  const std::shared_ptr<TrainingBackend> backend = cpu::make_training_backend(common.cpu);
+  const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
   const std::shared_ptr<Backend> forward(backend, &backend->forward());
   check_outputs(flags, {});
   const std::filesystem::path source = locate_model(common.model);
@@ -154,6 +154,7 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
     file.commit();
   }
   append(report, written_report(flags.output, bytes, watch));
+  append(report, gpu_memory_report(*forward));
   report.json.update({{"scheme", plan.name},
                       {"method", plan.recipe.method()},
                       {"calibration_windows", options.windows.size()}});

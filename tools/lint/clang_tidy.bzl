@@ -53,7 +53,7 @@ def _clang_tidy_impl(target, ctx):
     flags = _compiler_flags(ctx, compilation)
     reports = []
     for source in ctx.rule.files.srcs:
-        if source.extension != "cc" or not source.is_source:
+        if source.extension not in ("cc", "cu") or not source.is_source:
             continue
         report = ctx.actions.declare_file("%s.tidy/%s.txt" % (ctx.label.name, source.short_path))
         ctx.actions.run_shell(

@@ -1,0 +1,145 @@
+#include "core/autograd/ops.h"
+#include "core/io/safetensors.h"
+#include "ptq/evaluate.h"
+#include "ptq/quantize_model.h"
+#include "ptq/testing.h"
+#include "qat/checkpoint.h"
+#include "qat/prepare.h"
+#include "qat/trainer.h"
+#include "runtime/cuda/testing.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+using runtime::Model;
+
+class CudaTraining : public CudaTest {
+ protected:
+  BatchSource batches(int64_t length) const {
+    return text_batches(random_windows(1, 200, 1).front(), {2, length, 0});
+  }
+
+  const std::string llama_ = "testdata/tiny_llama";
+  const std::string gpt2_ = "testdata/tiny_gpt2";
+};
+
+TEST_F(CudaTraining, GradientsArePyTorchs) {
+  constexpr int64_t kLength = 40;
+  for (const std::string& folder : {llama_, gpt2_}) {
+    const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
+    Batch batch;
+    for (int64_t row = 0; row < 2; ++row) {
+      const int32_t* tokens = golden.at("tokens").row<int32_t>(row);
+      batch.inputs.insert(batch.inputs.end(), tokens, tokens + kLength);
+      batch.targets.insert(batch.targets.end(), tokens + 1, tokens + kLength + 1);
+    }
+    LanguageModel model = LanguageModel::load(folder);
+    model.move_to(&gpu());
+    Tape tape(cuda_);
+    const Variable loss =
+        ops::cross_entropy(tape, model.logits(tape, batch.inputs, kLength), batch.targets);
+    tape.backward(loss);
+    EXPECT_NEAR(loss.value().data()[0], golden.at("loss").data()[0], 1e-3);
+    for (const auto& [name, parameter] : model.parameters()) {
+      // A shift of every key changes no attention weight, so its gradient is only noise.
+      if (name.starts_with("model.layers.1.") || name.ends_with("k_proj.bias")) continue;
+      EXPECT_TRUE(Near(parameter.gradient().on_host(), golden.at("gradient." + name), 0,
+                       3 * kBf16Tolerance))
+          << name;
+    }
+  }
+}
+
+TEST_F(CudaTraining, TheConvertedFileHasThePreparedModelsBits) {
+  const auto path = scratch_folder() / "model.ingot";
+  const std::vector<int32_t> tokens = random_windows(2, 35, 2).front();
+  std::vector<std::pair<std::string, Scheme>> cases = {{llama_, Scheme::preset("w4a8")},
+                                                       {gpt2_, Scheme::preset("8da4w")}};
+  if (takes_large_shapes()) {
+    for (const char* preset :
+         {"w4a8", "8da4w", "int8dq", "mxfp4", "int4wo", "fp8_blockwise_real_quant"}) {
+      for (const std::string& folder : {llama_, gpt2_})
+        cases.emplace_back(folder, Scheme::preset(preset));
+    }
+    cases.emplace_back(llama_, Scheme::preset("8da4w", 64));
+  }
+  for (const auto& [folder, scheme] : cases) {
+    LanguageModel model = LanguageModel::load(folder);
+    prepare(model, scheme);
+    Trainer(model, batches(9), cuda_, {1, 0.01f}).step();
+    // Packed on the host, since no forward pass has followed the step.
+    convert(model, forward_->threads()).save(path);
+    Tape tape(cuda_, Tape::Mode::kForwardOnly);
+    const Tensor trained = model.logits(tape, tokens, std::ssize(tokens)).value().on_host();
+    for (const int64_t chunk : {1, 13, 35}) {
+      runtime::Session session(Model::open(path), {.backend = forward_, .chunk = chunk});
+      EXPECT_TRUE(Identical(session.feed_all(tokens).on_host(), trained))
+          << folder << " " << scheme.name << ", chunks of " << chunk;
+    }
+  }
+}
+
+TEST_F(CudaTraining, DistillsAsTheHostDoesAndResumesToTheSameBits) {
+  const Model original = Model::open(llama_);
+  const auto folder = scratch_folder();
+  Teacher teacher(original, forward_);
+  Batch written = teacher.write(2, 6, Random(1));
+  const BatchSource source = [&](int64_t /*step*/) { return written; };
+  const auto prepared = [&] {
+    LanguageModel model(original.data());
+    prepare(model, Scheme::preset("w4a8"));
+    return model;
+  };
+
+  LanguageModel on_host = prepared();
+  Teacher host_teacher(original, {reference_, &reference_->forward()});
+  const float expected = Trainer(on_host, source, reference_, {2, 1e-4f, &host_teacher}).step();
+  LanguageModel model = prepared();
+  Trainer trainer(model, source, cuda_, {2, 1e-4f, &teacher});
+  EXPECT_NEAR(trainer.step(), expected, 0.1 * expected);
+  write_checkpoint(folder, model, trainer.optimizer_state(), {});
+  EXPECT_LT(trainer.step(), expected);
+
+  Checkpoint saved = read_checkpoint(folder);
+  Trainer(saved.model, source, cuda_, {2, 1e-4f, &teacher, &saved.optimizer}).step();
+  const NamedVariables resumed = saved.model.parameters();
+  for (const auto& [name, parameter] : model.parameters()) {
+    EXPECT_TRUE(Identical(resumed.at(name).value().on_host(), parameter.value().on_host())) << name;
+  }
+}
+
+TEST_F(CudaTraining, ANaNWeightIsNeverShipped) {
+  LanguageModel model = LanguageModel::load(llama_);
+  prepare(model, Scheme::preset("w4a8"));
+  model.parameters().at("model.layers.1.mlp.down_proj.weight").mutable_value().row(3)[0] = NAN;
+  EXPECT_THAT(([&] { Trainer(model, batches(2), cuda_, {1, 0.01f}).step(); }),
+              FailsWith(ErrorCode::kNumeric, "not finite"));
+  EXPECT_THAT([&] { convert(model, forward_->threads()); },
+              FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
+}
+
+// Rounding turns last bits into other codes, so the two results are compared by their quality.
+TEST_F(CudaTraining, QuantizesAsWellAsTheHost) {
+  const Model original = Model::open(llama_);
+  const std::vector<int32_t> held_out = random_windows(1, 400, 9).front();
+  std::vector<std::string> presets = {"w4a8", "int8_sq"};
+  if (takes_large_shapes())
+    presets.assign({"w4a8", "int8_sq", "int8", "fp8", "int4_awq", "w4a8_awq", "fp4"});
+  const auto cpu = cpu::make_training_backend({2});
+  for (const std::string& preset : presets) {
+    const ptq::Plan plan = ptq::plan_of(recipe_of(format("preset: '{}'", preset)), original.spec());
+    std::vector<ptq::Predictor> results;
+    for (TrainingBackend* backend : {cpu.get(), cuda_.get()}) {
+      results.push_back(ptq::predictor_of(
+          Model(ptq::quantize_model(original.data(), plan, *backend, {random_windows(3, 40, 1)})),
+          {}));
+    }
+    const ptq::Scores scores =
+        ptq::evaluate(results, ptq::predictor_of(original, {}), held_out, 40, *cpu);
+    EXPECT_NEAR(scores.models[1].kl.value() / scores.models[0].kl.value(), 1, 0.2) << preset;
+  }
+}
+
+}  // namespace
+}  // namespace ingot::qat

@@ -1,0 +1,209 @@
+load("//tools/build:cuda.bzl", "HAS_CUDA")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test", "ingot_test_cases")
+
+package(default_visibility = ["//:runtime_and_above"])
+
+NEEDS_NVCC = [] if HAS_CUDA else ["@platforms//:incompatible"]
+
+# What programs depend on.
+
+ingot_library(
+    name = "backend",
+    deps = [":api"] + ([
+        ":cuda_stream",
+        ":inference",
+        "//runtime/cuda/kernels:inference",
+    ] if HAS_CUDA else [":absent"]),
+)
+
+ingot_library(
+    name = "training_backend",
+    deps = [
+        ":backend",
+        ":training_api",
+    ] + ([
+        ":training",
+        "//runtime/cuda/kernels:training",
+    ] if HAS_CUDA else []),
+)
+
+# The same over the shim, for tests.
+ingot_library(
+    name = "on_shim",
+    testonly = True,
+    deps = [
+        ":training",
+        "//runtime/cuda/kernels:inference_on_shim",
+        "//runtime/cuda/kernels:training_on_shim",
+    ],
+)
+
+# The parts. None depends on a Stream or on kernels, which the targets above choose.
+
+ingot_library(
+    name = "api",
+    hdrs = [
+        "backend.h",
+        "timing.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = ["//core:backend"],
+)
+
+ingot_library(
+    name = "training_api",
+    hdrs = ["training_backend.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":api",
+        "//core/autograd:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "absent",
+    srcs = ["absent.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":training_api",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "stream",
+    hdrs = ["stream.h"],
+    visibility = [":__subpackages__"],
+    deps = ["//core:tensor"],
+)
+
+ingot_library(
+    name = "cuda_stream",
+    srcs = [
+        "blas.cc",
+        "blas.h",
+        "cuda_stream.cc",
+    ],
+    target_compatible_with = NEEDS_NVCC,
+    visibility = ["//visibility:private"],
+    deps = [
+        ":stream",
+        "//core:error",
+    ] + (["@cuda"] if HAS_CUDA else []),
+    alwayslink = True,
+)
+
+ingot_library(
+    name = "gpu",
+    srcs = [
+        "gpu.cc",
+        "launch_queue.cc",
+        "memory_pool.cc",
+    ],
+    hdrs = [
+        "geometry.h",
+        "gpu.h",
+        "launch_queue.h",
+        "memory_pool.h",
+        "operands.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":stream",
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "//runtime/cuda/kernels:inference_arguments",
+    ],
+)
+
+ingot_library(
+    name = "inference",
+    srcs = [
+        "attention.cc",
+        "backend.cc",
+        "linear.cc",
+        "product_plan.cc",
+        "row_operations.cc",
+        "timing.cc",
+    ],
+    hdrs = [
+        "attention.h",
+        "linear.h",
+        "product_plan.h",
+        "row_operations.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":api",
+        ":gpu",
+        "//runtime/cpu:isa",
+    ],
+)
+
+ingot_library(
+    name = "training",
+    srcs = ["training_backend.cc"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":inference",
+        ":training_api",
+        "//runtime/cuda/kernels:training_arguments",
+    ],
+)
+
+# Each file of cases runs under the shim, and in //tools/gpu:device_test on a real GPU.
+
+ingot_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":gpu",
+        ":training_api",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+CASES = [
+    "attention",
+    "gradients",
+    "linear",
+    "model",
+    "rows",
+]
+
+[
+    (
+        ingot_test_cases(
+            name = area + "_cases",
+            srcs = [area + "_test.cc"],
+            data = [
+                "//testdata:tiny_gpt2",
+                "//testdata:tiny_llama",
+            ] if area == "model" else [],
+            deps = [":testing"] + ([
+                "//core/io:safetensors",
+                "//runtime:session",
+            ] if area == "model" else []),
+        ),
+        ingot_test(
+            name = area + "_test",
+            size = "medium",
+            srcs = [],
+            deps = [
+                ":on_shim",
+                area + "_cases",
+            ],
+        ),
+    )
+    for area in CASES
+]
+
+ingot_library(
+    name = "cases",
+    testonly = True,
+    deps = [area + "_cases" for area in CASES],
+)

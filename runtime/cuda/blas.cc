@@ -1,0 +1,83 @@
+#include "runtime/cuda/blas.h"
+
+#include <dlfcn.h>
+
+#include "core/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+class Library {
+ public:
+  Library() {
+    if (handle_ == nullptr) {
+      fail(ErrorCode::kUnsupported,
+           "float products on a GPU need cuBLAS; add its folder to LD_LIBRARY_PATH ({})",
+           dlerror());
+    }
+  }
+
+  template <class Function>
+  Function* find(const char* name) const {
+    void* symbol = dlsym(handle_, name);
+    if (symbol == nullptr) fail(ErrorCode::kUnsupported, "this cuBLAS has no {}", name);
+    return reinterpret_cast<Function*>(symbol);
+  }
+
+ private:
+  void* handle_ = dlopen(format("libcublas.so.{}", CUBLAS_VER_MAJOR).c_str(), RTLD_NOW);
+};
+
+struct Functions {
+  using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int64_t,
+                                int64_t, int64_t, const void*, const void*, cudaDataType, int64_t,
+                                const void*, cudaDataType, int64_t, const void*, void*,
+                                cudaDataType, int64_t, cublasComputeType_t, cublasGemmAlgo_t);
+  Library library;
+  decltype(&cublasCreate_v2) create = library.find<decltype(cublasCreate_v2)>("cublasCreate_v2");
+  decltype(&cublasDestroy_v2) destroy =
+      library.find<decltype(cublasDestroy_v2)>("cublasDestroy_v2");
+  decltype(&cublasSetStream_v2) set_stream =
+      library.find<decltype(cublasSetStream_v2)>("cublasSetStream_v2");
+  decltype(&cublasGetStatusString) describe =
+      library.find<decltype(cublasGetStatusString)>("cublasGetStatusString");
+  GemmEx* gemm = library.find<GemmEx>("cublasGemmEx_64");
+};
+
+const Functions& functions() {
+  static const Functions kFunctions;
+  return kFunctions;
+}
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::kOutOfMemory : ErrorCode::kIo,
+       "cuBLAS failed: {}", functions().describe(status));
+}
+
+cudaDataType type_of(DType type) { return type == DType::kF32 ? CUDA_R_32F : CUDA_R_16BF; }
+
+}  // namespace
+
+Blas::Blas(cudaStream_t stream) {
+  check(functions().create(&handle_));
+  check(functions().set_stream(handle_, stream));
+}
+
+Blas::~Blas() { functions().destroy(handle_); }
+
+void Blas::gemm(const Gemm& g) {
+  const float one = 1;
+  const float kept = g.adds_to_output ? 1 : 0;
+  const auto operation = [](Gemm::Factor factor) {
+    return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  };
+  // cuBLAS is column-major, and so sees the transpose of everything.
+  check(functions().gemm(handle_, operation(g.right), operation(g.left), g.n, g.m, g.k, &one,
+                         g.right.matrix, type_of(g.factor_type), g.right.transposed ? g.k : g.n,
+                         g.left.matrix, type_of(g.factor_type), g.left.transposed ? g.m : g.k,
+                         &kept, g.output, type_of(g.output_type), g.n, CUBLAS_COMPUTE_32F,
+                         CUBLAS_GEMM_DEFAULT));
+}
+
+}  // namespace ingot::cuda

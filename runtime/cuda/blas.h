@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+#include "runtime/cuda/stream.h"
+
+namespace ingot::cuda {
+
+// cuBLAS on one stream. The library is opened by the first of these and not linked, since it is
+// half a gigabyte that a quantized model, or a run on the CPU, never needs.
+class Blas {
+ public:
+  explicit Blas(cudaStream_t stream);
+  ~Blas();
+  Blas(const Blas&) = delete;
+  Blas& operator=(const Blas&) = delete;
+
+  void gemm(const Gemm& gemm);
+
+ private:
+  cublasHandle_t handle_ = nullptr;
+};
+
+}  // namespace ingot::cuda

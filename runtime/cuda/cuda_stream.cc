@@ -1,0 +1,209 @@
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <optional>
+#include <type_traits>
+#include <unordered_set>
+
+#include "core/error.h"
+#include "runtime/cuda/blas.h"
+#include "runtime/cuda/stream.h"
+
+namespace ingot::cuda {
+namespace {
+
+void check(cudaError_t status, std::string_view action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, where that is possible.
+  fail(status == cudaErrorMemoryAllocation ? ErrorCode::kOutOfMemory : ErrorCode::kIo,
+       "the GPU failed to {}: {}", action, cudaGetErrorString(status));
+}
+
+// Owns a handle that `create` fills in.
+template <class Handle, class Create>
+std::shared_ptr<std::remove_pointer_t<Handle>> owned(cudaError_t (*destroy)(Handle),
+                                                     std::string_view action,
+                                                     const Create& create) {
+  Handle handle = nullptr;
+  check(create(&handle), action);
+  return {handle, destroy};
+}
+
+// The program around Ingot may use other GPUs from the same thread.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int device) : device_(device), before_(device) {
+    cudaGetDevice(&before_);
+    if (before_ != device_) cudaSetDevice(device_);
+  }
+  ~CurrentDevice() {
+    if (before_ != device_) cudaSetDevice(before_);
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+
+ private:
+  int device_;
+  int before_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(int device, const cudaDeviceProp& chip)
+      : device_(device),
+        properties_{chip.name, chip.multiProcessorCount,
+                    static_cast<int>(chip.sharedMemPerBlockOptin),
+                    static_cast<int64_t>(chip.totalGlobalMem)},
+        stream_(owned(cudaStreamDestroy, "start", [](cudaStream_t* stream) {
+          return cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking);
+        })) {}
+
+  const Properties& properties() const override { return properties_; }
+
+  void* allocate(int64_t bytes) override {
+    const CurrentDevice current(device_);
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    check(status, "allocate memory");
+    return memory;
+  }
+
+  int64_t free_bytes() override {
+    const CurrentDevice current(device_);
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "report its memory");
+    return static_cast<int64_t>(free);
+  }
+
+  void release(void* memory) noexcept override {
+    const CurrentDevice current(device_);
+    cudaStreamSynchronize(stream_.get());
+    cudaFree(memory);
+  }
+
+  void copy(Direction direction, const void* source, void* target, int64_t bytes) override {
+    const CurrentDevice current(device_);
+    const cudaMemcpyKind kind = direction == Direction::kToDevice ? cudaMemcpyHostToDevice
+                                : direction == Direction::kToHost ? cudaMemcpyDeviceToHost
+                                                                  : cudaMemcpyDeviceToDevice;
+    // The host's memory is pageable, so CUDA has read it by the time this returns.
+    check(cudaMemcpyAsync(target, source, bytes, kind, stream_.get()), "copy memory");
+    if (direction == Direction::kToHost)
+      check(cudaStreamSynchronize(stream_.get()), "finish its work");
+  }
+
+  void clear(void* memory, int64_t bytes) override {
+    const CurrentDevice current(device_);
+    check(cudaMemsetAsync(memory, 0, bytes, stream_.get()), "clear memory");
+  }
+
+  void launch(const Launch& launch, const void* arguments, size_t /*bytes*/) override {
+    const CurrentDevice current(device_);
+    if (!prepared_.contains(launch.entry)) prepare(launch.entry);
+    const auto extent = [&](int axis) {
+      return static_cast<unsigned>(std::max<int64_t>(launch.geometry.grid[axis], 1));
+    };
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {
+        .gridDim = {extent(0), extent(1), extent(2)},
+        .blockDim = {static_cast<unsigned>(launch.geometry.threads)},
+        .dynamicSmemBytes = static_cast<size_t>(launch.geometry.shared_bytes),
+        .stream = stream_.get(),
+        .attrs = &early,
+        .numAttrs = launch.may_start_early && kernels_can_wait_ ? 1U : 0U};
+    void* parameter = const_cast<void*>(arguments);
+    check(cudaLaunchKernelExC(&config, launch.entry, &parameter), "launch a kernel");
+  }
+
+  void gemm(const Gemm& gemm) override {
+    const CurrentDevice current(device_);
+    if (!blas_) blas_.emplace(stream_.get());
+    blas_->gemm(gemm);
+  }
+
+  Work capture(const Work& work) override {
+    const CurrentDevice current(device_);
+    const auto end = [&](cudaGraph_t* graph) { return cudaStreamEndCapture(stream_.get(), graph); };
+    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "capture a graph");
+    try {
+      work();
+    } catch (...) {
+      cudaGraph_t abandoned = nullptr;
+      if (end(&abandoned) == cudaSuccess) cudaGraphDestroy(abandoned);
+      throw;
+    }
+    const auto graph = owned(cudaGraphDestroy, "capture a graph", end);
+    return
+        [this, ready = owned(cudaGraphExecDestroy, "build a graph", [&](cudaGraphExec_t* result) {
+                 return cudaGraphInstantiate(result, graph.get());
+               })] {
+          const CurrentDevice replaying(device_);
+          check(cudaGraphLaunch(ready.get(), stream_.get()), "launch a graph");
+        };
+  }
+
+  double seconds_of(const Work& work) override {
+    const CurrentDevice current(device_);
+    const auto mark = [&] {
+      auto event = owned(cudaEventDestroy, "make an event",
+                         [](cudaEvent_t* made) { return cudaEventCreate(made); });
+      check(cudaEventRecord(event.get(), stream_.get()), "record an event");
+      return event;
+    };
+    const auto start = mark();
+    work();
+    const auto stop = mark();
+    check(cudaEventSynchronize(stop.get()), "finish its work");
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "read its clock");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  void prepare(const void* entry) {
+    cudaFuncAttributes kernel = {};
+    check(cudaFuncGetAttributes(&kernel, entry), "load a kernel");
+    // It is the code, and not the chip, that must have the instruction.
+    kernels_can_wait_ = kernel.ptxVersion >= 90;
+    check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               properties_.shared_bytes - static_cast<int>(kernel.sharedSizeBytes)),
+          "load a kernel");
+    prepared_.insert(entry);
+  }
+
+  int device_;
+  Properties properties_;
+  std::shared_ptr<CUstream_st> stream_;
+  std::optional<Blas> blas_;
+  std::unordered_set<const void*> prepared_;
+  bool kernels_can_wait_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> open_stream() {
+  int device = 0;
+  cudaDeviceProp chip = {};
+  cudaError_t status = cudaGetDevice(&device);
+  if (status == cudaSuccess) status = cudaGetDeviceProperties(&chip, device);
+  if (status == cudaErrorInsufficientDriver) {
+    fail(ErrorCode::kUnsupported,
+         "no GPU can be used: this machine has no NVIDIA driver for CUDA {} or later",
+         CUDART_VERSION / 1000);
+  }
+  if (status != cudaSuccess)
+    fail(ErrorCode::kUnsupported, "no GPU can be used: {}", cudaGetErrorString(status));
+  if (chip.major < 8) {
+    fail(ErrorCode::kUnsupported, "{} has compute capability {}.{}, and Ingot needs 8.0 or later",
+         std::string_view(chip.name), chip.major, chip.minor);
+  }
+  return std::make_unique<CudaStream>(device, chip);
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,60 @@
+#pragma once
+
+// Causal attention on the tensor cores, with f16 factors and f32 sums.
+//
+// Each tile of 32 cached positions gets a softmax of its own, and a query's tiles are then merged
+// in order. So a query has the same bits whether one warp walks its tiles or many share them.
+
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace ingot::cuda {
+
+inline constexpr int kLargestHead = 128;
+inline constexpr int kKeyTile = 32;
+// A block's queries: consecutive pairs of (row, head), among the heads that share one key head.
+inline constexpr int kQuerySlots = 64;
+inline constexpr int kAttentionThreads = 128;
+
+// A SequenceRows, with the tensors of its KvLayer.
+struct CachedSequence {
+  void* keys;
+  void* values;
+  float* key_scales;
+  float* value_scales;
+  int capacity;
+  int first_row;
+  int rows;
+  int first_position;
+  DType type;
+};
+
+struct Attention {
+  int heads;
+  int kv_heads;
+  int head_size;
+  const CachedSequence* sequences;  // grid.z
+  const float* rotations;           // If not null, queries and keys are rotated as they are read.
+  const float* queries;
+  const float* keys;
+  const float* values;
+  float* output;
+
+  // Between the two kernels for single rows: [sequences, heads, tiles, head_size + 2], each the sum
+  // of a tile's weighted values, its largest score and its total weight.
+  float* partials;
+  int tiles;
+};
+
+// For any rows. grid.y is the key heads; grid.x is the rows, and then the blocks of query slots.
+Kernel<Attention> store_in_cache_kernel();
+Kernel<Attention> attend_rows_kernel(int head_size);
+
+// For one row in each sequence, which the first also stores. Its grid is (tiles, key heads), and
+// the second's (1, heads).
+Kernel<Attention> attend_tiles_kernel(int head_size);
+Kernel<Attention> merge_tiles_kernel();
+
+}  // namespace ingot::cuda

@@ -1,0 +1,226 @@
+#include "runtime/cuda/kernels/attention_gradient.h"
+#include "runtime/cuda/kernels/fragments.cuh"
+
+namespace ingot::cuda {
+namespace {
+
+// One head of this block's sequence, in a matrix with `heads` of them in each row.
+struct Head {
+  const AttentionGradient& a;
+  int heads;
+  int index;
+
+  __device__ int64_t position(int row) const {
+    return (int64_t{blockIdx.z} * a.length + row) * heads + index;
+  }
+
+  // Zeros past the sequence's end.
+  template <int kRows, int kSize>
+  __device__ void load(const uint16_t* matrix, int first_row,
+                       SharedTile<kRows, kSize>& tile) const {
+    const auto fill = [&](const auto& read) {
+      tile.template fill<kAttentionThreads>([&](int row, int element) {
+        if (first_row + row >= a.length || element >= a.head_size) return Octet::Pairs();
+        return read(matrix + position(first_row + row) * a.head_size, element);
+      });
+    };
+    if (a.head_size % kOctet == 0) {
+      fill([](const uint16_t* head, int element) { return at<Octet::Pairs>(head + element); });
+    } else {
+      fill([&](const uint16_t* head, int element) {
+        return Octet::load(DType::kBf16, head, element, a.head_size).to_pairs(DType::kBf16);
+      });
+    }
+  }
+};
+
+// A block keeps two matrices of its own rows, and walks tiles of the two that they meet: queries
+// and output gradients on one side, keys and values on the other.
+template <int kSize>
+struct Tiles {
+  SharedTile<kGradientRows, kSize> own[2];
+  SharedTile<kKeyTile, kSize> met[2];
+  float2 statistics[kKeyTile];
+
+  // The products of this warp's rows with the tile's, for one of the two pairs.
+  __device__ Scores products(int pair) const {
+    Scores scores;
+    INGOT_UNROLL(4)
+    for (int element = 0; element < kSize; element += 16) {
+      uint32_t left[4];
+      own[pair].load_left(16 * warp_index(), element, left);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        uint32_t right[4];
+        met[pair].load_right_transposed(16 * half, element, right);
+        mma_bf16(scores.values[2 * half], left, right[0], right[1]);
+        mma_bf16(scores.values[2 * half + 1], left, right[2], right[3]);
+      }
+    }
+    return scores;
+  }
+};
+
+// A warp's 16 rows of a gradient.
+template <int kSize>
+struct Gradient {
+  float sums[kSize / 8][4] = {};
+
+  __device__ void add(const Scores& weights, const SharedTile<kKeyTile, kSize>& rows) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      uint32_t left[4];
+      weights.to_left(DType::kBf16, half, left);
+#pragma unroll
+      for (int element = 0; element < kSize; element += 16) {
+        uint32_t right[4];
+        rows.load_right(16 * half, element, right);
+        mma_bf16(sums[element / 8], left, right[0], right[1]);
+        mma_bf16(sums[element / 8 + 1], left, right[2], right[3]);
+      }
+    }
+  }
+
+  // `row` is the first of this lane's two.
+  __device__ void store(const Head& head, int row, float factor, float* matrix) const {
+#pragma unroll
+    for (int second = 0; second < 2; ++second) {
+      if (row + 8 * second >= head.a.length) continue;
+      float* target = matrix + head.position(row + 8 * second) * head.a.head_size;
+#pragma unroll
+      for (int i = 0; i < kSize / 4; ++i) {
+        const int element = i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
+        if (element < head.a.head_size) target[element] = sums[i / 2][2 * second + i % 2] * factor;
+      }
+    }
+  }
+};
+
+template <int kSize>
+__global__ __launch_bounds__(kAttentionThreads) void query_gradient(
+    INGOT_ARGUMENTS(AttentionGradient) a) {
+  auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
+  follow_earlier_kernels();
+  const Head head = {a, a.heads, static_cast<int>(blockIdx.y)};
+  const Head kv_head = {a, a.kv_heads, head.index / (a.heads / a.kv_heads)};
+  // The last rows take longest, so they start first.
+  const int first_row = static_cast<int>(gridDim.x - 1 - blockIdx.x) * kGradientRows;
+  const int row = first_row + 16 * warp_index() + lane_index() / 4;
+  const float scale = score_scale(a.head_size);
+  head.load(a.queries, first_row, tiles.own[0]);
+  head.load(a.output_gradient, first_row, tiles.own[1]);
+  // Calls visit(scores as exponents, the weights' gradients) for each tile of keys.
+  const auto for_tiles = [&](const auto& visit) {
+    for (int first = 0; first < std::min(first_row + kGradientRows, a.length); first += kKeyTile) {
+      __syncthreads();
+      kv_head.load(a.keys, first, tiles.met[0]);
+      kv_head.load(a.values, first, tiles.met[1]);
+      __syncthreads();
+      Scores scores = tiles.products(0);
+      scores.for_each([&](float& score, int second, int key) {
+        score = first + key <= row + 8 * second ? score * scale : -INFINITY;
+      });
+      visit(scores, tiles.products(1));
+    }
+  };
+
+  float largest[2] = {-INFINITY, -INFINITY};
+  float totals[2] = {};
+  float means[2] = {};
+  for_tiles([&](Scores& scores, const Scores& slopes) {
+    float raised[2] = {largest[0], largest[1]};
+    scores.for_each([&](float score, int second, int /*key*/) {
+      raised[second] = fmaxf(raised[second], score);
+    });
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      raised[i] = reduce_lanes(raised[i], Largest(), 4);
+      const float kept = exp2f(largest[i] - raised[i]);
+      largest[i] = raised[i], totals[i] *= kept, means[i] *= kept;
+    }
+    scores.for_each_with(slopes, [&](float score, float slope, int second, int /*key*/) {
+      const float weight = exp2f(score - largest[second]);
+      totals[second] += weight;
+      means[second] = fmaf(weight, slope, means[second]);
+    });
+  });
+  float2 statistics[2];
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const float total = reduce_lanes(totals[i], Sum(), 4);
+    statistics[i] = {largest[i] + log2f(total), reduce_lanes(means[i], Sum(), 4) / total};
+    if (row + 8 * i < a.length && lane_index() % 4 == 0)
+      writable_at<float2>(a.statistics + 2 * head.position(row + 8 * i)) = statistics[i];
+  }
+
+  Gradient<kSize> gradient;
+  for_tiles([&](Scores& scores, const Scores& slopes) {
+    scores.for_each_with(slopes, [&](float& score, float slope, int second, int /*key*/) {
+      score = exp2f(score - statistics[second].x) * (slope - statistics[second].y);
+    });
+    gradient.add(scores, tiles.met[0]);
+  });
+  gradient.store(head, row, 1 / sqrtf(static_cast<float>(a.head_size)), a.query_gradient);
+}
+
+template <int kSize>
+__global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
+    INGOT_ARGUMENTS(AttentionGradient) a) {
+  auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
+  follow_earlier_kernels();
+  const Head kv_head = {a, a.kv_heads, static_cast<int>(blockIdx.y)};
+  const int group = a.heads / a.kv_heads;
+  const int first_row = static_cast<int>(blockIdx.x) * kGradientRows;
+  const int row = first_row + 16 * warp_index() + lane_index() / 4;
+  const float scale = score_scale(a.head_size);
+  kv_head.load(a.keys, first_row, tiles.own[0]);
+  kv_head.load(a.values, first_row, tiles.own[1]);
+  Gradient<kSize> of_keys;
+  Gradient<kSize> of_values;
+  for (int member = 0; member < group; ++member) {
+    const Head head = {a, a.heads, kv_head.index * group + member};
+    for (int first = first_row; first < a.length; first += kKeyTile) {
+      __syncthreads();
+      if (const int query = first + thread_index(); thread_index() < kKeyTile) {
+        // A query past the end gives every key a weight of 0.
+        tiles.statistics[thread_index()] = query < a.length
+                                               ? at<float2>(a.statistics + 2 * head.position(query))
+                                               : float2{INFINITY, 0};
+      }
+      head.load(a.queries, first, tiles.met[0]);
+      head.load(a.output_gradient, first, tiles.met[1]);
+      __syncthreads();
+      Scores weights = tiles.products(0);
+      weights.for_each([&](float& score, int second, int query) {
+        score = first + query >= row + 8 * second ? exp2f(score * scale - tiles.statistics[query].x)
+                                                  : 0;
+      });
+      of_values.add(weights, tiles.met[1]);
+      weights.for_each_with(tiles.products(1),
+                            [&](float& weight, float slope, int /*second*/, int query) {
+                              weight *= slope - tiles.statistics[query].y;
+                            });
+      of_keys.add(weights, tiles.met[0]);
+    }
+  }
+  of_keys.store(kv_head, row, 1 / sqrtf(static_cast<float>(a.head_size)), a.key_gradient);
+  of_values.store(kv_head, row, 1, a.value_gradient);
+}
+
+}  // namespace
+
+Kernel<AttentionGradient> query_gradient_kernel(int head_size) {
+  return kernel_of<AttentionGradient>(head_size <= 64 ? query_gradient<64>
+                                                      : query_gradient<kLargestHead>);
+}
+
+Kernel<AttentionGradient> key_value_gradient_kernel(int head_size) {
+  return kernel_of<AttentionGradient>(head_size <= 64 ? key_value_gradient<64>
+                                                      : key_value_gradient<kLargestHead>);
+}
+
+int attention_gradient_shared_bytes(int head_size) {
+  return head_size <= 64 ? sizeof(Tiles<64>) : sizeof(Tiles<kLargestHead>);
+}
+
+}  // namespace ingot::cuda

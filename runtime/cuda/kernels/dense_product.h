@@ -1,0 +1,25 @@
+#pragma once
+
+// Products with float weights, in f32 and in one order for any number of tokens.
+
+#include "core/dtype.h"
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace ingot::cuda {
+
+// A warp takes one row of the weight. A block takes kDenseRows (grid.x) by kDenseTokens (grid.y).
+inline constexpr int kDenseRows = 4;
+inline constexpr int kDenseTokens = 4;
+
+struct DenseProduct {
+  const void* weight;
+  DType weight_type;
+  int rows;
+  int columns;
+  const float* inputs;
+  int tokens;
+  float* output;
+};
+Kernel<DenseProduct> dense_product_kernel();
+
+}  // namespace ingot::cuda

@@ -1,0 +1,48 @@
+#include "runtime/cuda/kernels/elementwise.cuh"
+
+namespace ingot::cuda {
+namespace {
+
+__global__ __launch_bounds__(kElementThreads) void convert(INGOT_ARGUMENTS(Convert) a) {
+  follow_earlier_kernels();
+  Quad::load(a.source_type, a.source, first_element(), a.count)
+      .store(a.target_type, a.target, first_element(), a.count);
+}
+
+__global__ __launch_bounds__(kElementThreads) void combine(INGOT_ARGUMENTS(Combine) a) {
+  follow_earlier_kernels();
+  const int64_t first = first_element();
+  Quad x = Quad::load(a.left, first, a.count);
+  Quad y = {};
+  if (a.period == a.count) {
+    y = Quad::load(a.right, first, a.count);
+  } else if (a.period != 0) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) y[i] = a.right[(first + i) % a.period];
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    x[i] = a.period == 0 ? x[i] * a.left_factor : x[i] * a.left_factor + y[i] * a.right_factor;
+  x.store(a.output, first, a.count);
+}
+
+__global__ __launch_bounds__(kElementThreads) void rotate(INGOT_ARGUMENTS(Rotate) a) {
+  follow_earlier_kernels();
+  const int half = a.head_size / 2;
+  const float* rotation = a.rotations + int64_t{blockIdx.x} * a.head_size;
+  for (int pair = thread_index(); pair < a.columns / 2; pair += kElementThreads) {
+    float* head = a.heads + int64_t{blockIdx.x} * a.columns + pair / half * a.head_size;
+    const int i = pair % half;
+    const float first = rotated(head, a.head_size, rotation, i, a.direction);
+    head[half + i] = rotated(head, a.head_size, rotation, half + i, a.direction);
+    head[i] = first;
+  }
+}
+
+}  // namespace
+
+Kernel<Convert> convert_kernel() { return kernel_of<Convert>(convert); }
+Kernel<Combine> combine_kernel() { return kernel_of<Combine>(combine); }
+Kernel<Rotate> rotate_kernel() { return kernel_of<Rotate>(rotate); }
+
+}  // namespace ingot::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace ingot::cuda {
+
+inline constexpr int kMagnitudeThreads = 64;
+
+// What calibration counts, with a thread for each channel.
+struct CountMagnitudes {
+  const float* values;
+  int rows;
+  int channels;
+  float* largest;  // Not finite if a value was not.
+  double* sums;
+  bool histogram_per_channel;
+  int32_t* histograms;  // Start as zeros.
+};
+Kernel<CountMagnitudes> count_magnitudes_kernel();
+
+}  // namespace ingot::cuda

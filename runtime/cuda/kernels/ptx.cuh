@@ -1,0 +1,210 @@
+#pragma once
+
+// The instructions that kernels use beyond plain C++. The shim models each of them.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cstdint>
+
+#define INGOT_ARGUMENTS(Type) const __grid_constant__ Type
+#define INGOT_PRAGMA(text) _Pragma(#text)
+#define INGOT_UNROLL(count) INGOT_PRAGMA(unroll(count))
+
+namespace ingot::cuda {
+
+__device__ inline uint8_t* dynamic_shared_memory() {
+  extern __shared__ __align__(128) uint8_t memory[];
+  return memory;
+}
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// From sm_90, a kernel may start while those before it still run. Until it has waited, it may read
+// only weights and what the host has copied, and may write nothing. Every kernel must wait, since
+// the next one waits for it alone.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ inline void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Hints that bring memory into L2: one line, and a run of 16-byte units.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+__device__ inline void prefetch_run([[maybe_unused]] const void* address,
+                                    [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes) : "memory");
+#endif
+}
+
+// An mbarrier, in shared memory. A phase ends when `count` arrivals have come.
+struct Barrier {
+  uint64_t state;
+};
+
+__device__ inline void initialize(Barrier* barrier, int count) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(count)
+               : "memory");
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+__device__ inline void arrive(Barrier* barrier) {
+  asm volatile(
+      "{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(shared_address(barrier))
+      : "memory");
+}
+
+// Returns once the latest phase with this parity has ended.
+__device__ inline void wait(Barrier* barrier, int parity) {
+#if __CUDA_ARCH__ >= 900
+#define INGOT_WAIT "try_wait"
+#else
+#define INGOT_WAIT "test_wait"
+#endif
+  for (uint32_t done = 0; done == 0;) {
+    asm volatile("{ .reg .pred p; mbarrier." INGOT_WAIT
+                 ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(shared_address(barrier)), "r"(parity)
+                 : "memory");
+  }
+#undef INGOT_WAIT
+}
+
+// A whole warp calls these two with the same arguments. The first starts a copy of 16-byte units
+// from global to shared memory. The second gives a barrier kCopyArrivals arrivals, and holds its
+// phase open until the warp's copies have landed.
+#if __CUDA_ARCH__ >= 900
+inline constexpr int kCopyArrivals = 1;
+
+__device__ inline void start_copy(uint8_t* target, const uint8_t* source, int bytes,
+                                  Barrier* barrier) {
+  if (threadIdx.x % 32 != 0) return;
+  asm volatile(
+      "mbarrier.expect_tx.shared.b64 [%3], %2;"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(target)),
+      "l"(source), "r"(bytes), "r"(shared_address(barrier))
+      : "memory");
+}
+
+__device__ inline void arrive_after_copies(Barrier* barrier) {
+  if (threadIdx.x % 32 == 0) arrive(barrier);
+}
+#else
+inline constexpr int kCopyArrivals = 32;
+
+__device__ inline void start_copy(uint8_t* target, const uint8_t* source, int bytes,
+                                  Barrier* /*barrier*/) {
+  for (int at = threadIdx.x % 32 * 16; at < bytes; at += 32 * 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(target + at)),
+                 "l"(source + at)
+                 : "memory");
+  }
+}
+
+__device__ inline void arrive_after_copies(Barrier* barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+               : "memory");
+}
+#endif
+
+// Tensor-core products of a warp, sums += a * b, in the PTX manual's fragment layouts. Lane 4g + t
+// holds the sums of rows g and g + 8, in columns 2t and 2t + 1.
+
+// m16n8k32.
+__device__ inline void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// m16n8k16.
+__device__ inline void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+__device__ inline void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
+                                uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// ldmatrix: four 8 x 8 matrices in shared memory, of which lane 8i + r gives row r of matrix i.
+__device__ inline void load_matrices(uint32_t (&parts)[4], const uint16_t* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ inline void load_transposed_matrices(uint32_t (&parts)[4], const uint16_t* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// (bits & mask) ^ flips, in one instruction even where both are constants.
+__device__ inline uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flips) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0x6A;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flips));
+  return result;
+}
+
+// Pairs of small floats in one register, the first in the low half.
+
+__device__ inline uint32_t f16_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ inline uint32_t bf16_pair(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ inline float2 floats_of_f16_pair(uint32_t pair) {
+  return __half22float2(reinterpret_cast<const __half2&>(pair));
+}
+
+__device__ inline uint32_t f16_pair_fma(uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+// The E4M3 values are the two low bytes.
+__device__ inline uint32_t f16_pair_of_e4m3(uint32_t bytes) {
+  const __half2_raw pair = __nv_cvt_fp8x2_to_halfraw2(static_cast<uint16_t>(bytes), __NV_E4M3);
+  return pair.x | uint32_t{pair.y} << 16;
+}
+
+__device__ inline uint32_t e4m3_pair(float low, float high) {
+  return __nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, __NV_E4M3);
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,118 @@
+#pragma once
+
+// Kernels with one block for each row: grid.x is the rows, and a block has row_threads() threads.
+// A norm's sums follow the width alone, so it gives the same bits in all of them.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/activation.h"
+#include "core/arithmetic.h"
+#include "core/quant/scheme.h"
+#include "runtime/cuda/kernels/kernel.h"
+
+namespace ingot::cuda {
+
+inline constexpr int kMostRowThreads = 512;
+
+constexpr int row_threads(int64_t columns) {
+  return static_cast<int>(
+      std::min<int64_t>(kMostRowThreads, round_up(ceil_div(columns, kOctet), kWarpSize)));
+}
+
+// Rows that are computed as they are read, and never stored.
+struct RowSource {
+  enum class Step : uint8_t { kNone, kRmsNorm, kLayerNorm, kActivation };
+
+  const float* values;
+  int columns;
+  Step step;
+  float epsilon;
+  const float* gain;
+  const float* bias;           // May be null, as may the two below.
+  const float* factor;         // Of an activation: as large as `values`.
+  const float* column_scales;  // Applied last.
+  SigmoidArgument sigmoid;
+};
+
+// Stores the rows, rounded to a grid and back if `rounds`. The output may be an input.
+struct WriteRows {
+  RowSource source;
+  bool rounds;
+  QuantSpec grid;
+  void* output;
+  DType output_type;
+};
+Kernel<WriteRows> write_rows_kernel();
+
+// The inputs of a product, as its tensor cores take them. A record holds one block of 32 columns
+// for 1 or 8 tokens: each token's values, and then a float for each. Int8 codes come with their
+// scale; f16 values with their sum. Records lie as [token group][block / 4][record][block % 4], so
+// that a run of blocks is one copy.
+struct InputLayout {
+  // The order of a token's 32 values, which follows the order in which lanes unpack the weights.
+  enum class Order : uint8_t { kForNibbles, kForBytes, kForE4m3 };
+
+  bool integers;
+  Order order;
+  int record_tokens;
+  int group_records;
+  int quads;
+
+  static constexpr int token_bytes(bool integers) { return integers ? 32 : 64; }
+  static constexpr int record_bytes(bool integers, int tokens) {
+    return tokens * token_bytes(integers) + std::max(16, 4 * tokens);
+  }
+  constexpr int group_tokens() const { return record_tokens * group_records; }
+  constexpr int quad_bytes() const {
+    return 4 * group_records * record_bytes(integers, record_tokens);
+  }
+  constexpr int64_t group_bytes() const { return int64_t{quads} * quad_bytes(); }
+};
+
+// grid.y may split each row among several blocks.
+struct PrepareInputs {
+  RowSource source;
+  bool rounds;
+  QuantSpec grid;
+  InputLayout layout;
+  uint8_t* records;
+  // For each token. With codes: -zero point * scale. With f16: the power of two that was taken out.
+  float* token_terms;
+};
+Kernel<PrepareInputs> prepare_inputs_kernel(bool integers);
+
+// The parts of a PackedMatrix.
+struct PackedParts {
+  QuantSpec spec;
+  int rows;
+  int columns;
+  int groups;
+  uint8_t* codes;
+  uint8_t* scales;
+  float* offsets;
+  float* row_sums;
+};
+
+// For grids that need nothing of other rows. grid.x covers the last tile's padding too.
+struct PackRows {
+  const float* values;
+  PackedParts target;
+};
+Kernel<PackRows> pack_rows_kernel();
+
+// Writes rows of a table, packed or dense, as floats. A block of kReadThreads takes 8 rows (grid.x)
+// by kReadThreads columns (grid.y).
+inline constexpr int kReadThreads = 256;
+struct ReadRows {
+  PackedParts table;  // Only `columns`, if it is dense.
+  const void* dense;
+  DType dense_type;
+  const int32_t* ids;  // Null for the first `count` rows.
+  int count;
+  void* output;
+  DType output_type;
+};
+Kernel<ReadRows> read_rows_kernel();
+
+}  // namespace ingot::cuda

@@ -1,0 +1,102 @@
+#include <thread>
+#include "core/io/safetensors.h"
+#include "runtime/cuda/testing.h"
+#include "runtime/session.h"
+
+namespace ingot::cuda {
+namespace {
+
+using namespace ingot::testing;
+
+using runtime::Model;
+using runtime::Session;
+
+class CudaModel : public CudaTest {
+ protected:
+  Model quantized(const std::string& family, const Scheme& scheme) {
+    runtime::ModelData model = Model::open("testdata/" + family).data();
+    model.info.scheme = scheme.name;
+    model.info.kv_types = {scheme.kv_type};
+    model.info.generation.stop_tokens.clear();
+    for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
+      if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+      const LayerScheme& grids =
+          layer.kind == runtime::LayerKind::kLinear ? scheme.linear : scheme.head;
+      Weight& weight = model.parameters.at(layer.weight_name);
+      if (weight.dense() != nullptr) weight = reference_->pack(*weight.dense(), grids.weights);
+      if (layer.multiplies() && grids.inputs) model.activations[layer.name].inputs = grids.inputs;
+    }
+    return Model(model);
+  }
+
+  const std::vector<int32_t> prompt_ = {5, 200, 17, 3, 99, 140, 8};
+};
+
+TEST_F(CudaModel, FloatLogitsAreTransformers) {
+  for (const std::string folder : {"testdata/tiny_llama", "testdata/tiny_gpt2"}) {
+    const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
+    Session session(Model(Model::open(folder).data().with_float_type(DType::kF32)), {forward_});
+    EXPECT_TRUE(Near(session.feed_all(golden.at("tokens").values<int32_t>().first(40)).on_host(),
+                     golden.at("logits"), 0, 2 * kF16Tolerance))
+        << folder;
+  }
+}
+
+TEST_F(CudaModel, GeneratesWhatTheHostDoes) {
+  for (const char* family : {"tiny_llama", "tiny_gpt2"}) {
+    for (const char* preset : {"w4a8", "int4wo"}) {
+      const Model model = quantized(family, Scheme::preset(preset));
+      EXPECT_EQ(Session(model, {forward_}).generate(prompt_, {6, Sampling()}).tokens,
+                Session(model).generate(prompt_, {6, Sampling()}).tokens)
+          << family << " " << preset;
+    }
+  }
+}
+
+TEST_F(CudaModel, ADecodeStepIsOneGraphAndAllocatesNothing) {
+  Session session(quantized("tiny_llama", Scheme::preset("w4a8")), {forward_});
+  using Counts = std::array<int64_t, 3>;
+  std::vector<Counts> counts;
+  session.generate(prompt_, {8, Sampling{0.8f, 20, 0.9f}}, [&](std::string_view /*piece*/) {
+    counts.push_back({gpu().queue().launched().graphs, gpu().queue().launched().single_kernels,
+                      gpu().pool().allocations()});
+  });
+  ASSERT_GE(counts.size(), 8U);
+  EXPECT_EQ(counts[7], (Counts{counts[2][0] + 5, counts[2][1], counts[2][2]}));
+}
+
+TEST_F(CudaModel, SessionsShareWeightsAndThreadsShareTheBackend) {
+  const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));
+  const Tensor& codes = model.data().parameters.at("model.embed_tokens.weight").packed()->codes();
+  const Tensor mirror = gpu().mirror(codes);
+  EXPECT_EQ(gpu().mirror(codes).address(), mirror.address());
+
+  const auto generate = [&](uint64_t seed) {
+    return Session(model, {forward_}).generate(prompt_, {4, Sampling{1}, seed}).tokens;
+  };
+  std::vector<int32_t> first;
+  std::vector<int32_t> second;
+  {
+    const std::jthread other([&] { first = generate(1); });
+    second = generate(2);
+  }
+  EXPECT_EQ(first, generate(1));
+  EXPECT_EQ(second, generate(2));
+}
+
+TEST_F(CudaModel, RunningOutOfMemorySaysHowMuchWasNeeded) {
+  EXPECT_THAT([&] { gpu().allocate(DType::kU8, {int64_t{1} << 40}); },
+              FailsWith(ErrorCode::kOutOfMemory, "1048576 more"));
+  const Tensor values = random_tensor({300, 1000}, 1);
+  EXPECT_TRUE(Identical(values.on(&gpu()).on_host(), values));
+  EXPECT_GE(gpu().peak_bytes(), values.byte_size());
+}
+
+TEST_F(CudaModel, TheHostCannotReadADevicesTensor) {
+  const Tensor values = Tensor::zeros(DType::kF32, {2}, &gpu());
+  EXPECT_THAT([&] { values.data(); }, FailsWith(ErrorCode::kInvalidArgument, "on_host()"));
+  EXPECT_THAT([&] { values.bytes(); }, FailsWith(ErrorCode::kInvalidArgument, "on_host()"));
+}
+
+}  // namespace
+}  // namespace ingot::cuda

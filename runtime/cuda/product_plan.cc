@@ -1,0 +1,131 @@
+#include "runtime/cuda/product_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/arithmetic.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kSchedulers = 4;  // In each processor.
+constexpr int kMostTokenWarps = 4;
+constexpr int kStreamingWarps = 8;  // In a block, so that two blocks fit on a processor.
+constexpr int kFewestStages = 3;
+// A ring that streams weights leaves room for the next kernel's, which fills while it drains.
+constexpr int kStreamingRingKib = 72;
+constexpr int kWideRingKib = 200;
+constexpr int kPrefetchedMib = 0;
+constexpr int kWholeRow = 30;  // As a shift.
+
+struct Warps {
+  WarpShape shape;
+  int64_t across_tiles;
+  int64_t across_tokens;
+};
+
+Warps choose_warps(int64_t processors, int64_t tiles, int64_t tokens, WarpShape many) {
+  const Warps wide = {many, 4, 2};
+  const int64_t wide_blocks = ceil_div(tiles, 4 * many.tiles) * ceil_div(tokens, 2 * many.tokens());
+  if (tokens > kMostTokenWarps * kSixteenTokens.tokens() && 2 * wide_blocks >= processors)
+    return wide;
+
+  // Otherwise memory sets the pace, and the aim is one block on every processor.
+  const auto spread = [&](WarpShape shape) -> Warps {
+    const int64_t across_tokens =
+        std::min<int64_t>(ceil_div(tokens, shape.tokens()), kMostTokenWarps);
+    const int64_t work = tiles * ceil_div(tokens, across_tokens * shape.tokens());
+    const int64_t waves =
+        ceil_div(work, processors * std::max<int64_t>(1, kStreamingWarps / across_tokens));
+    return {shape, std::min(ceil_div(work, processors * waves), tiles), across_tokens};
+  };
+  if (tokens == 1) return spread(kOneToken);
+  const Warps thin = spread(kEightTokens);
+  const bool has_idle_schedulers = tiles * ceil_div(tokens, 8) <= kSchedulers * processors;
+  return tokens <= 8 || has_idle_schedulers ? thin : spread(kSixteenTokens);
+}
+
+int shift_of(const QuantSpec& spec) {
+  return spec.group_size == kPerRow ? kWholeRow : std::countr_zero<unsigned>(spec.group_size);
+}
+
+StageLayout lay_out_stage(const Product& product, int tiles, bool has_offsets, int blocks) {
+  // A stage need not start where a group does.
+  const int groups = std::min(product.groups, (blocks * kBlockColumns >> product.group_shift) + 2);
+  StageLayout stage = {blocks, blocks * product.block_bytes, groups * product.group_bytes};
+  stage.scales_at = tiles * stage.code_bytes;
+  stage.offsets_at = stage.scales_at + tiles * stage.scale_bytes;
+  stage.inputs_at = stage.offsets_at + (has_offsets ? tiles * stage.scale_bytes : 0);
+  stage.bytes = static_cast<int>(
+      round_up(stage.inputs_at + blocks / 4 * product.input_layout.quad_bytes(), 128));
+  return stage;
+}
+
+}  // namespace
+
+ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* const> matrices,
+                         const std::optional<QuantSpec>& inputs, int64_t tokens) {
+  const QuantSpec& spec = matrices.front()->spec();
+  const int64_t columns = matrices.front()->columns();
+  const bool integers = multiplies_integers(spec, inputs);
+  int64_t tiles = 0;
+  for (const PackedMatrix* matrix : matrices) tiles += matrix->codes().rows();
+  const Warps warps =
+      choose_warps(gpu.processors, tiles, tokens, many_tokens(integers && scales_each_block(spec)));
+  const WarpShape shape = warps.shape;
+
+  Product product = {};
+  product.matrix_count = static_cast<int>(matrices.size());
+  product.blocks = static_cast<int>(ceil_div(columns, kBlockColumns));
+  product.block_bytes = kTileRows * kBlockColumns * bits_of(spec.format) / 8;
+  product.groups = static_cast<int>(spec.groups(columns));
+  product.group_bytes = static_cast<int>(kTileRows * size_of(spec.scale_type));
+  product.group_shift = shift_of(spec);
+  if (integers)
+    product.span_mask = (1 << std::min(shift_of(spec), shift_of(*inputs))) / kBlockColumns - 1;
+  product.scale_type = spec.scale_type;
+  product.tile_warps = static_cast<int>(warps.across_tiles);
+  product.token_warps = static_cast<int>(warps.across_tokens);
+  using enum InputLayout::Order;
+  product.input_layout = {integers,
+                          spec.format == NumberFormat::kInt8   ? kForBytes
+                          : spec.format == NumberFormat::kE4m3 ? kForE4m3
+                                                               : kForNibbles,
+                          shape.record_tokens, product.token_warps * shape.records,
+                          static_cast<int>(ceil_div(product.blocks, 4))};
+  product.tokens = static_cast<int>(tokens);
+  product.token_groups = static_cast<int>(ceil_div(tokens, product.input_layout.group_tokens()));
+
+  const int band_tiles = product.tile_warps * shape.tiles;
+  int bands = 0;
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    product.matrices[i] = {.rows = static_cast<int>(matrices[i]->rows()), .first_band = bands};
+    bands += static_cast<int>(ceil_div(matrices[i]->codes().rows(), band_tiles));
+  }
+  const int64_t blocks = int64_t{bands} * product.token_groups;
+
+  const int ring_bytes = std::min(gpu.shared_bytes - kBarrierBytes,
+                                  shape.tiles > 1 ? kWideRingKib << 10 : kStreamingRingKib << 10);
+  const auto stage_of = [&](int length) {
+    return lay_out_stage(product, band_tiles, spec.has_offset(), length);
+  };
+  product.stage = stage_of(4);
+  while (product.stage.blocks < product.blocks &&
+         kFewestStages * stage_of(2 * product.stage.blocks).bytes <= ring_bytes) {
+    product.stage = stage_of(2 * product.stage.blocks);
+  }
+  product.stages = static_cast<int>(
+      std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
+                        ceil_div(product.blocks, product.stage.blocks)));
+  if (product.token_groups == 1) {
+    product.prefetch_blocks =
+        static_cast<int>((int64_t{kPrefetchedMib} << 20) / (tiles * product.block_bytes));
+  }
+  return {shape,
+          {{blocks},
+           (product.tile_warps * product.token_warps + 1) * kWarpSize,
+           kBarrierBytes + product.stages * product.stage.bytes},
+          product};
+}
+
+}  // namespace ingot::cuda

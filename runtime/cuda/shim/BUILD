@@ -1,0 +1,30 @@
+load("//tools/build:cuda.bzl", "SHIM_COPTS")
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_testonly = True)
+
+ingot_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
+    deps = ["//runtime/cuda:stream"],
+)
+
+ingot_library(
+    name = "shim",
+    srcs = [
+        "instructions.cc",
+        "shim_stream.cc",
+    ],
+    hdrs = ["instructions.h"],
+    copts = SHIM_COPTS + ["-O2"],
+    linkopts = ["-fsanitize=address,undefined"],
+    visibility = ["//runtime/cuda:__subpackages__"],
+    deps = [
+        ":machine",
+        "//core:error",
+        "//core:tensor",
+        "//runtime/cuda:stream",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,110 @@
+#pragma once
+
+// CUDA's keywords and built-in functions, and those of kernels/ptx.cuh, for the host.
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "runtime/cuda/shim/machine.h"
+
+#define __global__
+#define __device__
+#define __launch_bounds__(...)
+#define __shared__ static
+#define INGOT_ARGUMENTS(Type) const Type&
+#define INGOT_UNROLL(count) static_assert((count) > 0);
+
+namespace ingot::cuda {
+
+inline const shim::Index& threadIdx = shim::position.thread;
+inline const shim::Index& blockIdx = shim::position.block;
+inline const shim::Index& blockDim = shim::position.block_size;
+inline const shim::Index& gridDim = shim::position.grid_size;
+
+// The sanitizer checks these alignments, as the hardware does.
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(8) uint2 {
+  uint32_t x, y;
+};
+struct alignas(16) uint4 {
+  uint32_t x, y, z, w;
+};
+
+using shim::dynamic_shared_memory;
+
+template <class T>
+T from_lane(const T& own, unsigned lane) {
+  T result;
+  std::memcpy(&result, shim::exchange(&own, sizeof own) + lane * shim::kMostExchangedBytes,
+              sizeof own);
+  return result;
+}
+
+inline void __syncthreads() { shim::block_barrier(); }
+inline void __syncwarp() { from_lane(0, 0); }
+
+template <class T>
+T __shfl_xor_sync(unsigned /*all lanes*/, T value, int bits) {
+  return from_lane(value, threadIdx.x % 32 ^ bits);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned /*all lanes*/, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return from_lane(value, lane >= distance ? lane - distance : lane);
+}
+
+template <class T>
+T atomicAdd(T* total, T term) {
+  return std::exchange(*total, *total + term);
+}
+
+inline float __expf(float x) { return std::exp(x); }
+inline float __fdividef(float x, float y) { return x / y; }
+uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors);
+int __dp4a(int a, int b, int sum);
+
+inline void let_next_kernel_start() {}
+inline void wait_for_earlier_kernels() { shim::note_wait_for_earlier_kernels(); }
+// A hint must still point into an allocation.
+void prefetch(const void* address);
+void prefetch_run(const void* address, int bytes);
+
+struct Barrier {
+  uint32_t phases;  // That have ended.
+  uint16_t count;
+  uint16_t pending;
+};
+void initialize(Barrier* barrier, int count);
+void arrive(Barrier* barrier);
+void wait(Barrier* barrier, int parity);
+
+// A copy spoils its target at once, and lands only when someone has waited for it.
+inline constexpr int kCopyArrivals = 32;
+void start_copy(uint8_t* target, const uint8_t* source, int bytes, Barrier* barrier);
+inline void arrive_after_copies(Barrier* barrier) { arrive(barrier); }
+
+void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+void load_matrices(uint32_t (&parts)[4], const uint16_t* row);
+void load_transposed_matrices(uint32_t (&parts)[4], const uint16_t* row);
+
+inline uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flips) {
+  return (bits & mask) ^ flips;
+}
+uint32_t f16_pair(float low, float high);
+uint32_t bf16_pair(float low, float high);
+float2 floats_of_f16_pair(uint32_t pair);
+uint32_t f16_pair_fma(uint32_t a, uint32_t b, uint32_t c);
+uint32_t f16_pair_of_e4m3(uint32_t bytes);
+uint32_t e4m3_pair(float low, float high);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdlib>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "runtime/cpu/training_backend.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/training_backend.h"
+
+namespace ingot::testing {
+
+// Shares of the largest output. The first is for sums in f32; the others have factors that are
+// rounded to 11 and to 8 bits.
+inline constexpr double kF32Tolerance = 1e-5;
+inline constexpr double kF16Tolerance = 1e-3;
+inline constexpr double kBf16Tolerance = 1e-2;
+
+// Runs on whichever device the test is linked with: the shim, or a GPU. Without a GPU it is
+// skipped, or fails if INGOT_REQUIRE_GPU is set.
+class CudaTest : public ::testing::Test {
+ protected:
+  using Outputs = std::vector<Tensor>;
+  using Run = std::function<Outputs(TrainingBackend&)>;
+
+  void SetUp() override {
+    try {
+      cuda_ = cuda::make_training_backend({2});
+    } catch (const Error& error) {
+      ASSERT_EQ(std::getenv("INGOT_REQUIRE_GPU"), nullptr) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+    forward_ = {cuda_, &cuda_->forward()};
+  }
+
+  cuda::Gpu& gpu() { return dynamic_cast<cuda::Gpu&>(*forward_->device()); }
+  // The shim is too slow for the shapes of real models, and a sanitizer on a GPU nearly so.
+  bool takes_large_shapes() {
+    return gpu().properties().name != "shim" && std::getenv("INGOT_SMALL_SHAPES") == nullptr;
+  }
+
+  // A tolerance of 0 asks for the same bits.
+  void expect_agreement(const Run& run, double tolerance) {
+    const Outputs expected = run(*reference_);
+    const Outputs actual = run(*cuda_);
+    ASSERT_EQ(actual.size(), expected.size());
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const Tensor result = actual[i].on_host();
+      EXPECT_TRUE(tolerance == 0 ? Identical(result, expected[i])
+                                 : Near(result, expected[i], 1e-30, tolerance))
+          << "output " << i;
+    }
+  }
+
+  // For large shapes. The CPU's tests tie its kernels to the reference.
+  void use_cpu_kernels_as_reference() { reference_ = cpu::make_training_backend(); }
+
+  std::shared_ptr<TrainingBackend> reference_ =
+      cpu::make_training_backend({.isa = cpu::Isa::kReference});
+  std::shared_ptr<TrainingBackend> cuda_;
+  std::shared_ptr<Backend> forward_;
+};
+
+}  // namespace ingot::testing

@@ -1,0 +1,311 @@
+#include "runtime/cuda/training_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "runtime/cuda/attention.h"
+#include "runtime/cuda/geometry.h"
+#include "runtime/cuda/kernels/attention_gradient.h"
+#include "runtime/cuda/kernels/gradients.h"
+#include "runtime/cuda/kernels/loss.h"
+#include "runtime/cuda/kernels/magnitudes.h"
+#include "runtime/cuda/kernels/optimizer.h"
+#include "runtime/cuda/row_operations.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int64_t kMostSummingBlocks = 1024;
+
+class CudaTrainingBackend final : public TrainingBackend {
+ public:
+  explicit CudaTrainingBackend(const Options& options)
+      : forward_(make_backend(options)), gpu_(static_cast<Gpu&>(*forward_->device())) {}
+
+  Backend& forward() override { return *forward_; }
+
+  PackedMatrix pack(const Tensor& values, const QuantSpec& spec) override {
+    // These grids are fitted to more than one row at a time, which the host does.
+    if (spec.group_rows != 1 || spec.scale_type == DType::kE4m3 || spec.then_e4m3) {
+      return *Weight(TrainingBackend::pack(values.on_host(), spec)).on(&gpu_).packed();
+    }
+    PackedMatrix packed = PackedMatrix::empty(spec, values.rows(), values.columns(), &gpu_);
+    Operands::of(gpu_, [&](Operands& operands) {
+      const Tensor floats = values.on(&gpu_).to(DType::kF32);
+      gpu_.launch(pack_rows_kernel(),
+                  over_rows(round_up(values.rows(), kTileRows), values.columns()),
+                  {operands.in(floats), packed_parts(operands, packed)});
+      gpu_.queue().serialize();
+    });
+    return packed;
+  }
+
+  void fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      write_rows(gpu_, plain_rows(operands, input), spec, operands.out(output));
+    });
+  }
+
+  void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
+    gemm(left, right, false, output);
+  }
+  void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) override {
+    gemm(left, right, true, total);
+  }
+
+  void linear_gradient(const LinearWeights& layer, const Tensor& input,
+                       const Tensor& output_gradient, Tensor& input_gradient,
+                       Tensor& weight_gradient) override {
+    const int64_t tokens = input.rows();
+    const int64_t outputs = layer.weight.rows();
+    const int64_t inputs = layer.weight.columns();
+    Operands::of(gpu_, [&](Operands& operands) {
+      const Tensor dy = as_bf16(output_gradient);
+      if (input_gradient) {
+        auto* weight = operands.scratch<Bf16>(outputs * inputs);
+        read_rows(gpu_, operands, layer.weight, nullptr, outputs, weight, DType::kBf16);
+        float* result = operands.out(input_gradient);
+        gpu_.stream().gemm(
+            {{dy.address()}, {weight}, DType::kBf16, result, DType::kF32, tokens, inputs, outputs});
+      }
+      if (weight_gradient) {
+        auto* rounded = operands.scratch<Bf16>(input.size());
+        write_rows(gpu_, plain_rows(operands, input), layer.inputs, rounded, DType::kBf16);
+        float* result = operands.out(weight_gradient);
+        gpu_.stream().gemm({{dy.address(), true},
+                            {rounded},
+                            DType::kBf16,
+                            result,
+                            DType::kF32,
+                            outputs,
+                            inputs,
+                            tokens});
+      }
+    });
+  }
+
+  void add_to_rows(const Tensor& values, std::span<const int32_t> ids, Tensor& table) override {
+    std::vector<int32_t> order(ids.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](int32_t row) { return ids[row]; });
+    std::vector<int32_t> starts;
+    for (int32_t i = 0; i < std::ssize(order); ++i) {
+      if (i == 0 || ids[order[i]] != ids[order[i - 1]]) starts.push_back(i);
+    }
+    starts.push_back(static_cast<int32_t>(order.size()));
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(add_to_rows_kernel(),
+                  {{std::ssize(starts) - 1, ceil_div(values.columns(), kElementsPerBlock)},
+                   kElementThreads},
+                  {operands.in(values), static_cast<int>(values.columns()), gpu_.constants(ids),
+                   gpu_.constants<int32_t>(order), gpu_.constants<int32_t>(starts),
+                   operands.in_out(table)});
+    });
+  }
+
+  void sum_columns(const Tensor& values, Tensor& sums) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      launch_column_sums({operands.in(values), static_cast<int>(values.rows()),
+                          static_cast<int>(values.columns()), nullptr, nullptr,
+                          operands.out(sums)});
+    });
+  }
+
+  void rotate_back(const Tensor& rotations, Tensor& heads) override {
+    Operands::of(gpu_,
+                 [&](Operands& operands) { rotate_rows(gpu_, operands, rotations, -1, heads); });
+  }
+
+  void scale(float factor, Tensor& values) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      float* data = operands.in_out(values);
+      gpu_.launch(combine_kernel(), over_elements(values.size()),
+                  {data, factor, nullptr, 0, 0, data, values.size()});
+    });
+  }
+
+  void subtract(const Tensor& left, const Tensor& right, Tensor& output) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(combine_kernel(), over_elements(left.size()),
+                  {operands.in(left), 1, operands.in(right), -1, right.size(), operands.out(output),
+                   left.size()});
+    });
+  }
+
+  void norm_gradient(const NormWeights& weights, const Tensor& input, const Tensor& output_gradient,
+                     Tensor& input_gradient, Tensor& gain_gradient) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      const NormGradient a = {weights.kind == NormKind::kLayer,
+                              weights.epsilon,
+                              static_cast<int>(input.columns()),
+                              operands.in(weights.gain),
+                              operands.in(input),
+                              operands.in(output_gradient),
+                              operands.out(input_gradient),
+                              operands.scratch(2 * input.rows())};
+      gpu_.launch(norm_gradient_kernel(), over_rows(input.rows(), input.columns()), a);
+      launch_column_sums({a.output_gradient, static_cast<int>(input.rows()), a.columns, a.input,
+                          a.statistics, operands.out(gain_gradient)});
+    });
+  }
+
+  void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,
+                           const Tensor& output_gradient, Tensor& input_gradient,
+                           Tensor& factor_gradient) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(activation_gradient_kernel(), over_elements(input.size()),
+                  {sigmoid_argument(activation), operands.in(input), operands.in(factor),
+                   operands.in(output_gradient), operands.out(input_gradient),
+                   operands.out(factor_gradient), input.size()});
+    });
+  }
+
+  void attention_gradient(const AttentionShape& shape, int64_t length,
+                          const QueriesKeysValues& inputs, const Tensor& output_gradient,
+                          QueriesKeysValues& gradients) override {
+    check_heads(shape);
+    const int size = static_cast<int>(shape.head_size);
+    const int64_t rows = output_gradient.rows();
+    Operands::of(gpu_, [&](Operands& operands) {
+      const auto halves = [&](const Tensor& values) {
+        return static_cast<const uint16_t*>(operands.keep(as_bf16(values)));
+      };
+      const AttentionGradient a = {static_cast<int>(shape.heads),
+                                   static_cast<int>(shape.kv_heads),
+                                   size,
+                                   static_cast<int>(length),
+                                   halves(inputs.queries),
+                                   halves(inputs.keys),
+                                   halves(inputs.values),
+                                   halves(output_gradient),
+                                   operands.scratch(2 * rows * shape.heads),
+                                   operands.out(gradients.queries),
+                                   operands.out(gradients.keys),
+                                   operands.out(gradients.values)};
+      const auto over = [&](int64_t heads) -> Geometry {
+        return {{ceil_div(length, kGradientRows), heads, rows / length},
+                kAttentionThreads,
+                attention_gradient_shared_bytes(size)};
+      };
+      gpu_.launch(query_gradient_kernel(size), over(shape.heads), a);
+      gpu_.launch(key_value_gradient_kernel(size), over(shape.kv_heads), a);
+    });
+  }
+
+  void cross_entropy(const Tensor& logits, std::span<const int32_t> targets,
+                     const RowLosses& results) override {
+    gpu_.exclusively([&] { loss(logits, gpu_.constants(targets), {}, results); });
+  }
+
+  void kl_divergence(const Tensor& logits, const Tensor& reference,
+                     const RowLosses& results) override {
+    loss(logits, nullptr, reference, results);
+  }
+
+  std::vector<double> sums_of_squares(std::span<const Tensor> tensors) override {
+    std::vector<int64_t> starts = {0};
+    for (const Tensor& tensor : tensors)
+      starts.push_back(starts.back() +
+                       std::min(over_elements(tensor.size()).grid[0], kMostSummingBlocks));
+    std::vector<double> partials(starts.back());
+    Operands::of(gpu_, [&](Operands& operands) {
+      auto* written = operands.scratch<double>(starts.back());
+      for (size_t i = 0; i < tensors.size(); ++i) {
+        gpu_.launch(sum_squares_kernel(), {{starts[i + 1] - starts[i]}, kElementThreads},
+                    {operands.in(tensors[i]), tensors[i].size(), written + starts[i]});
+      }
+      gpu_.read<double>(written, partials);
+    });
+    std::vector<double> totals(tensors.size());
+    for (size_t i = 0; i < totals.size(); ++i)
+      totals[i] =
+          std::accumulate(partials.begin() + starts[i], partials.begin() + starts[i + 1], 0.0);
+    return totals;
+  }
+
+  void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean, Tensor& mean_square,
+             Tensor& value) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(adamw_kernel(), over_elements(value.size()),
+                  {update, operands.in(gradient), operands.in_out(mean),
+                   operands.in_out(mean_square), operands.in_out(value), value.size()});
+    });
+  }
+
+  bool count_magnitudes(const Tensor& values, const MagnitudeCounts& counts) override {
+    const int64_t channels = values.columns();
+    std::vector<float> largest(channels);
+    std::vector<double> sums(channels);
+    std::vector<int32_t> histograms(counts.histograms.size());
+    Operands::of(gpu_, [&](Operands& operands) {
+      const CountMagnitudes a = {operands.in(values),
+                                 static_cast<int>(values.rows()),
+                                 static_cast<int>(channels),
+                                 operands.scratch(channels),
+                                 operands.scratch<double>(channels),
+                                 histograms.size() > MagnitudeBins::kCount,
+                                 static_cast<int32_t*>(operands.keep(
+                                     Tensor::zeros(DType::kI32, {std::ssize(histograms)}, &gpu_)))};
+      gpu_.launch(count_magnitudes_kernel(),
+                  {{ceil_div(channels, kMagnitudeThreads)}, kMagnitudeThreads}, a);
+      gpu_.read<float>(a.largest, largest);
+      gpu_.read<double>(a.sums, sums);
+      gpu_.read<int32_t>(a.histograms, histograms);
+    });
+    if (!std::isfinite(largest_magnitude(largest))) return false;
+    std::ranges::transform(counts.largest, largest, counts.largest.begin(), std::ranges::max);
+    std::ranges::transform(counts.sums, sums, counts.sums.begin(), std::plus<>());
+    std::ranges::transform(counts.histograms, histograms, counts.histograms.begin(), std::plus<>());
+    return true;
+  }
+
+ private:
+  Tensor as_bf16(const Tensor& values) { return values.on(&gpu_).to(DType::kBf16); }
+
+  void gemm(MatmulOperand left, MatmulOperand right, bool adds, Tensor& output) {
+    Operands::of(gpu_, [&](Operands& operands) {
+      const Gemm product = {{operands.in(left.matrix), left.transposed},
+                            {operands.in(right.matrix), right.transposed},
+                            DType::kF32,
+                            adds ? operands.in_out(output) : operands.out(output),
+                            DType::kF32,
+                            left.rows(),
+                            right.columns(),
+                            left.columns(),
+                            adds};
+      gpu_.stream().gemm(product);
+    });
+  }
+
+  void launch_column_sums(const SumColumns& a) {
+    gpu_.launch(sum_columns_kernel(), {{ceil_div(a.columns, kSummedColumns)}, kColumnThreads}, a);
+  }
+
+  void loss(const Tensor& logits, const int32_t* targets, const Tensor& reference,
+            const RowLosses& results) {
+    Operands::of(gpu_, [&](Operands& operands) {
+      const Loss a = {operands.in(logits),
+                      static_cast<int>(logits.columns()),
+                      targets,
+                      operands.in(reference),
+                      operands.scratch(logits.rows()),
+                      results.gradient != nullptr ? operands.out(*results.gradient) : nullptr,
+                      results.gradient_scale};
+      gpu_.launch(loss_kernel(), {{logits.rows()}, kLossThreads}, a);
+      gpu_.read(a.losses, results.losses);
+    });
+  }
+
+  std::shared_ptr<Backend> forward_;
+  Gpu& gpu_;
+};
+
+}  // namespace
+
+std::shared_ptr<TrainingBackend> make_training_backend(const Options& options) {
+  return std::make_shared<CudaTrainingBackend>(options);
+}
+
+}  // namespace ingot::cuda

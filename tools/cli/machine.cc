@@ -1,0 +1,24 @@
+#include "tools/cli/machine.h"
+
+#include "runtime/cpu/training_backend.h"
+#include "runtime/cuda/training_backend.h"
+#include "tools/cli/outputs.h"
+
+namespace ingot::cli {
+
+std::shared_ptr<Backend> make_backend(const CommonFlags& common) {
+  return common.on_gpu() ? cuda::make_backend({common.cpu.threads}) : cpu::make_backend(common.cpu);
+}
+
+std::shared_ptr<TrainingBackend> make_training_backend(const CommonFlags& common) {
+  return common.on_gpu() ? cuda::make_training_backend({common.cpu.threads})
+                         : cpu::make_training_backend(common.cpu);
+}
+
+Report gpu_memory_report(Backend& backend) {
+  if (backend.device() == nullptr) return {Json::object(), ""};
+  const int64_t peak = backend.device()->peak_bytes();
+  return {{{"peak_gpu_memory_bytes", peak}}, format("Peak GPU memory: {}.\n", size_text(peak))};
+}
+
+}  // namespace ingot::cli
