@@ -40,6 +40,11 @@ Tensor BufferPool::take(Shape shape) {
   return {DType::kF32, std::move(shape), data, std::shared_ptr<void>(data, give_back)};
 }
 
+void BufferPool::clear() {
+  const std::lock_guard lock(shelves_->mutex);
+  shelves_->by_size.clear();
+}
+
 void BufferPool::trim() {
   const std::lock_guard lock(shelves_->mutex);
   for (auto& [bytes, shelf] : shelves_->by_size) {

@@ -16,6 +16,8 @@ class BufferPool {
   Tensor take(Shape shape);
   // Frees the buffers that nobody has taken since the last call.
   void trim();
+  // Frees all that are not in use.
+  void clear();
 
  private:
   struct Shelves;

@@ -6,6 +6,11 @@
 
 namespace ingot {
 
+Tape::~Tape() {
+  entries_.clear();
+  backend_->buffers().clear();
+}
+
 Variable Tape::record(Tensor result, std::initializer_list<Variable> inputs, Backward backward) {
   const bool tracked = std::ranges::any_of(inputs, [&](const Variable& x) { return tracks(x); });
   Variable variable(std::move(result), tracked);
@@ -35,7 +40,7 @@ void Tape::backward(const Variable& loss) {
       entry.backward(*this, std::move(gradient));
     }
   }
-  backend_->trim();
+  backend_->buffers().trim();
 }
 
 }  // namespace ingot

@@ -19,6 +19,10 @@ class Tape {
 
   explicit Tape(std::shared_ptr<TrainingBackend> backend, Mode mode = Mode::kRecord)
       : backend_(std::move(backend)), mode_(mode) {}
+  // Frees the memory that its steps have been reusing.
+  ~Tape();
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
 
   // Adds the gradient of a one-element `loss` to every parameter behind it, and clears the tape.
   void backward(const Variable& loss);

@@ -48,8 +48,7 @@ class TrainingBackend {
 
   // f32, where the kernels run. The memory of a tensor that is gone serves the next one.
   Tensor allocate(Shape shape);
-  // Frees what allocate() has had no use for since the last call.
-  void trim() { buffers_.trim(); }
+  BufferPool& buffers() { return buffers_; }
 
   // The bits of PackedMatrix::quantize. On a device, a NaN gives scales that are not finite in
   // place of an error, since checking would stall it.

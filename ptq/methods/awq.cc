@@ -38,7 +38,10 @@ Channels relative_weight_sizes(const Problem& problem) {
 class Search {
  public:
   Search(const Problem& problem, TrainingBackend& backend)
-      : problem_(problem), backend_(backend), threads_(backend.forward().threads()) {}
+      : problem_(problem),
+        backend_(backend),
+        threads_(backend.forward().threads()),
+        moments_(problem.moments->inputs.on(backend.forward().device())) {}
 
   void try_scales(const Channels& scales) {
     keep_if_better(scales, [&](const Tensor& weight, const QuantSpec& grid) {
@@ -77,7 +80,7 @@ class Search {
     packed.dequantize(0, packed.rows(), change.data());
     view(change).array() = view(change).array().rowwise() * scales - view(original).array();
     Tensor product = Tensor::empty(DType::kF32, weight.shape());
-    backend_.matmul({change}, {problem_.moments->inputs}, product);
+    backend_.matmul({change}, {moments_}, product);
     return view(change).cwiseProduct(view(product)).rowwise().sum().cast<double>().sum();
   }
 
@@ -104,6 +107,7 @@ class Search {
   const Problem& problem_;
   TrainingBackend& backend_;
   ThreadPool& threads_;
+  Tensor moments_;  // Where the back end computes, since every candidate reads them.
   double least_error_ = 0;
   std::vector<PackedMatrix> best_;
   Channels best_scales_;

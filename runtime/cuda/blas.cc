@@ -41,6 +41,8 @@ struct Functions {
       library.find<decltype(cublasSetStream_v2)>("cublasSetStream_v2");
   decltype(&cublasGetStatusString) describe =
       library.find<decltype(cublasGetStatusString)>("cublasGetStatusString");
+  decltype(&cublasSetWorkspace_v2) set_workspace =
+      library.find<decltype(cublasSetWorkspace_v2)>("cublasSetWorkspace_v2");
   GemmEx* gemm = library.find<GemmEx>("cublasGemmEx_64");
 };
 
@@ -55,13 +57,17 @@ void check(cublasStatus_t status) {
        "cuBLAS failed: {}", functions().describe(status));
 }
 
-cudaDataType type_of(DType type) { return type == DType::kF32 ? CUDA_R_32F : CUDA_R_16BF; }
+cudaDataType type_of(DType type) {
+  return type == DType::kF32 ? CUDA_R_32F : type == DType::kF16 ? CUDA_R_16F : CUDA_R_16BF;
+}
 
 }  // namespace
 
-Blas::Blas(cudaStream_t stream) {
+Blas::Blas(cudaStream_t stream, std::shared_ptr<void> workspace)
+    : workspace_(std::move(workspace)) {
   check(functions().create(&handle_));
   check(functions().set_stream(handle_, stream));
+  check(functions().set_workspace(handle_, workspace_.get(), kWorkspaceBytes));
 }
 
 Blas::~Blas() { functions().destroy(handle_); }

@@ -10,7 +10,10 @@ namespace ingot::cuda {
 // half a gigabyte that a quantized model, or a run on the CPU, never needs.
 class Blas {
  public:
-  explicit Blas(cudaStream_t stream);
+  // What NVIDIA advises for Hopper. Without a workspace, cuBLAS allocates inside a graph.
+  static constexpr size_t kWorkspaceBytes = 32 << 20;
+
+  Blas(cudaStream_t stream, std::shared_ptr<void> workspace);
   ~Blas();
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
@@ -18,6 +21,7 @@ class Blas {
   void gemm(const Gemm& gemm);
 
  private:
+  std::shared_ptr<void> workspace_;
   cublasHandle_t handle_ = nullptr;
 };
 

@@ -123,7 +123,11 @@ class CudaStream final : public Stream {
 
   void gemm(const Gemm& gemm) override {
     const CurrentDevice current(device_);
-    if (!blas_) blas_.emplace(stream_.get());
+    if (!blas_) {
+      blas_.emplace(stream_.get(), owned(cudaFree, "make room for cuBLAS", [](void** memory) {
+                      return cudaMalloc(memory, Blas::kWorkspaceBytes);
+                    }));
+    }
     blas_->gemm(gemm);
   }
 

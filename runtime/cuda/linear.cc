@@ -27,16 +27,15 @@ void prepare_inputs(Gpu& gpu, Operands& operands, const LazyRows& input,
   const InputLayout& layout = product.input_layout;
   const PrepareInputs prepare = {
       input.source,
-      grid.has_value(),
-      grid.value_or(QuantSpec()),
-      layout,
+
+      grid.value_or(QuantSpec()), layout,
       operands.scratch<uint8_t>(product.token_groups * layout.group_bytes()),
       operands.scratch(input.count)};
   Geometry geometry = over_rows(input.count, input.source.columns);
   // A few long rows go to several blocks each.
   geometry.grid[1] = std::min(ceil_div(input.source.columns, geometry.threads * kOctet),
                               gpu.properties().processors / input.count);
-  gpu.launch(prepare_inputs_kernel(layout.integers), geometry, prepare);
+  gpu.launch(prepare_inputs_kernel(layout.integers, grid), geometry, prepare);
   product.inputs = prepare.records;
   product.token_terms = prepare.token_terms;
 }
@@ -76,7 +75,7 @@ void dense_product(Gpu& gpu, Operands& operands, const LazyRows& input, const Li
                    float* output) {
   const Tensor& weight = *layer.weight.dense();
   const bool on_blas = uses_blas(layer, input.count);
-  const DType type = on_blas && weight.dtype() == DType::kBf16 ? DType::kBf16 : DType::kF32;
+  const DType type = on_blas ? weight.dtype() : DType::kF32;
   const void* inputs = input.source.values;
   if (type != DType::kF32 || layer.inputs || layer.input_scales ||
       input.source.step != RowSource::Step::kNone) {
@@ -85,9 +84,9 @@ void dense_product(Gpu& gpu, Operands& operands, const LazyRows& input, const Li
     inputs = written;
   }
   if (on_blas) {
-    const Tensor factor = weight.on(&gpu).to(type);
+    const void* factor = operands.in<void>(weight);
     gpu.stream().gemm({{inputs},
-                       {factor.address(), true},
+                       {factor, true},
                        type,
                        output,
                        DType::kF32,
@@ -96,7 +95,7 @@ void dense_product(Gpu& gpu, Operands& operands, const LazyRows& input, const Li
                        weight.columns()});
   } else {
     gpu.launch(dense_product_kernel(),
-               {{ceil_div(weight.rows(), kDenseRows), ceil_div(input.count, kDenseTokens)},
+               {{ceil_div(weight.rows(), kDenseRows) * ceil_div(input.count, kDenseTokens)},
                 int64_t{kDenseRows} * kWarpSize},
                {operands.in<void>(weight), weight.dtype(), static_cast<int>(weight.rows()),
                 static_cast<int>(weight.columns()), static_cast<const float*>(inputs),

@@ -118,6 +118,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
       std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
                         ceil_div(product.blocks, product.stage.blocks)));
   if (product.token_groups == 1) {
+    product.reads_weights_once = true;
     product.prefetch_blocks =
         static_cast<int>((int64_t{kPrefetchedMib} << 20) / (tiles * product.block_bytes));
   }

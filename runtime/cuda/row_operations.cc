@@ -46,8 +46,8 @@ void write_rows(Gpu& gpu, const LazyRows& rows, const std::optional<QuantSpec>& 
     fail(ErrorCode::kUnsupported, "a GPU cannot round rows of {} values to {}", rows.source.columns,
          to_string(*grid));
   }
-  gpu.launch(write_rows_kernel(), over_rows(rows.count, rows.source.columns),
-             {rows.source, grid.has_value(), grid.value_or(QuantSpec()), output, type});
+  gpu.launch(write_rows_kernel(grid), over_rows(rows.count, rows.source.columns),
+             {rows.source, grid.value_or(QuantSpec()), output, type});
 }
 
 void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, float direction,

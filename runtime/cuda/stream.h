@@ -39,7 +39,7 @@ struct Gemm {
   };
   Factor left;
   Factor right;
-  DType factor_type;  // f32 or bf16, as is the output's.
+  DType factor_type;  // Any float type. The output has this one, or f32.
   void* output;
   DType output_type;
   int64_t m, n, k;

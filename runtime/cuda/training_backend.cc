@@ -34,7 +34,7 @@ class CudaTrainingBackend final : public TrainingBackend {
     PackedMatrix packed = PackedMatrix::empty(spec, values.rows(), values.columns(), &gpu_);
     Operands::of(gpu_, [&](Operands& operands) {
       const Tensor floats = values.on(&gpu_).to(DType::kF32);
-      gpu_.launch(pack_rows_kernel(),
+      gpu_.launch(pack_rows_kernel(spec),
                   over_rows(round_up(values.rows(), kTileRows), values.columns()),
                   {operands.in(floats), packed_parts(operands, packed)});
       gpu_.queue().serialize();
@@ -235,6 +235,9 @@ class CudaTrainingBackend final : public TrainingBackend {
   }
 
   bool count_magnitudes(const Tensor& values, const MagnitudeCounts& counts) override {
+    // A histogram for each channel is more to copy back than the batch itself.
+    if (counts.histograms.size() > MagnitudeBins::kCount)
+      return TrainingBackend::count_magnitudes(values.on_host(), counts);
     const int64_t channels = values.columns();
     std::vector<float> largest(channels);
     std::vector<double> sums(channels);
@@ -245,14 +248,14 @@ class CudaTrainingBackend final : public TrainingBackend {
                                  static_cast<int>(channels),
                                  operands.scratch(channels),
                                  operands.scratch<double>(channels),
-                                 histograms.size() > MagnitudeBins::kCount,
+
                                  static_cast<int32_t*>(operands.keep(
                                      Tensor::zeros(DType::kI32, {std::ssize(histograms)}, &gpu_)))};
       gpu_.launch(count_magnitudes_kernel(),
                   {{ceil_div(channels, kMagnitudeThreads)}, kMagnitudeThreads}, a);
       gpu_.read<float>(a.largest, largest);
       gpu_.read<double>(a.sums, sums);
-      gpu_.read<int32_t>(a.histograms, histograms);
+      gpu_.read<int32_t>(a.histogram, histograms);
     });
     if (!std::isfinite(largest_magnitude(largest))) return false;
     std::ranges::transform(counts.largest, largest, counts.largest.begin(), std::ranges::max);

@@ -60,6 +60,9 @@ void check_prompts(const std::vector<Prompt>& prompts, const runtime::Model& mod
 
 Report run_prompts(const std::vector<Prompt>& prompts, const runtime::Model& model,
                    int64_t max_tokens, const std::shared_ptr<Backend>& backend) {
+  // Keeps the weights on a device from one prompt's session to the next.
+  const runtime::Transformer resident =
+      model.transformer().on(prompts.empty() ? nullptr : backend->device());
   Report report = {Json::object()};
   std::string differences;
   for (const auto& [prompt, reference] : prompts) {

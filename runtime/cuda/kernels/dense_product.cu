@@ -8,9 +8,9 @@ constexpr int kStride = kWarpSize * kOctet;
 
 class RowSums {
  public:
-  __device__ explicit RowSums(const DenseProduct& a)
+  __device__ RowSums(const DenseProduct& a, int first_token)
       : a_(a),
-        first_token_(static_cast<int>(blockIdx.y) * kDenseTokens),
+        first_token_(first_token),
         tokens_(std::min(int{kDenseTokens}, a.tokens - first_token_)) {}
 
   __device__ void add(const Octet& weights, int first) {
@@ -44,10 +44,11 @@ __global__ __launch_bounds__(kDenseRows* kWarpSize) void dense_product(INGOT_ARG
                                                                            a) {
   constexpr int kAtOnce = 4;  // Loads in flight.
   follow_earlier_kernels();
-  const int64_t row = int64_t{blockIdx.x} * kDenseRows + warp_index();
+  const unsigned token_groups = (a.tokens + kDenseTokens - 1) / kDenseTokens;
+  const int64_t row = int64_t{blockIdx.x / token_groups} * kDenseRows + warp_index();
   if (row >= a.rows) return;
   const int64_t start = row * a.columns;
-  RowSums sums(a);
+  RowSums sums(a, static_cast<int>(blockIdx.x % token_groups) * kDenseTokens);
   int first = lane_index() * kOctet;
   if (const uint16_t* halves = static_cast<const uint16_t*>(a.weight) + start;
       a.weight_type != DType::kF32 && is_aligned(halves, 16)) {

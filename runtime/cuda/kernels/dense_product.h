@@ -7,7 +7,8 @@
 
 namespace ingot::cuda {
 
-// A warp takes one row of the weight. A block takes kDenseRows (grid.x) by kDenseTokens (grid.y).
+// A warp takes one row of the weight. A block takes kDenseRows by kDenseTokens. Blocks with the
+// same rows are neighbours in grid.x, so that they find them in L2.
 inline constexpr int kDenseRows = 4;
 inline constexpr int kDenseTokens = 4;
 

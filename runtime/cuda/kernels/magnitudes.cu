@@ -14,21 +14,20 @@ __global__ __launch_bounds__(kMagnitudeThreads) void count_magnitudes(
   __syncthreads();
   if (const int64_t channel = blockIdx.x * kMagnitudeThreads + thread_index();
       channel < a.channels) {
-    int32_t* histogram = a.histogram_per_channel ? a.histograms + channel * kBins : of_block;
     uint32_t largest = 0;  // As bits, among which NaN is the largest.
     double sum = 0;
     for (int64_t row = 0; row < a.rows; ++row) {
       const float magnitude = std::abs(a.values[row * a.channels + channel]);
       largest = std::max(largest, std::bit_cast<uint32_t>(magnitude));
       sum += magnitude;
-      atomicAdd(histogram + MagnitudeBins::of(magnitude), 1);
+      atomicAdd(of_block + MagnitudeBins::of(magnitude), 1);
     }
     a.largest[channel] = std::bit_cast<float>(largest);
     a.sums[channel] = sum;
   }
   __syncthreads();
   for (int bin = thread_index(); bin < kBins; bin += kMagnitudeThreads) {
-    if (of_block[bin] != 0) atomicAdd(a.histograms + bin, of_block[bin]);
+    if (of_block[bin] != 0) atomicAdd(a.histogram + bin, of_block[bin]);
   }
 }
 

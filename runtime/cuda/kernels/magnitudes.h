@@ -15,8 +15,7 @@ struct CountMagnitudes {
   int channels;
   float* largest;  // Not finite if a value was not.
   double* sums;
-  bool histogram_per_channel;
-  int32_t* histograms;  // Start as zeros.
+  int32_t* histogram;  // Of all channels together. It starts as zeros.
 };
 Kernel<CountMagnitudes> count_magnitudes_kernel();
 

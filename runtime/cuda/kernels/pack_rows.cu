@@ -44,8 +44,10 @@ __device__ inline double sum_of_values(const QuantSpec& spec, const Codes& codes
   return sum;
 }
 
+template <class Rounding>
 __global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
-  const PackedParts& matrix = a.target;
+  PackedParts matrix = a.target;
+  matrix.spec = Rounding::of(matrix.spec);
   const QuantSpec& spec = matrix.spec;
   const int index = static_cast<int>(blockIdx.x);
   // A row that only fills the last tile reads the first one, and keeps nothing of it.
@@ -71,6 +73,9 @@ __global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(Pac
 
 }  // namespace
 
-Kernel<PackRows> pack_rows_kernel() { return kernel_of<PackRows>(pack_rows); }
+Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid) {
+  return for_grid<KnownGrid<grids::kQ4>, KnownGrid<grids::kQ8>, KnownGrid<grids::kTorchaoInt4>>(
+      grid, []<class Rounding>(Rounding) { return kernel_of<PackRows>(pack_rows<Rounding>); });
+}
 
 }  // namespace ingot::cuda

@@ -90,6 +90,7 @@ struct Product {
   int token_warps;
   int stages;
   StageLayout stage;
+  bool reads_weights_once;
   int prefetch_blocks;  // Past the ring's, how many go to L2 while earlier kernels still run.
 };
 

@@ -125,28 +125,32 @@ __device__ inline void copy_weights(const Product& a, const Band& band, const Ri
   const int last_group = std::min(
       ((next.first_block + next.blocks()) * kBlockColumns - 1) >> a.group_shift, a.groups - 1);
   const int scale_bytes = (last_group - first_group + 1) * a.group_bytes;
-  for (int i = 0; i < band.tiles; ++i) {
-    const int64_t tile = band.first_tile + i;
-    start_copy(next.stage() + i * a.stage.code_bytes,
-               band.matrix.codes + (tile * a.blocks + next.first_block) * a.block_bytes,
-               next.blocks() * a.block_bytes, next.filled());
-    const int64_t first_scale = (tile * a.groups + first_group) * a.group_bytes;
-    uint8_t* place = next.stage() + i * a.stage.scale_bytes;
-    start_copy(place + a.stage.scales_at, band.matrix.scales + first_scale, scale_bytes,
-               next.filled());
-    if (band.matrix.offsets != nullptr) {
-      start_copy(place + a.stage.offsets_at, band.matrix.offsets + first_scale, scale_bytes,
-                 next.filled());
-    }
-  }
+  // The first 16 lanes take a tile's codes each, and the others its scales.
+  const int i = lane_index() % 16;
+  const bool of_codes = lane_index() < 16;
+  const int64_t tile = band.first_tile + i;
+  const int64_t first_scale = (tile * a.groups + first_group) * a.group_bytes;
+  uint8_t* scales = next.stage() + i * a.stage.scale_bytes;
+  const bool read_once = a.reads_weights_once;
+  start_copies(of_codes ? next.stage() + i * a.stage.code_bytes : scales + a.stage.scales_at,
+               of_codes ? band.matrix.codes + (tile * a.blocks + next.first_block) * a.block_bytes
+                        : band.matrix.scales + first_scale,
+               i >= band.tiles ? 0
+               : of_codes      ? next.blocks() * a.block_bytes
+                               : scale_bytes,
+               read_once, next.filled());
+  if (band.matrix.offsets == nullptr) return;
+  start_copies(scales + a.stage.offsets_at, band.matrix.offsets + first_scale,
+               lane_index() < band.tiles ? scale_bytes : 0, read_once, next.filled());
 }
 
 __device__ inline void copy_inputs(const Product& a, const Band& band, const RingCursor& next) {
   const InputLayout& layout = a.input_layout;
-  start_copy(next.stage() + a.stage.inputs_at,
-             a.inputs + band.token_group * layout.group_bytes() +
-                 next.first_block / 4 * layout.quad_bytes(),
-             (next.blocks() + 3) / 4 * layout.quad_bytes(), next.filled());
+  start_copies(next.stage() + a.stage.inputs_at,
+               a.inputs + band.token_group * layout.group_bytes() +
+                   next.first_block / 4 * layout.quad_bytes(),
+               lane_index() == 0 ? (next.blocks() + 3) / 4 * layout.quad_bytes() : 0, false,
+               next.filled());
   arrive_after_copies(next.filled());
 }
 
@@ -168,6 +172,7 @@ __device__ inline void fill_ring(const Product& a, const Band& band) {
     copy_weights(a, band, next);
     copy_inputs(a, band, next);
   }
+  finish_copies();
 }
 
 template <WarpShape kShape, bool kIntegers>

@@ -86,35 +86,52 @@ __device__ inline void wait(Barrier* barrier, int parity) {
 #undef INGOT_WAIT
 }
 
-// A whole warp calls these two with the same arguments. The first starts a copy of 16-byte units
-// from global to shared memory. The second gives a barrier kCopyArrivals arrivals, and holds its
-// phase open until the warp's copies have landed.
+// A whole warp calls these three, the last before it leaves. With the first, each lane starts a
+// copy of none or more 16-byte units from global to shared memory; what is `read_once` is the first
+// to leave L2. The second gives a barrier kCopyArrivals arrivals, and holds its phase open until
+// the warp's copies have landed.
 #if __CUDA_ARCH__ >= 900
 inline constexpr int kCopyArrivals = 1;
 
-__device__ inline void start_copy(uint8_t* target, const uint8_t* source, int bytes,
-                                  Barrier* barrier) {
-  if (threadIdx.x % 32 != 0) return;
-  asm volatile(
-      "mbarrier.expect_tx.shared.b64 [%3], %2;"
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(shared_address(target)),
-      "l"(source), "r"(bytes), "r"(shared_address(barrier))
-      : "memory");
+__device__ inline void start_copies(uint8_t* target, const uint8_t* source, int bytes,
+                                    bool read_once, Barrier* barrier) {
+  uint64_t policy;
+  if (read_once) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+  if (bytes > 0) {
+    asm volatile(
+        "mbarrier.expect_tx.shared.b64 [%3], %2;"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
+        "[%1], %2, [%3], %4;" ::"r"(shared_address(target)),
+        "l"(source), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
+        : "memory");
+  }
+  __syncwarp();
 }
 
 __device__ inline void arrive_after_copies(Barrier* barrier) {
   if (threadIdx.x % 32 == 0) arrive(barrier);
 }
+
+__device__ inline void finish_copies() {}
 #else
 inline constexpr int kCopyArrivals = 32;
 
-__device__ inline void start_copy(uint8_t* target, const uint8_t* source, int bytes,
-                                  Barrier* /*barrier*/) {
-  for (int at = threadIdx.x % 32 * 16; at < bytes; at += 32 * 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(target + at)),
-                 "l"(source + at)
-                 : "memory");
+// The lanes share each copy, so that their reads are neighbours.
+__device__ inline void start_copies(uint8_t* target, const uint8_t* source, int bytes,
+                                    bool /*read_once*/, Barrier* /*barrier*/) {
+  for (unsigned left = __ballot_sync(~0U, bytes > 0); left != 0; left &= left - 1) {
+    const int lane = __ffs(left) - 1;
+    const uint32_t to = __shfl_sync(~0U, shared_address(target), lane);
+    const uint64_t from = __shfl_sync(~0U, reinterpret_cast<uint64_t>(source), lane);
+    const int size = __shfl_sync(~0U, bytes, lane);
+    for (int at = threadIdx.x % 32 * 16; at < size; at += 32 * 16) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + at), "l"(from + at)
+                   : "memory");
+    }
   }
 }
 
@@ -122,6 +139,8 @@ __device__ inline void arrive_after_copies(Barrier* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
                : "memory");
 }
+
+__device__ inline void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #endif
 
 // Tensor-core products of a warp, sums += a * b, in the PTX manual's fragment layouts. Lane 4g + t

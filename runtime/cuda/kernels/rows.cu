@@ -6,24 +6,29 @@
 namespace ingot::cuda {
 namespace {
 
+struct NoGrid {};
+
 // Calls emit(first column, values) for this block's share of the row.
-template <class Emit>
-__device__ inline void for_values(const RowReader& row, bool rounds, const QuantSpec& spec,
-                                  const Emit& emit) {
-  if (!rounds)
-    return row.for_octets(blockIdx.y, gridDim.y, [&](int first) { emit(first, row.read(first)); });
-  const GroupRanges ranges(row, spec);
-  row.for_octets(blockIdx.y, gridDim.y, [&](int first) {
-    const Octet x = row.read(first);
-    const int left = row.columns() - first;
-    emit(first, Codes(spec, ranges.around(x, first), x, left).decoded(spec, left));
-  });
+template <class Rounding, class Emit>
+__device__ inline void for_values(const RowReader& row, const QuantSpec& grid, const Emit& emit) {
+  if constexpr (std::is_same_v<Rounding, NoGrid>) {
+    row.for_octets(blockIdx.y, gridDim.y, [&](int first) { emit(first, row.read(first)); });
+  } else {
+    const QuantSpec& spec = Rounding::of(grid);
+    const GroupRanges ranges(row, spec);
+    row.for_octets(blockIdx.y, gridDim.y, [&](int first) {
+      const Octet x = row.read(first);
+      const int left = row.columns() - first;
+      emit(first, Codes(spec, ranges.around(x, first), x, left).decoded(spec, left));
+    });
+  }
 }
 
+template <class Rounding>
 __global__ __launch_bounds__(kMostRowThreads) void write_rows(INGOT_ARGUMENTS(WriteRows) a) {
   const RowReader row(a.source, blockIdx.x);
   const int64_t start = int64_t{blockIdx.x} * row.columns();
-  for_values(row, a.rounds, a.grid, [&](int first, const Octet& x) {
+  for_values<Rounding>(row, a.grid, [&](int first, const Octet& x) {
     x.store(a.output_type, a.output, start + first, start + row.columns());
   });
 }
@@ -59,14 +64,17 @@ __device__ inline bool is_in_a_block(int first, int columns) {
   return first / kBlockColumns * kBlockColumns < columns;
 }
 
-__device__ inline void prepare_codes(const PrepareInputs& a, const RowReader& row,
-                                     const TokenSlots& slots) {
-  const GroupRanges ranges(row, a.grid);
+template <class Rounding>
+__global__ __launch_bounds__(kMostRowThreads) void prepare_codes(INGOT_ARGUMENTS(PrepareInputs) a) {
+  const TokenSlots slots(a, blockIdx.x);
+  const RowReader row(a.source, blockIdx.x);
+  const QuantSpec& spec = Rounding::of(a.grid);
+  const GroupRanges ranges(row, spec);
   const int t = lane_index() % 4;
   const bool swaps = a.layout.order == InputLayout::Order::kForBytes && t % 2 == 1;
   row.for_octets(blockIdx.y, gridDim.y, [&](int first) {
     const Octet x = row.read(first);
-    const Codes codes(a.grid, ranges.around(x, first), x, row.columns() - first);
+    const Codes codes(spec, ranges.around(x, first), x, row.columns() - first);
     if (!is_in_a_block(first, row.columns())) return;
     const int block = first / kBlockColumns;
     const uint32_t low = codes.word(0);
@@ -79,8 +87,11 @@ __device__ inline void prepare_codes(const PrepareInputs& a, const RowReader& ro
 }
 
 // Each token is scaled by a power of two that puts its largest magnitude near 2^9, well inside f16.
-__device__ inline void prepare_halves(const PrepareInputs& a, const RowReader& row,
-                                      const TokenSlots& slots) {
+template <class Rounding>
+__global__ __launch_bounds__(kMostRowThreads) void prepare_halves(INGOT_ARGUMENTS(PrepareInputs)
+                                                                      a) {
+  const TokenSlots slots(a, blockIdx.x);
+  const RowReader row(a.source, blockIdx.x);
   float largest = 0;
   row.for_octets(0, 1, [&](int first) {
     const Octet x = row.read(first);
@@ -91,7 +102,7 @@ __device__ inline void prepare_halves(const PrepareInputs& a, const RowReader& r
       std::clamp((std::bit_cast<int>(reduce_block(largest, Largest())) >> 23) - 9, 10, 244);
   const float inverse = std::bit_cast<float>((254 - exponent) << 23);
   const int t = lane_index() % 4;
-  for_values(row, a.rounds, a.grid, [&](int first, const Octet& x) {
+  for_values<Rounding>(row, a.grid, [&](int first, const Octet& x) {
     float sum = 0;
     const auto pair = [&](int low, int high) {
       const uint32_t halves = f16_pair(x[low] * inverse, x[high] * inverse);
@@ -118,24 +129,26 @@ __device__ inline void prepare_halves(const PrepareInputs& a, const RowReader& r
   });
 }
 
-template <bool kIntegers>
-__global__ __launch_bounds__(kMostRowThreads) void prepare_inputs(INGOT_ARGUMENTS(PrepareInputs)
-                                                                      a) {
-  const TokenSlots slots(a, blockIdx.x);
-  const RowReader row(a.source, blockIdx.x);
-  if constexpr (kIntegers) {
-    prepare_codes(a, row, slots);
-  } else {
-    prepare_halves(a, row, slots);
-  }
+template <class Choose>
+auto for_activation_grid(const QuantSpec& grid, const Choose& choose) {
+  return for_grid<KnownGrid<grids::kBlockInt8>, KnownGrid<grids::kAsymmetricInt8>,
+                  KnownGrid<grids::kTorchaoInt8>>(grid, choose);
 }
 
 }  // namespace
 
-Kernel<WriteRows> write_rows_kernel() { return kernel_of<WriteRows>(write_rows); }
+Kernel<WriteRows> write_rows_kernel(const std::optional<QuantSpec>& grid) {
+  if (!grid) return kernel_of<WriteRows>(write_rows<NoGrid>);
+  return for_activation_grid(
+      *grid, []<class Rounding>(Rounding) { return kernel_of<WriteRows>(write_rows<Rounding>); });
+}
 
-Kernel<PrepareInputs> prepare_inputs_kernel(bool integers) {
-  return kernel_of<PrepareInputs>(integers ? prepare_inputs<true> : prepare_inputs<false>);
+Kernel<PrepareInputs> prepare_inputs_kernel(bool integers, const std::optional<QuantSpec>& grid) {
+  if (!integers)
+    return kernel_of<PrepareInputs>(grid ? prepare_halves<AnyGrid> : prepare_halves<NoGrid>);
+  return for_activation_grid(*grid, []<class Rounding>(Rounding) {
+    return kernel_of<PrepareInputs>(prepare_codes<Rounding>);
+  });
 }
 
 }  // namespace ingot::cuda

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/activation.h"
 #include "core/arithmetic.h"
@@ -35,15 +36,14 @@ struct RowSource {
   SigmoidArgument sigmoid;
 };
 
-// Stores the rows, rounded to a grid and back if `rounds`. The output may be an input.
+// Stores the rows, rounded to a grid and back if the kernel is for one. The output may be an input.
 struct WriteRows {
   RowSource source;
-  bool rounds;
   QuantSpec grid;
   void* output;
   DType output_type;
 };
-Kernel<WriteRows> write_rows_kernel();
+Kernel<WriteRows> write_rows_kernel(const std::optional<QuantSpec>& grid);
 
 // The inputs of a product, as its tensor cores take them. A record holds one block of 32 columns
 // for 1 or 8 tokens: each token's values, and then a float for each. Int8 codes come with their
@@ -73,14 +73,13 @@ struct InputLayout {
 // grid.y may split each row among several blocks.
 struct PrepareInputs {
   RowSource source;
-  bool rounds;
   QuantSpec grid;
   InputLayout layout;
   uint8_t* records;
   // For each token. With codes: -zero point * scale. With f16: the power of two that was taken out.
   float* token_terms;
 };
-Kernel<PrepareInputs> prepare_inputs_kernel(bool integers);
+Kernel<PrepareInputs> prepare_inputs_kernel(bool integers, const std::optional<QuantSpec>& grid);
 
 // The parts of a PackedMatrix.
 struct PackedParts {
@@ -99,7 +98,7 @@ struct PackRows {
   const float* values;
   PackedParts target;
 };
-Kernel<PackRows> pack_rows_kernel();
+Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid);
 
 // Writes rows of a table, packed or dense, as floats. A block of kReadThreads takes 8 rows (grid.x)
 // by kReadThreads columns (grid.y).

@@ -118,7 +118,8 @@ class Candidates {
   Amount floor_ = 0;
 };
 
-__global__ __launch_bounds__(kSamplingThreads) void choose_tokens(INGOT_ARGUMENTS(ChooseTokens) a) {
+__global__ __launch_bounds__(kSamplingThreads,
+                             1) void choose_tokens(INGOT_ARGUMENTS(ChooseTokens) a) {
   follow_earlier_kernels();
   const float* logits = a.logits + int64_t{blockIdx.x} * a.vocabulary;
   float own_best = -INFINITY;

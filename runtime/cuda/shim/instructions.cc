@@ -129,14 +129,15 @@ void wait(Barrier* barrier, int parity) {
   });
 }
 
-void start_copy(uint8_t* target, const uint8_t* source, int bytes, Barrier* barrier) {
-  // The warp stays together, so no lane arrives for a phase that the others have not reached.
+void start_copies(uint8_t* target, const uint8_t* source, int bytes, bool /*read_once*/,
+                  Barrier* barrier) {
+  if (bytes > 0) {
+    for (const void* address : std::array<const void*, 3>{target, source, source + bytes})
+      require_aligned(address);
+    std::memset(target, 0xFF, bytes);
+    copies_in_flight.push_back({target, source, bytes, barrier, barrier->phases});
+  }
   __syncwarp();
-  if (lane() != 0) return;
-  for (const void* address : std::array<const void*, 3>{target, source, source + bytes})
-    require_aligned(address);
-  std::memset(target, 0xFF, bytes);
-  copies_in_flight.push_back({target, source, bytes, barrier, barrier->phases});
 }
 
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {

@@ -88,8 +88,10 @@ void wait(Barrier* barrier, int parity);
 
 // A copy spoils its target at once, and lands only when someone has waited for it.
 inline constexpr int kCopyArrivals = 32;
-void start_copy(uint8_t* target, const uint8_t* source, int bytes, Barrier* barrier);
+void start_copies(uint8_t* target, const uint8_t* source, int bytes, bool read_once,
+                  Barrier* barrier);
 inline void arrive_after_copies(Barrier* barrier) { arrive(barrier); }
+inline void finish_copies() {}
 
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);

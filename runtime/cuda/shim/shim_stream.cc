@@ -19,20 +19,19 @@ void multiply(const Gemm& g) {
   const auto read = [&](Gemm::Factor factor, int64_t row, int64_t column, int64_t rows,
                         int64_t columns) -> double {
     const int64_t index = factor.transposed ? column * rows + row : row * columns + column;
-    return g.factor_type == DType::kF32
-               ? static_cast<const float*>(factor.matrix)[index]
-               : static_cast<float>(static_cast<const Bf16*>(factor.matrix)[index]);
+    float value = 0;
+    convert_floats(g.factor_type,
+                   static_cast<const std::byte*>(factor.matrix) + index * size_of(g.factor_type),
+                   DType::kF32, &value, 1);
+    return value;
   };
   for (int64_t i = 0; i < g.m * g.n; ++i) {
     double sum = g.adds_to_output ? static_cast<float*>(g.output)[i] : 0;
     for (int64_t k = 0; k < g.k; ++k)
       sum += read(g.left, i / g.n, k, g.m, g.k) * read(g.right, k, i % g.n, g.k, g.n);
     const auto rounded = static_cast<float>(sum);
-    if (g.output_type == DType::kF32) {
-      static_cast<float*>(g.output)[i] = rounded;
-    } else {
-      static_cast<Bf16*>(g.output)[i] = Bf16(rounded);
-    }
+    convert_floats(DType::kF32, &rounded, g.output_type,
+                   static_cast<std::byte*>(g.output) + i * size_of(g.output_type), 1);
   }
 }
 
