@@ -1,13 +1,39 @@
-load("//tools/build:rules.bzl", "ingot_binary", "ingot_test")
+load("//tools/build:rules.bzl", "ingot_binary", "ingot_library", "ingot_test")
 
-ingot_binary(
-    name = "ingot",
+ingot_library(
+    name = "main",
     srcs = ["ingot.cc"],
-    visibility = ["//visibility:public"],
     deps = [
         "//tools/cli:command_line",
         "//tools/cli:interrupt",
         "//tools/cli:outputs",
+    ],
+)
+
+ingot_binary(
+    name = "ingot",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":main",
+        "//runtime/cuda:training_backend",
+    ],
+)
+
+ingot_binary(
+    name = "ingot_on_shim",
+    testonly = True,
+    deps = [
+        ":main",
+        "//runtime/cuda:on_shim",
+    ],
+)
+
+sh_test(
+    name = "ingot_on_shim_test",
+    srcs = ["ingot_on_shim_test.sh"],
+    data = [
+        ":ingot_on_shim",
+        "//testdata:tiny_llama",
     ],
 )
 

@@ -38,22 +38,21 @@ ingot_library(
     ],
 )
 
-# The parts. None depends on a Stream or on kernels, which the targets above choose.
+# The parts. None depends on a Stream or on kernels. A library may depend on an API alone, and leave
+# the choice among the targets above to its program.
 
 ingot_library(
     name = "api",
-    hdrs = [
-        "backend.h",
-        "timing.h",
-    ],
-    visibility = ["//visibility:private"],
+    hdrs = ["backend.h"],
     deps = ["//core:backend"],
 )
 
 ingot_library(
     name = "training_api",
-    hdrs = ["training_backend.h"],
-    visibility = ["//visibility:private"],
+    hdrs = [
+        "timing.h",
+        "training_backend.h",
+    ],
     deps = [
         ":api",
         "//core/autograd:training_backend",
@@ -68,6 +67,7 @@ ingot_library(
         ":training_api",
         "//core:error",
     ],
+    alwayslink = True,
 )
 
 ingot_library(
@@ -125,7 +125,6 @@ ingot_library(
         "linear.cc",
         "product_plan.cc",
         "row_operations.cc",
-        "timing.cc",
     ],
     hdrs = [
         "attention.h",
@@ -139,17 +138,22 @@ ingot_library(
         ":gpu",
         "//runtime/cpu:isa",
     ],
+    alwayslink = True,
 )
 
 ingot_library(
     name = "training",
-    srcs = ["training_backend.cc"],
+    srcs = [
+        "timing.cc",
+        "training_backend.cc",
+    ],
     visibility = ["//visibility:private"],
     deps = [
         ":inference",
         ":training_api",
         "//runtime/cuda/kernels:training_arguments",
     ],
+    alwayslink = True,
 )
 
 # Each file of cases runs under the shim, and in //tools/gpu:device_test on a real GPU.

@@ -65,6 +65,31 @@ TEST_F(CudaModel, ADecodeStepIsOneGraphAndAllocatesNothing) {
   EXPECT_EQ(counts[7], (Counts{counts[2][0] + 5, counts[2][1], counts[2][2]}));
 }
 
+TEST_F(CudaModel, SmoothedLayersStillShareALaunch) {
+  const Model plain = quantized("tiny_llama", Scheme::preset("w4a8"));
+  runtime::ModelData smoothed = plain.data();
+  for (const runtime::LayerSpec& layer : runtime::layers_of(plain.spec())) {
+    if (layer.kind == runtime::LayerKind::kLinear)
+      smoothed.parameters[layer.name + ".input_scales"] = random_tensor({layer.shape[1]}, 1);
+  }
+  Session(plain, {forward_}).feed(prompt_);
+  const int64_t kernels = gpu().queue().launched().single_kernels;
+  Session(Model(smoothed), {forward_}).feed(prompt_);
+  EXPECT_EQ(gpu().queue().launched().single_kernels, 2 * kernels);
+}
+
+TEST_F(CudaModel, ACacheKeepsItsPositionsAsItGrows) {
+  if (!takes_large_shapes()) GTEST_SKIP() << "needs a GPU";
+  runtime::ModelData data = quantized("tiny_llama", Scheme::preset("w4a8")).data();
+  data.info.spec.max_positions = 4096;
+  const Model model(data);
+  std::vector<int32_t> tokens(2100);
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<int32_t>(i * i % 299);
+  EXPECT_TRUE(
+      Identical(Session(model, {.backend = forward_, .chunk = 300}).feed_all(tokens).on_host(),
+                Session(model, {.backend = forward_, .chunk = 2100}).feed_all(tokens).on_host()));
+}
+
 TEST_F(CudaModel, SessionsShareWeightsAndThreadsShareTheBackend) {
   const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));
   const Tensor& codes = model.data().parameters.at("model.embed_tokens.weight").packed()->codes();

@@ -29,6 +29,7 @@ TEST_F(CudaRows, PackingAndReadingGiveTheHostsBits) {
                                   grids::kQ4};
   specs[3].group_size = 512;
   specs[4].group_size = kPerRow;
+  specs.push_back(grids::symmetric(NumberFormat::kInt8, 32, 5));
   for (const std::string_view preset : Scheme::preset_names())
     specs.push_back(Scheme::preset(preset).linear.weights);
   for (const QuantSpec& spec : specs) {

@@ -27,16 +27,24 @@ class CudaTrainingBackend final : public TrainingBackend {
   Backend& forward() override { return *forward_; }
 
   PackedMatrix pack(const Tensor& values, const QuantSpec& spec) override {
-    // These grids are fitted to more than one row at a time, which the host does.
-    if (spec.group_rows != 1 || spec.scale_type == DType::kE4m3 || spec.then_e4m3) {
+    // A scale for the whole tensor is part of the grid, which the host holds. And it rounds a
+    // shared f16 scale before it takes codes from it.
+    if (spec.is_calibrated() || spec.then_e4m3 ||
+        (spec.group_rows > 1 && spec.scale_type != DType::kF32)) {
       return *Weight(TrainingBackend::pack(values.on_host(), spec)).on(&gpu_).packed();
     }
     PackedMatrix packed = PackedMatrix::empty(spec, values.rows(), values.columns(), &gpu_);
     Operands::of(gpu_, [&](Operands& operands) {
       const Tensor floats = values.on(&gpu_).to(DType::kF32);
+      PackRows pack = {operands.in(floats), packed_parts(operands, packed)};
+      if (spec.group_rows > 1) {
+        const int64_t blocks = ceil_div(values.rows(), spec.group_rows);
+        pack.block_magnitudes = operands.scratch(blocks * pack.target.groups);
+        gpu_.launch(block_magnitudes_kernel(), {{blocks, pack.target.groups}, kMostRowThreads},
+                    pack);
+      }
       gpu_.launch(pack_rows_kernel(spec),
-                  over_rows(round_up(values.rows(), kTileRows), values.columns()),
-                  {operands.in(floats), packed_parts(operands, packed)});
+                  over_rows(round_up(values.rows(), kTileRows), values.columns()), pack);
       gpu_.queue().serialize();
     });
     return packed;

@@ -20,6 +20,15 @@ NormWeights norm_weights(const ModelData& model, const std::string& name) {
           vector_or_none(model, name + ".weight"), vector_or_none(model, name + ".bias")};
 }
 
+// A file stores them for each layer. As one tensor, they let a device round their input only once.
+void share_input_scales(const LinearWeights& first, LinearWeights& other) {
+  if (first.input_scales && other.input_scales && first.input_scales.device() == nullptr &&
+      other.input_scales.device() == nullptr &&
+      std::ranges::equal(first.input_scales.values(), other.input_scales.values())) {
+    other.input_scales = first.input_scales;
+  }
+}
+
 void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
   require(!tokens.empty(), "there are no tokens to run");
   for (const int32_t token : tokens) {
@@ -98,6 +107,10 @@ Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
          .gate = spec_.gated_mlp ? linear_weights(model, names.gate) : LinearWeights(),
          .up = linear_weights(model, names.up),
          .down = linear_weights(model, names.down)});
+    Block& block = blocks_.back();
+    share_input_scales(block.query, block.key);
+    share_input_scales(block.query, block.value);
+    share_input_scales(block.gate, block.up);
   }
   final_norm_ = norm_weights(model, kFinalNormName);
   head_ = linear_weights(model, kHeadName);

@@ -128,7 +128,7 @@ ingot_library(
         "//runtime:model",
         "//runtime:session",
         "//runtime/cpu:training_backend",
-        "//runtime/cuda:training_backend",
+        "//runtime/cuda:training_api",
         "//runtime/model:model_file",
         "//tools/gpu:layer_timing",
         "//tools/report",

@@ -7,7 +7,7 @@ ingot_library(
     visibility = ["//:tools_layer"],
     deps = [
         "//core:backend",
-        "//runtime/cuda:backend",
+        "//runtime/cuda:training_api",
     ],
 )
 

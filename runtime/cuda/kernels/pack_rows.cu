@@ -44,6 +44,25 @@ __device__ inline double sum_of_values(const QuantSpec& spec, const Codes& codes
   return sum;
 }
 
+__global__ __launch_bounds__(kMostRowThreads) void block_magnitudes(INGOT_ARGUMENTS(PackRows) a) {
+  follow_earlier_kernels();
+  const PackedParts& matrix = a.target;
+  const int64_t first_row = int64_t{blockIdx.x} * matrix.spec.group_rows;
+  const int64_t end_row = std::min<int64_t>(first_row + matrix.spec.group_rows, matrix.rows);
+  const int first = static_cast<int>(blockIdx.y) * matrix.spec.group_size;
+  const int end = std::min(first + matrix.spec.group_size, matrix.columns);
+  uint32_t largest = 0;  // As bits, among which NaN is the largest.
+  for (int64_t row = first_row + warp_index(); row < end_row; row += warp_count()) {
+    for (int i = first + lane_index(); i < end; i += kWarpSize) {
+      largest =
+          std::max(largest, std::bit_cast<uint32_t>(std::abs(a.values[row * matrix.columns + i])));
+    }
+  }
+  largest = reduce_block(largest, Largest());
+  if (thread_index() == 0)
+    a.block_magnitudes[blockIdx.x * matrix.groups + blockIdx.y] = std::bit_cast<float>(largest);
+}
+
 template <class Rounding>
 __global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
   PackedParts matrix = a.target;
@@ -60,7 +79,12 @@ __global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(Pac
   row.for_octets(0, 1, [&](int first) {
     const Octet x = row.read(first);
     const int left = is_padding ? 0 : matrix.columns - first;
-    const Codes codes(spec, ranges.around(x, first), x, left);
+    Range range = ranges.around(x, first);
+    if (spec.group_rows > 1 && left > 0) {
+      range.extreme =
+          a.block_magnitudes[index / spec.group_rows * matrix.groups + first / spec.group_size];
+    }
+    const Codes codes(spec, range, x, left);
     if (first >= round_up(matrix.columns, kBlockColumns)) return;
     write_codes(spec.format, codes, place.codes(first));
     if ((first & (spec.group_size - 1)) == 0)
@@ -72,6 +96,8 @@ __global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(Pac
 }
 
 }  // namespace
+
+Kernel<PackRows> block_magnitudes_kernel() { return kernel_of<PackRows>(block_magnitudes); }
 
 Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid) {
   return for_grid<KnownGrid<grids::kQ4>, KnownGrid<grids::kQ8>, KnownGrid<grids::kTorchaoInt4>>(

@@ -93,11 +93,14 @@ struct PackedParts {
   float* row_sums;
 };
 
-// For grids that need nothing of other rows. grid.x covers the last tile's padding too.
+// For grids without a scale for the whole tensor. grid.x covers the last tile's padding too.
 struct PackRows {
   const float* values;
   PackedParts target;
+  float* block_magnitudes;  // [blocks of rows, groups] if rows share their scales, and else null.
 };
+// Writes those first, with a block of kMostRowThreads for each: grid.x is the blocks of rows.
+Kernel<PackRows> block_magnitudes_kernel();
 Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid);
 
 // Writes rows of a table, packed or dense, as floats. A block of kReadThreads takes 8 rows (grid.x)

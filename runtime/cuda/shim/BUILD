@@ -1,5 +1,5 @@
 load("//tools/build:cuda.bzl", "SHIM_COPTS")
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_testonly = True)
 
@@ -27,4 +27,9 @@ ingot_library(
         "//runtime/cuda:stream",
     ],
     alwayslink = True,
+)
+
+ingot_test(
+    name = "shim_test",
+    deps = [":shim"],
 )

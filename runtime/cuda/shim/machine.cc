@@ -149,7 +149,7 @@ void run_grid(const Launch& launch, const void* arguments) {
       geometry.threads % kLanes != 0 || std::max(extent(1), extent(2)) > 65535) {
     abort_with("no GPU takes this grid");
   }
-  const std::unique_ptr<void, void (*)(void*)> shared(std::malloc(geometry.shared_bytes + 1),
+  const std::unique_ptr<void, void (*)(void*)> shared(std::malloc(geometry.shared_bytes),
                                                       std::free);
   block.launch = &launch;
   block.arguments = arguments;
