@@ -1,4 +1,5 @@
 load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load(":highway.bzl", "highway_kernels")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -122,51 +123,20 @@ ingot_library(
     ],
 )
 
-ingot_library(
+highway_kernels(
     name = "row_kernels",
-    srcs = ["row_kernels.cc"],
-    hdrs = ["row_kernels.h"],
-    copts = ["-O3"],
-    textual_hdrs = ["row_kernels.cc"],
-    visibility = ["//visibility:private"],
-    deps = [
-        ":isa",
-        ":simd",
-        "//core:backend",
-        "@highway",
-    ],
 )
 
-ingot_library(
+highway_kernels(
     name = "dense_linear",
-    srcs = ["dense_linear.cc"],
-    hdrs = ["dense_linear.h"],
-    copts = ["-O3"],
-    textual_hdrs = ["dense_linear.cc"],
-    visibility = ["//visibility:private"],
-    deps = [
-        ":isa",
-        ":output_blocks",
-        ":simd",
-        "//core:backend",
-        "@highway",
-    ],
+    deps = [":output_blocks"],
 )
 
-ingot_library(
+highway_kernels(
     name = "attention",
-    srcs = ["attention.cc"],
-    hdrs = ["attention.h"],
-    copts = ["-O3"],
-    textual_hdrs = ["attention.cc"],
-    visibility = ["//visibility:private"],
     deps = [
-        ":isa",
         ":scratch",
-        ":simd",
-        "//core:backend",
         "//core:util",
-        "@highway",
     ],
 )
 
@@ -198,20 +168,9 @@ ingot_library(
     ],
 )
 
-ingot_library(
+highway_kernels(
     name = "gradient_kernels",
-    srcs = ["gradient_kernels.cc"],
-    hdrs = ["gradient_kernels.h"],
-    copts = ["-O3"],
-    textual_hdrs = ["gradient_kernels.cc"],
-    visibility = ["//visibility:private"],
-    deps = [
-        ":isa",
-        ":scratch",
-        ":simd",
-        "//core:backend",
-        "@highway",
-    ],
+    deps = [":scratch"],
 )
 
 ingot_library(
@@ -241,20 +200,11 @@ ingot_test(
     ],
 )
 
-ingot_library(
+highway_kernels(
     name = "decoding_linear",
-    srcs = ["decoding_linear.cc"],
-    hdrs = ["decoding_linear.h"],
-    copts = ["-O3"],
-    textual_hdrs = ["decoding_linear.cc"],
-    visibility = ["//visibility:private"],
     deps = [
-        ":isa",
         ":output_blocks",
         ":scratch",
-        ":simd",
-        "//core:backend",
-        "@highway",
     ],
 )
 
