@@ -116,7 +116,12 @@ Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int6
   } else {
     states = ops::add(tape, states, ops::embed(tape, positions_, positions_.value(), positions));
   }
-  for (Block& block : blocks_) states = run_block(tape, block, states, rotations, length);
+  for (Block& block : blocks_) {
+    const auto body = [=, this, &block](Tape& on, const Variable& input) {
+      return run_block(on, block, input, rotations, length);
+    };
+    states = recomputes_ ? tape.recompute(states, body) : body(tape, states);
+  }
   return head_->forward(tape, final_norm_.forward(tape, states));
 }
 

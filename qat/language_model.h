@@ -22,6 +22,10 @@ class LanguageModel final : public Module {
   // `tokens` holds whole sequences of `length`, one after another. Returns [tokens, vocabulary].
   Variable logits(Tape& tape, std::span<const int32_t> tokens, int64_t length);
 
+  // Keeps only each block's input for the backward pass, which runs the block again. The model must
+  // then stay where it is until that pass has run.
+  void recompute_blocks(bool recomputes) { recomputes_ = recomputes; }
+
   void visit(ModuleVisitor& visitor) override;
   const runtime::ModelInfo& info() const { return info_; }
   // Records the scheme, and rounds keys and values from now on as its cache will.
@@ -42,6 +46,7 @@ class LanguageModel final : public Module {
   std::vector<Block> blocks_;
   Norm final_norm_;
   std::unique_ptr<Linear> head_;
+  bool recomputes_ = false;
 };
 
 }  // namespace ingot::qat

@@ -59,6 +59,22 @@ TEST_P(TinyModel, OneStepIsPyTorchs) {
   }
 }
 
+TEST_P(TinyModel, RecomputingChangesNoGradient) {
+  std::vector<NamedVariables> results;
+  for (const bool recomputes : {false, true}) {
+    Tape tape(cpu::make_training_backend({2}));
+    LanguageModel model = LanguageModel::load(folder_);
+    prepare(model, Scheme::preset("w4a8"));
+    model.recompute_blocks(recomputes);
+    backward(model, tape);
+    backward(model, tape);
+    results.push_back(model.parameters());
+  }
+  for (const auto& [name, parameter] : results[0]) {
+    EXPECT_TRUE(Identical(results[1].at(name).gradient(), parameter.gradient())) << name;
+  }
+}
+
 TEST_P(TinyModel, TheConvertedFileHasThePreparedModelsBits) {
   const auto path = scratch_folder() / "model.ingot";
   for (const cpu::Isa isa : cpu::supported_isas()) {

@@ -165,5 +165,19 @@ TEST(BufferPool, ReusesOnlyWhatCameBack) {
   EXPECT_EQ(pool.take({8, 4}).data(), address);
 }
 
+TEST(Tape, RecomputingKeepsNoActivation) {
+  Tape tape(std::make_shared<ReferenceTrainingBackend>(std::make_shared<ReferenceBackend>()));
+  const Variable x = Variable::parameter(random_tensor({1, 1}, 1));
+  std::vector<std::weak_ptr<float>> activations;
+  const Variable y = tape.recompute(x, [&](Tape& on, const Variable& input) {
+    const auto memory = std::make_shared<float>(2);
+    activations.push_back(memory);
+    return ops::linear(on, input, Variable(Tensor(DType::kF32, {1, 1}, memory.get(), memory)), {});
+  });
+  EXPECT_TRUE(activations.at(0).expired());
+  tape.backward(y);
+  EXPECT_EQ(x.gradient().data()[0], 2);
+}
+
 }  // namespace
 }  // namespace ingot

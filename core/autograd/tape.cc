@@ -33,6 +33,30 @@ void Tape::backward(const Variable& loss) {
   require(std::ranges::find(entries_, loss, &Entry::result) != entries_.end(),
           "backward: this tape has no record of how the loss depends on any parameter");
   loss.gradient() = Tensor::from<float>({{1}}, loss.value().shape());
+  replay();
+  backend_->buffers().trim();
+}
+
+Variable Tape::recompute(const Variable& input, const Body& body) {
+  if (mode_ == Mode::kForwardOnly) return body(*this, input);
+  mode_ = Mode::kForwardOnly;
+  Variable result;
+  try {
+    result = Variable(body(*this, input).value(), true);
+  } catch (...) {
+    mode_ = Mode::kRecord;
+    throw;
+  }
+  mode_ = Mode::kRecord;
+  // While entries are replayed the tape is empty, so it then holds the body's alone.
+  entries_.push_back({result, [=](Tape& tape, Tensor gradient) {
+                        tape.accumulate(body(tape, input), std::move(gradient));
+                        tape.replay();
+                      }});
+  return result;
+}
+
+void Tape::replay() {
   // Each entry goes once it has run, and its activations' memory serves the next gradients.
   for (auto entries = std::exchange(entries_, {}); !entries.empty(); entries.pop_back()) {
     const Entry& entry = entries.back();
@@ -40,7 +64,6 @@ void Tape::backward(const Variable& loss) {
       entry.backward(*this, std::move(gradient));
     }
   }
-  backend_->buffers().trim();
 }
 
 }  // namespace ingot

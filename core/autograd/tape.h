@@ -27,6 +27,11 @@ class Tape {
   // Adds the gradient of a one-element `loss` to every parameter behind it, and clears the tape.
   void backward(const Variable& loss);
 
+  // Returns body(input), but keeps none of its activations: the backward pass runs it again, and
+  // gets the same gradients. The body may use parameters, but no other result of this tape.
+  using Body = std::function<Variable(Tape& tape, const Variable& input)>;
+  Variable recompute(const Variable& input, const Body& body);
+
   // The rest is for writing operations.
 
   // Given the gradient of an operation's result, which it may overwrite, accumulates its inputs'.
@@ -47,6 +52,8 @@ class Tape {
     Variable result;
     Backward backward;
   };
+
+  void replay();
 
   std::shared_ptr<TrainingBackend> backend_;
   Mode mode_;

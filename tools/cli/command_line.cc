@@ -146,6 +146,8 @@ void define_qat(const Verb& verb, QatFlags& flags) {
   verb.text("--data", "FILE", flags.data, "UTF-8 text to train on (text that the model writes)");
   verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
   verb.choice("--train", {"all"}, "Which parameters train");
+  verb.flag("--recompute", flags.recompute,
+            "Keep fewer activations, and run each block twice; the result is the same");
   verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
   verb.number<int64_t>("--batch", flags.batch, 1, 65536,
                        format("Sequences in a step ({})", kDefaultBatch));

@@ -53,6 +53,7 @@ struct QatFlags {
   std::optional<uint64_t> seed;
   std::optional<std::string> checkpoint;
   bool resume = false;
+  bool recompute = false;
 };
 
 inline constexpr int64_t kDefaultSteps = 80;

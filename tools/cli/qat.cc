@@ -79,6 +79,7 @@ void save_checkpoint(const std::string& folder, qat::Checkpoint& current,
 double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource batches,
              qat::Teacher& teacher, const std::shared_ptr<TrainingBackend>& backend) {
   const qat::Run& run = current.state.run();
+  current.model.recompute_blocks(flags.recompute);
   qat::Trainer trainer(current.model, std::move(batches), backend,
                        {.steps = run.steps(),
                         .learning_rate = run.learning_rate(),
