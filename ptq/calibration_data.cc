@@ -1,47 +1,71 @@
 #include "ptq/calibration_data.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "core/arithmetic.h"
-#include "core/io/json.h"
 #include "core/io/text_file.h"
 #include "core/names.h"
 
 namespace ingot::ptq {
-namespace {
 
-std::string field_of(const std::string& line, const std::string& column) {
-  const Json record = parse_json_object(line);
-  if (!record.contains(column)) {
-    std::string fields;
-    for (const auto& item : record.items()) fields += format(" '{}'", item.key());
-    fail(ErrorCode::kInvalidArgument, "no field '{}'; name the text's column, from{:.200}", column,
-         fields);
-  }
-  require(record[column].is_string(), "'{}' is {}, not text", column, record[column].type_name());
-  return record[column];
+bool is_jsonl(const std::filesystem::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
 }
 
-}  // namespace
+void for_each_record(const std::filesystem::path& path,
+                     const std::function<void(const Json& record)>& visit,
+                     const Progress& progress) {
+  std::string line;
+  int64_t number = 0;
+  const auto end_line = [&] {
+    ++number;
+    if (line.find_first_not_of(" \t\r") != std::string::npos) {
+      const std::string place = format("{}, line {}", path.string(), number);
+      const Json record = with_subject(place + " (JSONL has one object a line)",
+                                       [&] { return parse_json_object(line); });
+      with_subject(place, [&] { visit(record); });
+    }
+    line.clear();
+  };
+  const auto split = [&](std::string_view block) {
+    for (size_t end = 0; (end = block.find('\n')) != std::string_view::npos;) {
+      line += block.substr(0, end);
+      block.remove_prefix(end + 1);
+      end_line();
+    }
+    line += block;
+  };
+  for_each_text_block(path, split, progress);
+  end_line();
+}
+
+std::string text_field(const Json& record, const std::string& name) {
+  if (!record.contains(name))
+    fail(ErrorCode::kInvalidArgument, "no field '{}' among{:.200}", name, field_names(record));
+  require(record[name].is_string(), "'{}' is {}, not text", name, record[name].type_name());
+  return record[name];
+}
+
+std::string field_names(const Json& record) {
+  std::string names;
+  for (const auto& item : record.items()) names += format(" '{}'", item.key());
+  return names.empty() ? " none" : names;
+}
 
 std::string read_calibration_text(const std::filesystem::path& path,
                                   const std::optional<std::string>& column) {
-  std::string contents = read_text_file(path);
-  const std::string extension = lower_case(path.extension().string());
-  if (!column && extension != ".jsonl" && extension != ".ndjson" && extension != ".json")
-    return contents;
-  std::istringstream lines(contents);
+  if (!column && !is_jsonl(path)) return read_text_file(path);
+  const std::string name = column.value_or("text");
   std::string text;
-  int64_t number = 0;
-  for (std::string line; std::getline(lines, line);) {
-    ++number;
-    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
-    const std::string field =
-        with_subject(format("{}, line {} (JSONL has one object a line)", path.string(), number),
-                     [&] { return field_of(line, column.value_or("text")); });
+  for_each_record(path, [&](const Json& record) {
+    if (!record.contains(name)) {
+      fail(ErrorCode::kInvalidArgument, "no field '{}'; name the text's column, from{:.200}", name,
+           field_names(record));
+    }
+    const std::string field = text_field(record, name);
     if (!field.empty()) text.append(text.empty() ? "" : "\n\n").append(field);
-  }
+  });
   return text;
 }
 

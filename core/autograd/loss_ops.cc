@@ -24,6 +24,17 @@ Variable mean_loss(Tape& tape, const Variable& logits, int64_t counted_rows, con
   });
 }
 
+// Clears a run of rows at a time, since on a device each clearing is a call.
+void clear_ignored_rows(std::span<const int32_t> targets, const RowLosses& results) {
+  for (int64_t row = 0; row < std::ssize(targets); ++row) {
+    const int64_t first = row;
+    for (; row < std::ssize(targets) && targets[row] == kIgnoredTarget; ++row)
+      results.losses[row] = 0;
+    if (row > first && results.gradient != nullptr)
+      results.gradient->slice_rows(first, row - first).fill_with_zeros();
+  }
+}
+
 }  // namespace
 
 Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets) {
@@ -39,12 +50,17 @@ Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32
   });
 }
 
-Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits) {
+Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits,
+                       std::span<const int32_t> targets) {
   const Tensor& values = logits.value();
   expect_matrix("kl_divergence: the logits", values);
   expect_shape("kl_divergence: the reference", reference_logits, values.shape());
-  return mean_loss(tape, logits, values.rows(), [&](const RowLosses& results) {
+  require(targets.empty() || std::ssize(targets) == values.rows(),
+          "kl_divergence: {} targets for {} rows", targets.size(), values.rows());
+  const int64_t counted = values.rows() - std::ranges::count(targets, kIgnoredTarget);
+  return mean_loss(tape, logits, counted, [&](const RowLosses& results) {
     tape.backend().kl_divergence(values, reference_logits, results);
+    clear_ignored_rows(targets, results);
   });
 }
 

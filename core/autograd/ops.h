@@ -46,8 +46,9 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
                    const Variable& queries, const Variable& keys, const Variable& values);
 
 // Losses in nats, as the mean over rows, on the host. A row whose target is kIgnoredTarget does not
-// count.
+// count. That is all that `kl_divergence` takes from its targets; without any, every row counts.
 Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets);
-Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits);
+Variable kl_divergence(Tape& tape, const Variable& logits, const Tensor& reference_logits,
+                       std::span<const int32_t> targets = {});
 
 }  // namespace ingot::ops

@@ -106,6 +106,10 @@ TEST(Gradients, Losses) {
   expect_finite_differences({{3, 6}}, [](Tape& tape, const Inputs& x) {
     return ops::kl_divergence(tape, x[0], random_tensor({3, 6}, 7));
   });
+  expect_finite_differences({{4, 6}}, [](Tape& tape, const Inputs& x) {
+    return ops::kl_divergence(tape, x[0], random_tensor({4, 6}, 7),
+                              {{kIgnoredTarget, 0, kIgnoredTarget, kIgnoredTarget}});
+  });
 }
 
 TEST(Losses, HaveTheirTextbookValues) {
@@ -119,6 +123,21 @@ TEST(Losses, HaveTheirTextbookValues) {
   tape.backward(masked);
   EXPECT_EQ(masked.value().data()[0], 0);
   EXPECT_TRUE(Near(even.gradient(), Tensor::zeros(DType::kF32, {1, 2}), 0));
+}
+
+TEST(Losses, KlIsTheMeanOverTheRowsThatCount) {
+  Tape tape = make_tape();
+  const Variable logits = Variable::parameter(random_tensor({3, 6}, 1));
+  const Tensor reference = random_tensor({3, 6}, 2);
+  const Variable middle = Variable::parameter(logits.value().slice_rows(1, 1));
+  EXPECT_EQ(ops::kl_divergence(tape, logits, reference, {{kIgnoredTarget, 0, kIgnoredTarget}})
+                .value()
+                .data()[0],
+            ops::kl_divergence(tape, middle, reference.slice_rows(1, 1)).value().data()[0]);
+  const Variable none = ops::kl_divergence(tape, logits, reference, std::vector(3, kIgnoredTarget));
+  tape.backward(none);
+  EXPECT_EQ(none.value().data()[0], 0);
+  EXPECT_TRUE(Near(logits.gradient(), Tensor::zeros(DType::kF32, {3, 6}), 0));
 }
 
 TEST(QuantizedLinear, MatchesTorchaosOutputAndPassesGradientsStraightThrough) {

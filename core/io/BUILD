@@ -51,8 +51,8 @@ ingot_library(
     srcs = ["text_file.cc"],
     hdrs = ["text_file.h"],
     deps = [
-        ":file",
         "//core:error",
+        "//core:util",
     ],
 )
 

@@ -1,25 +1,49 @@
 #include "core/io/text_file.h"
 
-#include <string_view>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
 
 #include "core/error.h"
-#include "core/io/file.h"
 
 namespace ingot {
 
 std::string read_text_file(const std::filesystem::path& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_file(path);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  require(text.find('\0') == std::string::npos,
-          "{} holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text",
-          path.string());
-  size_t kept = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
-  }
-  text.resize(kept);
+  std::string text;
+  for_each_text_block(path, [&](std::string_view block) { text += block; });
   return text;
+}
+
+void for_each_text_block(const std::filesystem::path& path,
+                         const std::function<void(std::string_view block)>& visit,
+                         const Progress& progress) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  constexpr int64_t kBlockBytes = 1 << 16;
+  std::error_code no_size;
+  const auto size = static_cast<int64_t>(std::filesystem::file_size(path, no_size));
+  std::ifstream file(path, std::ios::binary);
+  std::string block;
+  for (int64_t done = 0; !file.eof();) {
+    block.resize(kBlockBytes);
+    block.resize(file.read(block.data(), kBlockBytes).gcount());
+    if (file.fail() && !file.eof()) {
+      const int cause = errno;
+      fail(cause == ENOENT ? ErrorCode::kNotFound : ErrorCode::kIo, "cannot read {}: {}",
+           path.string(), std::generic_category().message(cause));
+    }
+    if (block.ends_with('\r') && file.peek() == '\n') block += static_cast<char>(file.get());
+    require(block.find('\0') == std::string::npos,
+            "{} holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text",
+            path.string());
+    const size_t first = done == 0 && block.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+    size_t kept = 0;
+    for (size_t i = first; i < block.size(); ++i) {
+      if (block[i] != '\r' || block[i + 1] != '\n') block[kept++] = block[i];
+    }
+    visit({block.data(), kept});
+    done += std::ssize(block);
+    if (progress) progress(done, no_size ? 0 : size);
+  }
 }
 
 }  // namespace ingot
