@@ -22,6 +22,19 @@ ingot_library(
 )
 
 ingot_library(
+    name = "chat_format",
+    srcs = ["chat_format.cc"],
+    hdrs = ["chat_format.h"],
+    visibility = ["//:runtime_and_above"],
+    deps = [
+        ":tokenizer",
+        ":unicode",
+        "//core:error",
+        "//core:util",
+    ],
+)
+
+ingot_library(
     name = "tokenizer_spec",
     srcs = ["tokenizer_spec.cc"],
     hdrs = ["tokenizer_spec.h"],
@@ -104,6 +117,17 @@ ingot_test(
     data = ["//testdata/tokenizers"],
     deps = [
         ":tokenizer",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)
+
+ingot_test(
+    name = "chat_format_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":chat_format",
         "//core:testing",
         "//core/io:file",
         "//core/io:json",

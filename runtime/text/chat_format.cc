@@ -1,0 +1,165 @@
+#include "runtime/text/chat_format.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "core/error.h"
+#include "core/names.h"
+#include "runtime/text/unicode.h"
+#include "runtime/text/utf8.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr Names<Role, 3> kRoles = {
+    {{Role::kSystem, "system"}, {Role::kUser, "user"}, {Role::kAssistant, "assistant"}}};
+
+// Only a special token will do, since a message could spell any other.
+std::optional<int32_t> control_token(const Tokenizer& tokenizer, std::string_view spelling) {
+  const std::vector<int32_t> ids = tokenizer.encode(spelling, {.post_process = false});
+  if (ids.size() != 1 || !tokenizer.is_special(ids[0])) return std::nullopt;
+  return ids[0];
+}
+
+struct Writer {
+  void control(std::string_view spelling, bool is_answer = false) {
+    append(tokenizer.encode(spelling, {.post_process = false}), is_answer);
+  }
+
+  void text(std::string_view words, bool is_answer = false) {
+    append(tokenizer.encode(words, {.post_process = false, .parse_special = false}), is_answer);
+  }
+
+  // `header` is the plain text between the last control token and the content.
+  void turn(Role role, std::string header, std::string_view content, std::string_view end) {
+    const bool is_answer = role == Role::kAssistant;
+    if (is_answer) text(std::exchange(header, {}));
+    text(header.append(content), is_answer);
+    control(end, is_answer);
+  }
+
+  void append(const std::vector<int32_t>& ids, bool is_answer) {
+    tokens.ids.insert(tokens.ids.end(), ids.begin(), ids.end());
+    tokens.is_answer.resize(tokens.ids.size(), is_answer);
+  }
+
+  const Tokenizer& tokenizer;
+  ChatTokens tokens;
+};
+
+void write_chatml(std::span<const Message> messages, Writer& out) {
+  for (const auto& [role, content] : messages) {
+    out.control("<|im_start|>");
+    out.turn(role, format("{}\n", name_in(kRoles, role)), content, "<|im_end|>");
+    out.text("\n");
+  }
+}
+
+std::string_view trimmed(std::string_view text) {
+  check_utf8(text);
+  text.remove_prefix(skip_forward(text, 0, is_space));
+  return text.substr(0, skip_backward(text, text.size(), is_space));
+}
+
+void write_llama3(std::span<const Message> messages, Writer& out) {
+  out.control("<|begin_of_text|>");
+  for (const auto& [role, content] : messages) {
+    out.control("<|start_header_id|>");
+    out.text(name_in(kRoles, role));
+    out.control("<|end_header_id|>");
+    out.turn(role, "\n\n", trimmed(content), "<|eot_id|>");
+  }
+}
+
+// As Mistral NeMo has it. There is no system turn: that message leads the user's last one.
+void write_mistral(std::span<const Message> messages, Writer& out) {
+  std::string system;
+  if (!messages.empty() && messages.front().role == Role::kSystem) {
+    system = messages.front().content + "\n\n";
+    messages = messages.subspan(1);
+  }
+  out.control("<s>");
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const auto& [role, content] = messages[i];
+    require(role == (i % 2 == 0 ? Role::kUser : Role::kAssistant),
+            "in the mistral format, user and assistant take turns after one optional system "
+            "message; this {} message is out of turn",
+            name_in(kRoles, role));
+    if (role == Role::kUser) {
+      out.control("[INST]");
+      out.turn(role, i + 2 >= messages.size() ? system : "", content, "[/INST]");
+    } else {
+      out.turn(role, "", content, "</s>");
+    }
+  }
+}
+
+struct Layout {
+  std::string_view name;
+  std::array<std::string_view, 4> controls;  // All that `write` uses; the rest are empty.
+  void (*write)(std::span<const Message>, Writer&);
+
+  // The first control token that the tokenizer lacks. Empty if it has them all.
+  std::string_view missing_from(const Tokenizer& tokenizer) const {
+    for (const std::string_view spelling : controls) {
+      if (!spelling.empty() && !control_token(tokenizer, spelling)) return spelling;
+    }
+    return {};
+  }
+};
+
+constexpr std::array kLayouts = {
+    Layout{"chatml", {"<|im_start|>", "<|im_end|>"}, write_chatml},
+    Layout{"llama3",
+           {"<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"},
+           write_llama3},
+    Layout{"mistral", {"<s>", "</s>", "[INST]", "[/INST]"}, write_mistral},
+};
+
+std::string_view name_fitting(const Tokenizer& tokenizer) {
+  std::string_view found;
+  for (const Layout& layout : kLayouts) {
+    if (!layout.missing_from(tokenizer).empty()) continue;
+    require(found.empty(), "the tokenizer fits both {} and {}; name the chat format", found,
+            layout.name);
+    found = layout.name;
+  }
+  if (found.empty()) {
+    fail(ErrorCode::kUnsupported,
+         "the tokenizer has the special tokens of no chat format that Ingot knows");
+  }
+  return found;
+}
+
+}  // namespace
+
+Role role_named(std::string_view name) { return value_in(kRoles, name, "role"); }
+
+std::vector<std::string> ChatFormat::names() {
+  std::vector<std::string> all(kLayouts.size());
+  std::ranges::transform(kLayouts, all.begin(), &Layout::name);
+  return all;
+}
+
+ChatFormat::ChatFormat(Tokenizer tokenizer, std::string_view name)
+    : tokenizer_(std::move(tokenizer)) {
+  if (name.empty()) name = name_fitting(tokenizer_);
+  layout_ = std::ranges::find(kLayouts, name, &Layout::name) - kLayouts.begin();
+  require(layout_ < kLayouts.size(), "unknown chat format '{}'", name);
+  const std::string_view missing = kLayouts[layout_].missing_from(tokenizer_);
+  require(missing.empty(),
+          "the {} chat format needs the special token {}, which the tokenizer lacks", name,
+          missing);
+}
+
+std::string_view ChatFormat::name() const { return kLayouts[layout_].name; }
+
+ChatTokens ChatFormat::encode(std::span<const Message> messages) const {
+  Writer out = {tokenizer_};
+  kLayouts[layout_].write(messages, out);
+  return std::move(out.tokens);
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,102 @@
+#include "runtime/text/chat_format.h"
+
+#include <algorithm>
+
+#include "core/io/file.h"
+#include "core/io/json.h"
+#include "core/testing.h"
+
+namespace ingot::runtime {
+namespace {
+
+using ingot::testing::FailsWith;
+using Spellings = std::vector<std::string>;
+
+// A tokenizer of testdata/, with more added tokens.
+Tokenizer tokenizer_with(const std::string& name, const Spellings& added, bool special = true) {
+  Json json = parse_json_object(read_file("testdata/tokenizers/" + name + ".json"));
+  for (const std::string& spelling : added) {
+    Json token = json["added_tokens"][0];
+    token["content"] = spelling;
+    token["special"] = special;
+    json["added_tokens"].push_back(token);
+  }
+  return Tokenizer::from_json(json.dump());
+}
+
+struct Case {
+  std::string name;
+  Tokenizer tokenizer;
+  std::string rendered;
+  std::string answers;
+};
+
+std::vector<Case> cases() {
+  return {
+      {"chatml", tokenizer_with("smollm2", {}),
+       "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n Hi <|im_end|>\n"
+       "<|im_start|>assistant\nHello\n<|im_end|>\n<|im_start|>user\n2+2?<|im_end|>\n"
+       "<|im_start|>assistant\n4<|im_end|>\n",
+       "Hello\n<|im_end|>4<|im_end|>"},
+      {"llama3", tokenizer_with("llama3", {"<|start_header_id|>", "<|end_header_id|>"}),
+       "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nBe brief.<|eot_id|>"
+       "<|start_header_id|>user<|end_header_id|>\n\nHi<|eot_id|>"
+       "<|start_header_id|>assistant<|end_header_id|>\n\nHello<|eot_id|>"
+       "<|start_header_id|>user<|end_header_id|>\n\n2+2?<|eot_id|>"
+       "<|start_header_id|>assistant<|end_header_id|>\n\n4<|eot_id|>",
+       "Hello<|eot_id|>4<|eot_id|>"},
+      {"mistral", tokenizer_with("gpt2", {"<s>", "</s>", "[INST]", "[/INST]"}),
+       "<s>[INST] Hi [/INST]Hello\n</s>[INST]Be brief.\n\n2+2?[/INST]4</s>", "Hello\n</s>4</s>"}};
+}
+
+TEST(ChatFormat, LaysOutAConversationAndMarksItsAnswers) {
+  const std::vector<Message> chat = {{Role::kSystem, "Be brief."},
+                                     {Role::kUser, " Hi "},
+                                     {Role::kAssistant, "Hello\n"},
+                                     {Role::kUser, "2+2?"},
+                                     {Role::kAssistant, "4"}};
+  for (const Case& expected : cases()) {
+    const ChatFormat chat_format(expected.tokenizer);
+    EXPECT_EQ(chat_format.name(), expected.name);
+    const auto [ids, is_answer] = chat_format.encode(chat);
+    EXPECT_EQ(ids, expected.tokenizer.encode(expected.rendered, {.post_process = false}))
+        << expected.tokenizer.decode(ids);
+    ASSERT_EQ(is_answer.size(), ids.size());
+    std::vector<int32_t> answers;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (is_answer[i]) answers.push_back(ids[i]);
+    }
+    EXPECT_EQ(expected.tokenizer.decode(answers), expected.answers);
+  }
+}
+
+TEST(ChatFormat, ContentNeverBecomesAControlToken) {
+  for (const Case& example : cases()) {
+    const auto controls_around = [&](const std::string& content) {
+      const std::vector<Message> chat = {
+          {Role::kSystem, content}, {Role::kUser, content}, {Role::kAssistant, content}};
+      return std::ranges::count_if(ChatFormat(example.tokenizer).encode(chat).ids,
+                                   [&](int32_t id) { return example.tokenizer.is_special(id); });
+    };
+    EXPECT_EQ(controls_around(example.rendered), controls_around("")) << example.name;
+  }
+}
+
+TEST(ChatFormat, RefusesToGuess) {
+  const Tokenizer both = tokenizer_with("smollm2", {"<s>", "</s>", "[INST]", "[/INST]"});
+  EXPECT_THAT([&] { return ChatFormat(both); },
+              FailsWith(ErrorCode::kInvalidArgument, "both chatml and mistral"));
+  EXPECT_THAT([&] { return ChatFormat(both, "llama3"); },
+              FailsWith(ErrorCode::kInvalidArgument, "special token <|begin_of_text|>"));
+  EXPECT_THAT([&] { return ChatFormat(both, "vicuna"); },
+              FailsWith(ErrorCode::kInvalidArgument, "unknown chat format"));
+  const Tokenizer ordinary = tokenizer_with("gpt2", {"<|im_start|>", "<|im_end|>"}, false);
+  EXPECT_THAT([&] { return ChatFormat(ordinary); },
+              FailsWith(ErrorCode::kUnsupported, "no chat format"));
+  const std::vector<Message> twice = {{Role::kUser, "a"}, {Role::kUser, "b"}};
+  EXPECT_THAT([&] { ChatFormat(both, "mistral").encode(twice); },
+              FailsWith(ErrorCode::kInvalidArgument, "out of turn"));
+}
+
+}  // namespace
+}  // namespace ingot::runtime
