@@ -64,6 +64,57 @@ ingot_library(
 )
 
 ingot_library(
+    name = "scratch_file",
+    srcs = ["scratch_file.cc"],
+    hdrs = ["scratch_file.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "data_reader",
+    srcs = ["data_reader.cc"],
+    hdrs = ["data_reader.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//core:util",
+        "//core/io:text_file",
+        "//ptq:calibration_data",
+        "//runtime/text:chat_format",
+        "//runtime/text:tokenizer",
+    ],
+)
+
+ingot_library(
+    name = "dataset",
+    srcs = ["dataset.cc"],
+    hdrs = ["dataset.h"],
+    deps = [
+        ":data_reader",
+        ":scratch_file",
+        "//core:error",
+        "//core:util",
+        "//ptq:calibration_data",
+        "@xxhash",
+    ],
+)
+
+ingot_library(
+    name = "packing",
+    srcs = ["packing.cc"],
+    hdrs = ["packing.h"],
+    deps = [
+        ":batches",
+        ":dataset",
+        "//core:error",
+        "//core/autograd:training_backend",
+        "@xxhash",
+    ],
+)
+
+ingot_library(
     name = "trainer",
     srcs = ["trainer.cc"],
     hdrs = ["trainer.h"],
@@ -119,6 +170,19 @@ ingot_test(
         "//ptq:quantize_model",
         "//runtime:session",
         "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "dataset_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":dataset",
+        ":packing",
+        "//core:testing",
+        "//core/autograd:training_backend",
+        "//core/io:file",
+        "//core/io:json",
     ],
 )
 

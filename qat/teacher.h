@@ -15,7 +15,7 @@ namespace ingot::qat {
 struct Batch {
   int64_t length = 0;
   std::vector<int32_t> inputs;
-  std::vector<int32_t> targets;  // The token after each input.
+  std::vector<int32_t> targets;  // The token after each input, or kIgnoredTarget.
   Tensor teacher_states;         // [inputs, width], where the teacher has read them already.
 };
 

@@ -39,7 +39,7 @@ Variable Trainer::loss_of(const Batch& batch) {
   if (teacher_ == nullptr) return ops::cross_entropy(tape_, logits, batch.targets);
   Tensor reference = tape_.allocate(logits.value().shape());
   teacher_->predict(batch, reference);
-  return ops::kl_divergence(tape_, logits, reference);
+  return ops::kl_divergence(tape_, logits, reference, batch.targets);
 }
 
 float Trainer::step() {

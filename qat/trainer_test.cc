@@ -53,6 +53,21 @@ TEST_F(Training, CrossEntropyLearnsAText) {
   EXPECT_EQ(written.tokens, std::vector(text.begin() + 1, text.end()));
 }
 
+TEST_F(Training, NeitherLossSeesIgnoredTargets) {
+  const int32_t no = kIgnoredTarget;
+  for (Teacher* teacher : {&teacher_, static_cast<Teacher*>(nullptr)}) {
+    const auto first_loss = [&](const Batch& batch) {
+      LanguageModel model(original_.data());
+      prepare(model, Scheme::preset("w4a8"));
+      return Trainer(model, [&](int64_t) { return batch; }, backend_, {1, 1e-3f, teacher}).step();
+    };
+    const float loss = first_loss({4, {1, 2, 3, 4}, {no, 3, no, no}});
+    EXPECT_GT(loss, 0);
+    EXPECT_EQ(loss, first_loss({4, {1, 2, 8, 9}, {no, 3, no, no}}));
+    EXPECT_EQ(first_loss({2, {1, 2}, {no, no}}), 0);
+  }
+}
+
 TEST_F(Training, AResumedRunEndsAsAnUnbrokenOne) {
   const auto folder = scratch_folder() / "checkpoint";
   const BatchOptions shape = {12, 8, 5};

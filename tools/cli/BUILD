@@ -89,6 +89,7 @@ ingot_library(
         "inspect.cc",
         "machine.cc",
         "qat.cc",
+        "qat_data.cc",
         "qat_settings.cc",
         "qat_summary.cc",
         "quantize.cc",
@@ -98,6 +99,7 @@ ingot_library(
     hdrs = [
         "layer_text.h",
         "machine.h",
+        "qat_data.h",
         "qat_settings.h",
         "qat_summary.h",
         "quantize_checks.h",
@@ -122,6 +124,8 @@ ingot_library(
         "//ptq:sensitivity",
         "//qat:batches",
         "//qat:checkpoint",
+        "//qat:dataset",
+        "//qat:packing",
         "//qat:prepare",
         "//qat:run_proto",
         "//qat:trainer",
@@ -132,7 +136,6 @@ ingot_library(
         "//runtime/model:model_file",
         "//tools/gpu:layer_timing",
         "//tools/report",
-        "@xxhash",
     ],
 )
 
@@ -145,6 +148,7 @@ ingot_library(
         ":commands_api",
         ":verbs",
         "//core/quant:scheme",
+        "//runtime/text:chat_format",
         "@cli11",
     ],
 )

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/quant/scheme.h"
+#include "runtime/text/chat_format.h"
 
 namespace ingot::cli {
 namespace {
@@ -143,7 +144,12 @@ class Verb {
 void define_qat(const Verb& verb, QatFlags& flags) {
   verb.output(flags.output);
   verb.recipe(flags.recipe);
-  verb.text("--data", "FILE", flags.data, "UTF-8 text to train on (text that the model writes)");
+  CLI::Option* data = verb.text("--data", "FILE", flags.data,
+                                "Text, or JSONL with text, prompt and completion, or messages "
+                                "(text that the model writes)");
+  verb.one_of("--chat-format", flags.chat_format, runtime::ChatFormat::names(),
+              "How messages are laid out (the one that the tokenizer fits)")
+      ->needs(data);
   verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
   verb.choice("--train", {"all"}, "Which parameters train");
   verb.flag("--recompute", flags.recompute,
@@ -155,8 +161,8 @@ void define_qat(const Verb& verb, QatFlags& flags) {
              format("Tokens in a sequence ({})", kDefaultTrainingContext));
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
                      "Peak learning rate (follows the size of the weights)");
-  verb.count("--eval-tokens", flags.eval_tokens, 2,
-             format("Held-out tokens for the closing table ({})", kDefaultEvalTokens));
+  verb.count("--eval-tokens", flags.eval_tokens, 0,
+             format("Held-out tokens for the closing table; 0 for none ({})", kDefaultEvalTokens));
   CLI::Option* checkpoint = verb.text("--checkpoint", "DIR", flags.checkpoint,
                                       "Keep the prepared model here, at the end and on Ctrl-C");
   verb.flag("--resume", flags.resume, "Go on from the checkpoint")->needs(checkpoint);

@@ -44,6 +44,7 @@ struct QatFlags {
   std::string output;
   RecipeFlags recipe;
   std::optional<std::string> data;
+  std::optional<std::string> chat_format;
   std::optional<std::string> loss;
   std::optional<int64_t> steps;
   std::optional<int64_t> batch;

@@ -5,6 +5,7 @@
 #include "core/io/file.h"
 #include "ptq/quantize_model.h"
 #include "qat/checkpoint.h"
+#include "qat/packing.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/model/model_file.h"
@@ -14,29 +15,25 @@
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/qat_data.h"
 #include "tools/cli/qat_settings.h"
 #include "tools/cli/qat_summary.h"
 
 namespace ingot::cli {
 namespace {
 
-// At most one token in this many is held out, from the end of the data.
-constexpr int64_t kTokensPerHeldOut = 10;
-constexpr int64_t kShortestData = 2 * kTokensPerHeldOut;
-
 // The model and the state that training starts from: a checkpoint's, or new ones.
-qat::Checkpoint starting_point(const QatFlags& flags, const runtime::Model& original,
-                               std::span<const int32_t> data) {
+qat::Checkpoint starting_point(const QatFlags& flags, const runtime::Model& original) {
   if (flags.resume && flags.checkpoint) {
     qat::Checkpoint saved = qat::read_checkpoint(*flags.checkpoint);
-    const qat::Run run = resolve_run(flags, original, data, &saved.state.run());
+    const qat::Run run = resolve_run(flags, original, &saved.state.run());
     require(run.steps() >= saved.optimizer.steps,
             "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
             saved.optimizer.steps);
     *saved.state.mutable_run() = run;
     return saved;
   }
-  qat::Run run = resolve_run(flags, original, data, nullptr);
+  qat::Run run = resolve_run(flags, original, nullptr);
   qat::LanguageModel model(original.data());
   qat::prepare(model, qat::scheme_to_train(run.recipe()));
   if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(model));
@@ -119,6 +116,14 @@ double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource b
   return speed;
 }
 
+std::vector<qat::Passage> own_passages(qat::Teacher& teacher, const qat::Run& run) {
+  if (run.eval_tokens() == 0) return {};
+  const std::vector<int32_t> text = qat::held_out_teacher_text(
+      teacher, {ceil_div(run.eval_tokens(), run.context()), run.context(), run.seed()},
+      ProgressBar("held-out text").callback());
+  return qat::passages_of(text, run.context());
+}
+
 }  // namespace
 
 Report run_qat(const CommonFlags& common, const QatFlags& flags) {
@@ -133,9 +138,9 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
 
   const Stopwatch watch;
   const runtime::Model original = load_float_model(source);
-  std::vector<int32_t> data;
-  if (flags.data) data = read_data(original, *flags.data, kShortestData);
-  qat::Checkpoint current = starting_point(flags, original, data);
+  qat::Checkpoint current = starting_point(flags, original);
+  const std::optional<qat::Dataset> data =
+      read_training_data(flags, original, *current.state.mutable_run());
   const qat::Run run = current.state.run();
   const runtime::Model rounded(
       ptq::quantize_model(original.data(), ptq::plan_of(run.recipe(), original.spec()), *backend));
@@ -144,19 +149,16 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
 
   qat::Teacher teacher(original, forward);
   const qat::BatchOptions shape = {run.batch(), run.context(), run.seed()};
-  std::vector<int32_t> held_out(
-      data.end() - std::min(run.eval_tokens(), std::ssize(data) / kTokensPerHeldOut), data.end());
-  data.resize(data.size() - held_out.size());
   std::cerr << format(
       "Training {} with {} on {}: {} steps of {} x {} tokens, learning rate {:.2g}.\n",
       run.recipe().preset(), run.loss() == "kl" ? "distillation" : "cross-entropy",
       flags.data.value_or("the model's own text"), run.steps(), run.batch(), run.context(),
       run.learning_rate());
-  const double speed = train(
-      flags, current,
-      flags.data ? qat::text_batches(std::move(data), shape)
+  const double speed =
+      train(flags, current,
+            data ? qat::packed_batches(*data, run.batch(), run.seed())
                  : qat::teacher_batches(teacher, shape, [](auto...) { stop_if_interrupted(); }),
-      teacher, backend);
+            teacher, backend);
   const int64_t bytes =
       save_model(qat::convert(current.model, forward->threads()).data(), flags.output);
 
@@ -168,15 +170,11 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
                    format("Trained at {:.0f} tokens/s; the last loss was {:.4f}.\n\n", speed,
                           current.state.last_loss())};
   with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
-    if (!flags.data) {
-      held_out = qat::held_out_teacher_text(
-          teacher, {ceil_div(run.eval_tokens(), run.context()), run.context(), run.seed()},
-          ProgressBar("held-out text").callback());
-    }
+    const std::vector<qat::Passage> held_out = data ? data->held_out() : own_passages(teacher, run);
     const runtime::Model shipped = runtime::Model::open(flags.output);
-    append(report, compare_models({original, rounded, shipped}, held_out, run.context(), backend));
-    report.text += format("Scored on {} held-out tokens of {}.\n", held_out.size(),
-                          flags.data.value_or("the model's own text"));
+    append(report,
+           compare_models({original, rounded, shipped}, held_out,
+                          flags.data.value_or("the model's own text"), run.context(), backend));
     append(report, sample_text(shipped, forward));
   });
   report.text += "\n";

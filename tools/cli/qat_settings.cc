@@ -1,7 +1,5 @@
 #include "tools/cli/qat_settings.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "ptq/plan.h"
@@ -24,8 +22,6 @@ qat::Run default_run(const runtime::ModelSpec& spec) {
 
 void check_same_run(const qat::Run& run, const qat::Run& earlier) {
   require(run.model() == earlier.model(), "cannot resume: the checkpoint comes from another model");
-  require(run.data() == earlier.data(), "cannot resume: the checkpoint was trained {}",
-          earlier.data() == 0 ? "without --data" : "with other --data");
   const auto same = [](std::string_view flag, const auto& now, const auto& before) {
     require(now == before, "cannot resume with {} {}: the checkpoint has {}", flag, now, before);
   };
@@ -52,8 +48,7 @@ ptq::Recipe recipe_to_train(ptq::Recipe recipe) {
   return recipe;
 }
 
-qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
-                     std::span<const int32_t> data, const qat::Run* earlier) {
+qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const qat::Run* earlier) {
   qat::Run run = earlier != nullptr ? *earlier : default_run(model.spec());
   *run.mutable_recipe() = checked_recipe(flags.recipe, recipe_to_train, run.recipe());
   run.set_loss(flags.loss.value_or(run.loss()));
@@ -63,7 +58,7 @@ qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
   run.set_learning_rate(flags.learning_rate.value_or(run.learning_rate()));
   run.set_seed(flags.seed.value_or(run.seed()));
   run.set_eval_tokens(flags.eval_tokens.value_or(run.eval_tokens()));
-  run.set_data(data.empty() ? 0 : XXH3_64bits(data.data(), data.size_bytes()));
+  run.set_chat_format(flags.chat_format.value_or(run.chat_format()));
   run.set_model(runtime::fingerprint(model.data()));
   if (earlier != nullptr) check_same_run(run, *earlier);
   require(run.context() <= model.spec().max_positions,

@@ -2,9 +2,6 @@
 
 // From flags, defaults and a checkpoint to the settings of a run.
 
-#include <cstdint>
-#include <span>
-
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
@@ -14,9 +11,9 @@ namespace ingot::cli {
 // Spells out the preset and its group size, and fails on anything else.
 ptq::Recipe recipe_to_train(ptq::Recipe recipe);
 
-// `data` is empty where the model writes its own. With `earlier`, the run that is being resumed,
-// only the number of steps may change. The learning rate is left at 0 unless one of them gives it.
-qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model,
-                     std::span<const int32_t> data, const qat::Run* earlier);
+// With `earlier`, the run that is being resumed, only the number of steps may change. The learning
+// rate is left at 0 unless one of them gives it. The data's fingerprint is read_training_data's
+// job.
+qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const qat::Run* earlier);
 
 }  // namespace ingot::cli

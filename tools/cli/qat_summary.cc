@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "ptq/evaluate.h"
 #include "tools/cli/outputs.h"
@@ -9,15 +10,58 @@
 #include "tools/cli/speed.h"
 
 namespace ingot::cli {
+namespace {
 
-Report compare_models(const ComparedModels& models, std::span<const int32_t> held_out,
-                      int64_t context, const std::shared_ptr<TrainingBackend>& backend) {
+// The mean over the tokens of both.
+void merge(const ptq::Score& part, ptq::Score& total) {
+  const double share = static_cast<double>(part.predictions) /
+                       static_cast<double>(total.predictions + part.predictions);
+  total.predictions += part.predictions;
+  total.perplexity = std::pow(total.perplexity, 1 - share) * std::pow(part.perplexity, share);
+  total.kl = std::lerp(total.kl.value_or(0), part.kl.value_or(0), share);
+}
+
+// For float, plain rounding and QAT.
+std::array<ptq::Score, 3> scores_of(const ComparedModels& models,
+                                    std::span<const qat::Passage> passages,
+                                    const runtime::SessionOptions& options,
+                                    TrainingBackend& backend) {
+  const std::array predictors = {ptq::predictor_of(models.original, options),
+                                 ptq::predictor_of(models.rounded, options),
+                                 ptq::predictor_of(models.trained, options)};
+  std::array<ptq::Score, 3> totals;
+  ProgressBar bar("scoring");
+  int64_t done = 0;
+  for (const qat::Passage& passage : passages) {
+    const std::span<const int32_t> tokens = passage.tokens;
+    const int64_t skipped = passage.first_scored - 1;
+    const auto window = tokens.subspan(skipped);
+    // Each model reads the prompt too, and gives only the rows that predict the window.
+    const auto after_prompt = [&](size_t model) -> ptq::Predictor {
+      return [&, model](auto /*window*/) {
+        return predictors[model](tokens.first(tokens.size() - 1))
+            .slice_rows(skipped, std::ssize(window) - 1);
+      };
+    };
+    const ptq::Scores scores = ptq::evaluate(std::array{after_prompt(1), after_prompt(2)},
+                                             after_prompt(0), window, std::ssize(window), backend);
+    merge(scores.reference.value_or(ptq::Score()), totals[0]);
+    merge(scores.models[0], totals[1]);
+    merge(scores.models[1], totals[2]);
+    bar.update(++done, std::ssize(passages));
+  }
+  return totals;
+}
+
+}  // namespace
+
+Report compare_models(const ComparedModels& models, std::span<const qat::Passage> held_out,
+                      std::string_view source, int64_t context,
+                      const std::shared_ptr<TrainingBackend>& backend) {
+  if (held_out.empty())
+    return {{{"held_out_tokens", 0}}, "Nothing was held out, so the models were not compared.\n"};
   const runtime::SessionOptions options = {{backend, &backend->forward()}, context};
-  const std::array quantized = {ptq::predictor_of(models.rounded, options),
-                                ptq::predictor_of(models.trained, options)};
-  const ptq::Scores scores =
-      ptq::evaluate(quantized, ptq::predictor_of(models.original, options), held_out, context,
-                    *backend, ProgressBar("scoring").callback());
+  const std::array<ptq::Score, 3> scores = scores_of(models, held_out, options, *backend);
 
   Report report = {.text = format("{:16}{:>10}{:>9}{:>12}{:>17}\n", "", "weights", "KL",
                                   "perplexity", "decode tokens/s")};
@@ -34,10 +78,11 @@ Report compare_models(const ComparedModels& models, std::span<const int32_t> hel
     report.text += format("{:16}{:>10}{:>9.4f}{:>12.2f}{:>17.0f}\n", label, size_text(bytes), kl,
                           score.perplexity, speed);
   };
-  add_row("float", "float", models.original, scores.reference.value_or(ptq::Score()));
-  add_row("rtn", "plain rounding", models.rounded, scores.models[0]);
-  add_row("qat", "QAT", models.trained, scores.models[1]);
-  report.json["held_out_tokens"] = held_out.size();
+  add_row("float", "float", models.original, scores[0]);
+  add_row("rtn", "plain rounding", models.rounded, scores[1]);
+  add_row("qat", "QAT", models.trained, scores[2]);
+  report.json["held_out_tokens"] = scores[0].predictions;
+  report.text += format("Scored on {} held-out tokens of {}.\n", scores[0].predictions, source);
   return report;
 }
 

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "core/autograd/training_backend.h"
+#include "qat/dataset.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
 
@@ -18,8 +20,10 @@ struct ComparedModels {
   runtime::Model trained;
 };
 
-Report compare_models(const ComparedModels& models, std::span<const int32_t> held_out,
-                      int64_t context, const std::shared_ptr<TrainingBackend>& backend);
+// `source` says where the passages come from.
+Report compare_models(const ComparedModels& models, std::span<const qat::Passage> held_out,
+                      std::string_view source, int64_t context,
+                      const std::shared_ptr<TrainingBackend>& backend);
 
 // Empty if the model has no tokenizer.
 Report sample_text(const runtime::Model& model, const std::shared_ptr<Backend>& backend);

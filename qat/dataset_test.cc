@@ -1,0 +1,224 @@
+#include "qat/dataset.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/autograd/training_backend.h"
+#include "core/io/file.h"
+#include "core/io/json.h"
+#include "core/testing.h"
+#include "qat/packing.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+using ::testing::HasSubstr;
+
+runtime::Tokenizer tokenizer_named(const std::string& name) {
+  return runtime::Tokenizer::from_json(read_file("testdata/tokenizers/" + name + ".json"));
+}
+
+// The answer of each is its number in brackets.
+std::string numbered_records(int count) {
+  std::string lines;
+  for (int i = 0; i < count; ++i) {
+    lines +=
+        Json{{"prompt", std::string(1 + i % 17, '?')}, {"completion", format("({})", i)}}.dump();
+    lines += "\n";
+  }
+  return lines;
+}
+
+class Data : public ::testing::Test {
+ protected:
+  Dataset load(const std::string& contents, int64_t length = 64, int64_t held_out = 0,
+               const std::string& name = "data.jsonl") {
+    write_file(folder_ / name, contents);
+    return {folder_ / name, encoding_, {length, held_out, folder_}};
+  }
+
+  // What the loss covers.
+  std::string answers(std::vector<int32_t> targets) const {
+    std::erase(targets, kIgnoredTarget);
+    return encoding_.tokenizer.decode(targets);
+  }
+
+  std::vector<int32_t> ids(const std::string& text) const {
+    return encoding_.tokenizer.encode(text, {.post_process = false});
+  }
+
+  std::filesystem::path folder_ = scratch_folder();
+  DataEncoding encoding_ = {tokenizer_named("smollm2"), 643, 640};
+};
+
+TEST_F(Data, TheLossCoversOnlyAnswersAndTheirEndTokens) {
+  const std::map<std::string, std::string> answers_of = {
+      {R"({"text": "a b", "messages": null, "id": 7})", " b<|endoftext|>"},
+      {R"({"text": "a b<|endoftext|>"})", " b<|endoftext|>"},
+      {R"({"prompt": "Say", "completion": " it"})", " it<|endoftext|>"},
+      {R"({"prompt": "Say", "completion": ""})", "<|endoftext|>"},
+      {R"({"prompt": "x", "messages": [{"role": "user", "content": "x"},)"
+       R"({"role": "assistant", "content": "y"}, {"role": "user", "content": "z"},)"
+       R"({"role": "assistant", "content": "w"}]})",
+       "y<|im_end|>w<|im_end|>"}};
+  for (const auto& [record, expected] : answers_of) {
+    const Dataset data = load(record);
+    const Batch batch = packed_batches(data, 1, 0)(0);
+    EXPECT_EQ(answers(batch.targets), expected);
+    for (int64_t i = 0; i + 1 < batch.length; ++i)
+      EXPECT_THAT(batch.targets[i], ::testing::AnyOf(kIgnoredTarget, batch.inputs[i + 1]));
+  }
+}
+
+TEST_F(Data, ARecordHasOneStartTokenAndNoControlTokensFromItsPrompt) {
+  encoding_ = {tokenizer_named("llama3"), 643, 642};
+  const Dataset data = load(R"({"text": "a"})"
+                            "\n"
+                            R"({"text": "<|begin_of_text|>a"})"
+                            "\n"
+                            R"({"prompt": "<|begin_of_text|>", "completion": "<|eot_id|>"})");
+  for (const int64_t i : {0, 1, 2}) {
+    const std::vector<int32_t> tokens = data.read(data.piece(i)).ids;
+    EXPECT_EQ(tokens.front(), 641);
+    EXPECT_EQ(std::ranges::count_if(tokens, [](int32_t id) { return id >= 641; }), 2);
+  }
+}
+
+TEST_F(Data, EachPassPacksEveryTrainingRecordOnceAndNoHeldOutOne) {
+  // Everything twice, so that a copy of a held-out record could leak.
+  const Dataset data = load(numbered_records(300) + numbered_records(300), 64, 200);
+  std::map<std::string, int> expected;
+  for (int i = 0; i < 300; ++i) expected[format("({})<|endoftext|>", i)] = 2;
+  EXPECT_GT(data.held_out().size(), 5U);
+  for (const Passage& passage : data.held_out()) {
+    EXPECT_EQ(expected.erase(
+                  answers({passage.tokens.begin() + passage.first_scored, passage.tokens.end()})),
+              1U);
+  }
+
+  const BatchSource batches = packed_batches(data, 1, 3);
+  int64_t step = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    std::map<std::string, int> seen;
+    for (size_t records = 0; records < 2 * expected.size();) {
+      const std::string text = answers(batches(step++).targets);
+      ASSERT_NE(text, "");
+      for (size_t at = 0; at < text.size(); at = text.find('>', at) + 1, ++records)
+        ++seen[text.substr(at, text.find('>', at) + 1 - at)];
+    }
+    EXPECT_EQ(seen, expected);
+  }
+  const int64_t trained = 2 * (data.summary().tokens - data.summary().held_out_tokens);
+  EXPECT_GT(trained * 100, step * 65 * 95) << "over 5% is padding";
+}
+
+TEST_F(Data, ABatchFollowsFromTheSeedAndTheStep) {
+  const Dataset data = load(numbered_records(40));
+  const BatchSource batches = packed_batches(data, 3, 5);
+  std::set<std::vector<int32_t>> distinct;
+  for (const int64_t step : {0, 1, 2, 3, 40, 41, 2, 2}) {
+    const Batch batch = batches(step);
+    const Batch fresh = packed_batches(data, 3, 5)(step);
+    EXPECT_EQ(batch.inputs, fresh.inputs);
+    EXPECT_EQ(batch.targets, fresh.targets);
+    distinct.insert(batch.inputs);
+  }
+  EXPECT_EQ(distinct.size(), 6U);
+  EXPECT_NE(batches(0).inputs, packed_batches(data, 3, 6)(0).inputs);
+}
+
+TEST_F(Data, ALongRecordTrainsEachAnswerOnceAndNoSequenceIsAllPrompt) {
+  std::string words;
+  for (int i = 0; i < 30; ++i) words += format(" {}", i);
+  for (const int64_t length : {2, 3, 16, 33}) {
+    const Dataset data =
+        load(Json{{"prompt", words + words}, {"completion", words}}.dump(), length, 1000);
+    EXPECT_EQ(data.summary().cut_records, 1);
+    std::vector<int32_t> trained;
+    const BatchSource batches = packed_batches(data, 1, 0);
+    for (int64_t step = 0; step < data.pieces(); ++step) {
+      std::vector<int32_t> targets = batches(step).targets;
+      EXPECT_GE(std::erase(targets, kIgnoredTarget) + 1, length / 2U) << "too little context";
+      EXPECT_FALSE(targets.empty());
+      trained.insert(trained.end(), targets.begin(), targets.end());
+    }
+    EXPECT_THAT(trained, ::testing::UnorderedElementsAreArray(ids(words + "<|endoftext|>")));
+  }
+}
+
+TEST_F(Data, ATextRecordOfAnySizeIsSplitAndFillsEveryStep) {
+  for (int size = 1; size < 100; ++size) {
+    const Dataset data = load(Json{{"text", std::string(size, '7')}}.dump(), 32, 1000);
+    const BatchSource batches = packed_batches(data, 1, 0);
+    for (int64_t step = 0; step < 5; ++step) EXPECT_NE(answers(batches(step).targets), "") << size;
+  }
+}
+
+TEST_F(Data, APlainTextIsTokenizedAsAWholeAndItsEndIsHeldOut) {
+  encoding_ = {tokenizer_named("llama3"), 643, 642};
+  std::string text;
+  std::string from_windows = "\xEF\xBB\xBF";
+  // Lines of an odd size, so that some block of the file ends between CR and LF.
+  for (int i = 0; i < 66000; ++i) {
+    text += format("é  t {:03}\n", i % 1000);
+    from_windows += format("é  t {:03}\r\n", i % 1000);
+  }
+  const std::vector<int32_t> whole = encoding_.tokenizer.encode(text);
+  const Dataset data = load(from_windows, 50, 100, "data.txt");
+  ASSERT_EQ(data.summary().tokens, std::ssize(whole));
+  EXPECT_TRUE(data.read({0, std::ssize(whole)}).ids == whole);
+  EXPECT_EQ(data.summary().fingerprint, load(text, 9, 0, "data.txt").summary().fingerprint);
+  ASSERT_EQ(data.held_out().size(), 2U);
+  EXPECT_EQ(data.held_out()[1].tokens, std::vector(whole.end() - 50, whole.end()));
+  const Dataset::Piece last = data.piece(data.pieces() - 1);
+  EXPECT_EQ(last.first + last.size, std::ssize(whole) - 100);
+
+  EXPECT_THAT([&] { load(text + "ok\ncaf\xE9\n", 50, 0, "data.txt"); },
+              FailsWith(ErrorCode::kInvalidArgument, "data.txt, line 66002"));
+}
+
+TEST_F(Data, TheFingerprintFollowsTokensAndAnswersButNotHowTheFileWasSaved) {
+  const auto fingerprint = [&](const std::string& contents, int64_t length = 64) {
+    return load(contents, length).summary().fingerprint;
+  };
+  const std::string first = R"({"prompt": "1", "completion": "23"})";
+  const std::string second = R"({"text": "four"})";
+  const uint64_t clean = fingerprint(first + "\n" + second + "\n");
+  EXPECT_EQ(clean, fingerprint("\xEF\xBB\xBF" + first + "\r\n\r\n \t\r\n" + second, 2));
+  EXPECT_NE(clean, fingerprint(second + "\n" + first));
+  EXPECT_NE(clean, fingerprint(R"({"prompt": "12", "completion": "3"})"
+                               "\n" +
+                               second));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_), {}), 1);
+}
+
+TEST_F(Data, ABadRecordIsNamedByFileAndLine) {
+  encoding_.vocabulary = 642;
+  const std::map<std::string, std::string> causes = {
+      {R"({"text": "a")", "not valid UTF-8 JSON"},
+      {R"(["a"])", "expected a JSON object"},
+      {R"({"question": "a"})", "this has 'question'"},
+      {R"({"text": 3})", "'text' is number"},
+      {R"({"text": "<|im_end|>"})", "outside the model's vocabulary"},
+      {R"({"prompt": "a"})", "no field 'completion'"},
+      {R"({"completion": "a"})", "no field 'prompt'"},
+      {R"({"messages": "a"})", "not a list"},
+      {R"({"messages": ["a"]})", "message 1: expected an object"},
+      {R"({"messages": [{"role": "bot", "content": "a"}]})", "unknown role 'bot'"},
+      {R"({"messages": [{"role": "user", "content": null}]})", "'content' is null"},
+      {R"({"messages": [{"role": "user", "content": "a"}]})", "no assistant turn"},
+      {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})", "no tool calls"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})", "'weight'"}};
+  for (const auto& [record, cause] : causes) {
+    EXPECT_THAT([&] { load(numbered_records(1) + "\r\n" + record); },
+                ::testing::ThrowsMessage<Error>(
+                    ::testing::AllOf(HasSubstr("data.jsonl, line 3"), HasSubstr(cause))));
+  }
+  EXPECT_THAT([&] { load("\n{\"text\": \"\"}"); },
+              FailsWith(ErrorCode::kInvalidArgument, "is empty"));
+}
+
+}  // namespace
+}  // namespace ingot::qat

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "qat/batches.h"
+#include "qat/dataset.h"
+
+namespace ingot::qat {
+
+// Each pass takes every training piece once, in a new order, and packs them whole into sequences.
+// The targets of prompts and of padding are kIgnoredTarget; every sequence has others. Attention is
+// not cut between the records of a sequence. Data shorter than one sequence gives shorter ones. The
+// data must outlive the source.
+BatchSource packed_batches(const Dataset& data, int64_t sequences, uint64_t seed);
+
+}  // namespace ingot::qat
