@@ -202,7 +202,10 @@ ingot_test(
 
 ingot_test_cases(
     name = "cuda_cases",
-    srcs = ["cuda_test.cc"],
+    srcs = [
+        "cuda_loss_test.cc",
+        "cuda_test.cc",
+    ],
     data = [
         "//testdata:tiny_gpt2",
         "//testdata:tiny_llama",

@@ -70,7 +70,7 @@ class RecordEncoder {
       const std::vector<int32_t> prompt = ids_of("prompt");
       return framed(prompt, ids_of("completion"));
     }
-    require(has(record, "text"),
+    require(record.contains("text"),
             "a record needs 'text', or 'prompt' and 'completion', or 'messages'; this has{:.200}",
             ptq::field_names(record));
     const std::vector<int32_t> ids =

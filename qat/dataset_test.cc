@@ -200,6 +200,7 @@ TEST_F(Data, ABadRecordIsNamedByFileAndLine) {
       {R"({"text": "a")", "not valid UTF-8 JSON"},
       {R"(["a"])", "expected a JSON object"},
       {R"({"question": "a"})", "this has 'question'"},
+      {R"({"text": null})", "'text' is null"},
       {R"({"text": 3})", "'text' is number"},
       {R"({"text": "<|im_end|>"})", "outside the model's vocabulary"},
       {R"({"prompt": "a"})", "no field 'completion'"},

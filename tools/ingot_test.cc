@@ -194,7 +194,7 @@ TEST_F(Command, ARunOnRecordsResumesToTheSameBytesAndOnlyOnTheSameRecords) {
   wait_for_message("Training w4a8");
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
   kill(child, SIGINT);
-  finish(child);
+  EXPECT_THAT(finish(child).errors, HasSubstr("interrupted after step"));
   json(in_parts + Arguments{"--resume", "--chat-format", "chatml"});
   EXPECT_TRUE(contents("out.ingot") == contents("unbroken.ingot"));
 
@@ -383,6 +383,8 @@ TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {
 
   file_size_limit_ = 20000;  // Writes fail as they do on a full disk.
   expect_refusal(qat_, 1, "out.ingot: File too large");
+  write_file(root_ / "large.txt", std::string(20000, '7'));
+  expect_refusal(qat_ + Arguments{"--data", root_ / "large.txt"}, 1, "cannot keep a scratch file");
   expect_refusal({"quantize", llama_, "-o", "out.ingot", "--method", "rtn"}, 1,
                  "out.ingot: File too large");
   EXPECT_TRUE(contents("out.ingot") == earlier);
