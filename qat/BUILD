@@ -10,7 +10,7 @@ ingot_library(
         "//core:error",
         "//core/autograd:modules",
         "//core/autograd:ops",
-        "//core/quant:weight",
+        "//runtime/model:model_data",
     ],
 )
 
@@ -120,6 +120,7 @@ ingot_library(
     hdrs = ["trainer.h"],
     deps = [
         ":batches",
+        ":fake_quant",
         ":language_model",
         ":teacher",
         "//core:error",
@@ -141,6 +142,7 @@ ingot_library(
     srcs = ["checkpoint.cc"],
     hdrs = ["checkpoint.h"],
     deps = [
+        ":fake_quant",
         ":language_model",
         ":prepare",
         ":run_proto",
@@ -230,5 +232,23 @@ ingot_test(
     deps = [
         ":cuda_cases",
         "//runtime/cuda:on_shim",
+    ],
+)
+
+ingot_test(
+    name = "prepare_test",
+    size = "medium",
+    data = ["//testdata:tiny_llama"],
+    deps = [
+        ":checkpoint",
+        ":prepare",
+        ":trainer",
+        "//core:tensor_testing",
+        "//core/autograd:ops",
+        "//ptq:quantize_model",
+        "//ptq:testing",
+        "//runtime:session",
+        "//runtime/cpu:training_backend",
+        "//runtime/model:model_file",
     ],
 )

@@ -5,6 +5,7 @@
 
 #include "core/io/container.h"
 #include "core/io/file.h"
+#include "qat/fake_quant.h"
 #include "qat/prepare.h"
 #include "runtime/model/model_file.h"
 
@@ -17,18 +18,49 @@ constexpr std::string_view kKind = "checkpoint";
 constexpr std::string_view kMomentPrefix = "optimizer.";
 constexpr const char* kStateName = "trainer_state";
 
+constexpr std::string_view kStartPrefix = "start.";
+constexpr std::string_view kFactorPrefix = "learned.";
+constexpr const char* kStartKey = "start";
+
+Scheme scheme_of(const ptq::Recipe& recipe) {
+  return Scheme::preset(recipe.preset().empty() ? "w4a8" : recipe.preset(), recipe.group_size());
+}
+
+// Moves out the tensors whose names have a prefix, and takes it off.
+TensorMap extract(TensorMap& tensors, std::string_view prefix) {
+  TensorMap found;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
+  }
+  std::erase_if(tensors, [&](const auto& named) { return named.first.starts_with(prefix); });
+  return found;
+}
+
+void insert(TensorMap& tensors, std::string_view prefix, const TensorMap& added) {
+  for (const auto& [name, tensor] : added) tensors[std::string(prefix) + name] = tensor.on_host();
+}
+
 }  // namespace
 
-Scheme scheme_to_train(const ptq::Recipe& recipe) {
-  ptq::Recipe rest = recipe;
-  rest.clear_preset();
-  rest.clear_group_size();
-  if (rest.method() == "rtn") rest.clear_method();
-  if (rest.ByteSizeLong() != 0) {
-    fail(ErrorCode::kUnsupported,
-         "QAT takes only a recipe's preset and group_size; the rest is for `quantize`");
+bool needs_start(const Run& run) {
+  const ptq::Recipe& recipe = run.recipe();
+  if (run.train() == "scales" || !recipe.rules().empty() || !recipe.weights().empty() ||
+      (!recipe.method().empty() && recipe.method() != "rtn"))
+    return true;
+  const std::optional<QuantSpec> inputs = scheme_of(recipe).linear.inputs;
+  return inputs && inputs->is_calibrated();
+}
+
+LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
+                           const std::optional<runtime::ModelData>& start) {
+  require(start || !needs_start(run), "this run needs a quantized model to start from");
+  LanguageModel model(latents);
+  if (start) {
+    prepare(model, *start, run.train() == "scales" ? Trained::kScales : Trained::kAll);
+  } else {
+    prepare(model, scheme_of(run.recipe()));
   }
-  return Scheme::preset(recipe.preset().empty() ? "w4a8" : recipe.preset(), recipe.group_size());
+  return model;
 }
 
 fs::path checkpoint_file(const fs::path& folder) { return folder / "checkpoint.safetensors"; }
@@ -38,23 +70,39 @@ bool is_checkpoint(const fs::path& folder) {
   return fs::exists(checkpoint_file(folder), ignored);
 }
 
-void check_checkpoint_writable(const fs::path& folder, LanguageModel& model) {
-  int64_t bytes = std::ssize(model.info().tokenizer_json);
-  // Each parameter has two moments, and each tensor its entries in the header.
-  for (const auto& named : model.parameters())
-    bytes += 3 * (named.second.value().byte_size() + 512);
+void check_checkpoint_writable(const fs::path& folder, const Run& run,
+                               const runtime::ModelData& quantized) {
+  const bool has_start = needs_start(run);
+  int64_t bytes = std::ssize(quantized.info.tokenizer_json) +
+                  (has_start ? runtime::model_file_size_bound(quantized) : 0);
+  // What trains has two moments, and each tensor its entries in the header.
+  for (const auto& [name, weight] : quantized.parameters) {
+    const bool is_packed = weight.packed() != nullptr;
+    bytes += (is_packed && run.train() == "scales" ? 1 : 3) *
+             (4 * weight.rows() * weight.columns() + 512);
+    if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
+  }
   AtomicFile::check_writable(checkpoint_file(folder), bytes);
 }
 
 void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW::State& optimizer,
                       const TrainerState& state, const Progress& progress) {
   runtime::ModelData latent = {model.info()};
+  TensorMap factors;
   for (const auto& [name, parameter] : model.parameters()) {
-    latent.parameters[name] = parameter.value().on_host();
+    if (name.ends_with(kScaleFactorsSuffix)) {
+      factors[name] = parameter.value();
+    } else {
+      latent.parameters[name] = parameter.value().on_host();
+    }
   }
   Container container = runtime::to_container(latent);
-  for (const auto& [name, moment] : optimizer.moments) {
-    container.tensors[std::string(kMomentPrefix) + name] = moment.on_host();
+  insert(container.tensors, kMomentPrefix, optimizer.moments);
+  insert(container.tensors, kFactorPrefix, factors);
+  if (model.start()) {
+    const Container start = runtime::to_container(*model.start());
+    container.manifest[kStartKey] = start.manifest;
+    insert(container.tensors, kStartPrefix, start.tensors);
   }
   TrainerState stored = state;
   stored.set_steps_done(optimizer.steps);
@@ -75,14 +123,20 @@ Checkpoint read_checkpoint(const fs::path& folder) {
     if (stored.empty() || !state.ParseFromString(bytes_of(stored.mapped()))) {
       fail(ErrorCode::kCorrupt, "tensor {} is missing or damaged", kStateName);
     }
-    AdamW::State optimizer = {.steps = state.steps_done()};
-    for (const auto& [name, tensor] : TensorMap(container.tensors)) {
-      if (!name.starts_with(kMomentPrefix)) continue;
-      optimizer.moments[name.substr(kMomentPrefix.size())] = tensor;
-      container.tensors.erase(name);
+    AdamW::State optimizer = {state.steps_done(), extract(container.tensors, kMomentPrefix)};
+    const TensorMap factors = extract(container.tensors, kFactorPrefix);
+    std::optional<runtime::ModelData> start;
+    if (container.manifest.contains(kStartKey))
+      start = runtime::from_container(
+          {container.manifest.at(kStartKey), extract(container.tensors, kStartPrefix)});
+    LanguageModel model =
+        prepared_for(state.run(), runtime::from_container(std::move(container)), start);
+    for (const auto& [name, parameter] : model.parameters()) {
+      if (!name.ends_with(kScaleFactorsSuffix)) continue;
+      if (!factors.contains(name))
+        fail(ErrorCode::kCorrupt, "tensor {}{} is missing", kFactorPrefix, name);
+      factors.at(name).copy_to(parameter.mutable_value());
     }
-    LanguageModel model(runtime::from_container(std::move(container)));
-    prepare(model, scheme_to_train(state.run().recipe()));
     return Checkpoint{std::move(model), std::move(optimizer), state};
   });
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 // A checkpoint is a folder with one file, so that it is replaced all at once. That file holds the
-// prepared model's latent weights, the optimizer's moments and a TrainerState.
+// prepared model's latent weights, the optimizer's moments and a TrainerState; and the quantized
+// model that it started from, with its learned scales, if it has one.
 
 #include <filesystem>
+#include <optional>
 
 #include "core/autograd/adamw.h"
 #include "core/progress.h"
@@ -18,16 +20,21 @@ struct Checkpoint {
   TrainerState state;
 };
 
-// Fails on a recipe that asks for more than a preset.
-Scheme scheme_to_train(const ptq::Recipe& recipe);
+// Prepares a model for a run. It goes on from `start`, the result of the run's recipe, and
+// `latents` are then latents_of(start) or a checkpoint's. There must be one if needs_start() holds.
+bool needs_start(const Run& run);
+LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
+                           const std::optional<runtime::ModelData>& start);
 
 std::filesystem::path checkpoint_file(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
 
-// Fails now if a checkpoint of this model could not be written there.
-void check_checkpoint_writable(const std::filesystem::path& folder, LanguageModel& model);
+// Fails now if a checkpoint of a run that makes a model like `quantized` could not be written
+// there.
+void check_checkpoint_writable(const std::filesystem::path& folder, const Run& run,
+                               const runtime::ModelData& quantized);
 
-// The model must have been prepared with the scheme of state.run().recipe().
+// The model must have been prepared for state.run().
 void write_checkpoint(const std::filesystem::path& folder, LanguageModel& model,
                       const AdamW::State& optimizer, const TrainerState& state,
                       const Progress& progress = {});

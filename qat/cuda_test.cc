@@ -80,6 +80,23 @@ TEST_F(CudaTraining, TheConvertedFileHasThePreparedModelsBits) {
   }
 }
 
+TEST_F(CudaTraining, GoesOnFromAPostTrainingResult) {
+  const Model original = Model::open(llama_);
+  const ptq::Recipe recipe = recipe_of("preset: 'int8_sq' rules { layers: '*' kv_cache: 'int8' }");
+  const runtime::ModelData start =
+      ptq::quantize_model(original.data(), ptq::plan_of(recipe, original.spec()), *reference_,
+                          {random_windows(1, 20, 1)});
+  LanguageModel model(latents_of(start));
+  prepare(model, start);
+  Trainer(model, batches(5), cuda_, {1, 0.01f}).step();
+  const Model shipped = convert(model, forward_->threads());
+  const std::vector<int32_t> tokens = random_windows(1, 9, 2).front();
+  Tape tape(cuda_, Tape::Mode::kForwardOnly);
+  EXPECT_TRUE(Identical(
+      runtime::Session(shipped, {.backend = forward_, .chunk = 4}).feed_all(tokens).on_host(),
+      model.logits(tape, tokens, std::ssize(tokens)).value().on_host()));
+}
+
 TEST_F(CudaTraining, DistillsAsTheHostDoesAndResumesToTheSameBits) {
   const Model original = Model::open(llama_);
   const auto folder = scratch_folder();

@@ -6,50 +6,73 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/autograd/modules.h"
-#include "core/quant/packed_matrix.h"
+#include "runtime/model/model_data.h"
 
 namespace ingot::qat {
 
-// A latent float matrix and its packed form. Tied layers share one.
+// Ends the name of the parameter that multiplies a layer's scales.
+inline constexpr std::string_view kScaleFactorsSuffix = ".scale_factors";
+
+// A latent float matrix and the form that it ships in. Tied layers share one.
 class FakeQuantWeight {
  public:
+  // Its scales follow from the latent matrix, by the grid's rule.
   FakeQuantWeight(std::string name, Variable latent, const QuantSpec& spec)
       : name_(std::move(name)), latent_(std::move(latent)), spec_(spec) {}
+  // Its codes come from rounding the latent matrix on the grids of `start`, which stay as they are.
+  // Where it can, it learns a factor for each scale; so a change of scale changes no code. If
+  // `start` is in float, so is this.
+  FakeQuantWeight(std::string name, Variable latent, const Weight& start);
 
   const Variable& latent() const { return latent_; }
-  const QuantSpec& spec() const { return spec_; }
-  // Packs again only if the latent matrix has changed: once for each optimizer step, however many
-  // forward passes that step has. An earlier result stays valid in the copies made of it.
-  const PackedMatrix& packed(TrainingBackend& backend);
-  // The same bits on the host. Fails with kNumeric if the latent matrix is not finite.
+  NamedVariables extra_parameters() const;
+
+  // Packs again only if a parameter has changed: once for each optimizer step, however many forward
+  // passes that step has. An earlier result stays valid in the copies made of it.
+  const Weight& stored(TrainingBackend& backend);
+  // What to give an operation that computes with stored(), so that its gradient reaches both
+  // parameters.
+  Variable trained(Tape& tape);
+  // The bits of stored(), on the host. Fails with kNumeric if a parameter is not finite.
   Weight shipped(ThreadPool& threads) const;
 
  private:
-  bool is_current() const { return packed_ && packed_version_ == latent_.version(); }
+  uint64_t version() const { return latent_.version() + (factors_ ? factors_.version() : 0); }
+  bool is_current() const { return stored_ && stored_version_ == version(); }
 
   std::string name_;
   Variable latent_;
-  QuantSpec spec_;
-  std::optional<PackedMatrix> packed_;
-  uint64_t packed_version_ = 0;
+  std::optional<QuantSpec> spec_;
+  std::optional<Weight> start_;
+  Variable factors_;  // [rows, groups], or none.
+  std::optional<Weight> stored_;
+  uint64_t stored_version_ = 0;
 };
 
 class FakeQuantLinear final : public Linear {
  public:
+  // The grids and the input scales, which may be none, do not train.
   FakeQuantLinear(std::shared_ptr<FakeQuantWeight> weight, Variable bias,
-                  const std::optional<QuantSpec>& inputs)
-      : Linear(weight->latent(), std::move(bias)), quantized_(std::move(weight)), inputs_(inputs) {}
+                  const runtime::ActivationGrids& grids, Tensor input_scales = {})
+      : Linear(weight->latent(), std::move(bias)),
+        quantized_(std::move(weight)),
+        grids_(grids),
+        input_scales_(std::move(input_scales)) {}
 
   Variable forward(Tape& tape, const Variable& input) override;
+  NamedVariables extra_parameters() const override { return quantized_->extra_parameters(); }
   FakeQuantWeight& quantized() const { return *quantized_; }
-  const std::optional<QuantSpec>& inputs() const { return inputs_; }
+  const runtime::ActivationGrids& grids() const { return grids_; }
+  const Tensor& input_scales() const { return input_scales_; }
 
  private:
   std::shared_ptr<FakeQuantWeight> quantized_;
-  std::optional<QuantSpec> inputs_;
+  runtime::ActivationGrids grids_;
+  Tensor input_scales_;
 };
 
 class FakeQuantEmbedding final : public Embedding {
@@ -58,6 +81,7 @@ class FakeQuantEmbedding final : public Embedding {
       : Embedding(table->latent()), quantized_(std::move(table)) {}
 
   Variable forward(Tape& tape, std::span<const int32_t> ids) override;
+  NamedVariables extra_parameters() const override { return quantized_->extra_parameters(); }
   FakeQuantWeight& quantized() const { return *quantized_; }
 
  private:

@@ -76,6 +76,11 @@ void LanguageModel::adopt(const Scheme& scheme) {
   info_.kv_types = {scheme.kv_type};
 }
 
+void LanguageModel::adopt(const runtime::ModelData& start) {
+  info_ = start.info;
+  start_ = start;
+}
+
 Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
                                   const Tensor& rotations, int64_t length) const {
   const runtime::ModelSpec& spec = info_.spec;
@@ -88,7 +93,8 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
     keys = ops::rotate(tape, keys, rotations);
   }
   const Variable attended =
-      ops::attention(tape, spec.attention(), length, info_.kv_type(0), queries, keys, values);
+      ops::attention(tape, spec.attention(), length, info_.kv_type(&block - blocks_.data()),
+                     queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
 
   normalized = block.mlp_norm.forward(tape, middle);

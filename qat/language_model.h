@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,6 +31,9 @@ class LanguageModel final : public Module {
   const runtime::ModelInfo& info() const { return info_; }
   // Records the scheme, and rounds keys and values from now on as its cache will.
   void adopt(const Scheme& scheme);
+  // The same for a quantized model to start from, which it keeps.
+  void adopt(const runtime::ModelData& start);
+  const std::optional<runtime::ModelData>& start() const { return start_; }
 
  private:
   struct Block {
@@ -41,6 +45,7 @@ class LanguageModel final : public Module {
                      int64_t length) const;
 
   runtime::ModelInfo info_;
+  std::optional<runtime::ModelData> start_;
   std::unique_ptr<Embedding> embedding_;
   Variable positions_;
   std::vector<Block> blocks_;

@@ -138,11 +138,11 @@ INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::Values("tiny_llama", "t
 TEST(FakeQuantWeight, PacksOncePerChange) {
   const auto backend = cpu::make_training_backend({1});
   const Variable latent = Variable::parameter(random_tensor({4, 32}, 1));
-  FakeQuantWeight weight("layer", latent, {});
-  const Tensor codes = weight.packed(*backend).codes();
-  EXPECT_EQ(weight.packed(*backend).codes().bytes().data(), codes.bytes().data());
+  FakeQuantWeight weight("layer", latent, QuantSpec());
+  const Tensor codes = weight.stored(*backend).packed()->codes();
+  EXPECT_EQ(weight.stored(*backend).packed()->codes().bytes().data(), codes.bytes().data());
   latent.mutable_value().data()[0] = 50;
-  EXPECT_FALSE(Identical(weight.packed(*backend).codes(), codes));
+  EXPECT_FALSE(Identical(weight.stored(*backend).packed()->codes(), codes));
 }
 
 }  // namespace

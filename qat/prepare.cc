@@ -1,39 +1,47 @@
 #include "qat/prepare.h"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
+#include "core/autograd/fixed_grids.h"
 #include "core/error.h"
 #include "qat/fake_quant.h"
 
 namespace ingot::qat {
 namespace {
 
+// `describe` gives what a linear layer does to its activations.
 class Preparer final : public ModuleVisitor {
  public:
-  explicit Preparer(const Scheme& scheme) : scheme_(scheme) {}
+  using MakeWeight =
+      std::function<FakeQuantWeight(const std::string& name, const Variable& latent)>;
+  using Describe = std::function<LinearWeights(const std::string& name)>;
+
+  Preparer(MakeWeight make_weight, Describe describe)
+      : make_weight_(std::move(make_weight)), describe_(std::move(describe)) {}
 
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
-    const LayerScheme& grids = name == runtime::kHeadName ? scheme_.head : scheme_.linear;
-    layer = std::make_unique<FakeQuantLinear>(weight_for(name, layer->weight(), grids.weights),
-                                              layer->bias(), grids.inputs);
+    const LinearWeights shipped = describe_(name);
+    layer = std::make_unique<FakeQuantLinear>(
+        weight_for(name, layer->weight()), layer->bias(),
+        runtime::ActivationGrids{shipped.inputs, shipped.outputs}, shipped.input_scales);
   }
 
   void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
-    layer = std::make_unique<FakeQuantEmbedding>(
-        weight_for(name, layer->weight(), scheme_.head.weights));
+    layer = std::make_unique<FakeQuantEmbedding>(weight_for(name, layer->weight()));
   }
 
  private:
-  std::shared_ptr<FakeQuantWeight> weight_for(const std::string& name, const Variable& latent,
-                                              const QuantSpec& spec) {
+  std::shared_ptr<FakeQuantWeight> weight_for(const std::string& name, const Variable& latent) {
     for (const auto& weight : weights_) {
       if (weight->latent() == latent) return weight;
     }
-    return weights_.emplace_back(std::make_shared<FakeQuantWeight>(name, latent, spec));
+    return weights_.emplace_back(std::make_shared<FakeQuantWeight>(make_weight_(name, latent)));
   }
 
-  const Scheme& scheme_;
+  MakeWeight make_weight_;
+  Describe describe_;
   std::vector<std::shared_ptr<FakeQuantWeight>> weights_;
 };
 
@@ -43,7 +51,10 @@ class Converter final : public ModuleVisitor {
 
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
     const auto& prepared = as<FakeQuantLinear>(name, *layer);
-    if (prepared.inputs()) result_.activations[name].inputs = prepared.inputs();
+    if (prepared.grids().inputs || prepared.grids().outputs)
+      result_.activations[name] = prepared.grids();
+    if (prepared.input_scales())
+      result_.parameters[name + ".input_scales"] = prepared.input_scales();
     parameter(name + ".bias", prepared.bias());
     if (name == runtime::kHeadName && result_.info.spec.tied_head) return;
     result_.parameters[name + ".weight"] = prepared.quantized().shipped(threads_);
@@ -80,12 +91,45 @@ void prepare(LanguageModel& model, const Scheme& scheme) {
     if (grids.inputs) check_activation_spec(*grids.inputs);
     if (grids.inputs && grids.inputs->is_calibrated()) {
       fail(ErrorCode::kUnsupported,
-           "{} has calibrated activations, which QAT cannot train; use `quantize`", scheme.name);
+           "{} has calibrated activations, so prepare from a model that was quantized with it",
+           scheme.name);
     }
   }
-  Preparer preparer(scheme);
+  const auto grids_of = [&](const std::string& name) {
+    return name == runtime::kHeadName || name == runtime::kEmbeddingName ? scheme.head
+                                                                         : scheme.linear;
+  };
+  Preparer preparer(
+      [&](const std::string& name, const Variable& latent) {
+        return FakeQuantWeight(name, latent, grids_of(name).weights);
+      },
+      [&](const std::string& name) { return LinearWeights{.inputs = grids_of(name).inputs}; });
   model.visit(preparer);
   model.adopt(scheme);
+}
+
+runtime::ModelData latents_of(const runtime::ModelData& start) {
+  runtime::ModelData latents = {start.info};
+  for (const auto& [name, weight] : start.parameters) {
+    if (!name.ends_with(".input_scales"))
+      latents.parameters[name] =
+          weight.packed() != nullptr ? latent_values(*weight.packed()) : weight;
+  }
+  return latents;
+}
+
+void prepare(LanguageModel& model, const runtime::ModelData& start, Trained trained) {
+  start.check();
+  require(start.info.spec == model.info().spec,
+          "the model to prepare has another shape than its start; make it from latents_of(start)");
+  Preparer preparer(
+      [&](const std::string& name, const Variable& latent) {
+        if (trained == Trained::kScales) latent.freeze();
+        return FakeQuantWeight(name, latent, start.parameters.at(name + ".weight"));
+      },
+      [&](const std::string& name) { return runtime::linear_weights(start, name); });
+  model.visit(preparer);
+  model.adopt(start);
 }
 
 runtime::Model convert(LanguageModel& model, ThreadPool& threads) {

@@ -9,8 +9,25 @@
 
 namespace ingot::qat {
 
-// Replaces every Linear and Embedding with its fake-quant form, over the same parameters.
+// Replaces every Linear and Embedding with its fake-quant form, over the same parameters. Each
+// step fits the scales to the weights anew, as plain rounding does.
 void prepare(LanguageModel& model, const Scheme& scheme);
+
+enum class Trained : uint8_t {
+  kAll,
+  kScales,  // With the norms, biases and learned positions. No code changes.
+};
+
+// To go on from the result of any post-training method and recipe:
+//
+//   LanguageModel model(latents_of(start));
+//   prepare(model, start);
+//
+// The model then converts to `start`, until it is trained. Weights' scales are learned where each
+// group has a float one. Other scales, offsets and the activations' grids stay as they are.
+runtime::ModelData latents_of(const runtime::ModelData& start);
+void prepare(LanguageModel& model, const runtime::ModelData& start,
+             Trained trained = Trained::kAll);
 
 // The model to ship. It takes the very packed weights that the prepared model computes with, and
 // so gives the same logits, bit for bit. Further training leaves it unchanged.

@@ -8,6 +8,7 @@
 
 #include "core/autograd/ops.h"
 #include "core/error.h"
+#include "qat/fake_quant.h"
 
 namespace ingot::qat {
 namespace {
@@ -20,6 +21,13 @@ NamedVariables parameters_on(Device* device, Module& model) {
   return model.parameters();
 }
 
+AdamWOptions adamw_options(const Trainer::Options& options) {
+  return {.rate_factor = [ratio = options.scale_learning_rate /
+                                  options.learning_rate](const std::string& name) {
+    return name.ends_with(kScaleFactorsSuffix) ? ratio : 1;
+  }};
+}
+
 }  // namespace
 
 Trainer::Trainer(LanguageModel& model, BatchSource batches,
@@ -28,7 +36,8 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
       batches_(std::move(batches)),
       teacher_(options.teacher),
       tape_(std::move(backend)),
-      optimizer_(parameters_on(tape_.backend().forward().device(), model), {}, options.resume_from),
+      optimizer_(parameters_on(tape_.backend().forward().device(), model), adamw_options(options),
+                 options.resume_from),
       schedule_{options.learning_rate, options.steps / kStepsPerWarmupStep, options.steps} {
   require(std::isfinite(options.learning_rate) && options.learning_rate > 0,
           "the learning rate must be above 0, not {}", options.learning_rate);
@@ -55,7 +64,7 @@ float Trainer::step() {
 float default_learning_rate(LanguageModel& model) {
   std::vector<double> sizes;
   for (const auto& [name, parameter] : model.parameters()) {
-    if (parameter.value().shape().size() != 2) continue;
+    if (parameter.value().shape().size() != 2 || name.ends_with(kScaleFactorsSuffix)) continue;
     const Tensor matrix = parameter.value().on_host();
     const auto values = matrix.values();
     const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);

@@ -11,6 +11,8 @@
 
 namespace ingot::qat {
 
+inline constexpr float kDefaultScaleLearningRate = 1e-3f;
+
 // Runs optimizer steps on every parameter of a model.
 class Trainer {
  public:
@@ -20,6 +22,8 @@ class Trainer {
     // The loss is KL to this model, or cross-entropy if there is none. It outlives the trainer.
     Teacher* teacher = nullptr;
     const AdamW::State* resume_from = nullptr;
+    // The peak for learned scales, as a share of each scale.
+    float scale_learning_rate = kDefaultScaleLearningRate;
   };
 
   // The model outlives the trainer. Its parameters move to the back end's device.

@@ -37,19 +37,35 @@ sh_test(
     ],
 )
 
-ingot_test(
-    name = "ingot_test",
-    size = "medium",
+ingot_library(
+    name = "command_testing",
+    testonly = True,
+    hdrs = ["command_testing.h"],
     data = [
         ":ingot",
         "//testdata:tiny_gpt2",
         "//testdata:tiny_llama",
     ],
+    visibility = ["//:tools_layer"],
     deps = [
-        "//core:tensor_testing",
         "//core:testing",
         "//core/io:file",
         "//core/io:json",
+    ],
+)
+
+ingot_test(
+    name = "ingot_test",
+    size = "medium",
+    deps = [":command_testing"],
+)
+
+ingot_test(
+    name = "qat_command_test",
+    size = "medium",
+    deps = [
+        ":command_testing",
+        "//core:tensor_testing",
         "//core/io:safetensors",
     ],
 )

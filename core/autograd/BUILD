@@ -15,15 +15,18 @@ ingot_library(
     name = "training_backend",
     srcs = [
         "buffer_pool.cc",
+        "fixed_grids.cc",
         "training_backend.cc",
     ],
     hdrs = [
         "buffer_pool.h",
+        "fixed_grids.h",
         "training_backend.h",
     ],
     copts = [
         "-O3",
         "-fno-math-errno",
+        "-fno-trapping-math",
     ],
     deps = [
         ":shared_arithmetic",

@@ -12,6 +12,7 @@ namespace ingot {
 
 AdamW::AdamW(NamedVariables parameters, const AdamWOptions& options, const State* saved)
     : parameters_(std::move(parameters)), options_(options) {
+  std::erase_if(parameters_, [](const auto& named) { return !named.second.needs_gradient(); });
   state_.steps = saved != nullptr ? saved->steps : 0;
   for (const auto& [name, parameter] : parameters_) {
     for (const std::string& key : {name + ".mean", name + ".mean_square"}) {
@@ -49,12 +50,14 @@ float AdamW::step(float learning_rate, TrainingBackend& backend) {
       .beta2 = options_.beta2,
       .epsilon = options_.epsilon,
       .clip = limit > 0 ? std::min(1.0f, limit / (norm + 1e-6f)) : 1,
-      .step_size = static_cast<float>(learning_rate / (1 - std::pow(options_.beta1, steps))),
+
       .square_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(options_.beta2, steps)))};
   for (const auto& [name, parameter] : parameters_) {
     const Tensor gradient = std::exchange(parameter.gradient(), {});
     if (!gradient) continue;
-    update.kept = gradient.shape().size() >= 2 ? 1 - learning_rate * options_.weight_decay : 1;
+    const float rate = learning_rate * (options_.rate_factor ? options_.rate_factor(name) : 1);
+    update.step_size = static_cast<float>(rate / (1 - std::pow(options_.beta1, steps)));
+    update.kept = gradient.shape().size() >= 2 ? 1 - rate * options_.weight_decay : 1;
     backend.adamw(update, gradient, state_.moments.at(name + ".mean"),
                   state_.moments.at(name + ".mean_square"), parameter.mutable_value());
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 
 #include "core/autograd/training_backend.h"
 #include "core/autograd/variable.h"
@@ -13,6 +15,8 @@ struct AdamWOptions {
   float epsilon = 1e-8f;
   float weight_decay = 0;       // For matrices; never for gains and biases.
   float max_gradient_norm = 1;  // Of all gradients together. 0 turns clipping off.
+  // What the learning rate is multiplied by for the parameter of a name. Empty gives 1 for all.
+  std::function<float(const std::string& name)> rate_factor;
 };
 
 // Adam with decoupled weight decay, as PyTorch computes it. Results do not depend on thread count.
@@ -23,7 +27,8 @@ class AdamW {
     TensorMap moments;  // NAME.mean and NAME.mean_square for each parameter, in its memory.
   };
 
-  // With `saved`, it continues from a copy of another optimizer's state().
+  // It leaves frozen parameters out. With `saved`, it continues from a copy of another optimizer's
+  // state().
   explicit AdamW(NamedVariables parameters, const AdamWOptions& options = {},
                  const State* saved = nullptr);
 

@@ -33,10 +33,37 @@ Variable linear(Tape& tape, const Variable& input, const Variable& weight, const
 }
 
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
-                          const Variable& bias, const PackedMatrix& packed,
+                          const Variable& bias, const Weight& stored,
                           const std::optional<QuantSpec>& inputs) {
   if (inputs) check_activation_spec(*inputs);
-  return multiply(tape, input, weight, bias, {packed, bias.value(), inputs});
+  return multiply(tape, input, weight, bias,
+                  {.weight = stored, .bias = bias.value(), .inputs = inputs, .fixed_order = true});
+}
+
+Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable& factors,
+                             const PackedMatrix& packed) {
+  expect_shape("with_learned_scales: the latent matrix", latent.value(),
+               {packed.rows(), packed.columns()});
+  expect_shape("with_learned_scales: the factors", factors.value(),
+               {packed.rows(), packed.spec().groups(packed.columns())});
+  return tape.record(latent.value(), {latent, factors}, [=](Tape& tape, const Tensor& gradient) {
+    Tensor factor_gradient = tape.allocate(factors.value().shape());
+    tape.backend().factor_gradient(packed, factors.value(), gradient, factor_gradient);
+    tape.accumulate(factors, factor_gradient);
+    tape.accumulate(latent, gradient);
+  });
+}
+
+Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors) {
+  expect_matrix("scale_columns: the input", input.value());
+  expect_shape("scale_columns: the factors", factors, {input.value().columns()});
+  const Tensor resident = factors.on(tape.backend().forward().device());
+  Tensor output = copy_of(tape, input.value());
+  tape.backend().scale_columns(resident, output);
+  return tape.record(output, {input}, [=](Tape& tape, Tensor gradient) {
+    tape.backend().scale_columns(resident, gradient);
+    tape.accumulate(input, gradient);
+  });
 }
 
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,

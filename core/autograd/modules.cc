@@ -13,9 +13,11 @@ class ParameterCollector final : public ModuleVisitor {
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
     parameter(name + ".weight", layer->weight());
     parameter(name + ".bias", layer->bias());
+    for (const auto& [suffix, extra] : layer->extra_parameters()) parameter(name + suffix, extra);
   }
   void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
     parameter(name + ".weight", layer->weight());
+    for (const auto& [suffix, extra] : layer->extra_parameters()) parameter(name + suffix, extra);
   }
   void parameter(const std::string& name, const Variable& variable) override {
     const auto same = [&](const auto& named) { return named.second == variable; };

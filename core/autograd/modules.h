@@ -24,6 +24,8 @@ class Linear {
   virtual Variable forward(Tape& tape, const Variable& input);
   const Variable& weight() const { return weight_; }
   const Variable& bias() const { return bias_; }
+  // Any others, by what follows the layer's name in theirs.
+  virtual NamedVariables extra_parameters() const { return {}; }
 
  private:
   Variable weight_;
@@ -38,6 +40,7 @@ class Embedding {
 
   virtual Variable forward(Tape& tape, std::span<const int32_t> ids);
   const Variable& weight() const { return table_; }
+  virtual NamedVariables extra_parameters() const { return {}; }
 
  private:
   Variable table_;

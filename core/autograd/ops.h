@@ -14,11 +14,19 @@ namespace ingot::ops {
 // input * transpose(weight) + bias. The bias may be absent.
 Variable linear(Tape& tape, const Variable& input, const Variable& weight, const Variable& bias);
 
-// The same product, from `packed` and from the input rounded to `inputs`. Gradients pass straight
+// The same product, from `stored` and from the input rounded to `inputs`. Gradients pass straight
 // through both roundings, to the input and to `weight`.
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
-                          const Variable& bias, const PackedMatrix& packed,
+                          const Variable& bias, const Weight& stored,
                           const std::optional<QuantSpec>& inputs);
+
+// Stands for `packed`, which repack() made of these two, as the weight or the table of an
+// operation. That one's gradient passes straight to `latent`, and through the scales to `factors`.
+Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable& factors,
+                             const PackedMatrix& packed);
+
+// By constant factors, one for each column.
+Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors);
 
 // The rows `ids` of `stored`, which is the table's value or its quantized form.
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/autograd/fixed_grids.h"
 
 namespace ingot {
 namespace {
@@ -50,6 +51,16 @@ Tensor TrainingBackend::allocate(Shape shape) {
 
 PackedMatrix TrainingBackend::pack(const Tensor& values, const QuantSpec& spec) {
   return PackedMatrix::quantize(values, spec, forward().threads());
+}
+
+PackedMatrix TrainingBackend::repack(const PackedMatrix& start, const Tensor& values,
+                                     const Tensor& factors) {
+  return ingot::repack(start, values, factors, forward().threads());
+}
+
+void TrainingBackend::factor_gradient(const PackedMatrix& packed, const Tensor& factors,
+                                      const Tensor& value_gradient, Tensor& result) {
+  ingot::factor_gradient(packed, factors, value_gradient, result, forward().threads());
 }
 
 void TrainingBackend::fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output) {
@@ -105,6 +116,13 @@ void TrainingBackend::rotate_back(const Tensor& rotations, Tensor& heads) {
 
 void TrainingBackend::scale(float factor, Tensor& values) {
   for (float& value : values.values()) value *= factor;
+}
+
+void TrainingBackend::scale_columns(const Tensor& factors, Tensor& values) {
+  for (int64_t i = 0; i < values.rows(); ++i) {
+    std::transform(values.row(i), values.row(i + 1), factors.data(), values.row(i),
+                   std::multiplies<>());
+  }
 }
 
 void TrainingBackend::subtract(const Tensor& left, const Tensor& right, Tensor& output) {

@@ -53,6 +53,11 @@ class TrainingBackend {
   // The bits of PackedMatrix::quantize. On a device, a NaN gives scales that are not finite in
   // place of an error, since checking would stall it.
   virtual PackedMatrix pack(const Tensor& values, const QuantSpec& spec);
+  // The two of fixed_grids.h. A device treats a NaN as in pack().
+  virtual PackedMatrix repack(const PackedMatrix& start, const Tensor& values,
+                              const Tensor& factors);
+  virtual void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
+                               const Tensor& value_gradient, Tensor& result);
   // fake_quantize_row on each row.
   virtual void fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output);
 
@@ -67,6 +72,7 @@ class TrainingBackend {
   // Undoes Backend::rotate.
   virtual void rotate_back(const Tensor& rotations, Tensor& heads);
   virtual void scale(float factor, Tensor& values);
+  virtual void scale_columns(const Tensor& factors, Tensor& values);
   // `right` is as large as `left`, or is one row that is taken from each. The output may be `left`.
   virtual void subtract(const Tensor& left, const Tensor& right, Tensor& output);
 

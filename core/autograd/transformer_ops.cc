@@ -4,6 +4,19 @@
 #include "core/autograd/ops.h"
 
 namespace ingot::ops {
+namespace {
+
+// Keys or values as a cache gives them back.
+Tensor as_cached(Tape& tape, const Tensor& heads, DType type, int64_t head_size) {
+  if (is_float(type)) return heads.to(type).to(DType::kF32);
+  Tensor rounded = tape.allocate({heads.size() / head_size, head_size});
+  tape.backend().fake_quantize(
+      {type == DType::kI8 ? NumberFormat::kInt8 : NumberFormat::kE4m3, kPerRow},
+      heads.reshaped(rounded.shape()), rounded);
+  return rounded.reshaped(heads.shape());
+}
+
+}  // namespace
 
 Variable add(Tape& tape, const Variable& left, const Variable& right) {
   expect_shape("add: the right side", right.value(), left.value().shape());
@@ -74,8 +87,7 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
           rows, length);
   require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
           "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
-  require(kv_type == DType::kF16 || kv_type == DType::kF32, "attention: no cache holds {}",
-          name_of(kv_type));
+  require(KvLayer::holds(kv_type), "attention: no cache holds {}", name_of(kv_type));
   const Shape query_shape = {rows, shape.heads * shape.head_size};
   const Shape key_shape = {rows, shape.kv_heads * shape.head_size};
   expect_shape("attention: the queries", queries.value(), query_shape);
@@ -94,7 +106,9 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
   tape.backend().forward().attention(shape, queries.value(), keys.value(), values.value(),
                                      sequences, output);
   return tape.record(output, {queries, keys, values}, [=](Tape& tape, const Tensor& gradient) {
-    const auto cached = [&](const Variable& x) { return x.value().to(kv_type).to(DType::kF32); };
+    const auto cached = [&](const Variable& x) {
+      return as_cached(tape, x.value(), kv_type, shape.head_size);
+    };
     QueriesKeysValues gradients = {tape.allocate(query_shape), tape.allocate(key_shape),
                                    tape.allocate(key_shape)};
     tape.backend().attention_gradient(

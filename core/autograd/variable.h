@@ -40,6 +40,8 @@ class Variable {
   uint64_t version() const { return state_->version; }
 
   bool needs_gradient() const { return state_ && state_->needs_gradient; }
+  // From now on it is a constant.
+  void freeze() const { state_->needs_gradient = false; }
   // No tensor until a backward pass has reached this variable. Later passes add to it.
   Tensor& gradient() const { return state_->gradient; }
 

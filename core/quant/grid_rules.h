@@ -71,6 +71,12 @@ INGOT_HOST_DEVICE inline Grid stored(const QuantSpec& spec, Grid grid) {
   return grid;
 }
 
+// With its scale multiplied by a learned factor.
+INGOT_HOST_DEVICE inline Grid rescaled(const QuantSpec& spec, Grid grid, float factor) {
+  grid.scale *= factor;
+  return stored(spec, grid);
+}
+
 // `to_code` rounds a value that is measured in steps of the scale, from `origin`.
 template <class ToCode>
 INGOT_HOST_DEVICE inline void encode_with(const QuantSpec& spec, float scale, float origin,

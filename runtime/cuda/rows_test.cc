@@ -1,3 +1,4 @@
+#include "core/autograd/fixed_grids.h"
 #include "core/quant/grids.h"
 #include "core/sampling.h"
 #include "runtime/cuda/testing.h"
@@ -46,6 +47,34 @@ TEST_F(CudaRows, PackingAndReadingGiveTheHostsBits) {
           },
           0);
     }
+  }
+}
+
+TEST_F(CudaRows, TrainingOnFixedGrids) {
+  for (const std::string_view preset : Scheme::preset_names()) {
+    SCOPED_TRACE(preset);
+    const QuantSpec spec = Scheme::preset(preset).linear.weights;
+    const PackedMatrix start = reference_->pack(awkward_rows(300), spec);
+    const Tensor values = random_tensor({19, 300}, 2);
+    const Tensor factors =
+        has_free_scales(spec) ? random_tensor({19, spec.groups(300)}, 3) : Tensor();
+    expect_agreement(
+        [&](TrainingBackend& backend) {
+          const PackedMatrix packed = backend.repack(start, values, factors);
+          Tensor scaled = values.clone();
+          backend.scale_columns(random_tensor({300}, 4), scaled);
+          return Outputs{packed.codes(), packed.scales(), packed.row_sums(), scaled};
+        },
+        0);
+    if (!factors) continue;
+    expect_agreement(
+        [&](TrainingBackend& backend) {
+          Tensor gradient = nan_tensor(factors.shape());
+          backend.factor_gradient(backend.repack(start, values, factors), factors,
+                                  random_tensor({19, 300}, 5), gradient);
+          return Outputs{gradient};
+        },
+        kF32Tolerance);
   }
 }
 

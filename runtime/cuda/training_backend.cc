@@ -50,6 +50,34 @@ class CudaTrainingBackend final : public TrainingBackend {
     return packed;
   }
 
+  PackedMatrix repack(const PackedMatrix& start, const Tensor& values,
+                      const Tensor& factors) override {
+    if (start.spec().scale_type == DType::kE4m3 || start.spec().then_e4m3) {
+      return *Weight(TrainingBackend::repack(*Weight(start).on(nullptr).packed(), values.on_host(),
+                                             factors.on_host()))
+                  .on(&gpu_)
+                  .packed();
+    }
+    PackedMatrix packed = PackedMatrix::empty(start.spec(), start.rows(), start.columns(), &gpu_);
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(repack_rows_kernel(),
+                  over_rows(round_up(start.rows(), kTileRows), start.columns()),
+                  {operands.in(values), packed_parts(operands, start), operands.in(factors),
+                   packed_parts(operands, packed)});
+      gpu_.queue().serialize();
+    });
+    return packed;
+  }
+
+  void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
+                       const Tensor& value_gradient, Tensor& result) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(factor_gradient_kernel(), {{ceil_div(result.size(), kReadThreads)}, kReadThreads},
+                  {packed_parts(operands, packed), operands.in(factors),
+                   operands.in(value_gradient), operands.out(result)});
+    });
+  }
+
   void fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output) override {
     Operands::of(gpu_, [&](Operands& operands) {
       write_rows(gpu_, plain_rows(operands, input), spec, operands.out(output));
@@ -131,6 +159,18 @@ class CudaTrainingBackend final : public TrainingBackend {
       float* data = operands.in_out(values);
       gpu_.launch(combine_kernel(), over_elements(values.size()),
                   {data, factor, nullptr, 0, 0, data, values.size()});
+    });
+  }
+
+  void scale_columns(const Tensor& factors, Tensor& values) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      float* data = operands.in_out(values);
+      write_rows(gpu_,
+                 {{.values = data,
+                   .columns = static_cast<int>(values.columns()),
+                   .column_scales = operands.in(factors)},
+                  values.rows()},
+                 {}, data);
     });
   }
 

@@ -128,6 +128,16 @@ class Verb {
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
   }
 
+  void method(RecipeFlags& recipe, const std::string& help) const {
+    one_of("--method", recipe.method, {"rtn", "mse", "smoothquant", "awq", "gptq"}, help);
+    one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8"}, "The KV cache's type (f16)");
+  }
+
+  void calibration_windows(std::optional<int64_t>& target, int64_t by_default) const {
+    number<int64_t>("--calib-size", target, 1, 1'000'000,
+                    format("Windows of 512 tokens to calibrate on ({})", by_default));
+  }
+
   void machine(CommonFlags& common) const {
     cpu::Options& cpu = common.cpu;
     number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
@@ -151,7 +161,11 @@ void define_qat(const Verb& verb, QatFlags& flags) {
               "How messages are laid out (the one that the tokenizer fits)")
       ->needs(data);
   verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
-  verb.choice("--train", {"all"}, "Which parameters train");
+  verb.one_of("--train", flags.train, {"all", "scales"},
+              "What trains: everything, or scales and norms alone (all)");
+  verb.method(flags.recipe,
+              "How the start is made (rtn, unless the preset needs AWQ or SmoothQuant)");
+  verb.calibration_windows(flags.calibration_windows, kDefaultStartWindows);
   verb.flag("--recompute", flags.recompute,
             "Keep fewer activations, and run each block twice; the result is the same");
   verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
@@ -161,6 +175,8 @@ void define_qat(const Verb& verb, QatFlags& flags) {
              format("Tokens in a sequence ({})", kDefaultTrainingContext));
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
                      "Peak learning rate (follows the size of the weights)");
+  verb.number<float>("--scale-lr", flags.scale_learning_rate, 1e-12f, 0.1f,
+                     "Peak rate of learned scales, as a share of each (0.001)");
   verb.count("--eval-tokens", flags.eval_tokens, 0,
              format("Held-out tokens for the closing table; 0 for none ({})", kDefaultEvalTokens));
   CLI::Option* checkpoint = verb.text("--checkpoint", "DIR", flags.checkpoint,
@@ -179,18 +195,14 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
   verb.one_of("--activations", recipe.activations, {"none", "int8", "float8"},
               "Instead of --scheme, as in quanto (none)")
       ->excludes("--scheme");
-  verb.one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8"}, "The KV cache's type (f16)");
-  verb.one_of("--method", recipe.method, {"rtn", "mse", "smoothquant", "awq", "gptq"},
-              "How codes are chosen (the preset's own)");
+  verb.method(recipe, "How codes are chosen (the preset's own)");
   verb.one_of("--observer", recipe.observer, {"minmax", "moving_average", "percentile", "mse"},
               "How calibrated ranges are found (minmax)");
   CLI::Option* data = verb.text("--data", "FILE", flags.data,
                                 "Text or JSONL to calibrate on (text that the model writes)");
   verb.text("--text-column", "NAME", flags.text_column, "The field that holds JSONL's text (text)")
       ->needs(data);
-  verb.number<int64_t>(
-      "--calib-size", flags.calibration_windows, 1, 1'000'000,
-      format("Windows of 512 tokens to calibrate on ({})", kDefaultCalibrationWindows));
+  verb.calibration_windows(flags.calibration_windows, kDefaultCalibrationWindows);
   verb.count("--memory-budget", flags.memory_budget_mib, 1,
              "Refuse a job that needs more MiB than this (the machine's memory)");
   verb.files("--stats", flags.statistics, "Reuse saved statistics; repeat it to merge several");

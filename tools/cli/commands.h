@@ -50,7 +50,10 @@ struct QatFlags {
   std::optional<int64_t> batch;
   std::optional<int64_t> context;
   std::optional<int64_t> eval_tokens;
+  std::optional<std::string> train;
+  std::optional<int64_t> calibration_windows;
   std::optional<float> learning_rate;
+  std::optional<float> scale_learning_rate;
   std::optional<uint64_t> seed;
   std::optional<std::string> checkpoint;
   bool resume = false;
@@ -63,6 +66,8 @@ inline constexpr int64_t kDefaultTrainingContext = 128;
 inline constexpr int64_t kDefaultEvalTokens = 4096;
 inline constexpr int64_t kDefaultEvalContext = 512;
 inline constexpr int64_t kDefaultCalibrationWindows = 64;
+inline constexpr int64_t kDefaultStartWindows = 32;
+inline constexpr int64_t kCalibrationWindowLength = 512;
 
 struct QuantizeFlags {
   std::string output;

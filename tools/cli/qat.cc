@@ -17,29 +17,28 @@
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/qat_data.h"
 #include "tools/cli/qat_settings.h"
+#include "tools/cli/qat_start.h"
 #include "tools/cli/qat_summary.h"
 
 namespace ingot::cli {
 namespace {
 
-// The model and the state that training starts from: a checkpoint's, or new ones.
-qat::Checkpoint starting_point(const QatFlags& flags, const runtime::Model& original) {
-  if (flags.resume && flags.checkpoint) {
-    qat::Checkpoint saved = qat::read_checkpoint(*flags.checkpoint);
-    const qat::Run run = resolve_run(flags, original, &saved.state.run());
-    require(run.steps() >= saved.optimizer.steps,
-            "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
-            saved.optimizer.steps);
-    *saved.state.mutable_run() = run;
-    return saved;
-  }
-  qat::Run run = resolve_run(flags, original, nullptr);
-  qat::LanguageModel model(original.data());
-  qat::prepare(model, qat::scheme_to_train(run.recipe()));
-  if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(model));
-  qat::TrainerState state;
-  *state.mutable_run() = run;
-  return {std::move(model), {}, state};
+// With the run's settings brought up to date.
+qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original) {
+  qat::Checkpoint saved = qat::read_checkpoint(flags.checkpoint.value());
+  const qat::Run run = resolve_run(flags, original, &saved.state.run());
+  require(run.steps() >= saved.optimizer.steps,
+          "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
+          saved.optimizer.steps);
+  *saved.state.mutable_run() = run;
+  return saved;
+}
+
+qat::LanguageModel new_model(const qat::Run& run, const runtime::Model& original,
+                             const runtime::ModelData& rounded, StartMaker& maker) {
+  if (!qat::needs_start(run)) return qat::prepared_for(run, original.data(), std::nullopt);
+  const runtime::ModelData start = run.recipe().method() == "rtn" ? rounded : maker.by_method();
+  return qat::prepared_for(run, qat::latents_of(start), start);
 }
 
 void make_checkpoint_folder(const std::string& folder, const std::string& model,
@@ -55,12 +54,11 @@ void make_checkpoint_folder(const std::string& folder, const std::string& model,
 }
 
 // Tries the output and the checkpoint together, since they may share a disk.
-void check_room(const QatFlags& flags, const runtime::ModelData& like_output,
-                qat::LanguageModel& model) {
+void check_room(const QatFlags& flags, const qat::Run& run, const runtime::ModelData& like_output) {
   const DeferInterrupts remove_the_trials;
   AtomicFile trial(flags.output);
   trial.occupy(runtime::model_file_size_bound(like_output));
-  if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, model);
+  if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, run, like_output);
 }
 
 void save_checkpoint(const std::string& folder, qat::Checkpoint& current,
@@ -81,7 +79,8 @@ double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource b
                        {.steps = run.steps(),
                         .learning_rate = run.learning_rate(),
                         .teacher = run.loss() == "kl" ? &teacher : nullptr,
-                        .resume_from = flags.resume ? &current.optimizer : nullptr});
+                        .resume_from = flags.resume ? &current.optimizer : nullptr,
+                        .scale_learning_rate = run.scale_learning_rate()});
   current.optimizer = {};
   // Part of a new run must not replace the checkpoint of an earlier one.
   const bool replaces_another =
@@ -138,20 +137,25 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
 
   const Stopwatch watch;
   const runtime::Model original = load_float_model(source);
-  qat::Checkpoint current = starting_point(flags, original);
-  const std::optional<qat::Dataset> data =
-      read_training_data(flags, original, *current.state.mutable_run());
-  const qat::Run run = current.state.run();
-  const runtime::Model rounded(
-      ptq::quantize_model(original.data(), ptq::plan_of(run.recipe(), original.spec()), *backend));
+  std::optional<qat::Checkpoint> saved =
+      flags.resume ? std::optional(resumed(flags, original)) : std::nullopt;
+  qat::Run run = saved ? saved->state.run() : resolve_run(flags, original, nullptr);
+  const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
+  const std::optional<qat::Dataset> data = read_training_data(flags, original, run);
   check_output(flags.output, {source});
-  check_room(flags, rounded.data(), current.model);
-
   qat::Teacher teacher(original, forward);
+  StartMaker maker(original, run, data, teacher, *backend);
+  const runtime::Model rounded(maker.rounded());
+  check_room(flags, run, rounded.data());
+
+  qat::Checkpoint current =
+      saved ? std::move(*saved) : qat::Checkpoint{new_model(run, original, rounded.data(), maker)};
+  if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(current.model));
+  *current.state.mutable_run() = run;
   const qat::BatchOptions shape = {run.batch(), run.context(), run.seed()};
   std::cerr << format(
-      "Training {} with {} on {}: {} steps of {} x {} tokens, learning rate {:.2g}.\n",
-      run.recipe().preset(), run.loss() == "kl" ? "distillation" : "cross-entropy",
+      "Training {} from {} with {} on {}: {} steps of {} x {} tokens, learning rate {:.2g}.\n",
+      scheme, run.recipe().method(), run.loss() == "kl" ? "distillation" : "cross-entropy",
       flags.data.value_or("the model's own text"), run.steps(), run.batch(), run.context(),
       run.learning_rate());
   const double speed =
@@ -162,7 +166,8 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   const int64_t bytes =
       save_model(qat::convert(current.model, forward->threads()).data(), flags.output);
 
-  Report report = {{{"scheme", run.recipe().preset()},
+  Report report = {{{"scheme", scheme},
+                    {"method", run.recipe().method()},
                     {"steps", run.steps()},
                     {"learning_rate", run.learning_rate()},
                     {"tokens_per_s", speed},
@@ -172,9 +177,10 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
     const std::vector<qat::Passage> held_out = data ? data->held_out() : own_passages(teacher, run);
     const runtime::Model shipped = runtime::Model::open(flags.output);
-    append(report,
-           compare_models({original, rounded, shipped}, held_out,
-                          flags.data.value_or("the model's own text"), run.context(), backend));
+    std::optional<runtime::Model> start;
+    if (run.recipe().method() != "rtn") start.emplace(current.model.start().value());
+    append(report, compare_models({original, rounded, start, shipped}, held_out,
+                                  flags.data.value_or("the model's own text"), run, backend));
     append(report, sample_text(shipped, forward));
   });
   report.text += "\n";

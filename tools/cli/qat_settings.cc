@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ptq/plan.h"
-#include "qat/checkpoint.h"
+#include "ptq/recipe.h"
+#include "qat/trainer.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/inputs.h"
 
@@ -13,6 +14,9 @@ namespace {
 qat::Run default_run(const runtime::ModelSpec& spec) {
   qat::Run run;
   run.set_loss("kl");
+  run.set_train("all");
+  run.set_scale_learning_rate(qat::kDefaultScaleLearningRate);
+  run.set_calibration_windows(kDefaultStartWindows);
   run.set_steps(kDefaultSteps);
   run.set_batch(kDefaultBatch);
   run.set_context(std::min(kDefaultTrainingContext, spec.max_positions));
@@ -27,6 +31,13 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
   };
   same("--scheme", run.recipe().preset(), earlier.recipe().preset());
   same("--group-size", run.recipe().group_size(), earlier.recipe().group_size());
+  same("--method", run.recipe().method(), earlier.recipe().method());
+  require(ptq::to_text(run.recipe()) == ptq::to_text(earlier.recipe()),
+          "cannot resume with another recipe than the checkpoint's:\n{}",
+          ptq::to_text(earlier.recipe()));
+  same("--train", run.train(), earlier.train());
+  same("--calib-size", run.calibration_windows(), earlier.calibration_windows());
+  same("--scale-lr", run.scale_learning_rate(), earlier.scale_learning_rate());
   same("--loss", run.loss(), earlier.loss());
   same("--batch", run.batch(), earlier.batch());
   same("--context", run.context(), earlier.context());
@@ -39,18 +50,22 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
 }  // namespace
 
 ptq::Recipe recipe_to_train(ptq::Recipe recipe) {
-  const Scheme scheme = qat::scheme_to_train(recipe);
-  require(scheme.method != "awq",
-          "QAT starts from plain rounding, so it cannot make {}; use `quantize`", scheme.name);
-  recipe.set_method("rtn");
+  const bool names_method = !recipe.method().empty();
   recipe = ptq::resolved(recipe);
-  recipe.clear_observer();
+  // AWQ and SmoothQuant are part of the presets that have them. GPTQ only takes time.
+  if (!names_method && recipe.method() == "gptq") recipe.set_method("rtn");
   return recipe;
 }
 
 qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const qat::Run* earlier) {
   qat::Run run = earlier != nullptr ? *earlier : default_run(model.spec());
-  *run.mutable_recipe() = checked_recipe(flags.recipe, recipe_to_train, run.recipe());
+  ptq::Recipe base = run.recipe();
+  // Flags add rules, which a resumed run has already.
+  if (flags.recipe.file || flags.recipe.kv_cache) base.clear_rules();
+  *run.mutable_recipe() = checked_recipe(flags.recipe, recipe_to_train, base);
+  run.set_train(flags.train.value_or(run.train()));
+  run.set_calibration_windows(flags.calibration_windows.value_or(run.calibration_windows()));
+  run.set_scale_learning_rate(flags.scale_learning_rate.value_or(run.scale_learning_rate()));
   run.set_loss(flags.loss.value_or(run.loss()));
   run.set_steps(flags.steps.value_or(run.steps()));
   run.set_batch(flags.batch.value_or(run.batch()));

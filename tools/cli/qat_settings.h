@@ -8,7 +8,7 @@
 
 namespace ingot::cli {
 
-// Spells out the preset and its group size, and fails on anything else.
+// Spells out a recipe's defaults, which for the method are not those of `quantize`.
 ptq::Recipe recipe_to_train(ptq::Recipe recipe);
 
 // With `earlier`, the run that is being resumed, only the number of steps may change. The learning

@@ -1,8 +1,8 @@
 #include "tools/cli/qat_summary.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <vector>
 
 #include "ptq/evaluate.h"
 #include "tools/cli/outputs.h"
@@ -21,15 +21,15 @@ void merge(const ptq::Score& part, ptq::Score& total) {
   total.kl = std::lerp(total.kl.value_or(0), part.kl.value_or(0), share);
 }
 
-// For float, plain rounding and QAT.
-std::array<ptq::Score, 3> scores_of(const ComparedModels& models,
-                                    std::span<const qat::Passage> passages,
-                                    const runtime::SessionOptions& options,
-                                    TrainingBackend& backend) {
-  const std::array predictors = {ptq::predictor_of(models.original, options),
-                                 ptq::predictor_of(models.rounded, options),
-                                 ptq::predictor_of(models.trained, options)};
-  std::array<ptq::Score, 3> totals;
+// The first model is the reference.
+std::vector<ptq::Score> scores_of(std::span<const runtime::Model> models,
+                                  std::span<const qat::Passage> passages,
+                                  const runtime::SessionOptions& options,
+                                  TrainingBackend& backend) {
+  std::vector<ptq::Predictor> predictors;
+  for (const runtime::Model& model : models)
+    predictors.push_back(ptq::predictor_of(model, options));
+  std::vector<ptq::Score> totals(models.size());
   ProgressBar bar("scoring");
   int64_t done = 0;
   for (const qat::Passage& passage : passages) {
@@ -43,11 +43,12 @@ std::array<ptq::Score, 3> scores_of(const ComparedModels& models,
             .slice_rows(skipped, std::ssize(window) - 1);
       };
     };
-    const ptq::Scores scores = ptq::evaluate(std::array{after_prompt(1), after_prompt(2)},
-                                             after_prompt(0), window, std::ssize(window), backend);
+    std::vector<ptq::Predictor> compared;
+    for (size_t i = 1; i < models.size(); ++i) compared.push_back(after_prompt(i));
+    const ptq::Scores scores =
+        ptq::evaluate(compared, after_prompt(0), window, std::ssize(window), backend);
     merge(scores.reference.value_or(ptq::Score()), totals[0]);
-    merge(scores.models[0], totals[1]);
-    merge(scores.models[1], totals[2]);
+    for (size_t i = 1; i < models.size(); ++i) merge(scores.models[i - 1], totals[i]);
     bar.update(++done, std::ssize(passages));
   }
   return totals;
@@ -56,16 +57,18 @@ std::array<ptq::Score, 3> scores_of(const ComparedModels& models,
 }  // namespace
 
 Report compare_models(const ComparedModels& models, std::span<const qat::Passage> held_out,
-                      std::string_view source, int64_t context,
+                      std::string_view source, const qat::Run& run,
                       const std::shared_ptr<TrainingBackend>& backend) {
   if (held_out.empty())
     return {{{"held_out_tokens", 0}}, "Nothing was held out, so the models were not compared.\n"};
-  const runtime::SessionOptions options = {{backend, &backend->forward()}, context};
-  const std::array<ptq::Score, 3> scores = scores_of(models, held_out, options, *backend);
+  const runtime::SessionOptions options = {{backend, &backend->forward()}, run.context()};
+  std::vector all = {models.original, models.rounded, models.trained};
+  if (models.start) all.push_back(*models.start);
+  const std::vector<ptq::Score> scores = scores_of(all, held_out, options, *backend);
 
   Report report = {.text = format("{:16}{:>10}{:>9}{:>12}{:>17}\n", "", "weights", "KL",
                                   "perplexity", "decode tokens/s")};
-  const auto add_row = [&](const char* key, const char* label, const runtime::Model& model,
+  const auto add_row = [&](const char* key, std::string_view label, const runtime::Model& model,
                            const ptq::Score& score) {
     const int64_t bytes = model.data().byte_size();
     const double kl = score.kl.value_or(0);  // The reference's own is zero.
@@ -80,9 +83,20 @@ Report compare_models(const ComparedModels& models, std::span<const qat::Passage
   };
   add_row("float", "float", models.original, scores[0]);
   add_row("rtn", "plain rounding", models.rounded, scores[1]);
+  if (models.start) add_row("start", run.recipe().method(), *models.start, scores[3]);
   add_row("qat", "QAT", models.trained, scores[2]);
   report.json["held_out_tokens"] = scores[0].predictions;
   report.text += format("Scored on {} held-out tokens of {}.\n", scores[0].predictions, source);
+  const auto loss_of = [&](const ptq::Score& score) {
+    return run.loss() == "kl" ? score.kl.value_or(0) : score.perplexity;
+  };
+  const bool is_worse = loss_of(scores[2]) > loss_of(scores[models.start ? 3 : 1]);
+  report.json["worse_than_start"] = is_worse;
+  if (is_worse) {
+    report.text +=
+        "QAT ended worse than its start, which `quantize` makes. Try lower learning rates, or more "
+        "steps or data.\n";
+  }
   return report;
 }
 

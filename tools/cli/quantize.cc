@@ -20,8 +20,6 @@
 namespace ingot::cli {
 namespace {
 
-constexpr int64_t kWindowLength = 512;
-
 void check_outputs(const QuantizeFlags& flags, std::vector<std::optional<std::string>> inputs) {
   inputs.insert(inputs.end(), {flags.data, flags.recipe.file});
   std::vector<std::filesystem::path> outputs;
@@ -90,7 +88,7 @@ ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runti
   if (!reads_text) return options;
 
   const ptq::CalibrationSize size = {flags.calibration_windows.value_or(kDefaultCalibrationWindows),
-                                     std::min(kWindowLength, model.spec().max_positions),
+                                     std::min(kCalibrationWindowLength, model.spec().max_positions),
                                      flags.save_statistics || !flags.statistics.empty()};
   if (flags.data) {
     options.windows = data_windows(*flags.data, flags, model, size, options.memory_budget);

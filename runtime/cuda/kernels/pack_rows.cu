@@ -63,40 +63,99 @@ __global__ __launch_bounds__(kMostRowThreads) void block_magnitudes(INGOT_ARGUME
     a.block_magnitudes[blockIdx.x * matrix.groups + blockIdx.y] = std::bit_cast<float>(largest);
 }
 
-template <class Rounding>
-__global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
-  PackedParts matrix = a.target;
-  matrix.spec = Rounding::of(matrix.spec);
-  const QuantSpec& spec = matrix.spec;
+// Writes this block's row from encode(values, first column, columns left). A row that only fills
+// the last tile has none left.
+template <class Encode>
+__device__ inline void write_row(const PackedParts& matrix, const RowReader& row,
+                                 const Encode& encode) {
   const int index = static_cast<int>(blockIdx.x);
-  // A row that only fills the last tile reads the first one, and keeps nothing of it.
   const bool is_padding = index >= matrix.rows;
-  const RowSource source = {a.values, matrix.columns};
-  const RowReader row(source, is_padding ? 0 : index);
-  const GroupRanges ranges(row, spec);
   const PackedRow place(matrix, index);
   double sum = 0;
   row.for_octets(0, 1, [&](int first) {
-    const Octet x = row.read(first);
     const int left = is_padding ? 0 : matrix.columns - first;
-    Range range = ranges.around(x, first);
-    if (spec.group_rows > 1 && left > 0) {
-      range.extreme =
-          a.block_magnitudes[index / spec.group_rows * matrix.groups + first / spec.group_size];
-    }
-    const Codes codes(spec, range, x, left);
+    const Octet x = row.read(first);
+    const Codes codes = encode(x, first, left);
     if (first >= round_up(matrix.columns, kBlockColumns)) return;
-    write_codes(spec.format, codes, place.codes(first));
-    if ((first & (spec.group_size - 1)) == 0)
+    write_codes(matrix.spec.format, codes, place.codes(first));
+    if ((first & (matrix.spec.group_size - 1)) == 0)
       write_grid(matrix, is_padding ? Grid() : codes.grid, place.group_index(first));
-    sum += sum_of_values(spec, codes, left);
+    // No code can stand for a NaN, so the row's sum does.
+    sum += sum_of_values(matrix.spec, codes, left) +
+           0 * ((x[0] + x[1] + x[2] + x[3]) + (x[4] + x[5] + x[6] + x[7]));
   });
   sum = reduce_block(sum, Sum());
   if (thread_index() == 0 && !is_padding) matrix.row_sums[index] = static_cast<float>(sum);
 }
 
+// Padding reads the first row, and keeps nothing of it.
+__device__ inline int row_to_read(const PackedParts& matrix) {
+  return static_cast<int>(blockIdx.x) < matrix.rows ? blockIdx.x : 0;
+}
+
+template <class Rounding>
+__global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
+  PackedParts matrix = a.target;
+  matrix.spec = Rounding::of(matrix.spec);
+  const QuantSpec& spec = matrix.spec;
+  const RowSource source = {a.values, matrix.columns};
+  const RowReader row(source, row_to_read(matrix));
+  const GroupRanges ranges(row, spec);
+  write_row(matrix, row, [&](const Octet& x, int first, int left) {
+    Range range = ranges.around(x, first);
+    if (spec.group_rows > 1 && left > 0) {
+      range.extreme = a.block_magnitudes[blockIdx.x / spec.group_rows * matrix.groups +
+                                         first / spec.group_size];
+    }
+    return Codes(spec, range, x, left);
+  });
+}
+
+__device__ inline int64_t factor_index(const PackedParts& matrix, int64_t row, int column) {
+  return row * matrix.groups +
+         (matrix.spec.group_size == kPerRow ? 0 : column / matrix.spec.group_size);
+}
+
+__global__ __launch_bounds__(kMostRowThreads) void repack_rows(INGOT_ARGUMENTS(RepackRows) a) {
+  const QuantSpec& spec = a.start.spec;
+  const int index = row_to_read(a.start);
+  const RowSource source = {a.values, a.start.columns};
+  write_row(a.target, RowReader(source, index), [&](const Octet& x, int first, int left) {
+    const int column = std::min(first, a.start.columns - 1);
+    Codes codes(spec, PackedRow(a.start, index).grid(column), x, left);
+    if (a.factors != nullptr)
+      codes.grid =
+          grid_rules::rescaled(spec, codes.grid, a.factors[factor_index(a.start, index, column)]);
+    return codes;
+  });
+}
+
+__global__ __launch_bounds__(kReadThreads) void factor_gradient(INGOT_ARGUMENTS(FactorGradient) a) {
+  follow_earlier_kernels();
+  const PackedParts& matrix = a.packed;
+  const int64_t index = int64_t{blockIdx.x} * kReadThreads + thread_index();
+  const int64_t row = index / matrix.groups;
+  if (row >= matrix.rows) return;
+  const int length = matrix.spec.group_size == kPerRow ? matrix.columns : matrix.spec.group_size;
+  const int begin = static_cast<int>(index % matrix.groups) * length;
+  const PackedRow place(matrix, static_cast<int>(row));
+  float sum = 0;
+  for (int first = begin; first < std::min(begin + length, matrix.columns); first += kOctet) {
+    const Octet codes = place.values(first, {1});
+    const Octet gradient =
+        Octet::load(a.value_gradient + row * matrix.columns, first, matrix.columns);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) sum = fmaf(codes[i], gradient[i], sum);
+  }
+  a.result[index] = sum * place.grid(begin).scale / a.factors[index];
+}
+
 }  // namespace
 
+Kernel<RepackRows> repack_rows_kernel() { return kernel_of<RepackRows>(repack_rows); }
+Kernel<FactorGradient> factor_gradient_kernel() {
+  return kernel_of<FactorGradient>(factor_gradient);
+}
 Kernel<PackRows> block_magnitudes_kernel() { return kernel_of<PackRows>(block_magnitudes); }
 
 Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid) {

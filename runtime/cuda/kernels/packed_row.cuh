@@ -26,7 +26,47 @@ class PackedRow {
     return (tile_ * matrix_.groups + (size == kPerRow ? 0 : column / size)) * 16 + lane_;
   }
 
+  __device__ Grid grid(int column) const {
+    const int64_t index = group_index(column);
+    return {scale_at(index), 0, matrix_.offsets != nullptr ? matrix_.offsets[index] : 0};
+  }
+
+  // What an octet's codes stand for, on their own grid or on another.
+  __device__ Octet values(int first) const { return values(first, grid(first)); }
+  __device__ Octet values(int first, const Grid& on) const {
+    const uint8_t* source = codes(first);
+    const NumberFormat format = matrix_.spec.format;
+    int8_t own[kOctet];
+    if (format == NumberFormat::kE4m3) {
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i) own[i] = static_cast<int8_t>(source[16 * i]);
+    } else {
+      uint32_t low = at<uint32_t>(source);
+      const uint32_t high =
+          format == NumberFormat::kInt8 ? at<uint32_t>(source + 64) : low >> 4 & 0x0F0F0F0F;
+      if (format != NumberFormat::kInt8) low &= 0x0F0F0F0F;
+      const int bias = format == NumberFormat::kInt4 ? 8 : 0;
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i)
+        own[i] = static_cast<int8_t>(((i < 4 ? low : high) >> (i % 4 * 8)) - bias);
+    }
+    Octet result;
+    grid_rules::decode(matrix_.spec, on, own, kOctet, result.values);
+    return result;
+  }
+
  private:
+  __device__ float scale_at(int64_t index) const {
+    const QuantSpec& spec = matrix_.spec;
+    const uint8_t* scales = matrix_.scales;
+    if (spec.scale_type == DType::kF32) return at<float>(scales + 4 * index);
+    if (spec.scale_type == DType::kF16)
+      return floats_of_f16_pair(at<uint16_t>(scales + 2 * index)).x;
+    if (spec.scale_type == DType::kE8m0) return static_cast<float>(at<E8m0>(scales + index));
+    return static_cast<float>(at<E4m3>(scales + index)) *
+           (spec.tensor_scale > 0 ? spec.tensor_scale : 1);
+  }
+
   const PackedParts& matrix_;
   int64_t tile_;
   int lane_;

@@ -219,6 +219,15 @@ struct Codes {
 
   __device__ Codes(const QuantSpec& spec, const Range& range, const Octet& x, int left_in_row)
       : grid(grid_rules::quantize(spec, range, x.values, kOctet, values)) {
+    clear_from(left_in_row);
+  }
+  __device__ Codes(const QuantSpec& spec, const Grid& given, const Octet& x, int left_in_row)
+      : grid(given) {
+    grid_rules::encode(spec, grid, grid_rules::origin_of(spec, grid), x.values, kOctet, values);
+    clear_from(left_in_row);
+  }
+
+  __device__ void clear_from(int left_in_row) {
     if (left_in_row >= kOctet) return;
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) values[i] = i < left_in_row ? values[i] : int8_t{0};

@@ -103,6 +103,25 @@ struct PackRows {
 Kernel<PackRows> block_magnitudes_kernel();
 Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid);
 
+// As repack() of core/autograd/fixed_grids.h, but for neither NVFP4 nor a second grid. Its blocks
+// are PackRows'.
+struct RepackRows {
+  const float* values;
+  PackedParts start;
+  const float* factors;  // May be null.
+  PackedParts target;
+};
+Kernel<RepackRows> repack_rows_kernel();
+
+// A thread for each row and group, in blocks of kReadThreads.
+struct FactorGradient {
+  PackedParts packed;
+  const float* factors;
+  const float* value_gradient;
+  float* result;
+};
+Kernel<FactorGradient> factor_gradient_kernel();
+
 // Writes rows of a table, packed or dense, as floats. A block of kReadThreads takes 8 rows (grid.x)
 // by kReadThreads columns (grid.y).
 inline constexpr int kReadThreads = 256;

@@ -1,0 +1,154 @@
+#include "qat/prepare.h"
+#include "core/autograd/fixed_grids.h"
+#include "core/autograd/ops.h"
+#include "core/tensor_testing.h"
+#include "ptq/quantize_model.h"
+#include "ptq/testing.h"
+#include "qat/checkpoint.h"
+#include "qat/trainer.h"
+#include "runtime/cpu/training_backend.h"
+#include "runtime/model/model_file.h"
+#include "runtime/session.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+using runtime::Model;
+using runtime::ModelData;
+
+constexpr const char* kMixedRecipe = R"(
+  method: 'gptq'
+  rules { layers: '*.0.mlp.down_proj' weights: 'none' inputs: 'none' }
+  rules { layers: '*.1.self_attn.v_proj' preset: 'int8' outputs: 'int8/tensor' }
+  rules { layers: 'lm_head' weights: 'int4/32' }
+  rules { layers: '*.0.self_attn' kv_cache: 'int8' }
+  rules { layers: '*.1.self_attn' kv_cache: 'fp8' })";
+
+class FromAStart : public ::testing::Test {
+ protected:
+  ModelData quantized(const std::string& recipe) {
+    return ptq::quantize_model(original_.data(), ptq::plan_of(recipe_of(recipe), original_.spec()),
+                               *backend_, {random_windows(2, 40, 1)});
+  }
+
+  static LanguageModel prepared(const ModelData& start, Trained trained = Trained::kAll) {
+    LanguageModel model(latents_of(start));
+    prepare(model, start, trained);
+    return model;
+  }
+
+  ModelData converted(LanguageModel& model) { return convert(model, forward_->threads()).data(); }
+
+  Tensor training_logits(LanguageModel& model) {
+    Tape tape(backend_, Tape::Mode::kForwardOnly);
+    return model.logits(tape, tokens_, std::ssize(tokens_)).value();
+  }
+
+  Tensor shipped_logits(const ModelData& model) {
+    return runtime::Session(Model(model), {.backend = forward_, .chunk = 7}).feed_all(tokens_);
+  }
+
+  BatchSource batches() const { return text_batches(random_windows(1, 33, 3).front(), {2, 16, 0}); }
+
+  std::shared_ptr<TrainingBackend> backend_ = cpu::make_training_backend({2});
+  std::shared_ptr<Backend> forward_{backend_, &backend_->forward()};
+  Model original_ = Model::open("testdata/tiny_llama");
+  std::vector<int32_t> tokens_ = random_windows(1, 20, 2).front();
+};
+
+TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
+  std::vector<std::string> recipes = {kMixedRecipe, "weights: 'int4' activations: 'int8'"};
+  for (const std::string_view preset : Scheme::preset_names())
+    recipes.push_back(format("preset: '{}'", preset));
+  for (const std::string& recipe : recipes) {
+    SCOPED_TRACE(recipe);
+    const ModelData start = quantized(recipe);
+    LanguageModel model = prepared(start);
+    EXPECT_EQ(runtime::fingerprint(converted(model)), runtime::fingerprint(start.with_float_type(DType::kF32)));
+    EXPECT_TRUE(Identical(shipped_logits(converted(model)), shipped_logits(start)));
+
+    Trainer trainer(model, batches(), backend_,
+                    {.steps = 8, .learning_rate = 3e-3f, .scale_learning_rate = 0.01f});
+    const float first_loss = trainer.step();
+    while (trainer.steps_done() < 7) trainer.step();
+    EXPECT_LT(trainer.step(), first_loss);
+    const Tensor shipped = shipped_logits(converted(model));
+    const LinearWeights layer = runtime::linear_weights(start, "model.layers.0.mlp.up_proj");
+    if (multiplies_integers(layer.weight.packed()->spec(), layer.inputs)) {
+      EXPECT_TRUE(Identical(training_logits(model), shipped));
+    } else {
+      // Where inputs are rounded, a last bit can move one to the next code.
+      EXPECT_TRUE(Near(training_logits(model), shipped, 0, layer.inputs ? 0.1 : 1e-3));
+    }
+  }
+}
+
+TEST_F(FromAStart, TrainingScalesChangesNoCodeAndKeepsNoMomentsForThem) {
+  const ModelData start = quantized("method: 'gptq'");
+  LanguageModel model = prepared(start, Trained::kScales);
+  Trainer trainer(model, batches(), backend_,
+                  {.steps = 3, .learning_rate = 0.1f, .scale_learning_rate = 0.05f});
+  while (trainer.steps_done() < 3) trainer.step();
+  for (const auto& [name, weight] : converted(model).parameters) {
+    const Weight& before = start.parameters.at(name);
+    EXPECT_EQ(trainer.optimizer_state().moments.contains(name + ".mean"), weight.dense() != nullptr)
+        << name;
+    if (weight.packed() == nullptr) continue;
+    EXPECT_TRUE(Identical(weight.packed()->codes(), before.packed()->codes())) << name;
+    EXPECT_FALSE(Identical(weight.packed()->scales(), before.packed()->scales())) << name;
+  }
+}
+
+TEST_F(FromAStart, ACheckpointGoesOnToTheSameBits) {
+  const auto folder = scratch_folder();
+  for (const Trained trained : {Trained::kAll, Trained::kScales}) {
+    LanguageModel model = prepared(quantized(kMixedRecipe), trained);
+    Trainer trainer(model, batches(), backend_, {2, 0.01f});
+    trainer.step();
+    TrainerState state;
+    state.mutable_run()->set_train(trained == Trained::kAll ? "all" : "scales");
+    write_checkpoint(folder, model, trainer.optimizer_state(), state);
+    trainer.step();
+    Checkpoint saved = read_checkpoint(folder);
+    Trainer(saved.model, batches(), backend_, {2, 0.01f, nullptr, &saved.optimizer}).step();
+    EXPECT_EQ(runtime::fingerprint(converted(saved.model)), runtime::fingerprint(converted(model)));
+  }
+}
+
+TEST_F(FromAStart, ANaNIsNeverShipped) {
+  LanguageModel model = prepared(quantized("method: 'rtn'"));
+  model.parameters().at("model.layers.1.mlp.down_proj.weight").mutable_value().row(3)[40] = NAN;
+  EXPECT_THAT([&] { converted(model); }, FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
+}
+
+// The output is linear in each factor and in each input, so a difference is the exact gradient.
+TEST_F(FromAStart, GradientsOfScalesAreThoseOfTheShippedLayer) {
+  for (const char* preset : {"int4wo", "int8wo"}) {
+    const PackedMatrix start =
+        backend_->pack(random_tensor({1, 150}, 1), Scheme::preset(preset).linear.weights);
+    const Variable latent(latent_values(start));
+    const Variable factors = Variable::parameter(random_tensor({1, start.spec().groups(150)}, 2));
+    const Variable x = Variable::parameter(random_tensor({1, 150}, 3));
+    Tape tape(backend_);
+    const auto output = [&] {
+      const PackedMatrix packed = backend_->repack(start, latent.value(), factors.value());
+      return ops::quantized_linear(tape, ops::scale_columns(tape, x, random_tensor({150}, 4)),
+                                   ops::with_learned_scales(tape, latent, factors, packed), {},
+                                   packed, {});
+    };
+    tape.backward(output());
+    for (const Variable& parameter : {factors, x}) {
+      const int64_t last = parameter.value().size() - 1;
+      const Tensor original = parameter.value().clone();
+      const float before = output().value().data()[0];
+      parameter.mutable_value().data()[last] += 1;
+      EXPECT_NEAR(parameter.gradient().data()[last], output().value().data()[0] - before, 1e-4)
+          << preset;
+      original.copy_to(parameter.mutable_value());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ingot::qat
