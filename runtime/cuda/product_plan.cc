@@ -15,7 +15,6 @@ constexpr int kFewestStages = 3;
 // A ring that streams weights leaves room for the next kernel's, which fills while it drains.
 constexpr int kStreamingRingKib = 72;
 constexpr int kWideRingKib = 200;
-constexpr int kPrefetchedMib = 0;
 constexpr int kWholeRow = 30;  // As a shift.
 
 struct Warps {
@@ -117,11 +116,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
   product.stages = static_cast<int>(
       std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
                         ceil_div(product.blocks, product.stage.blocks)));
-  if (product.token_groups == 1) {
-    product.reads_weights_once = true;
-    product.prefetch_blocks =
-        static_cast<int>((int64_t{kPrefetchedMib} << 20) / (tiles * product.block_bytes));
-  }
+  product.reads_weights_once = product.token_groups == 1;
   return {shape,
           {{blocks},
            (product.tile_warps * product.token_warps + 1) * kWarpSize,

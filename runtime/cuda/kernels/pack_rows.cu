@@ -93,8 +93,9 @@ __device__ inline int row_to_read(const PackedParts& matrix) {
   return static_cast<int>(blockIdx.x) < matrix.rows ? blockIdx.x : 0;
 }
 
+// Asking for just one block on a processor keeps the assembler from spilling to fit a second.
 template <class Rounding>
-__global__ __launch_bounds__(kMostRowThreads) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
+__global__ __launch_bounds__(kMostRowThreads, 1) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
   PackedParts matrix = a.target;
   matrix.spec = Rounding::of(matrix.spec);
   const QuantSpec& spec = matrix.spec;
@@ -116,7 +117,7 @@ __device__ inline int64_t factor_index(const PackedParts& matrix, int64_t row, i
          (matrix.spec.group_size == kPerRow ? 0 : column / matrix.spec.group_size);
 }
 
-__global__ __launch_bounds__(kMostRowThreads) void repack_rows(INGOT_ARGUMENTS(RepackRows) a) {
+__global__ __launch_bounds__(kMostRowThreads, 1) void repack_rows(INGOT_ARGUMENTS(RepackRows) a) {
   const QuantSpec& spec = a.start.spec;
   const int index = row_to_read(a.start);
   const RowSource source = {a.values, a.start.columns};

@@ -91,7 +91,6 @@ struct Product {
   int stages;
   StageLayout stage;
   bool reads_weights_once;
-  int prefetch_blocks;  // Past the ring's, how many go to L2 while earlier kernels still run.
 };
 
 // By int8 inputs, as core/backend.h defines it.

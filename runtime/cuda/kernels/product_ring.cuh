@@ -158,12 +158,6 @@ __device__ inline void copy_inputs(const Product& a, const Band& band, const Rin
 __device__ inline void fill_ring(const Product& a, const Band& band) {
   RingCursor next = {a};
   for (; !next.done() && next.parity == 0; next.advance()) copy_weights(a, band, next);
-  if (const int ahead = std::min(a.prefetch_blocks, a.blocks - next.first_block);
-      ahead > 0 && lane_index() < band.tiles) {
-    const int64_t tile = band.first_tile + lane_index();
-    prefetch_run(band.matrix.codes + (tile * a.blocks + next.first_block) * a.block_bytes,
-                 ahead * a.block_bytes);
-  }
   wait_for_earlier_kernels();
   for (RingCursor first = {a}; first.first_block < next.first_block; first.advance())
     copy_inputs(a, band, first);

@@ -38,16 +38,9 @@ __device__ inline void wait_for_earlier_kernels() {
 #endif
 }
 
-// Hints that bring memory into L2: one line, and a run of 16-byte units.
+// A hint that brings a line of memory into L2.
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-__device__ inline void prefetch_run([[maybe_unused]] const void* address,
-                                    [[maybe_unused]] int bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes) : "memory");
-#endif
 }
 
 // An mbarrier, in shared memory. A phase ends when `count` arrivals have come.

@@ -15,6 +15,7 @@ inline constexpr int kChunk = kWarpSize * kOctet;
 // A kernel that rounds is compiled for any grid, and again for each of a few common ones, with the
 // rules folded to a fraction of the code. Its template parameter is one of these two.
 struct AnyGrid {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it lies in a kernel's arguments.
   __device__ static const QuantSpec& of(const QuantSpec& given) { return given; }
 };
 

@@ -103,12 +103,6 @@ void prefetch(const void* address) {
   [[maybe_unused]] const char byte = *static_cast<const volatile char*>(address);
 }
 
-void prefetch_run(const void* address, int bytes) {
-  require_aligned(address);
-  require_aligned(static_cast<const char*>(address) + bytes);
-  prefetch(static_cast<const char*>(address) + bytes - 1);
-}
-
 void initialize(Barrier* barrier, int count) {
   *barrier = {0, static_cast<uint16_t>(count), static_cast<uint16_t>(count)};
 }

@@ -75,7 +75,6 @@ inline void let_next_kernel_start() {}
 inline void wait_for_earlier_kernels() { shim::note_wait_for_earlier_kernels(); }
 // A hint must still point into an allocation.
 void prefetch(const void* address);
-void prefetch_run(const void* address, int bytes);
 
 struct Barrier {
   uint32_t phases;  // That have ended.
