@@ -31,7 +31,9 @@ std::string with_fields(std::string complaint) {
   return complaint + ")";
 }
 
-Recipe parse(const std::string& text) {
+}  // namespace
+
+Recipe parse_recipe(const std::string& text) {
   Recipe recipe;
   const size_t start = text.find_first_not_of(" \t\n");
   require(start != std::string::npos, "the recipe is empty");
@@ -49,11 +51,9 @@ Recipe parse(const std::string& text) {
   return recipe;
 }
 
-}  // namespace
-
 Recipe read_recipe(const std::filesystem::path& path) {
   const std::string text = read_text_file(path);
-  return with_subject(path.string(), [&] { return parse(text); });
+  return with_subject(path.string(), [&] { return parse_recipe(text); });
 }
 
 std::string to_text(const Recipe& recipe) {

@@ -8,6 +8,7 @@
 namespace ingot::ptq {
 
 // Reads JSON if the text opens with a brace, and protobuf text otherwise.
+Recipe parse_recipe(const std::string& text);
 Recipe read_recipe(const std::filesystem::path& path);
 
 // As protobuf text.

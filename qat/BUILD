@@ -38,6 +38,19 @@ ingot_library(
         "//core:thread_pool",
         "//core/quant:scheme",
         "//runtime:model",
+        "//runtime:network",
+    ],
+)
+
+ingot_library(
+    name = "lora",
+    srcs = ["lora.cc"],
+    hdrs = ["lora.h"],
+    deps = [
+        ":fake_quant",
+        "//core:error",
+        "//core:util",
+        "//core/autograd:modules",
     ],
 )
 
@@ -115,13 +128,25 @@ ingot_library(
 )
 
 ingot_library(
+    name = "rates",
+    srcs = ["rates.cc"],
+    hdrs = ["rates.h"],
+    deps = [
+        ":fake_quant",
+        ":language_model",
+        "//core:error",
+        "//core/autograd:adamw",
+    ],
+)
+
+ingot_library(
     name = "trainer",
     srcs = ["trainer.cc"],
     hdrs = ["trainer.h"],
     deps = [
         ":batches",
-        ":fake_quant",
         ":language_model",
+        ":rates",
         ":teacher",
         "//core:error",
         "//core/autograd:adamw",
@@ -144,12 +169,14 @@ ingot_library(
     deps = [
         ":fake_quant",
         ":language_model",
+        ":lora",
         ":prepare",
         ":run_proto",
         "//core:util",
         "//core/autograd:adamw",
         "//core/io:container",
         "//core/io:file",
+        "//ptq:recipe",
         "//runtime/model:model_file",
     ],
 )
@@ -197,6 +224,8 @@ ingot_test(
         ":trainer",
         "//core:tensor_testing",
         "//core:testing",
+        "//core/autograd:reference_training_backend",
+        "//core/io:container",
         "//ptq:evaluate",
         "//runtime/cpu:training_backend",
     ],
@@ -214,6 +243,7 @@ ingot_test_cases(
     ],
     deps = [
         ":checkpoint",
+        ":lora",
         ":prepare",
         ":trainer",
         "//core/autograd:ops",
@@ -246,6 +276,41 @@ ingot_test(
         "//core:tensor_testing",
         "//core/autograd:ops",
         "//ptq:quantize_model",
+        "//ptq:testing",
+        "//runtime:session",
+        "//runtime/cpu:training_backend",
+        "//runtime/model:model_file",
+    ],
+)
+
+ingot_test(
+    name = "network_test",
+    deps = [
+        ":lora",
+        ":prepare",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/autograd:adamw",
+        "//core/autograd:ops",
+        "//runtime:network",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "lora_test",
+    data = [
+        "//testdata:tiny_gpt2",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":checkpoint",
+        ":fake_quant",
+        ":lora",
+        ":prepare",
+        ":trainer",
+        "//core:tensor_testing",
+        "//core/autograd:ops",
         "//ptq:testing",
         "//runtime:session",
         "//runtime/cpu:training_backend",

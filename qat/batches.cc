@@ -70,6 +70,17 @@ BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progr
   };
 }
 
+BatchSource mixed_batches(BatchSource first, BatchSource second, double share) {
+  require(share >= 0 && share <= 1, "a share is from 0 to 1, not {}", share);
+  return [=, first = std::move(first), second = std::move(second)](int64_t step) {
+    const auto seconds_before = [=](int64_t end) {
+      return static_cast<int64_t>(static_cast<double>(end) * share);
+    };
+    const int64_t earlier = seconds_before(step);
+    return seconds_before(step + 1) > earlier ? second(earlier) : first(step - earlier);
+  };
+}
+
 std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
                                            const Progress& progress) {
   check(options);

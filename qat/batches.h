@@ -26,6 +26,9 @@ BatchSource text_batches(std::vector<int32_t> tokens, const BatchOptions& option
 // Text that the teacher writes, for several steps at a time. The teacher must outlive the source.
 BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progress progress = {});
 
+// Takes `share` of its batches from `second`, evenly spread, and each source's in their order.
+BatchSource mixed_batches(BatchSource first, BatchSource second, double share);
+
 // Windows of options.length tokens that the teacher writes, and that no step trains on.
 std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
                                            const Progress& progress = {});

@@ -5,7 +5,9 @@
 
 #include "core/io/container.h"
 #include "core/io/file.h"
+#include "ptq/recipe.h"
 #include "qat/fake_quant.h"
+#include "qat/lora.h"
 #include "qat/prepare.h"
 #include "runtime/model/model_file.h"
 
@@ -19,7 +21,7 @@ constexpr std::string_view kMomentPrefix = "optimizer.";
 constexpr const char* kStateName = "trainer_state";
 
 constexpr std::string_view kStartPrefix = "start.";
-constexpr std::string_view kFactorPrefix = "learned.";
+constexpr std::string_view kExtraPrefix = "learned.";
 constexpr const char* kStartKey = "start";
 
 Scheme scheme_of(const ptq::Recipe& recipe) {
@@ -44,7 +46,8 @@ void insert(TensorMap& tensors, std::string_view prefix, const TensorMap& added)
 
 bool needs_start(const Run& run) {
   const ptq::Recipe& recipe = run.recipe();
-  if (run.train() == "scales" || !recipe.rules().empty() || !recipe.weights().empty() ||
+  if (run.given_start() != 0 || run.keeps_grids() || run.train() == "scales" ||
+      !recipe.rules().empty() || !recipe.weights().empty() ||
       (!recipe.method().empty() && recipe.method() != "rtn"))
     return true;
   const std::optional<QuantSpec> inputs = scheme_of(recipe).linear.inputs;
@@ -54,12 +57,17 @@ bool needs_start(const Run& run) {
 LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start) {
   require(start || !needs_start(run), "this run needs a quantized model to start from");
-  LanguageModel model(latents);
+  const bool is_lora = run.train() == "lora";
+  runtime::ModelData described = latents;
+  described.info.recipe = ptq::to_text(run.recipe());
+  LanguageModel model(
+      described, is_lora ? LanguageModel::Matrices::kFrozen : LanguageModel::Matrices::kCopied);
   if (start) {
     prepare(model, *start, run.train() == "scales" ? Trained::kScales : Trained::kAll);
   } else {
     prepare(model, scheme_of(run.recipe()));
   }
+  if (is_lora) add_lora(model, run.lora_rank(), run.seed());
   return model;
 }
 
@@ -78,27 +86,30 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
   // What trains has two moments, and each tensor its entries in the header.
   for (const auto& [name, weight] : quantized.parameters) {
     const bool is_packed = weight.packed() != nullptr;
-    bytes += (is_packed && run.train() == "scales" ? 1 : 3) *
-             (4 * weight.rows() * weight.columns() + 512);
+    if (run.train() == "lora")
+      bytes += 3 * (4 * run.lora_rank() * (weight.rows() + weight.columns()) + 1024);
+    bytes +=
+        (is_packed && run.train() != "all" ? 1 : 3) * (4 * weight.rows() * weight.columns() + 512);
     if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
   }
-  AtomicFile::check_writable(checkpoint_file(folder), bytes);
+  // Each checkpoint is written while the one before it still stands.
+  AtomicFile::check_writable(checkpoint_file(folder), is_checkpoint(folder) ? bytes : 2 * bytes);
 }
 
 void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW::State& optimizer,
                       const TrainerState& state, const Progress& progress) {
   runtime::ModelData latent = {model.info()};
-  TensorMap factors;
+  TensorMap extras;
   for (const auto& [name, parameter] : model.parameters()) {
-    if (name.ends_with(kScaleFactorsSuffix)) {
-      factors[name] = parameter.value();
+    if (is_extra_parameter(name)) {
+      extras[name] = parameter.value();
     } else {
       latent.parameters[name] = parameter.value().on_host();
     }
   }
   Container container = runtime::to_container(latent);
   insert(container.tensors, kMomentPrefix, optimizer.moments);
-  insert(container.tensors, kFactorPrefix, factors);
+  insert(container.tensors, kExtraPrefix, extras);
   if (model.start()) {
     const Container start = runtime::to_container(*model.start());
     container.manifest[kStartKey] = start.manifest;
@@ -124,7 +135,7 @@ Checkpoint read_checkpoint(const fs::path& folder) {
       fail(ErrorCode::kCorrupt, "tensor {} is missing or damaged", kStateName);
     }
     AdamW::State optimizer = {state.steps_done(), extract(container.tensors, kMomentPrefix)};
-    const TensorMap factors = extract(container.tensors, kFactorPrefix);
+    TensorMap extras = extract(container.tensors, kExtraPrefix);
     std::optional<runtime::ModelData> start;
     if (container.manifest.contains(kStartKey))
       start = runtime::from_container(
@@ -132,11 +143,14 @@ Checkpoint read_checkpoint(const fs::path& folder) {
     LanguageModel model =
         prepared_for(state.run(), runtime::from_container(std::move(container)), start);
     for (const auto& [name, parameter] : model.parameters()) {
-      if (!name.ends_with(kScaleFactorsSuffix)) continue;
-      if (!factors.contains(name))
-        fail(ErrorCode::kCorrupt, "tensor {}{} is missing", kFactorPrefix, name);
-      factors.at(name).copy_to(parameter.mutable_value());
+      if (!is_extra_parameter(name)) continue;
+      const auto extra = extras.extract(name);
+      if (extra.empty() || extra.mapped().shape() != parameter.value().shape())
+        fail(ErrorCode::kCorrupt, "tensor {}{} is missing or misshapen", kExtraPrefix, name);
+      extra.mapped().copy_to(parameter.mutable_value());
     }
+    if (!extras.empty())
+      fail(ErrorCode::kCorrupt, "tensor {}{} is unexpected", kExtraPrefix, extras.begin()->first);
     return Checkpoint{std::move(model), std::move(optimizer), state};
   });
 }

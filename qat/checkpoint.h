@@ -2,7 +2,7 @@
 
 // A checkpoint is a folder with one file, so that it is replaced all at once. That file holds the
 // prepared model's latent weights, the optimizer's moments and a TrainerState; and the quantized
-// model that it started from, with its learned scales, if it has one.
+// model that it started from, with its learned scales, if it has one; and any adapters.
 
 #include <filesystem>
 #include <optional>

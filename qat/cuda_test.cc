@@ -4,6 +4,7 @@
 #include "ptq/quantize_model.h"
 #include "ptq/testing.h"
 #include "qat/checkpoint.h"
+#include "qat/lora.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/cuda/testing.h"
@@ -95,6 +96,23 @@ TEST_F(CudaTraining, GoesOnFromAPostTrainingResult) {
   EXPECT_TRUE(Identical(
       runtime::Session(shipped, {.backend = forward_, .chunk = 4}).feed_all(tokens).on_host(),
       model.logits(tape, tokens, std::ssize(tokens)).value().on_host()));
+}
+
+TEST_F(CudaTraining, LoraMergesOnTheHostToWhatTheGpuTrained) {
+  LanguageModel model = LanguageModel::load(llama_, LanguageModel::Matrices::kFrozen);
+  prepare(model, Scheme::preset("w4a8"));
+  add_lora(model, 4);
+  const std::vector<int32_t> tokens = random_windows(1, 9, 2).front();
+  const auto shipped = [&] {
+    runtime::Session session(convert(model, forward_->threads()), {.backend = forward_});
+    return session.feed_all(tokens).on_host();
+  };
+  const Tensor before = shipped();
+  Trainer(model, batches(5), cuda_, {1, 0.05f}).step();
+  const Tensor after = shipped();
+  EXPECT_FALSE(Near(after, before, 0.01));
+  Tape tape(cuda_, Tape::Mode::kForwardOnly);
+  EXPECT_TRUE(Identical(model.logits(tape, tokens, std::ssize(tokens)).value().on_host(), after));
 }
 
 TEST_F(CudaTraining, DistillsAsTheHostDoesAndResumesToTheSameBits) {

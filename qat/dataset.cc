@@ -135,6 +135,7 @@ void Dataset::add_records(const std::filesystem::path& path, const DataEncoding&
     const bool has_prompt = answers < size - 1;
     const uint64_t record_key = hash_of(record);
     ++summary_.records;
+    summary_.has_prompts = summary_.has_prompts || has_prompt;
     summary_.cut_records += has_prompt && size > options_.length + 1 ? 1 : 0;
     summary_.tokens += size;
     summary_.answers += answers;

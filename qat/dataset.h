@@ -43,6 +43,7 @@ class Dataset {
   struct Summary {
     int64_t records = 0;      // None in plain text.
     int64_t cut_records = 0;  // Those with a prompt that are too long for one sequence.
+    bool has_prompts = false;
     int64_t tokens = 0;
     int64_t answers = 0;  // The tokens that a loss covers, held-out ones included.
     int64_t held_out_tokens = 0;

@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/autograd/adapters.h"
 #include "core/autograd/fixed_grids.h"
-#include "core/autograd/ops.h"
 #include "core/error.h"
 
 namespace ingot::qat {
+
+bool is_extra_parameter(std::string_view name) {
+  return name.ends_with(kScaleFactorsSuffix) || name.ends_with(kLoraDownSuffix) ||
+         name.ends_with(kLoraUpSuffix);
+}
 
 FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight& start)
     : name_(std::move(name)), latent_(std::move(latent)) {
@@ -21,51 +26,87 @@ FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight
 }
 
 NamedVariables FakeQuantWeight::extra_parameters() const {
-  return {{std::string(kScaleFactorsSuffix), factors_}};
+  return {{std::string(kScaleFactorsSuffix), factors_},
+          {std::string(kLoraDownSuffix), adapters_.down},
+          {std::string(kLoraUpSuffix), adapters_.up}};
 }
 
-const Weight& FakeQuantWeight::stored(TrainingBackend& backend) {
-  if (is_current()) return *stored_;
+void FakeQuantWeight::add(ops::Adapters adapters) {
+  require(!adapters_.up, "{} has adapters already", name_);
+  adapters_ = std::move(adapters);
+  stored_.reset();
+}
+
+uint64_t FakeQuantWeight::version() const {
+  uint64_t total = 0;
+  for (const Variable* part : {&latent_, &factors_, &adapters_.down, &adapters_.up})
+    total += *part ? part->version() : 0;
+  return total;
+}
+
+Tensor FakeQuantWeight::merged(TrainingBackend& backend) const {
+  if (!adapters_.up) return latent_.value();
+  Tensor sum = backend.allocate(latent_.value().shape());
+  backend.merge_adapters(latent_.value(), adapters_.up.value(), adapters_.down.value(), sum);
+  return sum;
+}
+
+const Weight& FakeQuantWeight::stored(TrainingBackend& backend, bool quantized) {
+  if (stored_ && is_current(quantized)) return *stored_;
   stored_.reset();
   stored_version_ = version();
-  return stored_.emplace(with_subject(name_, [&]() -> Weight {
-    if (spec_) return backend.pack(latent_.value(), *spec_);
-    if (!start_) return latent_.value();
+  stored_is_quantized_ = quantized;
+  const Weight& result = stored_.emplace(with_subject(name_, [&]() -> Weight {
+    const Tensor values = merged(backend);
+    if (!quantized) return backend.product_factor(values.to(DType::kF32), {});
+    if (spec_) return backend.pack(values, *spec_);
+    if (!start_) return values;
     start_ = start_->on(backend.forward().device());
-    return backend.repack(*start_->packed(), latent_.value(), factors_.value());
+    return backend.repack(*start_->packed(), values, factors_.value());
   }));
+  // A frozen matrix that lies in a file is not read again before the next step.
+  latent_.value().release_pages();
+  return result;
 }
 
 Variable FakeQuantWeight::trained(Tape& tape) {
-  return factors_
+  return factors_.needs_gradient() && tape.is_quantizing()
              ? ops::with_learned_scales(tape, latent_, factors_, *stored(tape.backend()).packed())
              : latent_;
 }
 
 Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
-  if (!spec_ && !start_) return latent_.value().on_host().clone();
-  if (is_current()) {
+  if (stored_ && is_current(true) && stored_->packed() != nullptr) {
     Weight weight = stored_->on(nullptr);
     // A device packs a NaN without complaint. Packing again here names its row.
     if (std::isfinite(largest_magnitude(weight.packed()->row_sums().values()))) return weight;
   }
-  return with_subject(name_, [&] {
-    const Tensor latent = latent_.value().on_host();
-    return spec_
-               ? PackedMatrix::quantize(latent, *spec_, threads)
-               : repack(*start_->on(nullptr).packed(), latent, factors_.value().on_host(), threads);
+  Tensor values = latent_.value().on_host();
+  if (adapters_.up) {
+    const Tensor base = std::exchange(values, Tensor::empty(DType::kF32, values.shape()));
+    merge_adapters(base, adapters_.up.value().on_host(), adapters_.down.value().on_host(), values,
+                   threads);
+    base.release_pages();
+  }
+  return with_subject(name_, [&]() -> Weight {
+    if (spec_) return PackedMatrix::quantize(values, *spec_, threads);
+    if (!start_) return values.clone();
+    return repack(*start_->on(nullptr).packed(), values, factors_.value().on_host(), threads);
   });
 }
 
 Variable FakeQuantLinear::forward(Tape& tape, const Variable& input) {
+  const bool rounds = tape.is_quantizing();
   const Variable scaled = input_scales_ ? ops::scale_columns(tape, input, input_scales_) : input;
-  const Variable output = ops::quantized_linear(tape, scaled, quantized_->trained(tape), bias(),
-                                                quantized_->stored(tape.backend()), grids_.inputs);
-  return grids_.outputs ? ops::fake_quantize(tape, output, *grids_.outputs) : output;
+  const Variable output = ops::quantized_linear(
+      tape, scaled, quantized_->trained(tape), bias(), quantized_->stored(tape.backend(), rounds),
+      rounds ? grids_.inputs : std::nullopt, quantized_->adapters());
+  return rounds && grids_.outputs ? ops::fake_quantize(tape, output, *grids_.outputs) : output;
 }
 
 Variable FakeQuantEmbedding::forward(Tape& tape, std::span<const int32_t> ids) {
-  return ops::embed(tape, quantized_->trained(tape), quantized_->stored(tape.backend()), ids);
+  return ops::embed(tape, quantized_->trained(tape),
+                    quantized_->stored(tape.backend(), tape.is_quantizing()), ids);
 }
 
 }  // namespace ingot::qat

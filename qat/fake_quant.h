@@ -10,12 +10,20 @@
 #include <utility>
 
 #include "core/autograd/modules.h"
+#include "core/autograd/ops.h"
+#include "core/error.h"
 #include "runtime/model/model_data.h"
 
 namespace ingot::qat {
 
 // Ends the name of the parameter that multiplies a layer's scales.
 inline constexpr std::string_view kScaleFactorsSuffix = ".scale_factors";
+// The same for its LoRA adapters.
+inline constexpr std::string_view kLoraDownSuffix = ".lora_a";
+inline constexpr std::string_view kLoraUpSuffix = ".lora_b";
+
+// Whether the parameter of this name is one of those three, which the float model does not have.
+bool is_extra_parameter(std::string_view name);
 
 // A latent float matrix and the form that it ships in. Tied layers share one.
 class FakeQuantWeight {
@@ -30,10 +38,14 @@ class FakeQuantWeight {
 
   const Variable& latent() const { return latent_; }
   NamedVariables extra_parameters() const;
+  // From now on, what is rounded is the latent matrix plus their product.
+  void add(ops::Adapters adapters);
+  const ops::Adapters& adapters() const { return adapters_; }
 
   // Packs again only if a parameter has changed: once for each optimizer step, however many forward
   // passes that step has. An earlier result stays valid in the copies made of it.
-  const Weight& stored(TrainingBackend& backend);
+  // Unless it is `quantized`, it is the matrix before rounding, in the back end's product_type().
+  const Weight& stored(TrainingBackend& backend, bool quantized = true);
   // What to give an operation that computes with stored(), so that its gradient reaches both
   // parameters.
   Variable trained(Tape& tape);
@@ -41,15 +53,20 @@ class FakeQuantWeight {
   Weight shipped(ThreadPool& threads) const;
 
  private:
-  uint64_t version() const { return latent_.version() + (factors_ ? factors_.version() : 0); }
-  bool is_current() const { return stored_ && stored_version_ == version(); }
+  uint64_t version() const;
+  bool is_current(bool quantized) const {
+    return stored_version_ == version() && stored_is_quantized_ == quantized;
+  }
+  Tensor merged(TrainingBackend& backend) const;
 
   std::string name_;
   Variable latent_;
   std::optional<QuantSpec> spec_;
   std::optional<Weight> start_;
   Variable factors_;  // [rows, groups], or none.
+  ops::Adapters adapters_;
   std::optional<Weight> stored_;
+  bool stored_is_quantized_ = true;
   uint64_t stored_version_ = 0;
 };
 
@@ -87,5 +104,15 @@ class FakeQuantEmbedding final : public Embedding {
  private:
   std::shared_ptr<FakeQuantWeight> quantized_;
 };
+
+// A layer as one of those two.
+template <class Prepared, class Layer>
+const Prepared& as_prepared(const std::string& name, const Layer& layer) {
+  const auto* prepared = dynamic_cast<const Prepared*>(&layer);
+  if (prepared == nullptr) {
+    fail(ErrorCode::kInvalidArgument, "{} is a float layer; prepare the model first", name);
+  }
+  return *prepared;
+}
 
 }  // namespace ingot::qat

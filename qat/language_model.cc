@@ -10,17 +10,24 @@ namespace ingot::qat {
 
 using runtime::BlockNames;
 
-LanguageModel::LanguageModel(const runtime::ModelData& model) : info_(model.info) {
+LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
+    : info_(model.info) {
   model.check();
-  const auto parameter = [&](const std::string& name) {
+  const auto parameter = [&](const std::string& name, bool is_frozen = false) {
     const auto found = model.parameters.find(name);
     if (found == model.parameters.end()) return Variable();
     require(found->second.dense() != nullptr,
             "the model is quantized already; start from the float model");
-    return Variable::parameter(*found->second.dense());
+    const Tensor& stored = *found->second.dense();
+    Variable variable = is_frozen ? Variable(stored) : Variable::parameter(stored);
+    stored.release_pages();
+    return variable;
+  };
+  const auto matrix = [&](const std::string& name) {
+    return parameter(name + ".weight", matrices == Matrices::kFrozen);
   };
   const auto linear = [&](const std::string& name) {
-    return std::make_unique<Linear>(parameter(name + ".weight"), parameter(name + ".bias"));
+    return std::make_unique<Linear>(matrix(name), parameter(name + ".bias"));
   };
   const runtime::ModelSpec& spec = info_.spec;
   const auto norm = [&](const std::string& name) {
@@ -28,7 +35,7 @@ LanguageModel::LanguageModel(const runtime::ModelData& model) : info_(model.info
                 parameter(name + ".bias")};
   };
 
-  embedding_ = std::make_unique<Embedding>(parameter(runtime::kEmbeddingName + ".weight"));
+  embedding_ = std::make_unique<Embedding>(matrix(runtime::kEmbeddingName));
   positions_ = parameter(runtime::kPositionsName + ".weight");
   for (int64_t i = 0; i < spec.layers; ++i) {
     const BlockNames names(i);
@@ -47,8 +54,8 @@ LanguageModel::LanguageModel(const runtime::ModelData& model) : info_(model.info
       spec.tied_head ? std::make_unique<Linear>(embedding_->weight()) : linear(runtime::kHeadName);
 }
 
-LanguageModel LanguageModel::load(const std::filesystem::path& folder) {
-  return LanguageModel(runtime::read_hugging_face_folder(folder));
+LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices matrices) {
+  return LanguageModel(runtime::read_hugging_face_folder(folder), matrices);
 }
 
 void LanguageModel::visit(ModuleVisitor& visitor) {
@@ -92,9 +99,9 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
     queries = ops::rotate(tape, queries, rotations);
     keys = ops::rotate(tape, keys, rotations);
   }
+  const DType kv_type = tape.is_quantizing() ? info_.kv_type(&block - blocks_.data()) : DType::kF16;
   const Variable attended =
-      ops::attention(tape, spec.attention(), length, info_.kv_type(&block - blocks_.data()),
-                     queries, keys, values);
+      ops::attention(tape, spec.attention(), length, kv_type, queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
 
   normalized = block.mlp_norm.forward(tape, middle);

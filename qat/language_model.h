@@ -15,10 +15,16 @@ namespace ingot::qat {
 // The transformer in trainable form. It makes the same kernel calls as runtime::Transformer.
 class LanguageModel final : public Module {
  public:
+  enum class Matrices : uint8_t {
+    kCopied,
+    kFrozen,  // Those of linear layers and the embedding stay where and as they are, for LoRA.
+  };
+
   // Takes an f32 copy of a float model's parameters.
-  explicit LanguageModel(const runtime::ModelData& model);
+  explicit LanguageModel(const runtime::ModelData& model, Matrices matrices = Matrices::kCopied);
   // From a Hugging Face folder.
-  static LanguageModel load(const std::filesystem::path& folder);
+  static LanguageModel load(const std::filesystem::path& folder,
+                            Matrices matrices = Matrices::kCopied);
 
   // `tokens` holds whole sequences of `length`, one after another. Returns [tokens, vocabulary].
   Variable logits(Tape& tape, std::span<const int32_t> tokens, int64_t length);

@@ -109,4 +109,13 @@ BatchSource packed_batches(const Dataset& data, int64_t sequences, uint64_t seed
   };
 }
 
+Batch batch_of(const Passage& passage) {
+  const std::vector<int32_t>& tokens = passage.tokens;
+  Batch batch = {std::ssize(tokens) - 1,
+                 {tokens.begin(), tokens.end() - 1},
+                 {tokens.begin() + 1, tokens.end()}};
+  std::fill_n(batch.targets.begin(), passage.first_scored - 1, kIgnoredTarget);
+  return batch;
+}
+
 }  // namespace ingot::qat

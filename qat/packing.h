@@ -13,4 +13,7 @@ namespace ingot::qat {
 // data must outlive the source.
 BatchSource packed_batches(const Dataset& data, int64_t sequences, uint64_t seed);
 
+// One sequence, whose targets are the passage's scored tokens.
+Batch batch_of(const Passage& passage);
+
 }  // namespace ingot::qat

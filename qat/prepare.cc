@@ -14,8 +14,8 @@ namespace {
 // `describe` gives what a linear layer does to its activations.
 class Preparer final : public ModuleVisitor {
  public:
-  using MakeWeight =
-      std::function<FakeQuantWeight(const std::string& name, const Variable& latent)>;
+  using MakeWeight = std::function<FakeQuantWeight(const std::string& name, const Variable& latent,
+                                                   bool is_table)>;
   using Describe = std::function<LinearWeights(const std::string& name)>;
 
   Preparer(MakeWeight make_weight, Describe describe)
@@ -24,20 +24,22 @@ class Preparer final : public ModuleVisitor {
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
     const LinearWeights shipped = describe_(name);
     layer = std::make_unique<FakeQuantLinear>(
-        weight_for(name, layer->weight()), layer->bias(),
+        weight_for(name, layer->weight(), false), layer->bias(),
         runtime::ActivationGrids{shipped.inputs, shipped.outputs}, shipped.input_scales);
   }
 
   void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
-    layer = std::make_unique<FakeQuantEmbedding>(weight_for(name, layer->weight()));
+    layer = std::make_unique<FakeQuantEmbedding>(weight_for(name, layer->weight(), true));
   }
 
  private:
-  std::shared_ptr<FakeQuantWeight> weight_for(const std::string& name, const Variable& latent) {
+  std::shared_ptr<FakeQuantWeight> weight_for(const std::string& name, const Variable& latent,
+                                              bool is_table) {
     for (const auto& weight : weights_) {
       if (weight->latent() == latent) return weight;
     }
-    return weights_.emplace_back(std::make_shared<FakeQuantWeight>(make_weight_(name, latent)));
+    return weights_.emplace_back(
+        std::make_shared<FakeQuantWeight>(make_weight_(name, latent, is_table)));
   }
 
   MakeWeight make_weight_;
@@ -50,7 +52,7 @@ class Converter final : public ModuleVisitor {
   Converter(runtime::ModelData& result, ThreadPool& threads) : result_(result), threads_(threads) {}
 
   void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
-    const auto& prepared = as<FakeQuantLinear>(name, *layer);
+    const auto& prepared = as_prepared<FakeQuantLinear>(name, *layer);
     if (prepared.grids().inputs || prepared.grids().outputs)
       result_.activations[name] = prepared.grids();
     if (prepared.input_scales())
@@ -62,7 +64,7 @@ class Converter final : public ModuleVisitor {
 
   void embedding(const std::string& name, std::unique_ptr<Embedding>& layer) override {
     result_.parameters[name + ".weight"] =
-        as<FakeQuantEmbedding>(name, *layer).quantized().shipped(threads_);
+        as_prepared<FakeQuantEmbedding>(name, *layer).quantized().shipped(threads_);
   }
 
   void parameter(const std::string& name, const Variable& variable) override {
@@ -70,22 +72,13 @@ class Converter final : public ModuleVisitor {
   }
 
  private:
-  template <class Prepared, class Layer>
-  static const Prepared& as(const std::string& name, const Layer& layer) {
-    const auto* prepared = dynamic_cast<const Prepared*>(&layer);
-    if (prepared == nullptr) {
-      fail(ErrorCode::kInvalidArgument, "{} is a float layer; prepare the model first", name);
-    }
-    return *prepared;
-  }
-
   runtime::ModelData& result_;
   ThreadPool& threads_;
 };
 
 }  // namespace
 
-void prepare(LanguageModel& model, const Scheme& scheme) {
+void prepare(Module& network, const Scheme& scheme) {
   for (const LayerScheme& grids : {scheme.linear, scheme.head}) {
     check_weight_spec(grids.weights);
     if (grids.inputs) check_activation_spec(*grids.inputs);
@@ -95,16 +88,21 @@ void prepare(LanguageModel& model, const Scheme& scheme) {
            scheme.name);
     }
   }
-  const auto grids_of = [&](const std::string& name) {
-    return name == runtime::kHeadName || name == runtime::kEmbeddingName ? scheme.head
-                                                                         : scheme.linear;
+  const auto grids_of = [&](const std::string& name, bool is_table) {
+    return is_table || name == runtime::kHeadName ? scheme.head : scheme.linear;
   };
   Preparer preparer(
-      [&](const std::string& name, const Variable& latent) {
-        return FakeQuantWeight(name, latent, grids_of(name).weights);
+      [&](const std::string& name, const Variable& latent, bool is_table) {
+        return FakeQuantWeight(name, latent, grids_of(name, is_table).weights);
       },
-      [&](const std::string& name) { return LinearWeights{.inputs = grids_of(name).inputs}; });
-  model.visit(preparer);
+      [&](const std::string& name) {
+        return LinearWeights{.inputs = grids_of(name, false).inputs};
+      });
+  network.visit(preparer);
+}
+
+void prepare(LanguageModel& model, const Scheme& scheme) {
+  prepare(static_cast<Module&>(model), scheme);
   model.adopt(scheme);
 }
 
@@ -123,13 +121,20 @@ void prepare(LanguageModel& model, const runtime::ModelData& start, Trained trai
   require(start.info.spec == model.info().spec,
           "the model to prepare has another shape than its start; make it from latents_of(start)");
   Preparer preparer(
-      [&](const std::string& name, const Variable& latent) {
+      [&](const std::string& name, const Variable& latent, bool /*is_table*/) {
         if (trained == Trained::kScales) latent.freeze();
         return FakeQuantWeight(name, latent, start.parameters.at(name + ".weight"));
       },
       [&](const std::string& name) { return runtime::linear_weights(start, name); });
   model.visit(preparer);
   model.adopt(start);
+}
+
+runtime::Network convert(Module& network, ThreadPool& threads) {
+  runtime::ModelData result;
+  Converter converter(result, threads);
+  network.visit(converter);
+  return runtime::Network(std::move(result));
 }
 
 runtime::Model convert(LanguageModel& model, ThreadPool& threads) {

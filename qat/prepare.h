@@ -6,12 +6,15 @@
 #include "core/thread_pool.h"
 #include "qat/language_model.h"
 #include "runtime/model.h"
+#include "runtime/network.h"
 
 namespace ingot::qat {
 
 // Replaces every Linear and Embedding with its fake-quant form, over the same parameters. Each
 // step fits the scales to the weights anew, as plain rounding does.
 void prepare(LanguageModel& model, const Scheme& scheme);
+// The same for a network of your own. Its embeddings take the grid of the scheme's head.
+void prepare(Module& network, const Scheme& scheme);
 
 enum class Trained : uint8_t {
   kAll,
@@ -32,5 +35,6 @@ void prepare(LanguageModel& model, const runtime::ModelData& start,
 // The model to ship. It takes the very packed weights that the prepared model computes with, and
 // so gives the same logits, bit for bit. Further training leaves it unchanged.
 runtime::Model convert(LanguageModel& model, ThreadPool& threads);
+runtime::Network convert(Module& network, ThreadPool& threads);
 
 }  // namespace ingot::qat

@@ -65,7 +65,8 @@ TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
     SCOPED_TRACE(recipe);
     const ModelData start = quantized(recipe);
     LanguageModel model = prepared(start);
-    EXPECT_EQ(runtime::fingerprint(converted(model)), runtime::fingerprint(start.with_float_type(DType::kF32)));
+    EXPECT_EQ(runtime::fingerprint(converted(model)),
+              runtime::fingerprint(start.with_float_type(DType::kF32)));
     EXPECT_TRUE(Identical(shipped_logits(converted(model)), shipped_logits(start)));
 
     Trainer trainer(model, batches(), backend_,
@@ -100,6 +101,26 @@ TEST_F(FromAStart, TrainingScalesChangesNoCodeAndKeepsNoMomentsForThem) {
   }
 }
 
+TEST_F(FromAStart, TheCodeRateCountsInEachWeightsOwnGridStep) {
+  const std::string name = "model.layers.0.mlp.up_proj.weight";
+  const ModelData start = quantized("preset: '8da4w'");
+  const PackedMatrix& packed = *start.parameters.at(name).packed();
+  LanguageModel model = prepared(start);
+  Trainer(model, batches(), backend_,
+          {.steps = 1, .learning_rate = 1e-9f, .code_learning_rate = 0.25f})
+      .step();
+  // Adam's first step is as long as its rate.
+  const Tensor before = latent_values(packed);
+  const Tensor after = model.parameters().at(name).value();
+  std::vector<int8_t> codes(packed.columns());
+  std::vector<Grid> grids(packed.columns() / 32);
+  packed.read_row(5, codes.data(), grids.data());
+  for (const int column : {3, 40}) {
+    EXPECT_NEAR(std::abs(after.row(5)[column] - before.row(5)[column]) / grids[column / 32].scale,
+                0.25, 0.01);
+  }
+}
+
 TEST_F(FromAStart, ACheckpointGoesOnToTheSameBits) {
   const auto folder = scratch_folder();
   for (const Trained trained : {Trained::kAll, Trained::kScales}) {
@@ -114,6 +135,39 @@ TEST_F(FromAStart, ACheckpointGoesOnToTheSameBits) {
     Trainer(saved.model, batches(), backend_, {2, 0.01f, nullptr, &saved.optimizer}).step();
     EXPECT_EQ(runtime::fingerprint(converted(saved.model)), runtime::fingerprint(converted(model)));
   }
+}
+
+TEST_F(FromAStart, ALearnedScaleSurvivesSavingAndConverting) {
+  const std::string layer = "model.layers.0.mlp.up_proj";
+  const ModelData start = quantized("preset: '8da4w'");
+  LanguageModel model = prepared(start);
+  model.parameters().at(layer + ".scale_factors").mutable_value().data()[0] = 0.5f;
+  const auto folder = scratch_folder();
+  write_checkpoint(folder, model, {}, {});
+  Checkpoint saved = read_checkpoint(folder);
+  convert(saved.model, forward_->threads()).save(folder / "model.ingot");
+  const auto first_scale = [&](const ModelData& data) {
+    return data.parameters.at(layer + ".weight").packed()->scales().data()[0];
+  };
+  EXPECT_EQ(first_scale(Model::open(folder / "model.ingot").data()), first_scale(start) / 2);
+}
+
+// The row's range gives a scale of 1 and an odd zero point. Adding that before rounding would send
+// each tie the other way.
+TEST_F(FromAStart, TrainingAndTheKernelRoundTiesBeforeTheZeroPoint) {
+  const QuantSpec inputs = *Scheme::preset("8da4w").linear.inputs;
+  Tensor x = Tensor::zeros(DType::kF32, {1, 32});
+  std::ranges::copy(std::array{0.5f, 1.5f, 2.5f, -129.0f, 126.0f}, x.data());
+  const Tensor expected = tensor_of<float>({0, 2, 2}, {1, 3});
+  EXPECT_TRUE(
+      std::ranges::equal(backend_->product_factor(x, inputs).values().first(3), expected.values()));
+  Tensor codes = Tensor::zeros(DType::kI8, {3, 32});
+  for (int i = 0; i < 3; ++i) codes.row<int8_t>(i)[i] = 1;
+  const LinearWeights layer = {
+      .weight = pack_codes(Scheme::preset("8da4w").linear.weights, codes, 1), .inputs = inputs};
+  Tensor output = nan_tensor({1, 3});
+  forward_->linear(x, {{{&layer, &output}}});
+  EXPECT_TRUE(Identical(output, expected));
 }
 
 TEST_F(FromAStart, ANaNIsNeverShipped) {

@@ -70,17 +70,19 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
   return batch;
 }
 
-void Teacher::predict(const Batch& batch, Tensor& logits) {
-  Tensor states = batch.teacher_states;
-  if (!states) {
-    Sequences open(model_.data().info, std::ssize(batch.inputs) / batch.length, batch.length);
-    for (size_t i = 0; i < open.continuations.size(); ++i) {
-      open.continuations[i].tokens =
-          std::span(batch.inputs).subspan(i * batch.length, batch.length);
-    }
-    states = transformer_.states(*backend_, open.continuations, workspace_);
+Tensor Teacher::states_of(const Batch& batch) {
+  if (batch.teacher_states) return batch.teacher_states;
+  Sequences open(model_.data().info, std::ssize(batch.inputs) / batch.length, batch.length);
+  for (size_t i = 0; i < open.continuations.size(); ++i) {
+    open.continuations[i].tokens = std::span(batch.inputs).subspan(i * batch.length, batch.length);
   }
-  transformer_.logits(*backend_, states, logits);
+  return transformer_.states(*backend_, open.continuations, workspace_);
+}
+
+void Teacher::read(Batch& batch) { batch.teacher_states = states_of(batch).on_host().clone(); }
+
+void Teacher::predict(const Batch& batch, Tensor& logits) {
+  transformer_.logits(*backend_, states_of(batch), logits);
 }
 
 }  // namespace ingot::qat

@@ -28,10 +28,15 @@ class Teacher {
   // random token, which spreads them over topics; every fourth from the model's start token.
   Batch write(int64_t sequences, int64_t length, Random random, const Progress& progress = {});
 
+  // Fills in the batch's teacher_states, for a batch that will be predicted more than once.
+  void read(Batch& batch);
   // `logits` is [inputs, vocabulary].
   void predict(const Batch& batch, Tensor& logits);
 
  private:
+  // They last until the next call.
+  Tensor states_of(const Batch& batch);
+
   runtime::Model model_;
   std::shared_ptr<Backend> backend_;
   runtime::Transformer transformer_;  // Its weights are where the back end computes.

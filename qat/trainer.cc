@@ -2,30 +2,44 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "core/autograd/ops.h"
 #include "core/error.h"
-#include "qat/fake_quant.h"
 
 namespace ingot::qat {
 namespace {
 
 constexpr int64_t kStepsPerWarmupStep = 16;
-constexpr double kRatePerWeightSize = 6e-4;
 
 NamedVariables parameters_on(Device* device, Module& model) {
   model.move_to(device);
   return model.parameters();
 }
 
-AdamWOptions adamw_options(const Trainer::Options& options) {
-  return {.rate_factor = [ratio = options.scale_learning_rate /
-                                  options.learning_rate](const std::string& name) {
-    return name.ends_with(kScaleFactorsSuffix) ? ratio : 1;
-  }};
+AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options) {
+  return {.rates = relative_rates(model, options.scale_learning_rate / options.learning_rate,
+                                  options.code_learning_rate / options.learning_rate)};
+}
+
+int64_t count_targets(std::span<const Batch> batches) {
+  int64_t count = 0;
+  for (const Batch& batch : batches)
+    count += std::ssize(batch.targets) - std::ranges::count(batch.targets, kIgnoredTarget);
+  return count;
+}
+
+// Calls loss(batch, its share of all the targets), and returns the sum weighted by those shares.
+template <class Loss>
+double weighted_mean(std::span<const Batch> batches, const Loss& loss) {
+  const auto total = static_cast<double>(std::max<int64_t>(count_targets(batches), 1));
+  double mean = 0;
+  for (const Batch& batch : batches) {
+    const double share = static_cast<double>(count_targets({&batch, 1})) / total;
+    mean += share * loss(batch, static_cast<float>(share)).value().data()[0];
+  }
+  return mean;
 }
 
 }  // namespace
@@ -34,45 +48,66 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
                  std::shared_ptr<TrainingBackend> backend, const Options& options)
     : model_(model),
       batches_(std::move(batches)),
-      teacher_(options.teacher),
-      tape_(std::move(backend)),
-      optimizer_(parameters_on(tape_.backend().forward().device(), model), adamw_options(options),
-                 options.resume_from),
-      schedule_{options.learning_rate, options.steps / kStepsPerWarmupStep, options.steps} {
+      options_(options),
+      tape_(backend),
+      scoring_tape_(std::move(backend), Tape::Mode::kForwardOnly),
+      optimizer_(parameters_on(tape_.backend().forward().device(), model),
+                 adamw_options(model, options), options.resume_from) {
   require(std::isfinite(options.learning_rate) && options.learning_rate > 0,
           "the learning rate must be above 0, not {}", options.learning_rate);
+  require(options.accumulate >= 1, "a step cannot have {} batches", options.accumulate);
 }
 
-Variable Trainer::loss_of(const Batch& batch) {
-  const Variable logits = model_.logits(tape_, batch.inputs, batch.length);
-  if (teacher_ == nullptr) return ops::cross_entropy(tape_, logits, batch.targets);
-  Tensor reference = tape_.allocate(logits.value().shape());
-  teacher_->predict(batch, reference);
-  return ops::kl_divergence(tape_, logits, reference, batch.targets);
+Variable Trainer::loss_of(Tape& tape, const Batch& batch) {
+  const Variable logits = model_.logits(tape, batch.inputs, batch.length);
+  if (options_.teacher == nullptr) return ops::cross_entropy(tape, logits, batch.targets);
+  Tensor reference = tape.allocate(logits.value().shape());
+  options_.teacher->predict(batch, reference);
+  return ops::kl_divergence(tape, logits, reference, batch.targets);
+}
+
+float Trainer::compute_gradients() {
+  std::vector<Batch> batches;
+  tokens_pending_ = 0;
+  for (int64_t i = 0; i < options_.accumulate; ++i) {
+    batches.push_back(batches_(steps_done() * options_.accumulate + i));
+    tokens_pending_ += std::ssize(batches.back().inputs);
+  }
+  optimizer_.drop_gradients();
+  tape_.set_quantizing(steps_done() >= options_.quantize_after);
+  return with_subject(format("step {}", steps_done() + 1), [&] {
+    const double mean = weighted_mean(batches, [&](const Batch& batch, float share) {
+      Variable loss = loss_of(tape_, batch);
+      tape_.backward(loss, share);
+      return loss;
+    });
+    if (!std::isfinite(mean)) fail(ErrorCode::kNumeric, "the loss is not finite");
+    newest_ = std::move(batches.back());
+    return static_cast<float>(mean);
+  });
+}
+
+Trainer::Update Trainer::update() {
+  const WarmupCosine schedule = {options_.learning_rate, options_.steps / kStepsPerWarmupStep,
+                                 options_.steps};
+  const float rate = schedule.at(steps_done());
+  const float norm = with_subject(format("step {}", steps_done() + 1),
+                                  [&] { return optimizer_.step(rate, tape_.backend()); });
+  tokens_done_ += std::exchange(tokens_pending_, 0);
+  return {rate, norm};
 }
 
 float Trainer::step() {
-  const Batch batch = batches_(steps_done());
-  const Variable loss = loss_of(batch);
-  tape_.backward(loss);
-  with_subject(format("step {}", steps_done() + 1),
-               [&] { optimizer_.step(schedule_.at(steps_done()), tape_.backend()); });
-  tokens_done_ += std::ssize(batch.inputs);
-  return loss.value().data()[0];
+  const float loss = compute_gradients();
+  update();
+  return loss;
 }
 
-float default_learning_rate(LanguageModel& model) {
-  std::vector<double> sizes;
-  for (const auto& [name, parameter] : model.parameters()) {
-    if (parameter.value().shape().size() != 2 || name.ends_with(kScaleFactorsSuffix)) continue;
-    const Tensor matrix = parameter.value().on_host();
-    const auto values = matrix.values();
-    const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
-    if (!std::isfinite(squares)) fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
-    sizes.push_back(std::sqrt(squares / static_cast<double>(values.size())));
-  }
-  std::ranges::sort(sizes);
-  return static_cast<float>(kRatePerWeightSize * sizes[sizes.size() / 2]);
+double Trainer::loss_on(std::span<const Batch> batches, const Progress& progress) {
+  return weighted_mean(batches, [&](const Batch& batch, float /*share*/) {
+    if (progress) progress(&batch - batches.data(), std::ssize(batches));
+    return loss_of(scoring_tape_, batch);
+  });
 }
 
 }  // namespace ingot::qat

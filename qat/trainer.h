@@ -2,16 +2,16 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "core/autograd/adamw.h"
 #include "core/autograd/tape.h"
 #include "qat/batches.h"
 #include "qat/language_model.h"
+#include "qat/rates.h"
 #include "qat/teacher.h"
 
 namespace ingot::qat {
-
-inline constexpr float kDefaultScaleLearningRate = 1e-3f;
 
 // Runs optimizer steps on every parameter of a model.
 class Trainer {
@@ -22,17 +22,40 @@ class Trainer {
     // The loss is KL to this model, or cross-entropy if there is none. It outlives the trainer.
     Teacher* teacher = nullptr;
     const AdamW::State* resume_from = nullptr;
-    // The peak for learned scales, as a share of each scale.
+    // The peak for learned scales, as a share of each; those of 8-bit grids take a sixteenth of it.
     float scale_learning_rate = kDefaultScaleLearningRate;
+    // The peak for weights on a start's grids, as a share of each one's grid step. With 0, they
+    // take `learning_rate`.
+    float code_learning_rate = 0;
+    // The batches of a step. Each counts by its targets, as if they were one large batch.
+    int64_t accumulate = 1;
+    // Steps that compute in float, before fake quantization begins.
+    int64_t quantize_after = 0;
+  };
+
+  struct Update {
+    float learning_rate;
+    float gradient_norm;  // Before clipping.
   };
 
   // The model outlives the trainer. Its parameters move to the back end's device.
   Trainer(LanguageModel& model, BatchSource batches, std::shared_ptr<TrainingBackend> backend,
           const Options& options);
 
-  // Returns the batch's loss before the update. If the source of batches throws, or a gradient is
-  // not finite, the parameters and the optimizer stay as they were.
+  // Returns the loss before the update. If the source of batches throws, or the loss or a gradient
+  // is not finite, the parameters and the optimizer stay as they were.
   float step();
+  // The two halves of step(). Between them, the parameters are known to give a finite loss.
+  float compute_gradients();
+  Update update();
+
+  // The mean over the batches' targets, always with fake quantization. It changes no parameter.
+  double loss_on(std::span<const Batch> batches, const Progress& progress = {});
+  // The last batch that was trained on.
+  const Batch& newest_batch() const { return newest_; }
+
+  // Stretches or shortens the schedule.
+  void set_steps(int64_t steps) { options_.steps = steps; }
 
   int64_t steps_done() const { return optimizer_.state().steps; }
   // The tokens that this trainer's steps have read.
@@ -40,19 +63,17 @@ class Trainer {
   const AdamW::State& optimizer_state() const { return optimizer_.state(); }
 
  private:
-  Variable loss_of(const Batch& batch);
+  Variable loss_of(Tape& tape, const Batch& batch);
 
   LanguageModel& model_;
   BatchSource batches_;
-  Teacher* teacher_;
+  Options options_;
   Tape tape_;
+  Tape scoring_tape_;
   AdamW optimizer_;
-  WarmupCosine schedule_;
+  Batch newest_;
+  int64_t tokens_pending_ = 0;
   int64_t tokens_done_ = 0;
 };
-
-// Adam moves a weight by about the learning rate on each step, and a code changes only once its
-// weight has crossed part of a grid step. So a good rate follows the size of a model's weights.
-float default_learning_rate(LanguageModel& model);
 
 }  // namespace ingot::qat

@@ -1,6 +1,8 @@
 #include "qat/trainer.h"
 #include <numeric>
 #include <set>
+#include "core/autograd/reference_training_backend.h"
+#include "core/io/container.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "ptq/evaluate.h"
@@ -68,6 +70,72 @@ TEST_F(Training, NeitherLossSeesIgnoredTargets) {
   }
 }
 
+TEST_F(Training, AccumulatingWeighsEachBatchByItsTargets) {
+  const auto sample = [](int targets) {
+    Batch batch = {32, std::vector<int32_t>(32), std::vector(32, kIgnoredTarget)};
+    std::iota(batch.inputs.begin(), batch.inputs.end(), targets + 1);
+    std::iota(batch.targets.begin(), batch.targets.begin() + targets, 100);
+    return batch;
+  };
+  const std::vector parts = {sample(3), sample(0), sample(29)};
+  Batch whole = parts[0];
+  whole.inputs.insert(whole.inputs.end(), parts[2].inputs.begin(), parts[2].inputs.end());
+  whole.targets.insert(whole.targets.end(), parts[2].targets.begin(), parts[2].targets.end());
+  LanguageModel other(original_.data());
+  prepare(other, Scheme::preset("w4a8"));
+  Trainer at_once(other, [&](int64_t) { return whole; }, backend_, {1, 1e-3f});
+  Trainer in_parts(model_, [&](int64_t i) { return parts.at(i); }, backend_,
+                   {.steps = 1, .learning_rate = 1e-3f, .accumulate = 3});
+  EXPECT_NEAR(in_parts.compute_gradients(), at_once.compute_gradients(), 1e-6);
+  const NamedVariables expected = other.parameters();
+  for (const auto& [name, parameter] : model_.parameters())
+    EXPECT_TRUE(Near(parameter.gradient(), expected.at(name).gradient(), 1e-6)) << name;
+}
+
+TEST_F(Training, EachWeightIsPackedOnceForEachUpdate) {
+  struct Counting : ReferenceTrainingBackend {
+    using ReferenceTrainingBackend::ReferenceTrainingBackend;
+    PackedMatrix pack(const Tensor& values, const QuantSpec& spec) override {
+      ++packed;
+      return ReferenceTrainingBackend::pack(values, spec);
+    }
+    int packed = 0;
+  };
+  const auto backend = std::make_shared<Counting>(forward_);
+  Trainer trainer(model_, text_batches({1, 2, 3}, {1, 2, 0}), backend,
+                  {.steps = 2, .learning_rate = 1e-3f, .accumulate = 8});
+  trainer.step();
+  trainer.step();
+  const auto matrices = std::ranges::count_if(
+      model_.parameters(), [](auto& named) { return named.second.value().shape().size() == 2; });
+  EXPECT_EQ(backend->packed, 2 * matrices);
+}
+
+TEST_F(Training, StepsAreInFloatUntilQuantizationBegins) {
+  const BatchSource batches = text_batches({1, 2, 3, 4, 5, 6, 7}, {1, 6, 0});
+  const Trainer::Options options = {.steps = 3, .learning_rate = 1e-5f, .quantize_after = 2};
+  LanguageModel unprepared(original_.data());
+  Trainer in_float(unprepared, batches, backend_, options);
+  Trainer trainer(model_, batches, backend_, options);
+  // The prepared model's cache is f16 from the start.
+  EXPECT_NEAR(trainer.step(), in_float.step(), 2e-3);
+  EXPECT_NEAR(trainer.step(), in_float.step(), 2e-3);
+  const auto rounded = static_cast<float>(trainer.loss_on({{batches(2)}}));
+  EXPECT_EQ(trainer.step(), rounded);
+  EXPECT_GT(std::abs(rounded - in_float.step()), 1e-2);
+}
+
+TEST_F(Training, ACheckpointWithAnUnexpectedTensorNamesIt) {
+  const auto folder = scratch_folder();
+  for (const std::string name : {"stray.weight", "learned.stray.scale_factors"}) {
+    write_checkpoint(folder, model_, {}, {});
+    Container container = read_container(checkpoint_file(folder), "checkpoint", false);
+    container.tensors[name] = random_tensor({2}, 1);
+    write_container(checkpoint_file(folder), "checkpoint", std::move(container));
+    EXPECT_THAT([&] { read_checkpoint(folder); }, FailsWith(ErrorCode::kCorrupt, name));
+  }
+}
+
 TEST_F(Training, AResumedRunEndsAsAnUnbrokenOne) {
   const auto folder = scratch_folder() / "checkpoint";
   const BatchOptions shape = {12, 8, 5};
@@ -112,6 +180,16 @@ TEST(TextBatches, EachPassCoversTheTextInANewOrder) {
   EXPECT_NE(batches(0).inputs, batches(1).inputs);
   EXPECT_EQ(batches(1).inputs, text_batches(text, {11, 10, 1})(1).inputs);
   EXPECT_EQ(text_batches({7, 8, 9}, {2, 10, 1})(0).inputs, std::vector({7, 8, 7, 8}));
+}
+
+TEST(MixedBatches, TakeEachSourceInItsOwnOrder) {
+  const auto counting_from = [](int64_t first) {
+    return [=](int64_t step) { return Batch{first + step}; };
+  };
+  const BatchSource mixed = mixed_batches(counting_from(0), counting_from(100), 0.25);
+  std::vector<int64_t> taken;
+  for (int64_t step = 0; step < 8; ++step) taken.push_back(mixed(step).length);
+  EXPECT_EQ(taken, std::vector<int64_t>({0, 1, 2, 100, 3, 4, 5, 101}));
 }
 
 }  // namespace

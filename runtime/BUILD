@@ -17,6 +17,20 @@ ingot_library(
 )
 
 ingot_library(
+    name = "network",
+    srcs = ["network.cc"],
+    hdrs = ["network.h"],
+    deps = [
+        "//core:backend",
+        "//core:error",
+        "//core/io:container",
+        "//runtime/model:model_data",
+        "//runtime/model:model_file",
+        "//runtime/model:transformer",
+    ],
+)
+
+ingot_library(
     name = "session",
     srcs = ["session.cc"],
     hdrs = ["session.h"],

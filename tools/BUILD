@@ -69,3 +69,9 @@ ingot_test(
         "//core/io:safetensors",
     ],
 )
+
+ingot_test(
+    name = "qat_run_test",
+    size = "medium",
+    deps = [":command_testing"],
+)

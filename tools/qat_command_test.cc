@@ -152,8 +152,8 @@ TEST_F(QatCommand, QatGoesOnFromAPostTrainingMethod) {
   EXPECT_EQ(contents("again.ingot"), contents("out.ingot"));
   EXPECT_EQ(json(training + Arguments{"--resume"})["steps"], 2);
   EXPECT_EQ(contents("again.ingot"), contents("out.ingot"));
-  expect_refusal(training + Arguments{"--resume", "--scale-lr", "0.01"}, 1,
-                 "cannot resume with --scale-lr");
+  expect_refusal(training + Arguments{"--resume", "--accumulate", "2"}, 1,
+                 "cannot resume with --accumulate");
 }
 
 TEST_F(QatCommand, CtrlCKeepsTheOutputAndLeavesACheckpointToResume) {

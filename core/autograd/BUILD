@@ -14,11 +14,13 @@ ingot_library(
 ingot_library(
     name = "training_backend",
     srcs = [
+        "adapters.cc",
         "buffer_pool.cc",
         "fixed_grids.cc",
         "training_backend.cc",
     ],
     hdrs = [
+        "adapters.h",
         "buffer_pool.h",
         "fixed_grids.h",
         "training_backend.h",
@@ -120,4 +122,9 @@ ingot_test(
         "//core:testing",
         "//core/io:safetensors",
     ],
+)
+
+ingot_test(
+    name = "buffer_pool_test",
+    deps = [":training_backend"],
 )

@@ -15,6 +15,13 @@ AdamW::AdamW(NamedVariables parameters, const AdamWOptions& options, const State
   std::erase_if(parameters_, [](const auto& named) { return !named.second.needs_gradient(); });
   state_.steps = saved != nullptr ? saved->steps : 0;
   for (const auto& [name, parameter] : parameters_) {
+    if (auto& [factors, length] = options_.rates[name].groups; factors) {
+      const Tensor& value = parameter.value();
+      require(
+          length > 0 && factors.shape() == Shape{value.rows(), ceil_div(value.columns(), length)},
+          "the rates of {} do not fit its shape", name);
+      factors = factors.on(value.device());
+    }
     for (const std::string& key : {name + ".mean", name + ".mean_square"}) {
       Tensor& moment = state_.moments[key] =
           Tensor::empty(DType::kF32, parameter.value().shape(), parameter.value().device());
@@ -30,6 +37,10 @@ AdamW::AdamW(NamedVariables parameters, const AdamWOptions& options, const State
   }
 }
 
+void AdamW::drop_gradients() {
+  for (const auto& [name, parameter] : parameters_) parameter.gradient() = {};
+}
+
 float AdamW::step(float learning_rate, TrainingBackend& backend) {
   std::vector<Tensor> gradients;
   for (const auto& [name, parameter] : parameters_) gradients.push_back(parameter.gradient());
@@ -38,7 +49,7 @@ float AdamW::step(float learning_rate, TrainingBackend& backend) {
   for (auto sum = sums.begin(); const auto& [name, parameter] : parameters_) {
     squares += *sum++;
     if (!std::isfinite(squares)) {
-      for (const auto& named : parameters_) named.second.gradient() = {};
+      drop_gradients();
       fail(ErrorCode::kNumeric, "the gradient of {} is not finite", name);
     }
   }
@@ -55,11 +66,13 @@ float AdamW::step(float learning_rate, TrainingBackend& backend) {
   for (const auto& [name, parameter] : parameters_) {
     const Tensor gradient = std::exchange(parameter.gradient(), {});
     if (!gradient) continue;
-    const float rate = learning_rate * (options_.rate_factor ? options_.rate_factor(name) : 1);
+    const RelativeRate& relative = options_.rates[name];
+    const float rate = learning_rate * relative.factor;
     update.step_size = static_cast<float>(rate / (1 - std::pow(options_.beta1, steps)));
     update.kept = gradient.shape().size() >= 2 ? 1 - rate * options_.weight_decay : 1;
     backend.adamw(update, gradient, state_.moments.at(name + ".mean"),
-                  state_.moments.at(name + ".mean_square"), parameter.mutable_value());
+                  state_.moments.at(name + ".mean_square"), parameter.mutable_value(),
+                  relative.groups);
   }
   return norm;
 }

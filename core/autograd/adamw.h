@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <map>
 #include <string>
 
 #include "core/autograd/training_backend.h"
@@ -9,14 +9,20 @@
 
 namespace ingot {
 
+// What the learning rate is multiplied by: the one factor, and then each group's.
+struct RelativeRate {
+  float factor = 1;
+  GroupRates groups;
+};
+
 struct AdamWOptions {
   float beta1 = 0.9f;
   float beta2 = 0.95f;
   float epsilon = 1e-8f;
   float weight_decay = 0;       // For matrices; never for gains and biases.
   float max_gradient_norm = 1;  // Of all gradients together. 0 turns clipping off.
-  // What the learning rate is multiplied by for the parameter of a name. Empty gives 1 for all.
-  std::function<float(const std::string& name)> rate_factor;
+  // By a parameter's name. One that is not listed takes the learning rate as it is.
+  std::map<std::string, RelativeRate> rates;
 };
 
 // Adam with decoupled weight decay, as PyTorch computes it. Results do not depend on thread count.
@@ -35,6 +41,8 @@ class AdamW {
   // Updates each parameter that has a gradient, and drops the gradients. Returns their norm before
   // clipping; if that is not finite, it fails with kNumeric and updates nothing.
   float step(float learning_rate, TrainingBackend& backend);
+
+  void drop_gradients();
 
   const State& state() const { return state_; }
 

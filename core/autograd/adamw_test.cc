@@ -34,6 +34,15 @@ TEST(AdamW, LaterStepsFollowTheFormula) {
   EXPECT_NEAR(x.value().data()[0], -1 + (3 / 0.75) / std::sqrt(19 / 0.4375), 1e-6);
 }
 
+TEST(AdamW, EachGroupMovesAtItsOwnRate) {
+  ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(1));
+  const Variable x = Variable::parameter(Tensor::zeros(DType::kF32, {2, 3}));
+  x.gradient() = tensor_of<float>({-1, -2, -3, -4, -5, 6}, {2, 3});
+  const RelativeRate rate = {10, {tensor_of<float>({1, 2, 3, 4}, {2, 2}), 2}};
+  AdamW({{"x", x}}, {.rates = {{"x", rate}}}).step(0.1f, backend);
+  EXPECT_TRUE(Near(x.value(), tensor_of<float>({1, 1, 2, 3, 3, -4}, {2, 3}), 1e-5));
+}
+
 TEST(AdamW, DoesNotDependOnThreads) {
   const auto updated = [](int size) {
     ReferenceTrainingBackend backend(std::make_shared<ReferenceBackend>(size));

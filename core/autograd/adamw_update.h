@@ -16,6 +16,12 @@ struct AdamWUpdate {
   float square_correction;
   float kept;  // The share of a weight that decay leaves.
 
+  INGOT_HOST_DEVICE AdamWUpdate scaled(float factor) const {
+    AdamWUpdate result = *this;
+    result.step_size *= factor;
+    return result;
+  }
+
   INGOT_HOST_DEVICE void apply(float gradient, float& mean, float& mean_square,
                                float& value) const {
     const float clipped = gradient * clip;

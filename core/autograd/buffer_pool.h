@@ -7,21 +7,22 @@
 namespace ingot {
 
 // Hands out tensors whose memory comes back when their last handle goes. Every training step asks
-// for the same gigabytes, and fresh pages would cost a fault each. Tensors may outlive the pool.
+// for the same gigabytes, and fresh pages would cost a fault each. Neighbouring gaps are joined, so
+// the gradients of weights move in where activations have left. Tensors may outlive the pool.
 class BufferPool {
  public:
   BufferPool();
 
-  // f32, with whatever an earlier use left in it.
-  Tensor take(Shape shape);
-  // Frees the buffers that nobody has taken since the last call.
-  void trim();
-  // Frees all that are not in use.
+  // With whatever an earlier use left in it.
+  Tensor take(DType type, Shape shape);
+  // Frees the chunks of memory that no tensor lies in.
   void clear();
+  // The most that its tensors have taken at one time since the last clear().
+  int64_t peak_bytes() const;
 
  private:
-  struct Shelves;
-  std::shared_ptr<Shelves> shelves_;
+  struct Arena;
+  std::shared_ptr<Arena> arena_;
 };
 
 }  // namespace ingot

@@ -6,24 +6,54 @@
 namespace ingot::ops {
 namespace {
 
+Tensor product(Tape& tape, const Tensor& input, const LinearWeights& layer) {
+  Tensor output = tape.allocate({input.rows(), layer.weight.rows()});
+  tape.backend().forward().linear(input, {{{&layer, &output}}});
+  return output;
+}
+
+// Accumulates the gradient of `weight`, and returns the input's if that is wanted.
+Tensor back_through(Tape& tape, const Variable& weight, const Weight& stored, const Tensor& input,
+                    const Tensor& gradient, bool wants_inputs) {
+  Tensor input_gradient =
+      wants_inputs ? tape.allocate({gradient.rows(), stored.columns()}) : Tensor();
+  Tensor weight_gradient = weight.needs_gradient() ? tape.allocate(stored.shape()) : Tensor();
+  tape.backend().linear_gradient(stored, input, gradient, input_gradient, weight_gradient);
+  tape.accumulate(weight, weight_gradient);
+  return input_gradient;
+}
+
 Variable multiply(Tape& tape, const Variable& input, const Variable& weight, const Variable& bias,
-                  const LinearWeights& layer) {
+                  const LinearWeights& layer, const Adapters& adapters = {}) {
   const Tensor& x = input.value();
   expect_matrix("linear: the input", x);
   expect_shape("linear: the weight", weight.value(), {layer.weight.rows(), x.columns()});
   expect_shape("linear: the weight", weight.value(), layer.weight.shape());
   if (bias) expect_shape("linear: the bias", bias.value(), {layer.weight.rows()});
-  Tensor output = tape.allocate({x.rows(), layer.weight.rows()});
-  tape.backend().forward().linear(x, {{{&layer, &output}}});
-  return tape.record(output, {input, weight, bias}, [=](Tape& tape, const Tensor& gradient) {
-    Tensor input_gradient = input.needs_gradient() ? tape.allocate(x.shape()) : Tensor();
-    Tensor weight_gradient =
-        weight.needs_gradient() ? tape.allocate(layer.weight.shape()) : Tensor();
-    tape.backend().linear_gradient(layer, x, gradient, input_gradient, weight_gradient);
-    tape.accumulate(input, input_gradient);
-    tape.accumulate(weight, weight_gradient);
-    accumulate_bias(tape, bias, gradient);
-  });
+  const bool adapts = tape.tracks(adapters.up) || tape.tracks(adapters.down);
+  const Tensor rounded =
+      tape.tracks(weight) || adapts ? tape.product_factor(input, layer.inputs) : Tensor();
+  // By way of this thin matrix, the adapters' gradients need none of the whole weight.
+  Tensor thin;
+  if (adapts) {
+    const int64_t rank = adapters.down.value().rows();
+    expect_shape("linear: the first adapter", adapters.down.value(), {rank, x.columns()});
+    expect_shape("linear: the second adapter", adapters.up.value(), {layer.weight.rows(), rank});
+    thin = tape.backend().product_factor(
+        product(tape, x, {.weight = adapters.down.value(), .inputs = layer.inputs}), {});
+  }
+  return tape.record(
+      product(tape, x, layer), {input, weight, bias, adapters.down, adapters.up},
+      [=, input = input.without_value(), stored = layer.weight](Tape& tape,
+                                                                const Tensor& gradient) {
+        tape.accumulate(
+            input, back_through(tape, weight, stored, rounded, gradient, input.needs_gradient()));
+        accumulate_bias(tape, bias, gradient);
+        if (!thin) return;
+        const auto& [down, up] = adapters;
+        back_through(tape, down, down.value(), rounded,
+                     back_through(tape, up, up.value(), thin, gradient, true), false);
+      });
 }
 
 }  // namespace
@@ -34,10 +64,14 @@ Variable linear(Tape& tape, const Variable& input, const Variable& weight, const
 
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
                           const Variable& bias, const Weight& stored,
-                          const std::optional<QuantSpec>& inputs) {
+                          const std::optional<QuantSpec>& inputs, const Adapters& adapters) {
   if (inputs) check_activation_spec(*inputs);
   return multiply(tape, input, weight, bias,
-                  {.weight = stored, .bias = bias.value(), .inputs = inputs, .fixed_order = true});
+                  {.weight = stored,
+                   .bias = bias.value(),
+                   .inputs = inputs,
+                   .fixed_order = tape.is_quantizing()},
+                  adapters);
 }
 
 Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable& factors,
@@ -60,10 +94,11 @@ Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors)
   const Tensor resident = factors.on(tape.backend().forward().device());
   Tensor output = copy_of(tape, input.value());
   tape.backend().scale_columns(resident, output);
-  return tape.record(output, {input}, [=](Tape& tape, Tensor gradient) {
-    tape.backend().scale_columns(resident, gradient);
-    tape.accumulate(input, gradient);
-  });
+  return tape.record(output, {input},
+                     [=, input = input.without_value()](Tape& tape, Tensor gradient) {
+                       tape.backend().scale_columns(resident, gradient);
+                       tape.accumulate(input, gradient);
+                     });
 }
 
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,
@@ -92,7 +127,9 @@ Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec)
   Tensor rounded = tape.allocate(input.value().shape());
   tape.backend().fake_quantize(spec, input.value(), rounded);
   return tape.record(rounded, {input},
-                     [=](Tape& tape, const Tensor& gradient) { tape.accumulate(input, gradient); });
+                     [input = input.without_value()](Tape& tape, const Tensor& gradient) {
+                       tape.accumulate(input, gradient);
+                     });
 }
 
 }  // namespace ingot::ops

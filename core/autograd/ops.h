@@ -14,11 +14,17 @@ namespace ingot::ops {
 // input * transpose(weight) + bias. The bias may be absent.
 Variable linear(Tape& tape, const Variable& input, const Variable& weight, const Variable& bias);
 
+// Two thin matrices whose product, up * down, is added to a weight: LoRA.
+struct Adapters {
+  Variable down;  // [rank, inputs]
+  Variable up;    // [outputs, rank]
+};
+
 // The same product, from `stored` and from the input rounded to `inputs`. Gradients pass straight
-// through both roundings, to the input and to `weight`.
+// through both roundings, to the input, to `weight`, and to any adapters that `stored` includes.
 Variable quantized_linear(Tape& tape, const Variable& input, const Variable& weight,
                           const Variable& bias, const Weight& stored,
-                          const std::optional<QuantSpec>& inputs);
+                          const std::optional<QuantSpec>& inputs, const Adapters& adapters = {});
 
 // Stands for `packed`, which repack() made of these two, as the weight or the table of an
 // operation. That one's gradient passes straight to `latent`, and through the scales to `factors`.

@@ -173,17 +173,6 @@ TEST(Tape, RefusesMisuse) {
               FailsWith(bad, "no record"));
 }
 
-TEST(BufferPool, ReusesOnlyWhatCameBack) {
-  BufferPool pool;
-  Tensor first = pool.take({4, 8});
-  const float* address = first.data();
-  const Tensor second = pool.take({32});
-  EXPECT_NE(second.data(), address);
-  first = {};
-  pool.trim();
-  EXPECT_EQ(pool.take({8, 4}).data(), address);
-}
-
 TEST(Tape, RecomputingKeepsNoActivation) {
   Tape tape(std::make_shared<ReferenceTrainingBackend>(std::make_shared<ReferenceBackend>()));
   const Variable x = Variable::parameter(random_tensor({1, 1}, 1));

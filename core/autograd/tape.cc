@@ -8,13 +8,14 @@ namespace ingot {
 
 Tape::~Tape() {
   entries_.clear();
+  newest_factor_ = {};
   backend_->buffers().clear();
 }
 
 Variable Tape::record(Tensor result, std::initializer_list<Variable> inputs, Backward backward) {
   const bool tracked = std::ranges::any_of(inputs, [&](const Variable& x) { return tracks(x); });
   Variable variable(std::move(result), tracked);
-  if (tracked) entries_.push_back({variable, std::move(backward)});
+  if (tracked) entries_.push_back({variable.without_value(), std::move(backward)});
   return variable;
 }
 
@@ -27,14 +28,22 @@ void Tape::accumulate(const Variable& variable, Tensor gradient) {
   }
 }
 
-void Tape::backward(const Variable& loss) {
+const Tensor& Tape::product_factor(const Variable& input, const std::optional<QuantSpec>& grid) {
+  Factor& newest = newest_factor_;
+  if (newest.input != input || newest.version != input.version() || newest.grid != grid) {
+    newest = {input.without_value(), input.version(), grid,
+              backend_->product_factor(input.value(), grid)};
+  }
+  return newest.rounded;
+}
+
+void Tape::backward(const Variable& loss, float weight) {
   require(loss.value().size() == 1, "backward: a loss has one element, not the shape {}",
           to_string(loss.value().shape()));
   require(std::ranges::find(entries_, loss, &Entry::result) != entries_.end(),
           "backward: this tape has no record of how the loss depends on any parameter");
-  loss.gradient() = Tensor::from<float>({{1}}, loss.value().shape());
+  loss.gradient() = Tensor::from<float>({&weight, 1}, loss.value().shape());
   replay();
-  backend_->buffers().trim();
 }
 
 Variable Tape::recompute(const Variable& input, const Body& body) {
@@ -49,7 +58,7 @@ Variable Tape::recompute(const Variable& input, const Body& body) {
   }
   mode_ = Mode::kRecord;
   // While entries are replayed the tape is empty, so it then holds the body's alone.
-  entries_.push_back({result, [=](Tape& tape, Tensor gradient) {
+  entries_.push_back({result.without_value(), [=](Tape& tape, Tensor gradient) {
                         tape.accumulate(body(tape, input), std::move(gradient));
                         tape.replay();
                       }});
@@ -57,6 +66,7 @@ Variable Tape::recompute(const Variable& input, const Body& body) {
 }
 
 void Tape::replay() {
+  newest_factor_ = {};
   // Each entry goes once it has run, and its activations' memory serves the next gradients.
   for (auto entries = std::exchange(entries_, {}); !entries.empty(); entries.pop_back()) {
     const Entry& entry = entries.back();

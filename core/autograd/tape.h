@@ -3,6 +3,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,8 +25,14 @@ class Tape {
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
-  // Adds the gradient of a one-element `loss` to every parameter behind it, and clears the tape.
-  void backward(const Variable& loss);
+  // Adds `weight` times the gradient of a one-element `loss` to every parameter behind it, and
+  // clears the tape.
+  void backward(const Variable& loss, float weight = 1);
+
+  // Whether fake-quant layers round, as they do at first. Otherwise they compute in float. Change
+  // it only between passes.
+  void set_quantizing(bool quantizing) { quantizing_ = quantizing; }
+  bool is_quantizing() const { return quantizing_; }
 
   // Returns body(input), but keeps none of its activations: the backward pass runs it again, and
   // gets the same gradients. The body may use parameters, but no other result of this tape.
@@ -46,6 +53,8 @@ class Tape {
   Variable record(Tensor result, std::initializer_list<Variable> inputs, Backward backward);
   // Adds to a variable's gradient, if it needs one. It may keep `gradient`, and later write to it.
   void accumulate(const Variable& variable, Tensor gradient);
+  // TrainingBackend::product_factor, shared by layers that ask for the same one in a row.
+  const Tensor& product_factor(const Variable& input, const std::optional<QuantSpec>& grid);
 
  private:
   struct Entry {
@@ -53,11 +62,20 @@ class Tape {
     Backward backward;
   };
 
+  struct Factor {
+    Variable input;
+    uint64_t version = 0;
+    std::optional<QuantSpec> grid;
+    Tensor rounded;
+  };
+
   void replay();
 
   std::shared_ptr<TrainingBackend> backend_;
   Mode mode_;
+  bool quantizing_ = true;
   std::vector<Entry> entries_;
+  Factor newest_factor_;
 };
 
 }  // namespace ingot

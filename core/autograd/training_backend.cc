@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/autograd/adapters.h"
 #include "core/autograd/fixed_grids.h"
 
 namespace ingot {
@@ -41,12 +42,39 @@ void add_row(const float* row, int64_t count, float* total) {
   std::transform(row, row + count, total, total, std::plus<>());
 }
 
+// Calls write(first, count, values) for a few rows at a time, and stores them in the matrix's type.
+template <class Write>
+void fill_rows(ThreadPool& threads, Tensor& matrix, const Write& write) {
+  const int64_t columns = matrix.columns();
+  threads.for_ranges(
+      ceil_div(matrix.rows(), kTileRows), kTileRows * columns, [&](int64_t begin, int64_t end) {
+        std::vector<float> wide(matrix.dtype() == DType::kF32 ? 0 : kTileRows * columns);
+        for (int64_t first = begin * kTileRows; first < end * kTileRows; first += kTileRows) {
+          Tensor rows = matrix.slice_rows(first, std::min(kTileRows, matrix.rows() - first));
+          write(first, rows.rows(), wide.empty() ? rows.data() : wide.data());
+          if (!wide.empty())
+            convert_floats(DType::kF32, wide.data(), rows.dtype(), rows.bytes().data(),
+                           rows.size());
+        }
+      });
+}
+
+// The matrix itself, if it has that type.
+Tensor in_type(TrainingBackend& backend, DType type, const Weight& weight) {
+  if (weight.dense() != nullptr && weight.dense()->dtype() == type) return *weight.dense();
+  Tensor factor = backend.allocate(weight.shape(), type);
+  fill_rows(backend.forward().threads(), factor, [&](int64_t first, int64_t count, float* values) {
+    weight.read_rows(first, count, values);
+  });
+  return factor;
+}
+
 }  // namespace
 
-Tensor TrainingBackend::allocate(Shape shape) {
+Tensor TrainingBackend::allocate(Shape shape, DType type) {
   Device* device = forward().device();
-  return device != nullptr ? Tensor::empty(DType::kF32, std::move(shape), device)
-                           : buffers_.take(std::move(shape));
+  return device != nullptr ? Tensor::empty(type, std::move(shape), device)
+                           : buffers_.take(type, std::move(shape));
 }
 
 PackedMatrix TrainingBackend::pack(const Tensor& values, const QuantSpec& spec) {
@@ -71,26 +99,38 @@ void TrainingBackend::fake_quantize(const QuantSpec& spec, const Tensor& input, 
   });
 }
 
-void TrainingBackend::linear_gradient(const LinearWeights& layer, const Tensor& input,
+void TrainingBackend::merge_adapters(const Tensor& base, const Tensor& up, const Tensor& down,
+                                     Tensor& merged) {
+  ingot::merge_adapters(base, up, down, merged, forward().threads());
+}
+
+Tensor TrainingBackend::narrowed(const Tensor& values) {
+  return values && values.device() == nullptr ? in_type(*this, product_type(), values) : values;
+}
+
+Tensor TrainingBackend::widened(const Tensor& kept) {
+  return kept ? in_type(*this, DType::kF32, kept) : kept;
+}
+
+Tensor TrainingBackend::product_factor(const Tensor& values, const std::optional<QuantSpec>& grid) {
+  if (!grid) return in_type(*this, product_type(), values);
+  Tensor factor = allocate(values.shape(), product_type());
+  fill_rows(forward().threads(), factor, [&](int64_t first, int64_t count, float* rounded) {
+    for (int64_t i = 0; i < count; ++i)
+      fake_quantize_row(*grid, values.row(first + i), values.columns(),
+                        rounded + i * values.columns());
+  });
+  return factor;
+}
+
+void TrainingBackend::linear_gradient(const Weight& weight, const Tensor& input,
                                       const Tensor& output_gradient, Tensor& input_gradient,
                                       Tensor& weight_gradient) {
-  const Weight& weight = layer.weight;
-  if (input_gradient) {
-    // A packed weight is widened only while its layer's gradient is computed.
-    Tensor values = weight.dense() != nullptr ? *weight.dense() : allocate(weight.shape());
-    if (weight.packed() != nullptr) {
-      forward().threads().for_ranges(weight.rows(), weight.columns(),
-                                     [&](int64_t begin, int64_t end) {
-                                       weight.read_rows(begin, end - begin, values.row(begin));
-                                     });
-    }
-    matmul({output_gradient}, {values}, input_gradient);
-  }
-  if (weight_gradient) {
-    Tensor rounded = layer.inputs ? allocate(input.shape()) : input;
-    if (layer.inputs) fake_quantize(*layer.inputs, input, rounded);
-    matmul({output_gradient, true}, {rounded}, weight_gradient);
-  }
+  const DType type = multiplied_type();
+  const Tensor outputs = in_type(*this, type, output_gradient);
+  // A packed weight is widened only while its layer's gradient is computed.
+  if (input_gradient) matmul({outputs}, {in_type(*this, type, weight)}, input_gradient);
+  if (weight_gradient) matmul({outputs, true}, {in_type(*this, type, input)}, weight_gradient);
 }
 
 void TrainingBackend::add_to_rows(const Tensor& values, std::span<const int32_t> ids,
@@ -115,7 +155,9 @@ void TrainingBackend::rotate_back(const Tensor& rotations, Tensor& heads) {
 }
 
 void TrainingBackend::scale(float factor, Tensor& values) {
-  for (float& value : values.values()) value *= factor;
+  forward().threads().for_ranges(values.size(), 1, [&](int64_t begin, int64_t end) {
+    for (float& value : values.values().subspan(begin, end - begin)) value *= factor;
+  });
 }
 
 void TrainingBackend::scale_columns(const Tensor& factors, Tensor& values) {
@@ -146,10 +188,22 @@ std::vector<double> TrainingBackend::sums_of_squares(std::span<const Tensor> ten
 }
 
 void TrainingBackend::adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean,
-                            Tensor& mean_square, Tensor& value) {
-  forward().threads().for_ranges(gradient.size(), 1, [&](int64_t begin, int64_t end) {
-    apply(update, gradient.data() + begin, end - begin, mean.data() + begin,
+                            Tensor& mean_square, Tensor& value, const GroupRates& rates) {
+  const auto update_run = [&](int64_t begin, int64_t end, float factor) {
+    apply(update.scaled(factor), gradient.data() + begin, end - begin, mean.data() + begin,
           mean_square.data() + begin, value.data() + begin);
+  };
+  if (!rates.factors) {
+    return forward().threads().for_ranges(
+        value.size(), 1, [&](int64_t begin, int64_t end) { update_run(begin, end, 1); });
+  }
+  const int64_t columns = value.columns();
+  forward().threads().for_ranges(value.rows(), columns, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const float* factor = rates.factors.row(row);
+      for (int64_t at = row * columns; at < (row + 1) * columns; at += rates.length)
+        update_run(at, std::min(at + rates.length, (row + 1) * columns), *factor++);
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 // The kernels that only training and scoring need. A product that runs models links none of them.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -37,6 +38,12 @@ struct RowLosses {
   float gradient_scale = 1;
 };
 
+// What multiplies the step size in each run of `length` columns of a matrix.
+struct GroupRates {
+  Tensor factors;  // [rows, groups]. No tensor stands for ones.
+  int64_t length = 0;
+};
+
 // Tensors are f32. The caller allocates the outputs, and each kernel overwrites them. Those that
 // are not pure run on the host, unless a back end with a device brings its own.
 class TrainingBackend {
@@ -46,8 +53,8 @@ class TrainingBackend {
   // The kernels that ship, which training's forward pass runs too.
   virtual Backend& forward() = 0;
 
-  // f32, where the kernels run. The memory of a tensor that is gone serves the next one.
-  Tensor allocate(Shape shape);
+  // Where the kernels run. The memory of a tensor that is gone serves the next one.
+  Tensor allocate(Shape shape, DType type = DType::kF32);
   BufferPool& buffers() { return buffers_; }
 
   // The bits of PackedMatrix::quantize. On a device, a NaN gives scales that are not finite in
@@ -61,9 +68,22 @@ class TrainingBackend {
   // fake_quantize_row on each row.
   virtual void fake_quantize(const QuantSpec& spec, const Tensor& input, Tensor& output);
 
-  // Straight through the layer's roundings. Either gradient may be no tensor. A device may round
-  // the factors of these products to bf16.
-  virtual void linear_gradient(const LinearWeights& layer, const Tensor& input,
+  // base + up * down, for a base of any float type. Every back end gives the same bits.
+  virtual void merge_adapters(const Tensor& base, const Tensor& up, const Tensor& down,
+                              Tensor& merged);
+
+  // The narrowest type that the backward pass rounds factors to: f32 or bf16. Sums are in f32.
+  virtual DType product_type() const { return DType::kF32; }
+  // What its products run in. That is f32 where bf16 would save memory but lose time.
+  virtual DType multiplied_type() const { return product_type(); }
+  // An activation as it waits for the backward pass, and in f32 again. Either may be its argument.
+  Tensor narrowed(const Tensor& values);
+  Tensor widened(const Tensor& kept);
+  // A matrix rounded to the grid, if there is one, and then to product_type(). It may be `values`.
+  virtual Tensor product_factor(const Tensor& values, const std::optional<QuantSpec>& grid);
+  // Straight through a layer's roundings. Either gradient may be no tensor. `input` comes from
+  // product_factor(), and only the weight's gradient needs it.
+  virtual void linear_gradient(const Weight& weight, const Tensor& input,
                                const Tensor& output_gradient, Tensor& input_gradient,
                                Tensor& weight_gradient);
   // Adds row i of `values` to row ids[i] of `table`, in order.
@@ -76,6 +96,7 @@ class TrainingBackend {
   // `right` is as large as `left`, or is one row that is taken from each. The output may be `left`.
   virtual void subtract(const Tensor& left, const Tensor& right, Tensor& output);
 
+  // Both operands are f32, or on the host both are of multiplied_type().
   virtual void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) = 0;
   // The exception: it adds the product to `total`.
   virtual void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) = 0;
@@ -104,7 +125,7 @@ class TrainingBackend {
   // One for each; 0 for no tensor.
   virtual std::vector<double> sums_of_squares(std::span<const Tensor> tensors);
   virtual void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean,
-                     Tensor& mean_square, Tensor& value);
+                     Tensor& mean_square, Tensor& value, const GroupRates& rates);
 
   // Adds a batch, [tokens, channels]. Returns false, and adds nothing, if a value is not finite.
   virtual bool count_magnitudes(const Tensor& values, const MagnitudeCounts& counts);

@@ -22,10 +22,12 @@ Variable add(Tape& tape, const Variable& left, const Variable& right) {
   expect_shape("add: the right side", right.value(), left.value().shape());
   Tensor sum = tape.allocate(left.value().shape());
   tape.backend().forward().add(left.value(), right.value(), sum);
-  return tape.record(sum, {left, right}, [=](Tape& tape, const Tensor& gradient) {
-    tape.accumulate(left, copy_of(tape, gradient));
-    tape.accumulate(right, gradient);
-  });
+  return tape.record(sum, {left, right},
+                     [left = left.without_value(), right = right.without_value()](
+                         Tape& tape, const Tensor& gradient) {
+                       tape.accumulate(left, copy_of(tape, gradient));
+                       tape.accumulate(right, gradient);
+                     });
 }
 
 Variable norm(Tape& tape, NormKind kind, float epsilon, const Variable& input, const Variable& gain,
@@ -54,14 +56,21 @@ Variable activate(Tape& tape, Activation activation, const Variable& input,
   if (factor) expect_shape("activate: the factor", factor.value(), x.shape());
   Tensor output = tape.allocate(x.shape());
   tape.backend().forward().activate(activation, x, factor.value(), output);
-  return tape.record(output, {input, factor}, [=](Tape& tape, const Tensor& gradient) {
-    Tensor input_gradient = tape.allocate(x.shape());
-    Tensor factor_gradient = factor ? tape.allocate(x.shape()) : Tensor();
-    tape.backend().activation_gradient(activation, x, factor.value(), gradient, input_gradient,
-                                       factor_gradient);
-    tape.accumulate(input, input_gradient);
-    tape.accumulate(factor, factor_gradient);
-  });
+  if (!tape.tracks(input) && !tape.tracks(factor)) return Variable(output);
+  // These two are the largest activations of a block.
+  return tape.record(
+      output, {input, factor},
+      [activation, kept = tape.backend().narrowed(x),
+       kept_factor = tape.backend().narrowed(factor.value()), input = input.without_value(),
+       factor = factor.without_value()](Tape& tape, const Tensor& gradient) {
+        TrainingBackend& backend = tape.backend();
+        Tensor input_gradient = tape.allocate(kept.shape());
+        Tensor factor_gradient = factor ? tape.allocate(kept.shape()) : Tensor();
+        backend.activation_gradient(activation, backend.widened(kept), backend.widened(kept_factor),
+                                    gradient, input_gradient, factor_gradient);
+        tape.accumulate(input, input_gradient);
+        tape.accumulate(factor, factor_gradient);
+      });
 }
 
 Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
@@ -74,10 +83,11 @@ Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
           to_string(heads.value().shape()));
   Tensor output = copy_of(tape, heads.value());
   tape.backend().forward().rotate(rotations, output);
-  return tape.record(output, {heads}, [=](Tape& tape, Tensor gradient) {
-    tape.backend().rotate_back(rotations, gradient);
-    tape.accumulate(heads, gradient);
-  });
+  return tape.record(output, {heads},
+                     [=, heads = heads.without_value()](Tape& tape, Tensor gradient) {
+                       tape.backend().rotate_back(rotations, gradient);
+                       tape.accumulate(heads, gradient);
+                     });
 }
 
 Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,

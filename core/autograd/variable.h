@@ -10,13 +10,15 @@
 
 namespace ingot {
 
-// An f32 tensor together with its gradient. A handle: copies are the same variable.
+// An f32 tensor together with its gradient. A handle: copies are the same variable. A matrix that
+// never trains may keep another float type.
 class Variable {
  public:
   // No variable at all, such as a missing bias.
   Variable() = default;
   explicit Variable(Tensor value, bool needs_gradient = false)
-      : state_(std::make_shared<State>(std::move(value), needs_gradient)) {}
+      : content_(std::make_shared<Content>(std::move(value))),
+        state_(std::make_shared<State>(needs_gradient)) {}
 
   // Something to train, which starts as an f32 copy of `initial`.
   static Variable parameter(const Tensor& initial) {
@@ -25,17 +27,24 @@ class Variable {
   }
 
   explicit operator bool() const { return state_ != nullptr; }
-  bool operator==(const Variable&) const = default;
+  bool operator==(const Variable& other) const { return state_ == other.state_; }
+
+  // The same variable, through a handle that does not keep its value in memory.
+  Variable without_value() const {
+    Variable handle;
+    handle.state_ = state_;
+    return handle;
+  }
 
   // No tensor, if this is no variable.
   const Tensor& value() const {
     static const Tensor kNone;
-    return state_ ? state_->value : kNone;
+    return content_ ? content_->value : kNone;
   }
   // Each call changes version(), which tells what was derived from the value that it is stale.
   Tensor& mutable_value() const {
     ++state_->version;
-    return state_->value;
+    return content_->value;
   }
   uint64_t version() const { return state_->version; }
 
@@ -46,12 +55,15 @@ class Variable {
   Tensor& gradient() const { return state_->gradient; }
 
  private:
-  struct State {
+  struct Content {
     Tensor value;
+  };
+  struct State {
     bool needs_gradient;
     Tensor gradient;
     uint64_t version = 0;
   };
+  std::shared_ptr<Content> content_;
   std::shared_ptr<State> state_;
 };
 

@@ -199,6 +199,34 @@ TEST_P(Kernels, Matmul) {
   });
 }
 
+TEST_P(Kernels, GradientsOfALayerFromBf16Factors) {
+  const auto gradients = [](TrainingBackend& backend) {
+    const QuantSpec& spec = grids::kQ4;
+    Outputs y = {nan_tensor({37, 96}), nan_tensor({21, 96})};
+    backend.linear_gradient(backend.pack(random_tensor({21, 96}, 1), spec),
+                            backend.product_factor(random_tensor({37, 96}, 2), grids::kBlockInt8),
+                            random_tensor({37, 21}, 3), y[0], y[1]);
+    return y;
+  };
+  expect_agreement(gradients);
+  const Tensor exact = gradients(*fast_)[1];
+  fast_ = make_training_backend({3, GetParam()}, DType::kBf16);
+  expect_agreement(gradients, 1e-2);
+  EXPECT_FALSE(Near(gradients(*fast_)[1], exact, 0, 1e-4));
+}
+
+TEST_P(Kernels, NormGradientsOfManyRows) {
+  const Shape shape = {150, 35};
+  for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
+    expect_agreement([&](TrainingBackend& backend) {
+      Outputs y = {nan_tensor(shape), nan_tensor({35})};
+      backend.norm_gradient({kind, 1e-5f, random_tensor({35}, 1)}, random_tensor(shape, 2),
+                            random_tensor(shape, 3), y[0], y[1]);
+      return y;
+    });
+  }
+}
+
 TEST_P(Kernels, Losses) {
   for (const int64_t classes : {3, 50257}) {
     const Tensor logits = random_tensor({3, classes}, 1, 4);

@@ -53,11 +53,18 @@ Plan plan(ThreadPool& threads, const Memory::desc& input, const Memory::desc& we
   return {engine(), input, weight, bias, output, attributes, /*allow_empty=*/true};
 }
 
+Memory::desc described(const Tensor& matrix, bool transposed) {
+  const Type type = matrix.dtype() == DType::kBf16 ? Type::bf16 : Type::f32;
+  return transposed ? Memory::desc({matrix.columns(), matrix.rows()}, type, Memory::format_tag::ba)
+                    : Memory::desc({matrix.rows(), matrix.columns()}, type, kRowMajor);
+}
+
 Plan float_plan(ThreadPool& threads, const LinearWeights& layer, int64_t rows) {
   const Tensor& weight = *layer.weight.dense();
-  const Type type = weight.dtype() == DType::kBf16 ? Type::bf16 : Type::f32;
-  return plan(threads, Memory::desc({rows, weight.columns()}, type, kRowMajor),
-              Memory::desc({weight.columns(), weight.rows()}, type, Memory::format_tag::ba),
+  const Memory::desc transposed = described(weight, true);
+  return plan(threads,
+              Memory::desc({rows, weight.columns()}, transposed.get_data_type(), kRowMajor),
+              transposed,
               layer.bias ? Memory::desc({1, weight.rows()}, Type::f32, kRowMajor) : Memory::desc(),
               Memory::desc({rows, weight.rows()}, Type::f32, kRowMajor));
 }
@@ -106,8 +113,7 @@ void execute(ThreadPool& threads, const Plan& planned, const void* input, const 
 std::optional<std::string> onednn_kernel(ThreadPool& threads, const LinearWeights& layer,
                                          int64_t rows) {
   const DType type = layer.weight.dense()->dtype();
-  const bool native = type == DType::kF32 ||
-                      (type == DType::kBf16 && has_instructions(dnnl::cpu_isa::avx512_core_bf16));
+  const bool native = type == DType::kF32 || (type == DType::kBf16 && onednn_gains_from_bf16());
   return native ? optimized_name(float_plan(threads, layer, rows)) : std::nullopt;
 }
 
@@ -130,6 +136,22 @@ void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows
                          const PackedMatrix& weight, int32_t* sums) {
   execute(threads, integer_plan(threads, weight, rows), codes, weight.codes().bytes().data(),
           nullptr, sums);
+}
+
+// Intel's vector instructions for bf16 do half the work of its f32 ones in a cycle.
+bool onednn_gains_from_bf16() {
+  return has_instructions(dnnl::cpu_isa::avx512_core_amx) ||
+         (has_instructions(dnnl::cpu_isa::avx512_core_bf16) && !__builtin_cpu_is("intel"));
+}
+
+bool onednn_matmul(ThreadPool& threads, const Tensor& left, bool transposes_left,
+                   const Tensor& right, bool transposes_right, Tensor& output) {
+  const Plan planned =
+      plan(threads, described(left, transposes_left), described(right, transposes_right),
+           Memory::desc(), described(output, false));
+  if (!optimized_name(planned)) return false;
+  execute(threads, planned, left.bytes().data(), right.bytes().data(), nullptr, output.data());
+  return true;
 }
 
 void onednn_gemm(ThreadPool& threads, int64_t m, int64_t n, int64_t k, float alpha, GemmOperand a,

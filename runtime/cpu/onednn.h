@@ -11,7 +11,7 @@
 namespace ingot::cpu {
 
 // The kernel that oneDNN has for `rows` rows through a layer with float weights. None if it has
-// only its reference loops, or would only emulate the weights' type.
+// only its reference loops, or would be slow in the weights' type.
 std::optional<std::string> onednn_kernel(ThreadPool& threads, const LinearWeights& layer,
                                          int64_t rows);
 
@@ -27,6 +27,14 @@ std::optional<std::string> onednn_integer_kernel(ThreadPool& threads, const Pack
 // sums[rows, whole tiles] = codes[rows, whole blocks] * transpose(the matrix's codes).
 void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows,
                          const PackedMatrix& weight, int32_t* sums);
+
+// Whether its products are faster in bf16 than in f32.
+bool onednn_gains_from_bf16();
+
+// output = left * right in f32, for two operands of one type, each transposed first if its flag
+// says so. Returns false, and does nothing, if oneDNN has only its reference loops for that.
+bool onednn_matmul(ThreadPool& threads, const Tensor& left, bool transposes_left,
+                   const Tensor& right, bool transposes_right, Tensor& output);
 
 // A row-major f32 matrix, or its transpose.
 struct GemmOperand {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/autograd/reference_training_backend.h"
+#include "core/error.h"
 #include "runtime/cpu/gradient_kernels.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/scratch.h"
@@ -12,20 +13,47 @@
 namespace ingot::cpu {
 namespace {
 
-// The norm's gradient is light, and keeps the reference's Eigen loops.
 class CpuTrainingBackend final : public ReferenceTrainingBackend {
  public:
-  explicit CpuTrainingBackend(const Options& options)
+  CpuTrainingBackend(const Options& options, DType products)
       : ReferenceTrainingBackend(make_backend(options)),
         threads_(forward().threads()),
-        kernels_(gradient_kernels(options.resolved_isa())) {}
+        kernels_(gradient_kernels(options.resolved_isa())),
+        products_(products) {}
+
+  DType product_type() const override { return products_; }
+  DType multiplied_type() const override {
+    return onednn_gains_from_bf16() ? products_ : DType::kF32;
+  }
 
   void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
-    gemm(left, right, 0, output);
+    if (left.matrix.dtype() == DType::kBf16 &&
+        onednn_matmul(threads_, left.matrix, left.transposed, right.matrix, right.transposed,
+                      output))
+      return;
+    gemm({left.matrix.to(DType::kF32), left.transposed},
+         {right.matrix.to(DType::kF32), right.transposed}, 0, output);
   }
 
   void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) override {
     gemm(left, right, 1, total);
+  }
+
+  // The reference's loops are vectorized, and need only threads.
+  void norm_gradient(const NormWeights& weights, const Tensor& input, const Tensor& output_gradient,
+                     Tensor& input_gradient, Tensor& gain_gradient) override {
+    Tensor sums = allocate({ceil_div(input.rows(), kNormRows), input.columns()});
+    threads_.for_each(sums.rows(), [&](int64_t piece) {
+      const auto part = [&](const Tensor& whole) {
+        return whole.slice_rows(piece * kNormRows,
+                                std::min(kNormRows, whole.rows() - piece * kNormRows));
+      };
+      Tensor rows = part(input_gradient);
+      Tensor sum = sums.slice_rows(piece, 1);
+      ReferenceTrainingBackend::norm_gradient(weights, part(input), part(output_gradient), rows,
+                                              sum);
+    });
+    sum_columns(sums, gain_gradient);
   }
 
   void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,
@@ -84,6 +112,7 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
 
  private:
   static constexpr int64_t kQueriesAtOnce = 64;
+  static constexpr int64_t kNormRows = 64;
 
   void gemm(MatmulOperand left, MatmulOperand right, float kept, Tensor& output) {
     onednn_gemm(threads_, left.rows(), right.columns(), left.columns(), 1,
@@ -150,15 +179,18 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
 
   ThreadPool& threads_;
   GradientKernels kernels_;
+  DType products_;
 };
 
 }  // namespace
 
-std::shared_ptr<TrainingBackend> make_training_backend(const Options& options) {
-  if (options.resolved_isa() == Isa::kReference) {
-    return std::make_shared<ReferenceTrainingBackend>(make_backend(options));
-  }
-  return std::make_shared<CpuTrainingBackend>(options);
+std::shared_ptr<TrainingBackend> make_training_backend(const Options& options, DType products) {
+  const bool is_reference = options.resolved_isa() == Isa::kReference;
+  require(products == DType::kF32 || (products == DType::kBf16 && !is_reference),
+          "the {} kernels cannot compute gradients in {}", name_of(options.resolved_isa()),
+          ingot::name_of(products));
+  if (is_reference) return std::make_shared<ReferenceTrainingBackend>(make_backend(options));
+  return std::make_shared<CpuTrainingBackend>(options, products);
 }
 
 }  // namespace ingot::cpu

@@ -7,7 +7,8 @@
 
 namespace ingot::cpu {
 
-// Its forward() is make_backend(options).
-std::shared_ptr<TrainingBackend> make_training_backend(const Options& options = {});
+// Its forward() is make_backend(options), and `products` is its product_type().
+std::shared_ptr<TrainingBackend> make_training_backend(const Options& options = {},
+                                                       DType products = DType::kF32);
 
 }  // namespace ingot::cpu

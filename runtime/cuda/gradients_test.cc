@@ -16,12 +16,23 @@ TEST_F(CudaGradients, Linear) {
     expect_agreement(
         [&](TrainingBackend& backend) {
           Outputs y = {nan_tensor({13, 70}), nan_tensor({21, 70})};
-          backend.linear_gradient(layer, random_tensor({13, 70}, 2),
+          backend.linear_gradient(layer.weight,
+                                  backend.product_factor(random_tensor({13, 70}, 2), layer.inputs),
                                   random_tensor({13, 21}, 3, 1e-9), y[0], y[1]);
           return y;
         },
         kBf16Tolerance);
   }
+}
+
+TEST_F(CudaGradients, MergedAdaptersHaveTheHostsBits) {
+  const auto merged = [](TrainingBackend& backend) {
+    Tensor result = nan_tensor({5, 300});
+    backend.merge_adapters(random_tensor({5, 300}, 1).to(DType::kBf16), random_tensor({5, 7}, 2),
+                           random_tensor({7, 300}, 3), result);
+    return result;
+  };
+  EXPECT_TRUE(Identical(merged(*cuda_), merged(*reference_)));
 }
 
 TEST_F(CudaGradients, Matmul) {
@@ -119,11 +130,12 @@ TEST_F(CudaGradients, ALossKeepsANaN) {
 TEST_F(CudaGradients, AdamWHasTheHostsBits) {
   expect_agreement(
       [&](TrainingBackend& backend) {
-        Outputs y = {Tensor::zeros(DType::kF32, {1031}), Tensor::zeros(DType::kF32, {1031}),
-                     random_tensor({1031}, 1)};
+        Outputs y = {Tensor::zeros(DType::kF32, {5, 207}), Tensor::zeros(DType::kF32, {5, 207}),
+                     random_tensor({5, 207}, 1)};
         for (const uint64_t step : {2, 3})
-          backend.adamw({0.9f, 0.95f, 1e-8f, 0.7f, 0.01f, 3, 0.999f}, random_tensor({1031}, step),
-                        y[0], y[1], y[2]);
+          backend.adamw({0.9f, 0.95f, 1e-8f, 0.7f, 0.01f, 3, 0.999f}, random_tensor({5, 207}, step),
+                        y[0], y[1], y[2],
+                        step == 2 ? GroupRates() : GroupRates{random_tensor({5, 7}, 4), 32});
         return y;
       },
       0);

@@ -91,27 +91,46 @@ class CudaTrainingBackend final : public TrainingBackend {
     gemm(left, right, true, total);
   }
 
-  void linear_gradient(const LinearWeights& layer, const Tensor& input,
-                       const Tensor& output_gradient, Tensor& input_gradient,
-                       Tensor& weight_gradient) override {
-    const int64_t tokens = input.rows();
-    const int64_t outputs = layer.weight.rows();
-    const int64_t inputs = layer.weight.columns();
+  void merge_adapters(const Tensor& base, const Tensor& up, const Tensor& down,
+                      Tensor& merged) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      const Tensor floats = base.on(&gpu_).to(DType::kF32);
+      gpu_.launch(
+          merge_adapters_kernel(),
+          {{base.rows(), ceil_div(base.columns(), kElementThreads)}, kElementThreads},
+          {operands.in(floats), operands.in(up), operands.in(down), static_cast<int>(down.rows()),
+           static_cast<int>(base.columns()), operands.out(merged)});
+    });
+  }
+
+  DType product_type() const override { return DType::kBf16; }
+
+  Tensor product_factor(const Tensor& values, const std::optional<QuantSpec>& grid) override {
+    Tensor factor = allocate(values.shape(), DType::kBf16);
+    Operands::of(gpu_, [&](Operands& operands) {
+      write_rows(gpu_, plain_rows(operands, values), grid, factor.address(), DType::kBf16);
+    });
+    return factor;
+  }
+
+  void linear_gradient(const Weight& weight, const Tensor& input, const Tensor& output_gradient,
+                       Tensor& input_gradient, Tensor& weight_gradient) override {
+    const int64_t tokens = output_gradient.rows();
+    const int64_t outputs = weight.rows();
+    const int64_t inputs = weight.columns();
     Operands::of(gpu_, [&](Operands& operands) {
       const Tensor dy = as_bf16(output_gradient);
       if (input_gradient) {
-        auto* weight = operands.scratch<Bf16>(outputs * inputs);
-        read_rows(gpu_, operands, layer.weight, nullptr, outputs, weight, DType::kBf16);
+        auto* values = operands.scratch<Bf16>(outputs * inputs);
+        read_rows(gpu_, operands, weight, nullptr, outputs, values, DType::kBf16);
         float* result = operands.out(input_gradient);
         gpu_.stream().gemm(
-            {{dy.address()}, {weight}, DType::kBf16, result, DType::kF32, tokens, inputs, outputs});
+            {{dy.address()}, {values}, DType::kBf16, result, DType::kF32, tokens, inputs, outputs});
       }
       if (weight_gradient) {
-        auto* rounded = operands.scratch<Bf16>(input.size());
-        write_rows(gpu_, plain_rows(operands, input), layer.inputs, rounded, DType::kBf16);
         float* result = operands.out(weight_gradient);
         gpu_.stream().gemm({{dy.address(), true},
-                            {rounded},
+                            {input.address()},
                             DType::kBf16,
                             result,
                             DType::kF32,
@@ -274,11 +293,13 @@ class CudaTrainingBackend final : public TrainingBackend {
   }
 
   void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean, Tensor& mean_square,
-             Tensor& value) override {
+             Tensor& value, const GroupRates& rates) override {
     Operands::of(gpu_, [&](Operands& operands) {
-      gpu_.launch(adamw_kernel(), over_elements(value.size()),
-                  {update, operands.in(gradient), operands.in_out(mean),
-                   operands.in_out(mean_square), operands.in_out(value), value.size()});
+      gpu_.launch(
+          adamw_kernel(), over_elements(value.size()),
+          {update, operands.in(gradient), operands.in_out(mean), operands.in_out(mean_square),
+           operands.in_out(value), value.size(), operands.in(rates.factors),
+           static_cast<int>(value.columns()), static_cast<int>(rates.length)});
     });
   }
 

@@ -81,16 +81,9 @@ Tensor take(TensorMap& tensors, const std::string& name) {
 
 }  // namespace
 
-Container to_container(const ModelData& model) {
-  model.check();
+Container layers_to_container(const ModelData& model) {
   Container container;
   auto& [manifest, tensors] = container;
-  const ModelInfo& info = model.info;
-  visit_fields(info, FieldWriter{manifest});
-  if (info.generation.start_token) {
-    manifest["generation"]["start_token"] = *info.generation.start_token;
-  }
-  for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
   manifest["packed"] = manifest["activations"] = Json::object();
   for (const auto& [name, weight] : model.parameters) {
     if (const PackedMatrix* packed = weight.packed()) {
@@ -107,23 +100,13 @@ Container to_container(const ModelData& model) {
     if (grids.inputs) manifest["activations"][name]["inputs"] = json_of(*grids.inputs);
     if (grids.outputs) manifest["activations"][name]["outputs"] = json_of(*grids.outputs);
   }
-  if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
   return container;
 }
 
-ModelData from_container(Container container) {
+ModelData layers_from_container(Container container) {
   const Json& manifest = container.manifest;
   TensorMap& tensors = container.tensors;
   ModelData model;
-  ModelInfo& info = model.info;
-  visit_fields(info, FieldReader{manifest});
-  if (const Json& generation = manifest.at("generation"); generation.contains("start_token")) {
-    info.generation.start_token = integer_of(generation["start_token"]);
-  }
-  info.kv_types.clear();
-  for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
-  if (tensors.contains(kTokenizerName))
-    info.tokenizer_json = bytes_of(take(tensors, kTokenizerName));
   for (const auto& [name, entry] : manifest.at("packed").items()) {
     model.parameters[name] = with_subject(name, [&] {
       const QuantSpec grid = quant_spec_from(entry.at("grid"));
@@ -140,6 +123,36 @@ ModelData from_container(Container container) {
     if (grids.contains("outputs"))
       model.activations[name].outputs = quant_spec_from(grids["outputs"]);
   }
+  return model;
+}
+
+Container to_container(const ModelData& model) {
+  model.check();
+  Container container = layers_to_container(model);
+  auto& [manifest, tensors] = container;
+  const ModelInfo& info = model.info;
+  visit_fields(info, FieldWriter{manifest});
+  if (info.generation.start_token) {
+    manifest["generation"]["start_token"] = *info.generation.start_token;
+  }
+  for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
+  if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
+  return container;
+}
+
+ModelData from_container(Container container) {
+  const Json& manifest = container.manifest;
+  ModelInfo info;
+  visit_fields(info, FieldReader{manifest});
+  if (const Json& generation = manifest.at("generation"); generation.contains("start_token")) {
+    info.generation.start_token = integer_of(generation["start_token"]);
+  }
+  info.kv_types.clear();
+  for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
+  if (container.tensors.contains(kTokenizerName))
+    info.tokenizer_json = bytes_of(take(container.tensors, kTokenizerName));
+  ModelData model = layers_from_container(std::move(container));
+  model.info = std::move(info);
   model.check();
   return model;
 }

@@ -31,5 +31,8 @@ uint64_t fingerprint(const ModelData& model);
 // For files that hold more than a model.
 Container to_container(const ModelData& model);
 ModelData from_container(Container container);
+// The same for parameters and activations alone, which need not be those of a transformer.
+Container layers_to_container(const ModelData& model);
+ModelData layers_from_container(Container container);
 
 }  // namespace ingot::runtime

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/quant/scheme.h"
+#include "qat/lora.h"
 #include "runtime/text/chat_format.h"
 
 namespace ingot::cli {
@@ -133,7 +134,7 @@ class Verb {
     one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8"}, "The KV cache's type (f16)");
   }
 
-  void calibration_windows(std::optional<int64_t>& target, int64_t by_default) const {
+  void calibration_windows(std::optional<int64_t>& target, const std::string& by_default) const {
     number<int64_t>("--calib-size", target, 1, 1'000'000,
                     format("Windows of 512 tokens to calibrate on ({})", by_default));
   }
@@ -151,38 +152,78 @@ class Verb {
   CLI::App* app_;
 };
 
-void define_qat(const Verb& verb, QatFlags& flags) {
-  verb.output(flags.output);
+// Where a run starts, and what it changes.
+void define_qat_model(const Verb& verb, QatFlags& flags) {
   verb.recipe(flags.recipe);
+  verb.method(flags.recipe,
+              "How the start is made (for int4, gptq in distillation and otherwise rtn)");
+  verb.calibration_windows(flags.calibration_windows, "half as many tokens as training reads");
+  verb.text("--start", "FILE", flags.start, "Go on from this quantized copy of the model instead")
+      ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache");
+  verb.one_of("--train", flags.train, {"all", "scales", "lora"},
+              "What trains: everything, scales and norms alone, or LoRA adapters (all)");
+  verb.number<int64_t>("--lora-rank", flags.lora_rank, 1, 1024,
+                       format("The adapters' rank ({})", qat::kDefaultLoraRank));
+  verb.count("--quantize-after", flags.quantize_after, 0,
+             "Steps in float before fake quantization begins (0)");
+}
+
+void define_qat_data(const Verb& verb, QatFlags& flags) {
   CLI::Option* data = verb.text("--data", "FILE", flags.data,
                                 "Text, or JSONL with text, prompt and completion, or messages "
                                 "(text that the model writes)");
   verb.one_of("--chat-format", flags.chat_format, runtime::ChatFormat::names(),
               "How messages are laid out (the one that the tokenizer fits)")
       ->needs(data);
+  verb.number<double>("--own-text", flags.own_text, 0, 1,
+                      "The share of batches that the model writes itself (0)")
+      ->needs(data);
   verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
-  verb.one_of("--train", flags.train, {"all", "scales"},
-              "What trains: everything, or scales and norms alone (all)");
-  verb.method(flags.recipe,
-              "How the start is made (rtn, unless the preset needs AWQ or SmoothQuant)");
-  verb.calibration_windows(flags.calibration_windows, kDefaultStartWindows);
-  verb.flag("--recompute", flags.recompute,
-            "Keep fewer activations, and run each block twice; the result is the same");
-  verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
+  verb.count(
+      "--eval-tokens", flags.eval_tokens, 0,
+      format("Held-out tokens, for validation and the closing table ({})", kDefaultEvalTokens));
+  verb.seed(flags.seed);
+}
+
+void define_qat_steps(const Verb& verb, QatFlags& flags) {
+  CLI::Option* steps =
+      verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
+  verb.number<double>("--minutes", flags.minutes, 0.001, 1e6,
+                      "Instead of --steps: fit the whole command into this time")
+      ->excludes(steps);
   verb.number<int64_t>("--batch", flags.batch, 1, 65536,
-                       format("Sequences in a step ({})", kDefaultBatch));
+                       format("Sequences in a batch ({})", kDefaultBatch));
   verb.count("--context", flags.context, 2,
              format("Tokens in a sequence ({})", kDefaultTrainingContext));
+  verb.number<int64_t>("--accumulate", flags.accumulate, 1, 65536, "Batches in a step (1)");
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
                      "Peak learning rate (follows the size of the weights)");
   verb.number<float>("--scale-lr", flags.scale_learning_rate, 1e-12f, 0.1f,
                      "Peak rate of learned scales, as a share of each (0.001)");
-  verb.count("--eval-tokens", flags.eval_tokens, 0,
-             format("Held-out tokens for the closing table; 0 for none ({})", kDefaultEvalTokens));
-  CLI::Option* checkpoint = verb.text("--checkpoint", "DIR", flags.checkpoint,
-                                      "Keep the prepared model here, at the end and on Ctrl-C");
+  verb.number<float>("--code-lr", flags.code_learning_rate, 0, 1,
+                     "Peak rate of a start's weights, in grid steps (0.2 / sqrt(steps), or --lr)");
+  verb.flag("--recompute", flags.recompute,
+            "Keep fewer activations, and run each block twice; the result is the same");
+  verb.choice("--precision", {"f32", "bf16"}, "Of the backward pass's factors (bf16)",
+              [&](const std::string& name) { flags.precision = dtype_named(name); });
+}
+
+void define_qat(const Verb& verb, QatFlags& flags) {
+  verb.output(flags.output);
+  define_qat_model(verb, flags);
+  define_qat_data(verb, flags);
+  define_qat_steps(verb, flags);
+  verb.count("--eval-every", flags.eval_every, 0,
+             "Steps between validations; 0 for none (a quarter of the run)");
+  verb.text("--log", "FILE", flags.log, "Write each step's metrics as JSONL");
+  verb.text("--report", "FILE", flags.report, "Write an HTML page with the curves and the verdict");
+  CLI::Option* checkpoint =
+      verb.text("--checkpoint", "DIR", flags.checkpoint,
+                "Keep the prepared model here: as it goes, at the end and on Ctrl-C");
+  verb.count("--checkpoint-every", flags.checkpoint_every, 1,
+             "Steps between checkpoints (so that they take 5% of the time)")
+      ->needs(checkpoint);
   verb.flag("--resume", flags.resume, "Go on from the checkpoint")->needs(checkpoint);
-  verb.seed(flags.seed);
 }
 
 void define_quantize(const Verb& verb, QuantizeFlags& flags) {
@@ -202,7 +243,7 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
                                 "Text or JSONL to calibrate on (text that the model writes)");
   verb.text("--text-column", "NAME", flags.text_column, "The field that holds JSONL's text (text)")
       ->needs(data);
-  verb.calibration_windows(flags.calibration_windows, kDefaultCalibrationWindows);
+  verb.calibration_windows(flags.calibration_windows, std::to_string(kDefaultCalibrationWindows));
   verb.count("--memory-budget", flags.memory_budget_mib, 1,
              "Refuse a job that needs more MiB than this (the machine's memory)");
   verb.files("--stats", flags.statistics, "Reuse saved statistics; repeat it to merge several");

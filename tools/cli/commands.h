@@ -54,8 +54,21 @@ struct QatFlags {
   std::optional<int64_t> calibration_windows;
   std::optional<float> learning_rate;
   std::optional<float> scale_learning_rate;
+  std::optional<float> code_learning_rate;
+  std::optional<int64_t> accumulate;
+  std::optional<int64_t> quantize_after;
+  std::optional<int64_t> lora_rank;
+  std::optional<double> own_text;
+  std::optional<std::string> start;
   std::optional<uint64_t> seed;
+  // A checkpoint keeps none of the rest.
+  std::optional<double> minutes;
+  std::optional<DType> precision;
+  std::optional<int64_t> eval_every;
+  std::optional<std::string> log;
+  std::optional<std::string> report;
   std::optional<std::string> checkpoint;
+  std::optional<int64_t> checkpoint_every;
   bool resume = false;
   bool recompute = false;
 };
@@ -66,7 +79,6 @@ inline constexpr int64_t kDefaultTrainingContext = 128;
 inline constexpr int64_t kDefaultEvalTokens = 4096;
 inline constexpr int64_t kDefaultEvalContext = 512;
 inline constexpr int64_t kDefaultCalibrationWindows = 64;
-inline constexpr int64_t kDefaultStartWindows = 32;
 inline constexpr int64_t kCalibrationWindowLength = 512;
 
 struct QuantizeFlags {

@@ -15,6 +15,18 @@ std::shared_ptr<TrainingBackend> make_training_backend(const CommonFlags& common
                          : cpu::make_training_backend(common.cpu);
 }
 
+std::shared_ptr<TrainingBackend> make_gradient_backend(const CommonFlags& common,
+                                                       std::optional<DType> products) {
+  if (!common.on_gpu()) {
+    const bool is_reference = common.cpu.resolved_isa() == cpu::Isa::kReference;
+    return cpu::make_training_backend(common.cpu,
+                                      products.value_or(is_reference ? DType::kF32 : DType::kBf16));
+  }
+  require(products != DType::kF32,
+          "a GPU computes gradients in bf16, so it cannot take --precision f32");
+  return make_training_backend(common);
+}
+
 Report gpu_memory_report(Backend& backend) {
   if (backend.device() == nullptr) return {Json::object(), ""};
   const int64_t peak = backend.device()->peak_bytes();

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <set>
 #include "core/io/file.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
@@ -44,6 +45,24 @@ void check_output(const fs::path& output, const std::vector<std::optional<std::s
       if (belongs_to_model(entry.path())) refuse(entry.path());
     }
   }
+}
+
+void check_outputs(const std::vector<std::optional<std::string>>& outputs,
+                   const std::vector<std::optional<std::string>>& inputs) {
+  std::set<fs::path> seen;
+  for (const auto& output : outputs) {
+    if (!output) continue;
+    check_output(*output, inputs);
+    require(seen.insert(fs::weakly_canonical(fs::absolute(*output))).second,
+            "two outputs are both {}", *output);
+  }
+}
+
+void save_text(const std::string& text, const std::string& output) {
+  const DeferInterrupts remove_the_temporary;
+  AtomicFile file(output);
+  file.write(text);
+  file.commit();
 }
 
 int64_t save_model(const runtime::ModelData& model, const std::string& output) {

@@ -19,6 +19,13 @@ namespace ingot::cli {
 void check_output(const std::filesystem::path& output,
                   const std::vector<std::optional<std::string>>& inputs);
 
+// The same for each of several that is given, and no two of them may be one file.
+void check_outputs(const std::vector<std::optional<std::string>>& outputs,
+                   const std::vector<std::optional<std::string>>& inputs);
+
+// Atomic.
+void save_text(const std::string& text, const std::string& output);
+
 // Returns the file's size.
 int64_t save_model(const runtime::ModelData& model, const std::string& output);
 

@@ -4,6 +4,7 @@
 
 #include "core/io/file.h"
 #include "ptq/quantize_model.h"
+#include "ptq/recipe.h"
 #include "qat/checkpoint.h"
 #include "qat/packing.h"
 #include "qat/prepare.h"
@@ -16,6 +17,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/qat_data.h"
+#include "tools/cli/qat_loop.h"
 #include "tools/cli/qat_settings.h"
 #include "tools/cli/qat_start.h"
 #include "tools/cli/qat_summary.h"
@@ -24,9 +26,10 @@ namespace ingot::cli {
 namespace {
 
 // With the run's settings brought up to date.
-qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original) {
-  qat::Checkpoint saved = qat::read_checkpoint(flags.checkpoint.value());
-  const qat::Run run = resolve_run(flags, original, &saved.state.run());
+qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original,
+                        const std::optional<runtime::ModelData>& start) {
+  qat::Checkpoint saved = qat::read_checkpoint(flags.checkpoint.value_or(""));
+  const qat::Run run = resumed_run(flags, original, start, saved.state.run());
   require(run.steps() >= saved.optimizer.steps,
           "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
           saved.optimizer.steps);
@@ -34,11 +37,11 @@ qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original) {
   return saved;
 }
 
-qat::LanguageModel new_model(const qat::Run& run, const runtime::Model& original,
-                             const runtime::ModelData& rounded, StartMaker& maker) {
-  if (!qat::needs_start(run)) return qat::prepared_for(run, original.data(), std::nullopt);
-  const runtime::ModelData start = run.recipe().method() == "rtn" ? rounded : maker.by_method();
-  return qat::prepared_for(run, qat::latents_of(start), start);
+qat::Checkpoint begun(const qat::Run& run, const runtime::Model& original,
+                      std::optional<runtime::ModelData> start, StartMaker& maker) {
+  if (!qat::needs_start(run)) return {qat::prepared_for(run, original.data(), std::nullopt)};
+  if (!start) start = maker.by_method();
+  return {qat::prepared_for(run, qat::latents_of(*start), start)};
 }
 
 void make_checkpoint_folder(const std::string& folder, const std::string& model,
@@ -61,58 +64,13 @@ void check_room(const QatFlags& flags, const qat::Run& run, const runtime::Model
   if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, run, like_output);
 }
 
-void save_checkpoint(const std::string& folder, qat::Checkpoint& current,
-                     const qat::Trainer& trainer) {
-  std::cerr << "Saving the checkpoint in " << folder << ".\n";
-  // An interrupt waits for this, since the whole run's work hangs on it.
-  ProgressBar bar("checkpoint");
-  qat::write_checkpoint(folder, current.model, trainer.optimizer_state(), current.state,
-                        [&](int64_t done, int64_t total) { bar.show(done, total); });
-}
-
-// Runs the remaining steps and writes the checkpoint. Returns tokens per second.
-double train(const QatFlags& flags, qat::Checkpoint& current, qat::BatchSource batches,
-             qat::Teacher& teacher, const std::shared_ptr<TrainingBackend>& backend) {
-  const qat::Run& run = current.state.run();
-  current.model.recompute_blocks(flags.recompute);
-  qat::Trainer trainer(current.model, std::move(batches), backend,
-                       {.steps = run.steps(),
-                        .learning_rate = run.learning_rate(),
-                        .teacher = run.loss() == "kl" ? &teacher : nullptr,
-                        .resume_from = flags.resume ? &current.optimizer : nullptr,
-                        .scale_learning_rate = run.scale_learning_rate()});
-  current.optimizer = {};
-  // Part of a new run must not replace the checkpoint of an earlier one.
-  const bool replaces_another =
-      flags.checkpoint && !flags.resume && qat::is_checkpoint(*flags.checkpoint);
-  if (replaces_another) {
-    std::cerr << format(
-        "{} holds a checkpoint, which this run replaces if it finishes; until then Ctrl-C saves "
-        "nothing. To go on from that one, add --resume.\n",
-        flags.checkpoint.value_or(""));
-  }
-  const DeferInterrupts stop_between_steps;
-  const Stopwatch watch;
-  try {
-    ProgressBar bar("training");
-    bar.update(trainer.steps_done(), run.steps());
-    while (trainer.steps_done() < run.steps()) {
-      current.state.set_last_loss(trainer.step());
-      bar.update(trainer.steps_done(), run.steps(),
-                 format("step {}/{}  loss {:.4f}", trainer.steps_done(), run.steps(),
-                        current.state.last_loss()));
-    }
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kCancelled || !flags.checkpoint || trainer.tokens_done() == 0 ||
-        replaces_another)
-      throw;
-    save_checkpoint(*flags.checkpoint, current, trainer);
-    fail(ErrorCode::kCancelled, "interrupted after step {}; add --resume to go on from {}",
-         trainer.steps_done(), *flags.checkpoint);
-  }
-  const double speed = static_cast<double>(trainer.tokens_done()) / watch.seconds();
-  if (flags.checkpoint) save_checkpoint(*flags.checkpoint, current, trainer);
-  return speed;
+qat::BatchSource batches_of(const qat::Run& run, const std::optional<qat::Dataset>& data,
+                            qat::Teacher& teacher) {
+  const qat::BatchSource own = qat::teacher_batches(
+      teacher, {run.batch(), run.context(), run.seed()}, [](auto...) { stop_if_interrupted(); });
+  return data ? qat::mixed_batches(qat::packed_batches(*data, run.batch(), run.seed()), own,
+                                   run.own_text())
+              : own;
 }
 
 std::vector<qat::Passage> own_passages(qat::Teacher& teacher, const qat::Run& run) {
@@ -123,68 +81,104 @@ std::vector<qat::Passage> own_passages(qat::Teacher& teacher, const qat::Run& ru
   return qat::passages_of(text, run.context());
 }
 
+struct Trained {
+  int64_t bytes;                        // Of the output.
+  std::optional<runtime::Model> start;  // Unless that was plain rounding.
+  qat::TrainerState state;
+};
+
+// Takes the model, so that its gigabytes are free before the closing table.
+Trained train_and_save(const QatFlags& flags, const TrainingInputs& inputs,
+                       qat::Checkpoint&& taken) {
+  qat::Checkpoint current = std::move(taken);
+  train(flags, inputs, current);
+  const qat::Run& run = current.state.run();
+  const runtime::ModelData result =
+      qat::convert(current.model, inputs.backend->forward().threads()).data();
+  Trained trained = {save_model(result, flags.output), std::nullopt, current.state};
+  if (const auto& start = current.model.start();
+      start && (run.given_start() != 0 || run.recipe().method() != "rtn"))
+    trained.start.emplace(*start);
+  return trained;
+}
+
+Report training_report(const std::string& scheme, const qat::TrainerState& state) {
+  const qat::Run& run = state.run();
+  const qat::Metrics& last = *state.history().rbegin();
+  const double speed = static_cast<double>(last.tokens()) / last.seconds();
+  return {{{"scheme", scheme},
+           {"method", run.recipe().method()},
+           {"steps", run.steps()},
+           {"learning_rate", run.learning_rate()},
+           {"tokens_per_s", speed},
+           {"final_loss", last.loss()}},
+          format("Trained {} steps at {:.0f} tokens/s; the last loss was {:.4f}.\n\n", run.steps(),
+                 speed, last.loss())};
+}
+
 }  // namespace
 
 Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   // What can be refused without the model is refused before its download.
-  checked_recipe(flags.recipe, recipe_to_train);
+  checked_recipe(flags.recipe, ptq::resolved);
   if (flags.checkpoint && !flags.resume)
     make_checkpoint_folder(*flags.checkpoint, common.model, flags.output);
-  check_output(flags.output, {flags.data, flags.recipe.file, flags.checkpoint});
-  const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
-  const std::shared_ptr<Backend> forward(backend, &backend->forward());
+  const std::vector<std::optional<std::string>> outputs = {flags.output, flags.log, flags.report};
+  check_outputs(outputs, {flags.data, flags.recipe.file, flags.checkpoint, flags.start});
+  if (flags.checkpoint && !flags.resume)
+    check_outputs({flags.log, flags.report, qat::checkpoint_file(*flags.checkpoint).string()}, {});
+  std::shared_ptr<TrainingBackend> backend = make_gradient_backend(common, flags.precision);
   const std::filesystem::path source = locate_model(common.model);
 
   const Stopwatch watch;
   const runtime::Model original = load_float_model(source);
+  check_outputs(outputs, {source});
+  const auto start = flags.start ? std::optional(read_start(*flags.start, original)) : std::nullopt;
   std::optional<qat::Checkpoint> saved =
-      flags.resume ? std::optional(resumed(flags, original)) : std::nullopt;
-  qat::Run run = saved ? saved->state.run() : resolve_run(flags, original, nullptr);
+      flags.resume ? std::optional(resumed(flags, original, start)) : std::nullopt;
+  if (saved && !saved->state.run().precision().empty() && !common.on_gpu())
+    backend = make_gradient_backend(common, dtype_named(saved->state.run().precision()));
+  const std::shared_ptr<Backend> forward(backend, &backend->forward());
+  qat::Run run = saved ? saved->state.run() : new_run(flags, original, start, forward);
   const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
   const std::optional<qat::Dataset> data = read_training_data(flags, original, run);
-  check_output(flags.output, {source});
   qat::Teacher teacher(original, forward);
   StartMaker maker(original, run, data, teacher, *backend);
-  const runtime::Model rounded(maker.rounded());
-  check_room(flags, run, rounded.data());
+  const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
+  check_room(flags, run, known ? *known : maker.rounded());
+  const std::vector<qat::Passage> held_out = data ? data->held_out() : own_passages(teacher, run);
 
-  qat::Checkpoint current =
-      saved ? std::move(*saved) : qat::Checkpoint{new_model(run, original, rounded.data(), maker)};
+  qat::Checkpoint current = saved ? std::move(*saved) : begun(run, original, start, maker);
   if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(current.model));
   *current.state.mutable_run() = run;
-  const qat::BatchOptions shape = {run.batch(), run.context(), run.seed()};
+  const std::string text = flags.data.value_or("the model's own text");
   std::cerr << format(
-      "Training {} from {} with {} on {}: {} steps of {} x {} tokens, learning rate {:.2g}.\n",
-      scheme, run.recipe().method(), run.loss() == "kl" ? "distillation" : "cross-entropy",
-      flags.data.value_or("the model's own text"), run.steps(), run.batch(), run.context(),
-      run.learning_rate());
-  const double speed =
-      train(flags, current,
-            data ? qat::packed_batches(*data, run.batch(), run.seed())
-                 : qat::teacher_batches(teacher, shape, [](auto...) { stop_if_interrupted(); }),
-            teacher, backend);
-  const int64_t bytes =
-      save_model(qat::convert(current.model, forward->threads()).data(), flags.output);
+      "Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.\n", scheme,
+      flags.start.value_or(run.recipe().method()),
+      run.loss() == "kl" ? "distillation" : "cross-entropy", text,
+      flags.minutes ? "steps" : format("{} steps", run.steps()), run.accumulate() * run.batch(),
+      run.context(), run.learning_rate());
+  if (current.model.start() && run.train() == "all" && run.code_learning_rate() > 0)
+    std::cerr << format("Quantized weights take {:.2g} of a grid step instead.\n",
+                        run.code_learning_rate());
+  const Trained trained =
+      train_and_save(flags, {batches_of(run, data, teacher), held_out, teacher, backend, watch},
+                     std::move(current));
 
-  Report report = {{{"scheme", scheme},
-                    {"method", run.recipe().method()},
-                    {"steps", run.steps()},
-                    {"learning_rate", run.learning_rate()},
-                    {"tokens_per_s", speed},
-                    {"final_loss", current.state.last_loss()}},
-                   format("Trained at {:.0f} tokens/s; the last loss was {:.4f}.\n\n", speed,
-                          current.state.last_loss())};
+  Report report = training_report(scheme, trained.state);
   with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
-    const std::vector<qat::Passage> held_out = data ? data->held_out() : own_passages(teacher, run);
     const runtime::Model shipped = runtime::Model::open(flags.output);
-    std::optional<runtime::Model> start;
-    if (run.recipe().method() != "rtn") start.emplace(current.model.start().value());
-    append(report, compare_models({original, rounded, start, shipped}, held_out,
-                                  flags.data.value_or("the model's own text"), run, backend));
+    report::TrainingReport page = {.model = common.model, .scheme = scheme};
+    if (!held_out.empty())
+      page.comparison =
+          compare_models({original, runtime::Model(maker.rounded()), trained.start, shipped},
+                         held_out, text, run, backend);
+    append(report, comparison_table(page.comparison));
     append(report, sample_text(shipped, forward));
+    if (flags.report) save_text(training_page(page, trained.state), *flags.report);
   });
   report.text += "\n";
-  append(report, written_report(flags.output, bytes, watch));
+  append(report, written_report(flags.output, trained.bytes, watch));
   append(report, gpu_memory_report(*forward));
   return report;
 }

@@ -1,22 +1,35 @@
 #include "tools/cli/qat_settings.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ptq/plan.h"
 #include "ptq/recipe.h"
+#include "qat/checkpoint.h"
+#include "qat/lora.h"
 #include "qat/trainer.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/speed.h"
 
 namespace ingot::cli {
 namespace {
+
+// A start is calibrated on half as many tokens as training reads, within these. With fewer, GPTQ
+// would fit its text's noise.
+constexpr int64_t kFewestStartWindows = 4;
+constexpr int64_t kMostStartWindows = 128;
+// What a trained token costs, with its share of such a start, in float forward passes.
+constexpr double kForwardPassesPerToken = 7;
+constexpr int64_t kProbeTokens = 128;
 
 qat::Run default_run(const runtime::ModelSpec& spec) {
   qat::Run run;
   run.set_loss("kl");
   run.set_train("all");
   run.set_scale_learning_rate(qat::kDefaultScaleLearningRate);
-  run.set_calibration_windows(kDefaultStartWindows);
+  run.set_accumulate(1);
+  run.set_lora_rank(qat::kDefaultLoraRank);
   run.set_steps(kDefaultSteps);
   run.set_batch(kDefaultBatch);
   run.set_context(std::min(kDefaultTrainingContext, spec.max_positions));
@@ -26,6 +39,8 @@ qat::Run default_run(const runtime::ModelSpec& spec) {
 
 void check_same_run(const qat::Run& run, const qat::Run& earlier) {
   require(run.model() == earlier.model(), "cannot resume: the checkpoint comes from another model");
+  require(run.given_start() == earlier.given_start(),
+          "cannot resume: the checkpoint has another --start");
   const auto same = [](std::string_view flag, const auto& now, const auto& before) {
     require(now == before, "cannot resume with {} {}: the checkpoint has {}", flag, now, before);
   };
@@ -37,35 +52,25 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
           ptq::to_text(earlier.recipe()));
   same("--train", run.train(), earlier.train());
   same("--calib-size", run.calibration_windows(), earlier.calibration_windows());
-  same("--scale-lr", run.scale_learning_rate(), earlier.scale_learning_rate());
+  same("--lora-rank", run.lora_rank(), earlier.lora_rank());
+  same("--quantize-after", run.quantize_after(), earlier.quantize_after());
+  same("--accumulate", run.accumulate(), earlier.accumulate());
+  same("--own-text", run.own_text(), earlier.own_text());
   same("--loss", run.loss(), earlier.loss());
   same("--batch", run.batch(), earlier.batch());
   same("--context", run.context(), earlier.context());
-  same("--learning-rate", run.learning_rate(), earlier.learning_rate());
   same("--seed", run.seed(), earlier.seed());
   // It decides which part of the data is trained on.
   if (run.data() != 0) same("--eval-tokens", run.eval_tokens(), earlier.eval_tokens());
 }
 
-}  // namespace
-
-ptq::Recipe recipe_to_train(ptq::Recipe recipe) {
-  const bool names_method = !recipe.method().empty();
-  recipe = ptq::resolved(recipe);
-  // AWQ and SmoothQuant are part of the presets that have them. GPTQ only takes time.
-  if (!names_method && recipe.method() == "gptq") recipe.set_method("rtn");
-  return recipe;
-}
-
-qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const qat::Run* earlier) {
-  qat::Run run = earlier != nullptr ? *earlier : default_run(model.spec());
-  ptq::Recipe base = run.recipe();
-  // Flags add rules, which a resumed run has already.
-  if (flags.recipe.file || flags.recipe.kv_cache) base.clear_rules();
-  *run.mutable_recipe() = checked_recipe(flags.recipe, recipe_to_train, base);
+// All but the recipe's.
+void apply_flags(const QatFlags& flags, const runtime::Model& model,
+                 const std::optional<runtime::ModelData>& start, qat::Run& run) {
   run.set_train(flags.train.value_or(run.train()));
   run.set_calibration_windows(flags.calibration_windows.value_or(run.calibration_windows()));
   run.set_scale_learning_rate(flags.scale_learning_rate.value_or(run.scale_learning_rate()));
+  run.set_code_learning_rate(flags.code_learning_rate.value_or(run.code_learning_rate()));
   run.set_loss(flags.loss.value_or(run.loss()));
   run.set_steps(flags.steps.value_or(run.steps()));
   run.set_batch(flags.batch.value_or(run.batch()));
@@ -74,11 +79,85 @@ qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const q
   run.set_seed(flags.seed.value_or(run.seed()));
   run.set_eval_tokens(flags.eval_tokens.value_or(run.eval_tokens()));
   run.set_chat_format(flags.chat_format.value_or(run.chat_format()));
+  run.set_accumulate(flags.accumulate.value_or(run.accumulate()));
+  run.set_quantize_after(flags.quantize_after.value_or(run.quantize_after()));
+  run.set_lora_rank(flags.lora_rank.value_or(run.lora_rank()));
+  run.set_own_text(flags.own_text.value_or(run.own_text()));
+  if (flags.precision) run.set_precision(std::string(name_of(*flags.precision)));
   run.set_model(runtime::fingerprint(model.data()));
-  if (earlier != nullptr) check_same_run(run, *earlier);
+  if (start) run.set_given_start(runtime::fingerprint(*start));
   require(run.context() <= model.spec().max_positions,
           "--context {} passes the model's limit of {} tokens", run.context(),
           model.spec().max_positions);
+  require(!flags.lora_rank || run.train() == "lora", "--lora-rank needs --train lora");
+  require(run.quantize_after() == 0 || run.train() != "scales",
+          "--quantize-after cannot go with --train scales, since a float step has none");
+}
+
+double tokens_per_step(const qat::Run& run) {
+  return static_cast<double>(run.accumulate() * run.batch()) * static_cast<double>(run.context());
+}
+
+int64_t steps_within(double minutes, const qat::Run& run, const runtime::Model& model,
+                     const std::shared_ptr<Backend>& backend) {
+  const double speed =
+      prefill_speed(model, backend, {std::min(kProbeTokens, model.spec().max_positions)});
+  return std::llround(
+      std::max(1.0, 60 * minutes * speed / kForwardPassesPerToken / tokens_per_step(run)));
+}
+
+// Eight bits lose too little to repay it, and a preset's own other method stays.
+bool gains_from_gptq(const ptq::Recipe& recipe) {
+  if (recipe.method() != "rtn" || recipe.preset().empty()) return recipe.method() == "gptq";
+  return Scheme::preset(recipe.preset()).linear.weights.format == NumberFormat::kInt4;
+}
+
+}  // namespace
+
+qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
+                 const std::optional<runtime::ModelData>& start,
+                 const std::shared_ptr<Backend>& backend) {
+  qat::Run run = default_run(model.spec());
+  apply_flags(flags, model, start, run);
+  if (flags.minutes) run.set_steps(steps_within(*flags.minutes, run, model, backend));
+  require(run.quantize_after() < run.steps(),
+          "--quantize-after {} leaves none of the {} steps to QAT", run.quantize_after(),
+          run.steps());
+  run.set_keeps_grids(flags.code_learning_rate || flags.scale_learning_rate);
+  if (!flags.code_learning_rate && !flags.learning_rate)
+    run.set_code_learning_rate(qat::default_code_learning_rate(run.steps()));
+
+  const double windows =
+      static_cast<double>(run.steps()) * tokens_per_step(run) / 2 / kCalibrationWindowLength;
+  run.set_calibration_windows(flags.calibration_windows.value_or(
+      std::llround(std::clamp<double>(windows, kFewestStartWindows, kMostStartWindows))));
+  const ptq::Recipe given =
+      start ? ptq::parse_recipe(start->info.recipe)
+            : checked_recipe(flags.recipe, [](ptq::Recipe recipe) { return recipe; });
+  *run.mutable_recipe() = ptq::resolved(given);
+  // GPTQ fits the float model as it is, so it is wasted on a run that moves away from that model.
+  const bool stays_near = run.loss() == "kl" && run.train() != "lora" && run.quantize_after() == 0;
+  const bool gptq_pays =
+      stays_near && (flags.calibration_windows || windows >= kFewestStartWindows);
+  if (given.method().empty() && gains_from_gptq(run.recipe()))
+    run.mutable_recipe()->set_method(gptq_pays ? "gptq" : "rtn");
+  return run;
+}
+
+qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
+                     const std::optional<runtime::ModelData>& start, const qat::Run& earlier) {
+  qat::Run run = earlier;
+  apply_flags(flags, model, start, run);
+  if (run.learning_rate() != earlier.learning_rate() && !flags.code_learning_rate)
+    run.set_code_learning_rate(run.code_learning_rate() * run.learning_rate() /
+                               earlier.learning_rate());
+  require(qat::needs_start(run) || (!flags.code_learning_rate && !flags.scale_learning_rate),
+          "cannot resume with --code-lr or --scale-lr: the checkpoint's grids follow its weights");
+  ptq::Recipe base = run.recipe();
+  // Flags add rules, which it has already.
+  if (flags.recipe.file || flags.recipe.kv_cache) base.clear_rules();
+  *run.mutable_recipe() = checked_recipe(flags.recipe, ptq::resolved, base);
+  check_same_run(run, earlier);
   return run;
 }
 

@@ -2,18 +2,24 @@
 
 // From flags, defaults and a checkpoint to the settings of a run.
 
+#include <memory>
+#include <optional>
+
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
 
 namespace ingot::cli {
 
-// Spells out a recipe's defaults, which for the method are not those of `quantize`.
-ptq::Recipe recipe_to_train(ptq::Recipe recipe);
+// With every default spelled out, but for the learning rate, which is 0 unless a flag gives it, and
+// the data's fingerprint, which is read_training_data's job. With --minutes, the number of steps is
+// a first guess from timing the model. `start` is the model of --start.
+qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
+                 const std::optional<runtime::ModelData>& start,
+                 const std::shared_ptr<Backend>& backend);
 
-// With `earlier`, the run that is being resumed, only the number of steps may change. The learning
-// rate is left at 0 unless one of them gives it. The data's fingerprint is read_training_data's
-// job.
-qat::Run resolve_run(const QatFlags& flags, const runtime::Model& model, const qat::Run* earlier);
+// Only the number of steps and the learning rates may differ from the earlier ones.
+qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
+                     const std::optional<runtime::ModelData>& start, const qat::Run& earlier);
 
 }  // namespace ingot::cli

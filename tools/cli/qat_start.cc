@@ -1,18 +1,39 @@
 #include "tools/cli/qat_start.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "qat/packing.h"
+#include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
 
 namespace ingot::cli {
 
+runtime::ModelData read_start(const std::string& path, const runtime::Model& original) {
+  runtime::ModelData start = runtime::read_model_file(path, /*verify=*/true);
+  require(start.is_quantized() && !start.info.recipe.empty(),
+          "--start {} is not a model that `quantize` or `qat` wrote", path);
+  runtime::ModelSpec spec = original.spec();
+  spec.tied_head = start.info.spec.tied_head;  // A recipe may untie it.
+  require(
+      spec == start.info.spec && start.info.tokenizer_json == original.data().info.tokenizer_json,
+      "--start {} was made from another model", path);
+  return start;
+}
+
+runtime::ModelData StartMaker::by_method() {
+  return run_.recipe().method() == "rtn" ? rounded() : quantized(run_.recipe());
+}
+
 runtime::ModelData StartMaker::rounded() {
+  if (calibrated_rounding_) return *calibrated_rounding_;
   ptq::Recipe recipe = run_.recipe();
   recipe.set_method("rtn");
   recipe.clear_smoothing();
-  return quantized(recipe);
+  runtime::ModelData result = quantized(recipe);
+  if (ptq::plan_of(recipe, original_.spec()).needs_calibration()) calibrated_rounding_ = result;
+  return result;
 }
 
 runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
@@ -26,17 +47,18 @@ runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
 
 ptq::Windows StartMaker::calibration_windows() {
   const int64_t length = std::min(kCalibrationWindowLength, original_.spec().max_positions);
-  if (!data_) {
-    // Another seed than that of the held-out text.
-    const std::vector<int32_t> text =
-        qat::held_out_teacher_text(teacher_, {run_.calibration_windows(), length, ~run_.seed()},
-                                   ProgressBar("writing text").callback());
-    return ptq::cut_windows(text, run_.calibration_windows(), length);
-  }
+  const int64_t total = run_.calibration_windows();
+  const int64_t own = data_ ? std::llround(static_cast<double>(total) * run_.own_text()) : total;
   ptq::Windows windows;
+  if (own > 0) {
+    // Another seed than that of the held-out text.
+    const std::vector<int32_t> text = qat::held_out_teacher_text(
+        teacher_, {own, length, ~run_.seed()}, ProgressBar("writing text").callback());
+    windows = ptq::cut_windows(text, own, length);
+  }
+  if (!data_) return windows;
   const qat::BatchSource sequences = qat::packed_batches(*data_, 1, run_.seed());
-  for (int64_t step = 0; step < ceil_div(run_.calibration_windows() * length, run_.context());
-       ++step) {
+  for (int64_t step = 0; step < ceil_div((total - own) * length, run_.context()); ++step) {
     qat::Batch batch = sequences(step);
     // What follows the last answer is padding.
     while (batch.targets[batch.inputs.size() - 1] == kIgnoredTarget) batch.inputs.pop_back();

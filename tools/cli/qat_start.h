@@ -11,8 +11,11 @@
 
 namespace ingot::cli {
 
-// Calibrates on the training data, or else on the teacher's text; never on what is held out. All
-// that it is given outlives it.
+// Fails unless the file holds a quantized model of the original's shape, and its recipe.
+runtime::ModelData read_start(const std::string& path, const runtime::Model& original);
+
+// Calibrates on what the run trains on: the data, the teacher's text, or its mix of the two; never
+// on what is held out. All that it is given outlives it.
 class StartMaker {
  public:
   StartMaker(const runtime::Model& original, const qat::Run& run,
@@ -22,7 +25,7 @@ class StartMaker {
 
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
-  runtime::ModelData by_method() { return quantized(run_.recipe()); }
+  runtime::ModelData by_method();
 
  private:
   runtime::ModelData quantized(const ptq::Recipe& recipe);
@@ -33,7 +36,8 @@ class StartMaker {
   const std::optional<qat::Dataset>& data_;
   qat::Teacher& teacher_;
   TrainingBackend& backend_;
-  ptq::Windows windows_;  // Empty until they are needed.
+  std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
+  ptq::Windows windows_;                                   // Empty until they are needed.
 };
 
 }  // namespace ingot::cli

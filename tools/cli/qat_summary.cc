@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ptq/evaluate.h"
+#include "ptq/recipe.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/speed.h"
@@ -56,48 +57,69 @@ std::vector<ptq::Score> scores_of(std::span<const runtime::Model> models,
 
 }  // namespace
 
-Report compare_models(const ComparedModels& models, std::span<const qat::Passage> held_out,
-                      std::string_view source, const qat::Run& run,
-                      const std::shared_ptr<TrainingBackend>& backend) {
-  if (held_out.empty())
-    return {{{"held_out_tokens", 0}}, "Nothing was held out, so the models were not compared.\n"};
+report::Comparison compare_models(const ComparedModels& models,
+                                  std::span<const qat::Passage> held_out, std::string_view source,
+                                  const qat::Run& run,
+                                  const std::shared_ptr<TrainingBackend>& backend) {
   const runtime::SessionOptions options = {{backend, &backend->forward()}, run.context()};
   std::vector all = {models.original, models.rounded, models.trained};
-  if (models.start) all.push_back(*models.start);
-  const std::vector<ptq::Score> scores = scores_of(all, held_out, options, *backend);
-
-  Report report = {.text = format("{:16}{:>10}{:>9}{:>12}{:>17}\n", "", "weights", "KL",
-                                  "perplexity", "decode tokens/s")};
-  const auto add_row = [&](const char* key, std::string_view label, const runtime::Model& model,
-                           const ptq::Score& score) {
-    const int64_t bytes = model.data().byte_size();
-    const double kl = score.kl.value_or(0);  // The reference's own is zero.
-    const double speed =
-        decode_speed(model, options.backend, {std::min<int64_t>(32, model.spec().max_positions)});
-    report.json["comparison"][key] = {{"bytes", bytes},
-                                      {"kl", kl},
-                                      {"perplexity", score.perplexity},
-                                      {"decode_tokens_per_s", speed}};
-    report.text += format("{:16}{:>10}{:>9.4f}{:>12.2f}{:>17.0f}\n", label, size_text(bytes), kl,
-                          score.perplexity, speed);
-  };
-  add_row("float", "float", models.original, scores[0]);
-  add_row("rtn", "plain rounding", models.rounded, scores[1]);
-  if (models.start) add_row("start", run.recipe().method(), *models.start, scores[3]);
-  add_row("qat", "QAT", models.trained, scores[2]);
-  report.json["held_out_tokens"] = scores[0].predictions;
-  report.text += format("Scored on {} held-out tokens of {}.\n", scores[0].predictions, source);
-  const auto loss_of = [&](const ptq::Score& score) {
-    return run.loss() == "kl" ? score.kl.value_or(0) : score.perplexity;
-  };
-  const bool is_worse = loss_of(scores[2]) > loss_of(scores[models.start ? 3 : 1]);
-  report.json["worse_than_start"] = is_worse;
-  if (is_worse) {
-    report.text +=
-        "QAT ended worse than its start, which `quantize` makes. Try lower learning rates, or more "
-        "steps or data.\n";
+  report::Comparison result = {{{"float", "float"}, {"rtn", "plain rounding"}, {"qat", "QAT"}}};
+  if (models.start) {
+    all.insert(all.end() - 1, *models.start);
+    result.models.insert(result.models.end() - 1,
+                         {"start", run.given_start() != 0 ? "start" : run.recipe().method()});
   }
+  const std::vector<ptq::Score> scores = scores_of(all, held_out, options, *backend);
+  for (size_t i = 0; i < all.size(); ++i) {
+    report::ComparedModel& row = result.models[i];
+    row.bytes = all[i].data().byte_size();
+    row.kl = scores[i].kl.value_or(0);  // The reference's own is zero.
+    row.perplexity = scores[i].perplexity;
+    row.decode_tokens_per_s =
+        decode_speed(all[i], options.backend, {std::min<int64_t>(32, all[i].spec().max_positions)});
+  }
+  result.tokens = scores[0].predictions;
+  result.source = source;
+  const auto loss_of = [&](const report::ComparedModel& row) {
+    return run.loss() == "kl" ? row.kl : row.perplexity;
+  };
+  result.is_worse_than_start =
+      !(loss_of(result.models.back()) <= loss_of(result.models[all.size() - 2]));
+  return result;
+}
+
+Report comparison_table(const report::Comparison& comparison) {
+  if (comparison.models.empty()) return {{{"held_out_tokens", 0}}, comparison.verdict() + "\n"};
+  Report report = {{{"held_out_tokens", comparison.tokens},
+                    {"worse_than_start", comparison.is_worse_than_start}},
+                   format("{:16}{:>10}{:>9}{:>12}{:>17}\n", "", "weights", "KL", "perplexity",
+                          "decode tokens/s")};
+  for (const report::ComparedModel& row : comparison.models) {
+    report.json["comparison"][row.key] = {{"bytes", row.bytes},
+                                          {"kl", row.kl},
+                                          {"perplexity", row.perplexity},
+                                          {"decode_tokens_per_s", row.decode_tokens_per_s}};
+    report.text += format("{:16}{:>10}{:>9.4f}{:>12.2f}{:>17.0f}\n", row.label,
+                          size_text(row.bytes), row.kl, row.perplexity, row.decode_tokens_per_s);
+  }
+  report.text += format("Scored on {} held-out tokens of {}. {}\n", comparison.tokens,
+                        comparison.source, comparison.verdict());
   return report;
+}
+
+std::string training_page(report::TrainingReport page, const qat::TrainerState& state) {
+  page.loss = state.run().loss() == "kl" ? "KL to float" : "Cross-entropy";
+  page.recipe = ptq::to_text(state.run().recipe());
+  for (const qat::Metrics& metrics : state.history()) {
+    const auto step = static_cast<double>(metrics.step());
+    if (metrics.has_validation_loss())
+      page.validation_losses.push_back({step, metrics.validation_loss()});
+    if (!metrics.has_loss()) continue;
+    page.losses.push_back({step, metrics.loss()});
+    page.learning_rates.push_back({step, metrics.learning_rate()});
+    page.gradient_norms.push_back({step, metrics.gradient_norm()});
+  }
+  return render_html(page);
 }
 
 Report sample_text(const runtime::Model& model, const std::shared_ptr<Backend>& backend) {

@@ -13,6 +13,7 @@
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
+#include "tools/report/training_report.h"
 
 namespace ingot::cli {
 
@@ -23,11 +24,16 @@ struct ComparedModels {
   runtime::Model trained;
 };
 
-// `source` says where the passages come from. It says so if QAT ended worse than it began, by the
-// run's loss.
-Report compare_models(const ComparedModels& models, std::span<const qat::Passage> held_out,
-                      std::string_view source, const qat::Run& run,
-                      const std::shared_ptr<TrainingBackend>& backend);
+// `source` says where the passages come from, of which there is at least one. Whether QAT ended
+// worse than it began is judged by the run's loss.
+report::Comparison compare_models(const ComparedModels& models,
+                                  std::span<const qat::Passage> held_out, std::string_view source,
+                                  const qat::Run& run,
+                                  const std::shared_ptr<TrainingBackend>& backend);
+Report comparison_table(const report::Comparison& comparison);
+
+// The page of --report, once the curves and the recipe of `state` are added to `page`.
+std::string training_page(report::TrainingReport page, const qat::TrainerState& state);
 
 // Empty if the model has no tokenizer.
 Report sample_text(const runtime::Model& model, const std::shared_ptr<Backend>& backend);

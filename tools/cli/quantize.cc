@@ -20,19 +20,11 @@
 namespace ingot::cli {
 namespace {
 
-void check_outputs(const QuantizeFlags& flags, std::vector<std::optional<std::string>> inputs) {
+void check_files(const QuantizeFlags& flags, std::vector<std::optional<std::string>> inputs) {
   inputs.insert(inputs.end(), {flags.data, flags.recipe.file});
-  std::vector<std::filesystem::path> outputs;
-  for (const auto& output : {flags.save_statistics, flags.report, std::optional(flags.output)}) {
-    if (output) {
-      check_output(*output, inputs);
-      const auto path = std::filesystem::weakly_canonical(std::filesystem::absolute(*output));
-      require(std::ranges::count(outputs, path) == 0, "two outputs are both {}", *output);
-      outputs.push_back(path);
-    }
-    // Only statistics may replace statistics, which is how they grow.
-    inputs.insert(inputs.end(), flags.statistics.begin(), flags.statistics.end());
-  }
+  check_outputs({flags.save_statistics, flags.report, flags.output}, inputs);
+  // Only statistics may replace statistics, which is how they grow.
+  check_outputs({flags.report, flags.output}, {flags.statistics.begin(), flags.statistics.end()});
 }
 
 ptq::Windows data_windows(const std::string& path, const QuantizeFlags& flags,
@@ -116,9 +108,9 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   const std::vector<Prompt> prompts = parse_prompts(flags);
   const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
   const std::shared_ptr<Backend> forward(backend, &backend->forward());
-  check_outputs(flags, {});
+  check_files(flags, {});
   const std::filesystem::path source = locate_model(common.model);
-  check_outputs(flags, {source});
+  check_files(flags, {source});
 
   const Stopwatch watch;
   const runtime::Model original = load_float_model(source);
@@ -146,11 +138,7 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   const int64_t bytes = save_model(quantized.data(), flags.output);
   if (flags.save_statistics)
     ptq::write_statistics(*flags.save_statistics, statistics, original.data());
-  if (flags.report) {
-    AtomicFile file(*flags.report);
-    file.write(page);
-    file.commit();
-  }
+  if (flags.report) save_text(page, *flags.report);
   append(report, written_report(flags.output, bytes, watch));
   append(report, gpu_memory_report(*forward));
   report.json.update({{"scheme", plan.name},

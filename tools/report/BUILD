@@ -13,6 +13,18 @@ ingot_library(
 )
 
 ingot_library(
+    name = "training_report",
+    srcs = ["training_report.cc"],
+    hdrs = ["training_report.h"],
+    visibility = ["//:tools_layer"],
+    deps = [
+        ":html",
+        ":plot",
+        "//core:error",
+    ],
+)
+
+ingot_library(
     name = "plot",
     srcs = ["plot.cc"],
     hdrs = ["plot.h"],

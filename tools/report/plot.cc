@@ -15,6 +15,7 @@ constexpr std::string_view kStyle = R"css(
 svg { display: block; width: 100%; overflow: visible; font-size: 12px; }
 svg text { fill: var(--muted); }
 svg line { stroke: var(--rule); }
+svg .curve line { stroke: currentColor; stroke-width: 1.6; stroke-linecap: round; }
 svg .value { fill: var(--text); text-anchor: end; }
 svg .y { text-anchor: end; }
 svg .x { text-anchor: middle; }
@@ -39,6 +40,8 @@ constexpr double kBottom = 236;
 constexpr int kMaxSteps = 6;
 constexpr double kMaxDecades = 12;
 constexpr size_t kDenseItems = 60;
+constexpr size_t kMostCurvePoints = 200;
+constexpr size_t kMostDottedPoints = 24;
 // An axis stays within these, so that its own arithmetic cannot overflow.
 constexpr double kTiny = 1e-300;
 constexpr double kHuge = 1e300;
@@ -117,7 +120,7 @@ std::string draw_legend(const SeriesPlot& plot) {
   return out + "</div>";
 }
 
-std::string draw_axes(const SeriesPlot& plot, const Axis& axis) {
+std::string draw_y_axis(const SeriesPlot& plot, const Axis& axis) {
   const auto is_below = [&](double value) { return std::isfinite(value) && value < axis.tick(0); };
   const bool clipped = std::ranges::any_of(plot.series, [&](const Series& series) {
     return std::ranges::any_of(series.values, is_below);
@@ -130,15 +133,64 @@ std::string draw_axes(const SeriesPlot& plot, const Axis& axis) {
         "<text class='y' x='-6' y='{0:.1f}' dy='4'>{1}{2}</text>\n",
         axis.y(value), index == 0 && clipped ? "≤" : "", escape(number(value, plot.unit)));
   }
+  return out;
+}
+
+std::string x_text(double percent, double below, std::string_view text) {
+  return ingot::format("<text class='x' x='{:.3f}%' y='{}'>{}</text>\n", percent, kBottom + below,
+                       escape(text));
+}
+
+std::string draw_item_axis(const SeriesPlot& plot) {
+  std::string out;
   // Short numbers can stand closer together.
   const size_t count = plot.items.size();
   const auto step = count <= 16 ? 1 : static_cast<size_t>(round_step(count));
   for (size_t item = step; item <= count; item += step) {
-    out += ingot::format("<text class='x' x='{:.3f}%' y='{}'>{}</text>", (item - 0.5) * pitch(plot),
-                         kBottom + 18, item);
+    out += x_text((item - 0.5) * pitch(plot), 18, std::to_string(item));
   }
-  return out + ingot::format("<text class='x' x='50%' y='{}'>{}</text>\n", kBottom + 36,
-                             escape(plot.x_label));
+  return out;
+}
+
+// The legend, the y axis and the x axis's label, around `content`.
+std::string draw_frame(const SeriesPlot& plot, const Axis& axis, const std::string& content) {
+  return ingot::format(
+      "{}<div class='plot'><svg height='{}' role='img' aria-label='{}'>\n{}{}{}</svg></div>\n",
+      draw_legend(plot), kBottom + 40, escape(plot.description), draw_y_axis(plot, axis),
+      x_text(50, 36, plot.x_label), content);
+}
+
+std::vector<Point> thinned(const std::vector<Point>& points) {
+  const size_t count = std::min(points.size(), kMostCurvePoints);
+  std::vector<Point> means(count);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t begin = i * points.size() / count;
+    const size_t end = (i + 1) * points.size() / count;
+    for (size_t at = begin; at < end; ++at) {
+      means[i].x += points[at].x / (end - begin);
+      means[i].y += points[at].y / (end - begin);
+    }
+  }
+  return means;
+}
+
+std::string draw_curve(const Curve& curve, const Axis& axis, double last_x) {
+  std::string out = ingot::format("<g class='curve {}'>\n", class_of(curve.color));
+  const std::vector<Point>& points = curve.points;
+  for (size_t i = 0; i < points.size(); ++i) {
+    if (!std::isfinite(points[i].y)) continue;
+    const double x = 100 * points[i].x / last_x;
+    const double y = axis.y(points[i].y);
+    if (i > 0 && std::isfinite(points[i - 1].y)) {
+      out += ingot::format("<line x1='{:.3f}%' y1='{:.1f}' x2='{:.3f}%' y2='{:.1f}'/>\n",
+                           100 * points[i - 1].x / last_x, axis.y(points[i - 1].y), x, y);
+    }
+    if (points.size() <= kMostDottedPoints) {
+      out += ingot::format("<circle cx='{:.3f}%' cy='{:.1f}' r='3.5'><title>{}</title></circle>\n",
+                           x, y, number(points[i].y, "", 4));
+    }
+  }
+  return out + "</g>\n";
 }
 
 std::string draw_marks(const SeriesPlot& plot, const Series& series, const Axis& axis) {
@@ -209,10 +261,28 @@ std::string draw_series(const SeriesPlot& plot) {
   const Axis axis = fit_axis(plot);
   std::string marks;
   for (const Series& series : plot.series) marks += draw_marks(plot, series, axis);
-  return ingot::format(
-      "{}<div class='plot'><svg height='{}' role='img' aria-label='{}'>\n{}{}{}</svg></div>\n",
-      draw_legend(plot), kBottom + 40, escape(plot.description), draw_axes(plot, axis), marks,
-      draw_items(plot));
+  return draw_frame(plot, axis, draw_item_axis(plot) + marks + draw_items(plot));
+}
+
+std::string draw_curves(const std::vector<Curve>& curves, std::string_view x_label,
+                        std::string_view description) {
+  SeriesPlot frame = {std::string(description), std::string(x_label)};
+  std::vector<Curve> drawn;
+  double last_x = 1;
+  for (const Curve& curve : curves) {
+    if (curve.points.empty()) continue;
+    last_x = std::max(last_x, curve.points.back().x);
+    drawn.push_back({curve.label, curve.color, thinned(curve.points)});
+    frame.series.push_back({.label = curve.label, .color = curve.color});
+    for (const Point& point : drawn.back().points) frame.series.back().values.push_back(point.y);
+  }
+  const Axis axis = fit_axis(frame);
+  std::string content;
+  const double step = std::max(1.0, round_step(last_x));
+  for (int tick = 0; tick * step <= last_x; ++tick)
+    content += x_text(100 * tick * step / last_x, 18, number(tick * step));
+  for (const Curve& curve : drawn) content += draw_curve(curve, axis, last_x);
+  return draw_frame(frame, axis, content);
 }
 
 }  // namespace ingot::report

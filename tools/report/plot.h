@@ -37,6 +37,17 @@ struct SeriesPlot {
   std::vector<Series> series;
 };
 
+struct Point {
+  double x;
+  double y;
+};
+
+struct Curve {
+  std::string label;
+  Color color = Color::kBlue;
+  std::vector<Point> points;  // In the order of x, which is finite and not negative.
+};
+
 // The style sheet that a page with plots needs.
 std::string_view plot_style();
 
@@ -46,5 +57,10 @@ std::string draw_bars(const std::vector<Bar>& bars);
 // A value below the axis, such as zero on a log scale, lies on it, and that tick gets a "≤". An
 // item with a value that is not finite is shaded.
 std::string draw_series(const SeriesPlot& plot);
+
+// Both axes start at zero. A long curve is drawn through the means of runs of its points, and a
+// short one gets dots. A y that is not finite leaves a gap.
+std::string draw_curves(const std::vector<Curve>& curves, std::string_view x_label,
+                        std::string_view description);
 
 }  // namespace ingot::report

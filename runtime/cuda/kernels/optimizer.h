@@ -23,7 +23,21 @@ struct AdamWStep {
   float* mean_square;
   float* value;
   int64_t count;
+  const float* rates;  // GroupRates::factors, or null.
+  int columns;
+  int group_length;
 };
 Kernel<AdamWStep> adamw_kernel();
+
+// The bits of ingot::merge_adapters. Blocks are [rows, pieces of kElementThreads columns].
+struct MergeAdapters {
+  const float* base;
+  const float* up;
+  const float* down;
+  int rank;
+  int columns;
+  float* merged;
+};
+Kernel<MergeAdapters> merge_adapters_kernel();
 
 }  // namespace ingot::cuda
