@@ -3,7 +3,7 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test", "ingot_test_cases
 
 package(default_visibility = ["//:runtime_and_above"])
 
-NEEDS_NVCC = [] if HAS_CUDA else ["@platforms//:incompatible"]
+NEEDS_NVCC = [] if HAS_CUDA else ["//tools/build:unavailable"]
 
 # What programs depend on.
 

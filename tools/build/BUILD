@@ -7,3 +7,13 @@ sh_test(
         "serve_folder.pl",
     ],
 )
+
+constraint_setting(name = "availability")
+
+# No platform has it, so a target that asks for it is skipped. Loading @platforms//:incompatible
+# would download another rule set.
+constraint_value(
+    name = "unavailable",
+    constraint_setting = ":availability",
+    visibility = ["//runtime/cuda:__subpackages__"],
+)

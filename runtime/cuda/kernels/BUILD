@@ -86,5 +86,5 @@ sh_test(
         ":inference_reports",
         ":training_reports",
     ] if HAS_CUDA else [],
-    target_compatible_with = [] if HAS_CUDA else ["@platforms//:incompatible"],
+    target_compatible_with = [] if HAS_CUDA else ["//tools/build:unavailable"],
 )
