@@ -42,12 +42,15 @@ class Perceptron final : public Module {
   std::vector<std::unique_ptr<Linear>> layers_;
 };
 
-// Points, each labelled by the largest of its first four coordinates.
+// Points, each labelled by the largest of its first four coordinates. Three of those are then
+// multiplied by `skew`.
 struct Examples {
-  Examples(int64_t count, uint64_t seed) : points(random_tensor({count, 32}, seed)) {
+  Examples(int64_t count, uint64_t seed, float skew = 1)
+      : points(random_tensor({count, 32}, seed)) {
     for (int64_t i = 0; i < count; ++i) {
-      const float* point = points.row(i);
+      float* point = points.row(i);
       labels.push_back(static_cast<int32_t>(std::max_element(point, point + 4) - point));
+      for (float& value : std::span(point + 1, 3)) value *= skew;
     }
   }
 
@@ -55,11 +58,11 @@ struct Examples {
   std::vector<int32_t> labels;
 };
 
-void train(Perceptron& network, Tape& tape, int steps, uint64_t seed) {
+void train(Perceptron& network, Tape& tape, int steps, uint64_t seed, float skew = 1) {
   AdamW optimizer(network.parameters());
   const WarmupCosine schedule = {0.02f, 10, steps};
   for (int step = 0; step < steps; ++step) {
-    const Examples batch(64, seed + step);
+    const Examples batch(64, seed + step, skew);
     tape.backward(ops::cross_entropy(tape, network.forward(tape, batch.points), batch.labels));
     optimizer.step(schedule.at(step), tape.backend());
   }
@@ -107,12 +110,7 @@ TEST(OwnNetwork, RefusesWhatDoesNotFit) {
 TEST(OwnNetwork, QatBeatsTrainingInFloatAndThenRounding) {
   Scheme scheme = Scheme::preset("8da4w");
   scheme.linear.inputs.reset();
-  const auto skewed = [](Examples examples) {
-    for (int64_t i = 0; i < examples.points.rows(); ++i) {
-      for (float& value : std::span(examples.points.row(i), 4).last(3)) value *= 10;
-    }
-    return examples;
-  };
+  constexpr float kSkew = 10;
   for (const uint64_t seed : {1, 2, 3}) {
     std::vector<float> losses;
     for (const bool quantizes : {false, true}) {
@@ -120,15 +118,9 @@ TEST(OwnNetwork, QatBeatsTrainingInFloatAndThenRounding) {
       tape.set_quantizing(quantizes);
       Perceptron network({32, 32, 4}, seed);
       prepare(network, scheme);
-      AdamW optimizer(network.parameters());
-      const WarmupCosine schedule = {0.02f, 10, 600};
-      for (int step = 0; step < schedule.steps; ++step) {
-        const Examples batch = skewed({64, 1000 * seed + step});
-        tape.backward(ops::cross_entropy(tape, network.forward(tape, batch.points), batch.labels));
-        optimizer.step(schedule.at(step), tape.backend());
-      }
+      train(network, tape, 600, 1000 * seed, kSkew);
       Backend& backend = tape.backend().forward();
-      const Examples unseen = skewed({2000, seed});
+      const Examples unseen(2000, seed, kSkew);
       losses.push_back(
           loss_of(tape, run(convert(network, backend.threads()), backend, unseen.points), unseen));
     }

@@ -37,9 +37,8 @@ void write_gradient(const WideRow& log_probabilities, const WideRow& aim, int64_
 
 void ReferenceTrainingBackend::matmul(MatmulOperand left, MatmulOperand right, Tensor& output) {
   const auto oriented = [](MatmulOperand operand) -> Matrix {
-    const Tensor values = operand.matrix.to(DType::kF32);
-    if (operand.transposed) return matrix(values).transpose();
-    return matrix(values);
+    if (operand.transposed) return matrix(operand.matrix).transpose();
+    return matrix(operand.matrix);
   };
   matrix(output) = product(oriented(left), oriented(right));
 }

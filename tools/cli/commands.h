@@ -61,9 +61,9 @@ struct QatFlags {
   std::optional<double> own_text;
   std::optional<std::string> start;
   std::optional<uint64_t> seed;
+  std::optional<DType> precision;
   // A checkpoint keeps none of the rest.
   std::optional<double> minutes;
-  std::optional<DType> precision;
   std::optional<int64_t> eval_every;
   std::optional<std::string> log;
   std::optional<std::string> report;

@@ -44,12 +44,12 @@ std::optional<qat::Dataset> read_training_data(const QatFlags& flags, const runt
   std::optional<qat::Dataset> data;
   if (flags.data) {
     data = read_dataset(*flags.data, flags.output, model, run);
-    describe(*flags.data, data->summary(), run.context());
-    if (const qat::Dataset::Summary& summary = data->summary();
-        !flags.loss && run.loss() == "kl" && summary.has_prompts)
+    const qat::Dataset::Summary& summary = data->summary();
+    describe(*flags.data, summary, run.context());
+    if (!flags.loss && run.loss() == "kl" && summary.has_prompts)
       std::cerr
           << "Distillation only copies the float model. To learn these answers, add --loss ce.\n";
-    if (flags.chat_format && data->summary().chat_format.empty())
+    if (flags.chat_format && summary.chat_format.empty())
       std::cerr << "--chat-format is for records with 'messages', so it went unused.\n";
   }
   const uint64_t fingerprint = data ? data->summary().fingerprint : 0;

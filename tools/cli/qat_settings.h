@@ -18,7 +18,7 @@ qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
                  const std::optional<runtime::ModelData>& start,
                  const std::shared_ptr<Backend>& backend);
 
-// Only the number of steps and the learning rates may differ from the earlier ones.
+// Only the number of steps, the learning rates and the precision may differ from the earlier ones.
 qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
                      const std::optional<runtime::ModelData>& start, const qat::Run& earlier);
 
