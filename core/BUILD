@@ -62,10 +62,12 @@ ingot_library(
     srcs = [
         "backend.cc",
         "kv_layer.cc",
+        "rotary.cc",
     ],
     hdrs = [
         "backend.h",
         "kv_layer.h",
+        "rotary.h",
     ],
     deps = [
         ":error",

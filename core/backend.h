@@ -12,6 +12,7 @@
 #include "core/activation.h"
 #include "core/kv_layer.h"
 #include "core/quant/weight.h"
+#include "core/rotary.h"
 #include "core/sampling.h"
 #include "core/tensor.h"
 #include "core/thread_pool.h"
@@ -61,6 +62,11 @@ struct AttentionShape {
   int64_t heads;
   int64_t kv_heads;  // Each serves heads / kv_heads consecutive query heads.
   int64_t head_size;
+  int64_t window = 0;  // How many positions a query sees, its own included. Zero is all so far.
+
+  int64_t first_visible(int64_t position) const {
+    return window > 0 && position >= window ? position + 1 - window : 0;
+  }
 };
 
 // Consecutive rows of a batch that continue one sequence.
@@ -133,8 +139,5 @@ class Backend {
   virtual void activate_linear_and_add(Activation activation, Tensor& input, const Tensor& factor,
                                        const LinearWeights& layer, Tensor& scratch, Tensor& total);
 };
-
-// The input of Backend::rotate, for angles of position * theta^(-2i / head_size).
-Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta);
 
 }  // namespace ingot

@@ -59,13 +59,14 @@ void round_rows(const std::optional<QuantSpec>& grid, Tensor& matrix) {
   }
 }
 
-void attend(const KvLayer& cache, int64_t kv_head, int64_t length, std::span<const float> query,
-            float* output) {
+void attend(const KvLayer& cache, int64_t kv_head, int64_t first, int64_t last,
+            std::span<const float> query, float* output) {
+  const int64_t length = last + 1 - first;
   std::vector<float> key(query.size());
   std::vector<std::vector<float>> values(length, key);
   std::vector<double> weights(length);
   for (int64_t at = 0; at < length; ++at) {
-    cache.load(kv_head, at, key.data(), values[at].data());
+    cache.load(kv_head, first + at, key.data(), values[at].data());
     weights[at] = std::inner_product(key.begin(), key.end(), query.begin(), 0.0);
   }
   const double largest = std::ranges::max(weights);
@@ -154,7 +155,8 @@ void ReferenceBackend::attention(const AttentionShape& shape, const Tensor& quer
                               values.row(row) + head * size);
       }
       for (int64_t head = 0; head < shape.heads; ++head) {
-        attend(*sequence.cache, head / (shape.heads / shape.kv_heads), position + 1,
+        attend(*sequence.cache, head / (shape.heads / shape.kv_heads),
+               shape.first_visible(position), position,
                std::span(queries.row(row) + head * size, size), output.row(row) + head * size);
       }
     }

@@ -211,8 +211,7 @@ ingot_test(
     name = "quantize_model_test",
     size = "medium",
     data = [
-        "//testdata:tiny_gpt2",
-        "//testdata:tiny_llama",
+        "//testdata:tiny_models",
     ],
     deps = [
         ":calibration",

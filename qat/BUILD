@@ -184,8 +184,7 @@ ingot_library(
 ingot_test(
     name = "language_model_test",
     data = [
-        "//testdata:tiny_gpt2",
-        "//testdata:tiny_llama",
+        "//testdata:tiny_models",
     ],
     deps = [
         ":fake_quant",

@@ -7,8 +7,17 @@
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::qat {
+namespace {
 
 using runtime::BlockNames;
+
+Variable norm_each_head(Tape& tape, const Norm& norm, const Variable& heads) {
+  const int64_t head_size = norm.gain.value().size();
+  const Variable rows = ops::reshape(tape, heads, {heads.value().size() / head_size, head_size});
+  return ops::reshape(tape, norm.forward(tape, rows), heads.value().shape());
+}
+
+}  // namespace
 
 LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
     : info_(model.info) {
@@ -40,6 +49,8 @@ LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
   for (int64_t i = 0; i < spec.layers; ++i) {
     const BlockNames names(i);
     blocks_.push_back({.attention_norm = norm(names.attention_norm),
+                       .query_norm = norm(names.query_norm),
+                       .key_norm = norm(names.key_norm),
                        .mlp_norm = norm(names.mlp_norm),
                        .query = linear(names.query),
                        .key = linear(names.key),
@@ -68,6 +79,8 @@ void LanguageModel::visit(ModuleVisitor& visitor) {
     visitor.linear(names.query, block.query);
     visitor.linear(names.key, block.key);
     visitor.linear(names.value, block.value);
+    block.query_norm.visit(names.query_norm, visitor);
+    block.key_norm.visit(names.key_norm, visitor);
     visitor.linear(names.attention_output, block.attention_output);
     block.mlp_norm.visit(names.mlp_norm, visitor);
     if (block.gate) visitor.linear(names.gate, block.gate);
@@ -95,13 +108,18 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
   Variable queries = block.query->forward(tape, normalized);
   Variable keys = block.key->forward(tape, normalized);
   const Variable values = block.value->forward(tape, normalized);
+  if (spec.query_key_norm) {
+    queries = norm_each_head(tape, block.query_norm, queries);
+    keys = norm_each_head(tape, block.key_norm, keys);
+  }
   if (rotations) {
     queries = ops::rotate(tape, queries, rotations);
     keys = ops::rotate(tape, keys, rotations);
   }
-  const DType kv_type = tape.is_quantizing() ? info_.kv_type(&block - blocks_.data()) : DType::kF16;
+  const int64_t index = &block - blocks_.data();
+  const DType kv_type = tape.is_quantizing() ? info_.kv_type(index) : DType::kF16;
   const Variable attended =
-      ops::attention(tape, spec.attention(), length, kv_type, queries, keys, values);
+      ops::attention(tape, spec.attention(index), length, kv_type, queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
 
   normalized = block.mlp_norm.forward(tape, middle);
@@ -124,7 +142,7 @@ Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int6
   Variable states = embedding_->forward(tape, tokens);
   Tensor rotations;
   if (spec.positions == runtime::Positions::kRotary) {
-    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta)
+    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta, spec.rope_scaling)
                     .on(tape.backend().forward().device());
   } else {
     states = ops::add(tape, states, ops::embed(tape, positions_, positions_.value(), positions));

@@ -43,7 +43,7 @@ class LanguageModel final : public Module {
 
  private:
   struct Block {
-    Norm attention_norm, mlp_norm;
+    Norm attention_norm, query_norm, key_norm, mlp_norm;
     std::unique_ptr<Linear> query, key, value, attention_output, gate, up, down;
   };
 

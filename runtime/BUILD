@@ -47,8 +47,7 @@ ingot_library(
 ingot_test(
     name = "session_test",
     data = [
-        "//testdata:tiny_gpt2",
-        "//testdata:tiny_llama",
+        "//testdata:tiny_models",
     ],
     deps = [
         ":session",

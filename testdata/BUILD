@@ -22,3 +22,8 @@ filegroup(
     name = "tiny_llama",
     srcs = glob(["tiny_llama/*"]),
 )
+
+filegroup(
+    name = "tiny_models",
+    srcs = glob(["tiny_*/*"]),
+)

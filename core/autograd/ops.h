@@ -43,6 +43,9 @@ Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec)
 
 Variable add(Tape& tape, const Variable& left, const Variable& right);
 
+// A view of the same elements.
+Variable reshape(Tape& tape, const Variable& input, const Shape& shape);
+
 // The bias may be absent.
 Variable norm(Tape& tape, NormKind kind, float epsilon, const Variable& input, const Variable& gain,
               const Variable& bias);

@@ -108,7 +108,9 @@ void ReferenceTrainingBackend::attention_gradient(const AttentionShape& shape, i
       Matrix d_scores = product(dy, part(inputs.values, kv_head).transpose());
       for (int64_t i = 0; i < length; ++i) {
         Row row = Row::Zero(length);
-        row.head(i + 1) = log_softmax(weights.row(i).head(i + 1)).exp().cast<float>();
+        const int64_t begin = shape.first_visible(i);
+        row.segment(begin, i + 1 - begin) =
+            log_softmax(weights.row(i).segment(begin, i + 1 - begin)).exp().cast<float>();
         const Row d_weights = d_scores.row(i);
         weights.row(i) = row;
         d_scores.row(i) = row * (d_weights - (row * d_weights).sum()) * scale;

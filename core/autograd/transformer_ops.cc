@@ -30,6 +30,14 @@ Variable add(Tape& tape, const Variable& left, const Variable& right) {
                      });
 }
 
+Variable reshape(Tape& tape, const Variable& input, const Shape& shape) {
+  return tape.record(input.value().reshaped(shape), {input},
+                     [before = input.value().shape(), input = input.without_value()](
+                         Tape& tape, const Tensor& gradient) {
+                       tape.accumulate(input, gradient.reshaped(before));
+                     });
+}
+
 Variable norm(Tape& tape, NormKind kind, float epsilon, const Variable& input, const Variable& gain,
               const Variable& bias) {
   const Tensor& x = input.value();

@@ -26,7 +26,9 @@ constexpr int kMostQueries = 6;
 
 struct Query {
   const float* elements;
-  int64_t length;  // How many positions it sees.
+  // The positions that it sees.
+  int64_t begin;
+  int64_t end;
   float* output;
 };
 
@@ -53,11 +55,13 @@ HWY_INLINE void accumulate(const float* const (&factors)[kQueries], const Stored
   }
 }
 
-// The queries come in order of length.
+// The queries come in order of position.
 template <int kQueries, class Stored>
 void attend(const Query* queries, const KvLayer& cache, int64_t kv_head, int64_t head_size) {
   thread_local std::vector<float> buffer;
-  const int64_t longest = queries[kQueries - 1].length;
+  // Rows of scores start with the first tile that any of the queries sees.
+  const int64_t start = queries[0].begin / KvLayer::kTile * KvLayer::kTile;
+  const int64_t longest = queries[kQueries - 1].end - start;
   const int64_t stride = round_up(longest, KvLayer::kTile);
   float* scores = at_least(buffer, kQueries * stride);
   const float* factors[kQueries];
@@ -65,7 +69,7 @@ void attend(const Query* queries, const KvLayer& cache, int64_t kv_head, int64_t
 
   for (int q = 0; q < kQueries; ++q) factors[q] = queries[q].elements;
   for (int64_t position = 0; position < longest; position += 2 * kLanes) {
-    accumulate(factors, cache.keys.data<Stored>() + cache.key_index(kv_head, position),
+    accumulate(factors, cache.keys.data<Stored>() + cache.key_index(kv_head, start + position),
                KvLayer::kTile, head_size, sums);
     for (int q = 0; q < kQueries; ++q) {
       store(sums[q][0], scores + q * stride + position);
@@ -77,16 +81,19 @@ void attend(const Query* queries, const KvLayer& cache, int64_t kv_head, int64_t
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
   for (int q = 0; q < kQueries; ++q) {
     float* row = scores + q * stride;
-    const int64_t length = queries[q].length;
-    if (cache.key_scales) multiply(cache.key_scales.row(kv_head), length, row);
-    inverse_totals[q] = 1 / exponentiate(row, length, largest_of(row, length), scale, row);
-    if (cache.value_scales) multiply(cache.value_scales.row(kv_head), length, row);
-    std::fill(row + length, row + longest, 0.0f);
+    const int64_t begin = queries[q].begin;
+    const int64_t length = queries[q].end - begin;
+    float* seen = row + (begin - start);
+    if (cache.key_scales) multiply(cache.key_scales.row(kv_head) + begin, length, seen);
+    inverse_totals[q] = 1 / exponentiate(seen, length, largest_of(seen, length), scale, seen);
+    if (cache.value_scales) multiply(cache.value_scales.row(kv_head) + begin, length, seen);
+    std::fill(row, seen, 0.0f);
+    std::fill(seen + length, row + longest, 0.0f);
     factors[q] = row;
   }
 
   for (int64_t i = 0; i < head_size; i += 2 * kLanes) {
-    accumulate(factors, cache.values.data<Stored>() + cache.value_index(kv_head, 0) + i,
+    accumulate(factors, cache.values.data<Stored>() + cache.value_index(kv_head, start) + i,
                cache.values.shape()[2], longest, sums);
     for (int q = 0; q < kQueries; ++q) {
       const Vector inverse = splat(inverse_totals[q]);
@@ -115,9 +122,10 @@ void attend_rows(const AttentionShape& shape, const Tensor& queries, const Seque
   list.clear();
   const int64_t group = shape.heads / shape.kv_heads;
   for (int64_t i = 0; i < rows.rows; ++i) {
+    const int64_t position = rows.first_position + i;
     for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
       list.push_back({queries.row(rows.first_row + i) + head * shape.head_size,
-                      rows.first_position + i + 1,
+                      shape.first_visible(position), position + 1,
                       output.row(rows.first_row + i) + head * shape.head_size});
     }
   }

@@ -166,7 +166,12 @@ TEST_P(Kernels, ActivationsAndTheirGradients) {
 
 TEST_P(Kernels, AttentionAndItsGradient) {
   constexpr int64_t kLength = 71;
-  for (const AttentionShape shape : {AttentionShape{1, 1, 3}, {6, 2, 24}, {5, 1, 64}}) {
+  for (const AttentionShape shape : {AttentionShape{1, 1, 3},
+                                     {6, 2, 24},
+                                     {5, 1, 64},
+                                     {6, 2, 24, 1},
+                                     {2, 1, 8, 5},
+                                     {4, 1, 64, 37}}) {
     const Shape wide = {2 * kLength, shape.heads * shape.head_size};
     const Shape narrow = {2 * kLength, shape.kv_heads * shape.head_size};
     const QueriesKeysValues x = {random_tensor(wide, 1), random_tensor(narrow, 2),

@@ -78,12 +78,12 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
       const int64_t kv_head = task % shape.kv_heads;
       for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
         for (int64_t first = 0; first < length; first += kQueriesAtOnce) {
-          add_query_block({.first_row = task / shape.kv_heads * length,
+          add_query_block(shape,
+                          {.first_row = task / shape.kv_heads * length,
                            .first_position = first,
                            .queries = std::min(kQueriesAtOnce, length - first),
                            .query_column = head * shape.head_size,
-                           .kv_column = kv_head * shape.head_size,
-                           .head_size = shape.head_size},
+                           .kv_column = kv_head * shape.head_size},
                           inputs, output_gradient, gradients);
         }
       }
@@ -128,18 +128,19 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     int64_t queries;
     int64_t query_column;
     int64_t kv_column;
-    int64_t head_size;
   };
 
   // Recomputes the block's attention weights, so that the forward pass need keep none.
-  void add_query_block(const QueryBlock& block, const QueriesKeysValues& inputs,
-                       const Tensor& output_gradient, QueriesKeysValues& gradients) {
-    const int64_t seen = block.first_position + block.queries;
-    const int64_t size = block.head_size;
+  void add_query_block(const AttentionShape& shape, const QueryBlock& block,
+                       const QueriesKeysValues& inputs, const Tensor& output_gradient,
+                       QueriesKeysValues& gradients) {
+    const int64_t first_key = shape.first_visible(block.first_position);
+    const int64_t seen = block.first_position + block.queries - first_key;
+    const int64_t size = shape.head_size;
     const int64_t q_stride = inputs.queries.columns();
     const int64_t kv_stride = inputs.keys.columns();
     const int64_t q_at = (block.first_row + block.first_position) * q_stride + block.query_column;
-    const int64_t kv_at = block.first_row * kv_stride + block.kv_column;
+    const int64_t kv_at = (block.first_row + first_key) * kv_stride + block.kv_column;
     const GemmOperand q = {inputs.queries.data() + q_at, q_stride};
     const GemmOperand dy = {output_gradient.data() + q_at, q_stride};
     const float* k = inputs.keys.data() + kv_at;
@@ -152,11 +153,14 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     onednn_gemm(threads_, block.queries, seen, size, 1, dy, {v, kv_stride, true}, 0, d_scores,
                 seen);
     for (int64_t i = 0; i < block.queries; ++i) {
-      const int64_t visible = block.first_position + i + 1;
-      kernels_.softmax(weights + i * seen, d_scores + i * seen, visible,
+      const int64_t begin = shape.first_visible(block.first_position + i) - first_key;
+      const int64_t end = block.first_position + i + 1 - first_key;
+      kernels_.softmax(weights + i * seen + begin, d_scores + i * seen + begin, end - begin,
                        1 / std::sqrt(static_cast<float>(size)));
-      std::fill_n(weights + i * seen + visible, seen - visible, 0.0f);
-      std::fill_n(d_scores + i * seen + visible, seen - visible, 0.0f);
+      for (float* row : {weights + i * seen, d_scores + i * seen}) {
+        std::fill(row, row + begin, 0.0f);
+        std::fill(row + end, row + seen, 0.0f);
+      }
     }
     onednn_gemm(threads_, block.queries, size, seen, 1, {d_scores, seen}, {k, kv_stride}, 0,
                 gradients.queries.data() + q_at, q_stride);

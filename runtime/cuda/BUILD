@@ -185,8 +185,7 @@ CASES = [
             name = area + "_cases",
             srcs = [area + "_test.cc"],
             data = [
-                "//testdata:tiny_gpt2",
-                "//testdata:tiny_llama",
+                "//testdata:tiny_models",
             ] if area == "model" else [],
             deps = [":testing"] + ([
                 "//core/io:safetensors",

@@ -36,6 +36,10 @@ void check_heads(const AttentionShape& shape) {
   }
 }
 
+int window_of(const AttentionShape& shape) {
+  return shape.window > 0 && shape.window < INT32_MAX ? static_cast<int>(shape.window) : INT32_MAX;
+}
+
 void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
                const Tensor& queries, const Tensor& keys, const Tensor& values,
                std::span<const SequenceRows> sequences, Tensor& output) {
@@ -60,6 +64,7 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
     Attention a = {static_cast<int>(shape.heads),
                    static_cast<int>(shape.kv_heads),
                    size,
+                   window_of(shape),
                    gpu.constants<CachedSequence>(described),
                    operands.in(rotations),
                    operands.in(queries),
@@ -75,9 +80,11 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
           a);
       return;
     }
+    // A window may start anywhere in its first tile.
+    const int64_t seen = std::min(longest, int64_t{a.window} + kKeyTile - 1);
     // The grid doubles now and then, so that most steps repeat the graph of the one before.
-    a.tiles = static_cast<int>(
-        std::bit_ceil<uint64_t>(std::max<int64_t>(ceil_div(longest, kKeyTile), 8)));
+    a.tiles =
+        static_cast<int>(std::bit_ceil<uint64_t>(std::max<int64_t>(ceil_div(seen, kKeyTile), 8)));
     a.partials = operands.scratch(active * shape.heads * a.tiles * (size + 2));
     gpu.launch(attend_tiles_kernel(size), {{a.tiles, shape.kv_heads, active}, kAttentionThreads},
                a);

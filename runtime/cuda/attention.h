@@ -14,5 +14,7 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
 
 // Fails on heads that the kernels cannot take.
 void check_heads(const AttentionShape& shape);
+// As kernels take it, for whom no window is a very wide one.
+int window_of(const AttentionShape& shape);
 
 }  // namespace ingot::cuda

@@ -76,6 +76,22 @@ TEST_F(CudaAttention, ARowHasTheSameBitsInAnyChunk) {
   }
 }
 
+TEST_F(CudaAttention, SlidingWindows) {
+  for (const int64_t window : {1, 7, 40}) {
+    const AttentionShape shape = {2, 1, 16, window};
+    const std::vector<int64_t> chunks = {1, 30, 1, 1, 70, 1};
+    expect_agreement(
+        [&](TrainingBackend& backend) {
+          return Outputs{attend(backend.forward(), shape, DType::kF16, chunks)};
+        },
+        kF16Tolerance);
+    EXPECT_TRUE(Identical(attend(*forward_, shape, DType::kF16, chunks),
+                          attend(*forward_, shape, DType::kF16, {104})));
+  }
+  check_gradient({2, 1, 16, 7}, 135);
+  check_gradient({1, 1, 16, 40}, 135);
+}
+
 TEST_F(CudaAttention, CachesHoldTheHostsBits) {
   const AttentionShape shape = {2, 2, 40};
   const QueriesKeysValues x = inputs_of(shape, 32);

@@ -33,7 +33,8 @@ class CudaModel : public CudaTest {
 };
 
 TEST_F(CudaModel, FloatLogitsAreTransformers) {
-  for (const std::string folder : {"testdata/tiny_llama", "testdata/tiny_gpt2"}) {
+  for (const char* family : kTinyModels) {
+    const std::string folder = format("testdata/{}", family);
     const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
     Session session(Model(Model::open(folder).data().with_float_type(DType::kF32)), {forward_});
     EXPECT_TRUE(Near(session.feed_all(golden.at("tokens").values<int32_t>().first(40)).on_host(),

@@ -242,6 +242,7 @@ class CudaTrainingBackend final : public TrainingBackend {
       const AttentionGradient a = {static_cast<int>(shape.heads),
                                    static_cast<int>(shape.kv_heads),
                                    size,
+                                   window_of(shape),
                                    static_cast<int>(length),
                                    halves(inputs.queries),
                                    halves(inputs.keys),

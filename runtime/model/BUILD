@@ -30,6 +30,13 @@ ingot_library(
         "family.cc",
         "gpt2.cc",
         "llama.cc",
+        "llama_style.cc",
+        "llama_style.h",
+        "mistral.cc",
+        "qwen2.cc",
+        "qwen3.cc",
+        "rope_config.cc",
+        "rope_config.h",
     ],
     hdrs = ["family.h"],
     visibility = ["//visibility:private"],
@@ -42,10 +49,21 @@ ingot_library(
 )
 
 ingot_library(
+    name = "chat_template",
+    srcs = ["chat_template.cc"],
+    hdrs = ["chat_template.h"],
+    deps = [
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)
+
+ingot_library(
     name = "hugging_face",
     srcs = ["hugging_face.cc"],
     hdrs = ["hugging_face.h"],
     deps = [
+        ":chat_template",
         ":family",
         ":model_data",
         "//core/io:file",
@@ -82,8 +100,7 @@ ingot_library(
 ingot_test(
     name = "hugging_face_test",
     data = [
-        "//testdata:tiny_gpt2",
-        "//testdata:tiny_llama",
+        "//testdata:tiny_models",
     ],
     deps = [
         ":hugging_face",

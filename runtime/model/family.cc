@@ -5,9 +5,12 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr Names<const Family*, 2> kFamilies = {{
+constexpr Names<const Family*, 5> kFamilies = {{
     {&kGpt2, "gpt2"},
     {&kLlama, "llama"},
+    {&kMistral, "mistral"},
+    {&kQwen2, "qwen2"},
+    {&kQwen3, "qwen3"},
 }};
 
 constexpr Names<Activation, 4> kActivations = {{

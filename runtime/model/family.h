@@ -3,6 +3,7 @@
 // A family turns a Hugging Face model into the one transformer.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "core/io/json.h"
@@ -20,6 +21,11 @@ class Config {
   bool has(const char* key) const { return json_.contains(key) && !json_[key].is_null(); }
   int64_t integer(const char* key, int64_t fallback) const {
     return has(key) ? reading_json(key, [&] { return integer_of(json_[key]); }) : fallback;
+  }
+  // For the keys whose null means something else than their absence.
+  std::optional<int64_t> nullable_integer(const char* key, std::optional<int64_t> if_absent) const {
+    if (!json_.contains(key)) return if_absent;
+    return has(key) ? std::optional(integer(key, 0)) : std::nullopt;
   }
   template <class T>
   T value(const char* key, T fallback) const {
@@ -45,6 +51,9 @@ struct Family {
 
 extern const Family kGpt2;
 extern const Family kLlama;
+extern const Family kMistral;
+extern const Family kQwen2;
+extern const Family kQwen3;
 
 // By config.json's model_type.
 const Family& family_named(const std::string& model_type);

@@ -8,6 +8,7 @@
 #include "core/io/file.h"
 #include "core/io/json.h"
 #include "core/io/safetensors.h"
+#include "runtime/model/chat_template.h"
 #include "runtime/model/family.h"
 
 namespace ingot::runtime {
@@ -103,6 +104,7 @@ ModelData read_hugging_face_folder(const fs::path& folder) {
     info.tokenizer_json = read_file(path);
     if (info.tokenizer_json.empty()) fail(ErrorCode::kCorrupt, "{} is empty", path.string());
   }
+  info.chat_template = read_chat_template(folder);
   TensorMap tensors;
   for (const std::string& file : weight_files(folder)) {
     tensors.merge(read_safetensors(folder / file).tensors);

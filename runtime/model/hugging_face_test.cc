@@ -36,13 +36,62 @@ TEST(HuggingFace, ReadsOldAndNewConfigurations) {
   EXPECT_EQ(read_hugging_face_folder(old).info.spec, spec);
 }
 
+ModelSpec patched_spec(const std::string& model, const char* patch) {
+  return read_hugging_face_config(patched(model, patch) / "config.json");
+}
+
+TEST(HuggingFace, ReadsTheOldSpellingOfRopeScaling) {
+  EXPECT_EQ(patched_spec("tiny_llama3", R"({"rope_parameters": null, "rope_theta": 500,
+      "rope_scaling": {"rope_type": "llama3", "factor": 4, "low_freq_factor": 1,
+                       "high_freq_factor": 4, "original_max_position_embeddings": 32}})"),
+            patched_spec("tiny_llama3", "{}"));
+  EXPECT_EQ(patched_spec("tiny_qwen3", R"({"rope_parameters": null, "rope_theta": 500,
+      "rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 32}})"),
+            patched_spec("tiny_qwen3", "{}"));
+}
+
+TEST(HuggingFace, AnAbsentKeyIsNotANullOne) {
+  const fs::path path = scratch_folder() / "config.json";
+  const auto spec = [&](const char* text) {
+    write_file(path, text);
+    return read_hugging_face_config(path);
+  };
+  const ModelSpec absent = spec(R"({"model_type": "mistral"})");
+  EXPECT_EQ(absent.kv_heads, 8);
+  EXPECT_EQ(absent.attention(31).window, 4096);
+  const ModelSpec null =
+      spec(R"({"model_type": "mistral", "num_key_value_heads": null, "sliding_window": null})");
+  EXPECT_EQ(null.kv_heads, 32);
+  EXPECT_EQ(null.attention(31).window, 0);
+  EXPECT_EQ(spec(R"({"model_type": "qwen3", "hidden_size": 1024})").head_size, 128);
+  EXPECT_THAT(spec(R"({"model_type": "qwen2", "sliding_window": 9})").windows,
+              ::testing::IsEmpty());
+  EXPECT_THAT(spec(R"({"model_type": "qwen2", "sliding_window": 9, "use_sliding_window": true,
+                       "num_hidden_layers": 3, "max_window_layers": 1})")
+                  .windows,
+              ::testing::ElementsAre(0, 9, 9));
+}
+
+TEST(HuggingFace, CarriesTheChatTemplate) {
+  const fs::path folder = patched("tiny_llama");
+  const auto read = [&] { return read_hugging_face_folder(folder).info.chat_template; };
+  EXPECT_EQ(read(), "");
+  write_file(folder / "tokenizer_config.json", R"({"chat_template": "plain"})");
+  EXPECT_EQ(read(), "plain");
+  write_file(folder / "tokenizer_config.json", R"({"chat_template": [
+      {"name": "tools", "template": "a"}, {"name": "default", "template": "b"}]})");
+  EXPECT_EQ(read(), "b");
+  write_file(folder / "chat_template.jinja", "own file");
+  EXPECT_EQ(read(), "own file");
+}
+
 TEST(HuggingFace, RefusesByNameWhatItCannotRun) {
   for (const auto& [patch, message] : std::vector<std::pair<const char*, std::string>>{
            {R"({"model_type": "mamba"})", "config.json: unknown model_type 'mamba'"},
            {R"({"model_type": null})", "names no model_type"},
            {R"({"hidden_act": "relu"})", "hidden_act 'relu'"},
-           {R"({"rope_parameters": {"rope_type": "yarn"}})", "rope_type = \"yarn\""},
-           {R"({"rope_scaling": {"type": "linear", "factor": 2}})", "rope_scaling: type"},
+           {R"({"rope_parameters": {"rope_type": "longrope"}})", "rope_type 'longrope'"},
+           {R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "type 'dynamic'"},
            {R"({"quantization_config": {}})", "quantization_config"},
            {R"({"hidden_size": "64"})", "hidden_size: expected a whole number"},
            {R"({"num_attention_heads": 0})", "number of heads"},

@@ -14,14 +14,19 @@ namespace {
 
 constexpr std::string_view kKind = "model";
 constexpr const char* kTokenizerName = "tokenizer.json";
+constexpr const char* kChatTemplateName = "chat_template.jinja";
 
 constexpr Names<Positions, 2> kPositions = {
     {{Positions::kRotary, "rotary"}, {Positions::kLearned, "learned"}}};
 constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
 constexpr Names<Activation, 2> kActivations = {
     {{Activation::kSilu, "silu"}, {Activation::kGeluTanh, "gelu_tanh"}}};
+constexpr Names<RopeScaling::Kind, 4> kRopeKinds = {{{RopeScaling::Kind::kNone, "none"},
+                                                     {RopeScaling::Kind::kLinear, "linear"},
+                                                     {RopeScaling::Kind::kLlama3, "llama3"},
+                                                     {RopeScaling::Kind::kYarn, "yarn"}}};
 
-// One list of fields serves both directions.
+// One list of fields serves both directions. A file may lack those that are asked about first.
 template <class Info, class Fields>
 void visit_fields(Info& info, const Fields& field) {
   field("/spec/family", info.spec.family);
@@ -35,6 +40,16 @@ void visit_fields(Info& info, const Fields& field) {
   field("/spec/max_positions", info.spec.max_positions);
   field("/spec/positions", info.spec.positions, kPositions);
   field("/spec/rope_theta", info.spec.rope_theta);
+  if (auto& scaling = info.spec.rope_scaling; field.has("/spec/rope_scaling")) {
+    field("/spec/rope_scaling/kind", scaling.kind, kRopeKinds);
+    field("/spec/rope_scaling/factor", scaling.factor);
+    field("/spec/rope_scaling/original_positions", scaling.original_positions);
+    field("/spec/rope_scaling/slow_turns", scaling.slow_turns);
+    field("/spec/rope_scaling/fast_turns", scaling.fast_turns);
+    field("/spec/rope_scaling/attention_factor", scaling.attention_factor);
+  }
+  if (field.has("/spec/windows")) field("/spec/windows", info.spec.windows);
+  if (field.has("/spec/query_key_norm")) field("/spec/query_key_norm", info.spec.query_key_norm);
   field("/spec/norm", info.spec.norm, kNorms);
   field("/spec/norm_epsilon", info.spec.norm_epsilon);
   field("/spec/activation", info.spec.activation, kActivations);
@@ -54,6 +69,7 @@ void visit_fields(Info& info, const Fields& field) {
 struct FieldWriter {
   Json& manifest;
 
+  static bool has(const char* /*path*/) { return true; }
   void operator()(const char* path, const Json& value) const {
     manifest[Json::json_pointer(path)] = value;
   }
@@ -65,6 +81,7 @@ struct FieldWriter {
 struct FieldReader {
   const Json& manifest;
 
+  bool has(const char* path) const { return manifest.contains(Json::json_pointer(path)); }
   const Json& at(const char* path) const { return manifest.at(Json::json_pointer(path)); }
   void operator()(const char* path, int64_t& value) const { value = integer_of(at(path)); }
   void operator()(const char* path, auto& value) const { at(path).get_to(value); }
@@ -137,6 +154,7 @@ Container to_container(const ModelData& model) {
   }
   for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
   if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
+  if (!info.chat_template.empty()) tensors[kChatTemplateName] = tensor_of_bytes(info.chat_template);
   return container;
 }
 
@@ -151,6 +169,8 @@ ModelData from_container(Container container) {
   for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
   if (container.tensors.contains(kTokenizerName))
     info.tokenizer_json = bytes_of(take(container.tensors, kTokenizerName));
+  if (container.tensors.contains(kChatTemplateName))
+    info.chat_template = bytes_of(take(container.tensors, kChatTemplateName));
   ModelData model = layers_from_container(std::move(container));
   model.info = std::move(info);
   model.check();
@@ -175,6 +195,7 @@ uint64_t fingerprint(const ModelData& model) {
 int64_t model_file_size_bound(const ModelData& model) {
   constexpr int64_t kHeaderBytesPerParameter = 2048;
   return model.byte_size() + std::ssize(model.info.tokenizer_json) +
+         std::ssize(model.info.chat_template) +
          kHeaderBytesPerParameter * std::ssize(model.parameters);
 }
 

@@ -3,8 +3,8 @@
 // The .ingot file: a ModelData in a Container.
 //
 // A float parameter is a tensor of its own name. A packed one is NAME.codes and the other
-// PackedMatrix::Parts, with its shape and grid in the manifest. The tokenizer is the u8 tensor
-// "tokenizer.json".
+// PackedMatrix::Parts, with its shape and grid in the manifest. The tokenizer and the chat template
+// are the u8 tensors "tokenizer.json" and "chat_template.jinja".
 
 #include <filesystem>
 

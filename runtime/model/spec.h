@@ -24,17 +24,23 @@ struct ModelSpec {
   int64_t max_positions = 0;
   Positions positions = Positions::kRotary;
   float rope_theta = 10000;
+  RopeScaling rope_scaling;
+  // AttentionShape::window for each block. Empty if none has one.
+  std::vector<int64_t> windows;
   NormKind norm = NormKind::kRms;  // A layer norm has a bias.
   float norm_epsilon = 0;
   Activation activation = Activation::kSilu;
   bool gated_mlp = true;
+  bool query_key_norm = false;  // Normalizes each head of both, before RoPE.
   bool qkv_bias = false;
   bool attention_output_bias = false;
   bool mlp_bias = false;
   bool tied_head = false;
 
   bool operator==(const ModelSpec&) const = default;
-  AttentionShape attention() const { return {heads, kv_heads, head_size}; }
+  AttentionShape attention(int64_t block) const {
+    return {heads, kv_heads, head_size, windows.empty() ? 0 : windows.at(block)};
+  }
   // Fails on a value that no model can have, and names it.
   void check() const;
 };
@@ -48,7 +54,8 @@ inline const std::string kHeadName = "lm_head";
 
 struct BlockNames {
   explicit BlockNames(int64_t index);
-  std::string attention_norm, query, key, value, attention_output, mlp_norm, gate, up, down;
+  std::string attention_norm, query, key, value, query_norm, key_norm, attention_output;
+  std::string mlp_norm, gate, up, down;
 };
 
 enum class LayerKind : uint8_t { kEmbedding, kPositions, kNorm, kLinear, kHead };

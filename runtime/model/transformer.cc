@@ -29,6 +29,13 @@ void share_input_scales(const LinearWeights& first, LinearWeights& other) {
   }
 }
 
+void norm_each_head(Backend& backend, const NormWeights& weights, const Tensor& input,
+                    const Tensor& output) {
+  const Shape heads = {input.size() / weights.gain.size(), weights.gain.size()};
+  Tensor normalized = output.reshaped(heads);
+  backend.norm(weights, input.reshaped(heads), normalized);
+}
+
 void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
   require(!tokens.empty(), "there are no tokens to run");
   for (const int32_t token : tokens) {
@@ -60,7 +67,7 @@ LinearWeights linear_weights(const ModelData& model, const std::string& name) {
 }
 
 KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
-    : shape_(model.spec.attention()), capacity_(capacity) {
+    : shape_(model.spec.attention(0)), capacity_(capacity) {
   const ModelSpec& spec = model.spec;
   require(capacity >= 1 && capacity <= spec.max_positions,
           "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
@@ -85,7 +92,7 @@ void KvCache::reserve(int64_t length, Device* device) {
 }
 
 struct Transformer::Activations {
-  Tensor residual, branch, queries, keys, values, attended, inner, factor;
+  Tensor residual, branch, queries, keys, values, attended, inner, factor, raw_keys;
 };
 
 Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
@@ -98,7 +105,10 @@ Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
     const BlockNames names(i);
     kv_types_.push_back(model.info.kv_type(i));
     blocks_.push_back(
-        {.attention_norm = norm_weights(model, names.attention_norm),
+        {.attention = spec_.attention(i),
+         .attention_norm = norm_weights(model, names.attention_norm),
+         .query_norm = norm_weights(model, names.query_norm),
+         .key_norm = norm_weights(model, names.key_norm),
          .mlp_norm = norm_weights(model, names.mlp_norm),
          .query = linear_weights(model, names.query),
          .key = linear_weights(model, names.key),
@@ -120,7 +130,8 @@ Transformer Transformer::on(Device* device) const {
   Transformer moved = *this;
   for (Weight* table : {&moved.embedding_, &moved.positions_}) *table = table->mirrored(device);
   for (Block& block : moved.blocks_) {
-    for (NormWeights* norm : {&block.attention_norm, &block.mlp_norm})
+    for (NormWeights* norm :
+         {&block.attention_norm, &block.query_norm, &block.key_norm, &block.mlp_norm})
       *norm = norm->mirrored(device);
     for (LinearWeights* layer : {&block.query, &block.key, &block.value, &block.attention_output,
                                  &block.gate, &block.up, &block.down}) {
@@ -146,7 +157,7 @@ Transformer::Activations Transformer::carve(Backend& backend, int64_t rows,
   const int64_t query_width = spec_.heads * spec_.head_size;
   const int64_t key_width = spec_.kv_heads * spec_.head_size;
   const int64_t needed =
-      2 * (rows * (spec_.width + query_width + key_width + spec_.mlp_width) + 4 * kLine);
+      rows * (2 * (spec_.width + query_width + spec_.mlp_width) + 3 * key_width) + 9 * kLine;
   if (workspace.storage_.size() < needed || workspace.storage_.device() != backend.device()) {
     workspace.storage_ = Tensor::empty(DType::kF32, {needed}, backend.device());
   }
@@ -159,7 +170,8 @@ Transformer::Activations Transformer::carve(Backend& backend, int64_t rows,
   return {next(spec_.width),     next(spec_.width),
           next(query_width),     next(key_width),
           next(key_width),       next(query_width),
-          next(spec_.mlp_width), spec_.gated_mlp ? next(spec_.mlp_width) : Tensor()};
+          next(spec_.mlp_width), spec_.gated_mlp ? next(spec_.mlp_width) : Tensor(),
+          next(key_width)};
 }
 
 void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
@@ -173,15 +185,23 @@ void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
 
 Tensor Transformer::rotations(Backend& backend, std::span<const int32_t> positions) const {
   if (spec_.positions != Positions::kRotary) return {};
-  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta).on(backend.device());
+  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta, spec_.rope_scaling)
+      .on(backend.device());
 }
 
 void Transformer::attend(Backend& backend, const Block& block, const Tensor& rotations,
                          std::span<const SequenceRows> sequences, Activations& a) const {
+  // A norm cannot write over its input, and a.attended is free until the end.
+  Tensor& queries = spec_.query_key_norm ? a.attended : a.queries;
+  Tensor& keys = spec_.query_key_norm ? a.raw_keys : a.keys;
   backend.norm_and_linear(
       block.attention_norm, a.residual, a.branch,
-      {{{&block.query, &a.queries}, {&block.key, &a.keys}, {&block.value, &a.values}}});
-  backend.rotate_and_attend(rotations, spec_.attention(), a.queries, a.keys, a.values, sequences,
+      {{{&block.query, &queries}, {&block.key, &keys}, {&block.value, &a.values}}});
+  if (spec_.query_key_norm) {
+    norm_each_head(backend, block.query_norm, queries, a.queries);
+    norm_each_head(backend, block.key_norm, keys, a.keys);
+  }
+  backend.rotate_and_attend(rotations, block.attention, a.queries, a.keys, a.values, sequences,
                             a.attended);
 }
 

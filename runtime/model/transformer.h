@@ -77,7 +77,8 @@ class Transformer {
 
  private:
   struct Block {
-    NormWeights attention_norm, mlp_norm;
+    AttentionShape attention;
+    NormWeights attention_norm, query_norm, key_norm, mlp_norm;
     LinearWeights query, key, value, attention_output, gate, up, down;
   };
   struct Activations;

@@ -75,6 +75,7 @@ _LIBRARIES = {
     ),
     "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
     "indicators": (["include/indicators"], []),
+    "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),
     "nlohmann_json": (["include/nlohmann"], []),
     "onednn": (["include/oneapi"], ["lib/libdnnl.so.3"]),
     "pcre2": (["include/pcre2.h"], ["lib/libpcre2-8.so.0"]),

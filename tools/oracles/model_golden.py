@@ -1,4 +1,4 @@
-"""Writes two tiny seeded Hugging Face models, with what transformers and PyTorch compute on them.
+"""Writes tiny seeded Hugging Face models, with what transformers and PyTorch compute on them.
 
 Usage: python tools/oracles/model_golden.py [TESTDATA_DIR]
 """
@@ -6,6 +6,7 @@ Usage: python tools/oracles/model_golden.py [TESTDATA_DIR]
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -15,7 +16,11 @@ from transformers import (
     GenerationConfig,
     GPT2Config,
     LlamaConfig,
+    MistralConfig,
+    PreTrainedConfig,
     PreTrainedModel,
+    Qwen2Config,
+    Qwen3Config,
 )
 
 Tensors = dict[str, torch.Tensor]
@@ -86,6 +91,37 @@ def llama_config() -> LlamaConfig:
         bos_token_id=END_OF_TEXT_ID,
         eos_token_id=END_OF_TEXT_ID,
     )
+
+
+def variant_configs() -> dict[str, PreTrainedConfig]:
+    """Between them: each kind of RoPE scaling, and windows far shorter than the golden text."""
+    sizes: dict[str, Any] = {
+        "num_hidden_layers": 2,
+        "hidden_size": 32,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "intermediate_size": 64,
+        "vocab_size": VOCABULARY,
+        "max_position_embeddings": 128,
+        "bos_token_id": END_OF_TEXT_ID,
+        "eos_token_id": END_OF_TEXT_ID,
+    }
+    stretched = {"rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 32}
+    llama3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    return {
+        "tiny_llama3": LlamaConfig(**sizes, head_dim=16, rope_parameters=stretched | llama3),
+        "tiny_mistral": MistralConfig(
+            **sizes,
+            sliding_window=7,
+            rope_parameters={"rope_type": "linear", "rope_theta": 10000.0, "factor": 2.0},
+        ),
+        "tiny_qwen2": Qwen2Config(
+            **sizes, use_sliding_window=True, sliding_window=11, max_window_layers=1
+        ),
+        "tiny_qwen3": Qwen3Config(
+            **sizes, head_dim=16, rope_parameters=stretched | {"rope_type": "yarn"}
+        ),
+    }
 
 
 def gpt2_config() -> GPT2Config:
@@ -200,7 +236,7 @@ def training_golden(
 
 def write_model(
     folder: Path,
-    config: LlamaConfig | GPT2Config,
+    config: PreTrainedConfig,
     *,
     seed: int,
     dtype: torch.dtype,
@@ -248,6 +284,15 @@ def main() -> None:
         max_shard_size="1GB",
         canonical=canonical_gpt2,
     )
+    for seed, (name, config) in enumerate(variant_configs().items(), start=3):
+        write_model(
+            testdata / name,
+            config,
+            seed=seed,
+            dtype=torch.bfloat16,
+            max_shard_size="1GB",
+            canonical=dict,
+        )
 
 
 if __name__ == "__main__":

@@ -16,8 +16,10 @@ class Merge {
  public:
   __device__ Merge(Softmax& so_far, const Softmax& tile) {
     const float largest = fmaxf(so_far.largest, tile.largest);
-    kept_ = exp2f(so_far.largest - largest);
-    added_ = exp2f(tile.largest - largest);
+    // Before its window starts, a query has no score at all.
+    const float shift = largest == -INFINITY ? 0 : largest;
+    kept_ = exp2f(so_far.largest - shift);
+    added_ = exp2f(tile.largest - shift);
     so_far = {largest, (*this)(so_far.total, tile.total)};
   }
   __device__ float operator()(float so_far, float tile) const {
@@ -28,6 +30,11 @@ class Merge {
   float kept_;
   float added_;
 };
+
+// The start of the first tile that the query at `position` sees.
+__device__ inline int first_tile_seen(const Attention& a, int position) {
+  return std::max(position + 1 - a.window, 0) / kKeyTile * kKeyTile;
+}
 
 // One of a block's queries.
 struct Slot {
@@ -71,14 +78,17 @@ struct Tiles {
   }
 };
 
-// The weights of 16 queries over one tile. A lane has two of the queries, which see the tile's
-// first visible[0] and visible[1] positions.
+// The weights of 16 queries over one tile. A lane has two of the queries, which see the `window`
+// positions before the tile's visible[0] and visible[1].
 template <int kSize>
 class TileWeights {
  public:
   __device__ TileWeights(const Tiles<kSize>& tiles, int first_slot, float scale,
-                         const int (&visible)[2])
+                         const int (&visible)[2], int window)
       : tiles_(tiles) {
+    const auto sees = [&](int query, int position) {
+      return static_cast<unsigned>(visible[query] - 1 - position) < static_cast<unsigned>(window);
+    };
     Scores scores;
 #pragma unroll
     for (int element = 0; element < kSize; element += 16) {
@@ -94,11 +104,11 @@ class TileWeights {
     }
     scores.for_each([&](float& score, int query, int position) {
       score *= scale;
-      if (position < visible[query]) softmax[query].largest = fmaxf(softmax[query].largest, score);
+      if (sees(query, position)) softmax[query].largest = fmaxf(softmax[query].largest, score);
     });
     for (Softmax& each : softmax) each.largest = reduce_lanes(each.largest, Largest(), 4);
     scores.for_each([&](float& score, int query, int position) {
-      score = position < visible[query] ? exp2f(score - softmax[query].largest) : 0;
+      score = sees(query, position) ? exp2f(score - softmax[query].largest) : 0;
       softmax[query].total += score;
     });
     for (Softmax& each : softmax) each.total = reduce_lanes(each.total, Sum(), 4);
@@ -143,18 +153,19 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_rows(INGOT_ARGUMENTS
   tiles.load_queries(a, sequence, first_slot, count);
   const int own = 16 * warp_index() + lane_index() / 4;
   const Slot slots[2] = {{a, first_slot + own}, {a, first_slot + own + 8}};
+  const int begin = first_tile_seen(a, sequence.first_position + Slot(a, first_slot).row);
   const int end = sequence.first_position + Slot(a, first_slot + count - 1).row + 1;
   const float scale = score_scale(a.head_size);
 
   Softmax softmax[2];
   float sums[kSize / 8][4] = {};
-  for (int first = 0; first < end; first += kKeyTile) {
+  for (int first = begin; first < end; first += kKeyTile) {
     __syncthreads();
     CachedHead(a, sequence, blockIdx.y).load(first, end, tiles.keys, tiles.values);
     __syncthreads();
     const int before = sequence.first_position + 1 - first;
     const TileWeights<kSize> weights(tiles, 16 * warp_index(), scale,
-                                     {before + slots[0].row, before + slots[1].row});
+                                     {before + slots[0].row, before + slots[1].row}, a.window);
     const Merge merges[2] = {{softmax[0], weights.softmax[0]}, {softmax[1], weights.softmax[1]}};
 #pragma unroll
     for (int element = 0; element < kSize; element += 16) {
@@ -191,7 +202,8 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_tiles(INGOT_ARGUMENT
   let_next_kernel_start();
   const CachedSequence sequence = a.sequences[blockIdx.z];
   const CachedHead cache(a, sequence, blockIdx.y);
-  const int first = static_cast<int>(blockIdx.x) * kKeyTile;
+  const int first =
+      first_tile_seen(a, sequence.first_position) + static_cast<int>(blockIdx.x) * kKeyTile;
   const int visible = sequence.first_position + 1 - first;
   if (visible > 0) cache.prefetch_tile(first);
   wait_for_earlier_kernels();
@@ -204,7 +216,7 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_tiles(INGOT_ARGUMENT
   __syncthreads();
   for (int first_slot = 0; first_slot < group; first_slot += 16) {
     const TileWeights<kSize> weights(tiles, first_slot, score_scale(a.head_size),
-                                     {visible, visible});
+                                     {visible, visible}, a.window);
 #pragma unroll
     for (int part = 0; part < kSize / 64; ++part) {
       const int first_element = 64 * part + 16 * warp_index();
@@ -232,7 +244,8 @@ __global__ __launch_bounds__(kAttentionThreads) void merge_tiles(INGOT_ARGUMENTS
   constexpr int kAtOnce = 16;  // Tiles whose loads are in flight together.
   let_next_kernel_start();
   const CachedSequence sequence = a.sequences[blockIdx.z];
-  const int count = sequence.first_position / kKeyTile + 1;
+  const int count =
+      (sequence.first_position - first_tile_seen(a, sequence.first_position)) / kKeyTile + 1;
   wait_for_earlier_kernels();
   if (thread_index() >= a.head_size) return;
   Softmax softmax;

@@ -35,6 +35,7 @@ struct Attention {
   int heads;
   int kv_heads;
   int head_size;
+  int window;                       // How many positions a query sees at most.
   const CachedSequence* sequences;  // grid.z
   const float* rotations;           // If not null, queries and keys are rotated as they are read.
   const float* queries;
@@ -43,7 +44,8 @@ struct Attention {
   float* output;
 
   // Between the two kernels for single rows: [sequences, heads, tiles, head_size + 2], each the sum
-  // of a tile's weighted values, its largest score and its total weight.
+  // of a tile's weighted values, its largest score and its total weight. The first tile is the
+  // first that the row sees.
   float* partials;
   int tiles;
 };

@@ -1,3 +1,5 @@
+#include <cfloat>
+
 #include "runtime/cuda/kernels/attention_gradient.h"
 #include "runtime/cuda/kernels/fragments.cuh"
 
@@ -33,6 +35,10 @@ struct Head {
     }
   }
 };
+
+__device__ inline bool sees(const AttentionGradient& a, int query, int key) {
+  return key <= query && query - key < a.window;
+}
 
 // A block keeps two matrices of its own rows, and walks tiles of the two that they meet: queries
 // and output gradients on one side, keys and values on the other.
@@ -111,20 +117,23 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   head.load(a.output_gradient, first_row, tiles.own[1]);
   // Calls visit(scores as exponents, the weights' gradients) for each tile of keys.
   const auto for_tiles = [&](const auto& visit) {
-    for (int first = 0; first < std::min(first_row + kGradientRows, a.length); first += kKeyTile) {
+    const int begin = std::max(first_row + 1 - a.window, 0) / kKeyTile * kKeyTile;
+    for (int first = begin; first < std::min(first_row + kGradientRows, a.length);
+         first += kKeyTile) {
       __syncthreads();
       kv_head.load(a.keys, first, tiles.met[0]);
       kv_head.load(a.values, first, tiles.met[1]);
       __syncthreads();
       Scores scores = tiles.products(0);
       scores.for_each([&](float& score, int second, int key) {
-        score = first + key <= row + 8 * second ? score * scale : -INFINITY;
+        score = sees(a, row + 8 * second, first + key) ? score * scale : -INFINITY;
       });
       visit(scores, tiles.products(1));
     }
   };
 
-  float largest[2] = {-INFINITY, -INFINITY};
+  // Finite, because a tile may lie wholly before a query's window.
+  float largest[2] = {-FLT_MAX, -FLT_MAX};
   float totals[2] = {};
   float means[2] = {};
   for_tiles([&](Scores& scores, const Scores& slopes) {
@@ -179,7 +188,8 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
   Gradient<kSize> of_values;
   for (int member = 0; member < group; ++member) {
     const Head head = {a, a.heads, kv_head.index * group + member};
-    for (int first = first_row; first < a.length; first += kKeyTile) {
+    for (int first = first_row; first < a.length && first - (first_row + kGradientRows) < a.window;
+         first += kKeyTile) {
       __syncthreads();
       if (const int query = first + thread_index(); thread_index() < kKeyTile) {
         // A query past the end gives every key a weight of 0.
@@ -192,8 +202,9 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
       __syncthreads();
       Scores weights = tiles.products(0);
       weights.for_each([&](float& score, int second, int query) {
-        score = first + query >= row + 8 * second ? exp2f(score * scale - tiles.statistics[query].x)
-                                                  : 0;
+        score = sees(a, first + query, row + 8 * second)
+                    ? exp2f(score * scale - tiles.statistics[query].x)
+                    : 0;
       });
       of_values.add(weights, tiles.met[1]);
       weights.for_each_with(tiles.products(1),

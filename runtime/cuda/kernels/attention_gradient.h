@@ -14,6 +14,7 @@ struct AttentionGradient {
   int heads;
   int kv_heads;
   int head_size;
+  int window;  // How many positions a query sees at most.
   int length;
   // bf16.
   const uint16_t* queries;

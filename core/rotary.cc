@@ -1,0 +1,80 @@
+#include "core/rotary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/error.h"
+
+namespace ingot {
+namespace {
+
+using Kind = RopeScaling::Kind;
+
+double ramp(double x, double from, double to) {
+  return std::clamp((x - from) / (to - from), 0.0, 1.0);
+}
+
+// How far one pair moves towards the divided frequency, from 0 to 1.
+double divided_share(const RopeScaling& scaling, int64_t pair, double frequency, int64_t head_size,
+                     double theta) {
+  if (scaling.kind == Kind::kLinear) return 1;
+  const double turns_at_one =
+      static_cast<double>(scaling.original_positions) / (2 * std::numbers::pi);
+  if (scaling.kind == Kind::kLlama3)
+    return ramp(turns_at_one * frequency, scaling.fast_turns, scaling.slow_turns);
+  // YaRN blends by the pair's index instead, between whole numbers.
+  const auto size = static_cast<double>(head_size);
+  const auto pair_making = [&](double turns) {
+    return size / 2 * std::log(turns_at_one / turns) / std::log(theta);
+  };
+  const double first = std::max(std::floor(pair_making(scaling.fast_turns)), 0.0);
+  const double last = std::min(std::ceil(pair_making(scaling.slow_turns)), size - 1);
+  return ramp(static_cast<double>(pair), first, last == first ? first + 1 : last);
+}
+
+}  // namespace
+
+void RopeScaling::check() const {
+  require(std::isfinite(factor) && factor >= 1, "RoPE's factor must be 1 or more, not {}", factor);
+  require(std::isfinite(attention_factor) && attention_factor > 0,
+          "RoPE's attention_factor cannot be {}", attention_factor);
+  if (kind == Kind::kNone || kind == Kind::kLinear) return;
+  require(original_positions >= 1, "RoPE's original_max_position_embeddings cannot be {}",
+          original_positions);
+  const bool is_yarn = kind == Kind::kYarn;
+  require(slow_turns > 0 && slow_turns < fast_turns && std::isfinite(fast_turns),
+          "RoPE's {} = {} must lie between 0 and its {} = {}",
+          is_yarn ? "beta_slow" : "low_freq_factor", slow_turns,
+          is_yarn ? "beta_fast" : "high_freq_factor", fast_turns);
+}
+
+std::vector<float> rotary_frequencies(int64_t head_size, float theta, const RopeScaling& scaling) {
+  const int64_t half = head_size / 2;
+  std::vector<float> frequencies(half);
+  for (int64_t i = 0; i < half; ++i) {
+    // In f32, like the angles, as the models were trained.
+    const float plain = 1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(half));
+    const double share =
+        scaling.kind == Kind::kNone ? 0 : divided_share(scaling, i, plain, head_size, theta);
+    frequencies[i] = static_cast<float>(plain * (1 - share + share / scaling.factor));
+  }
+  return frequencies;
+}
+
+Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta,
+                        const RopeScaling& scaling) {
+  const std::vector<float> frequencies = rotary_frequencies(head_size, theta, scaling);
+  const int64_t half = head_size / 2;
+  Tensor rotations = Tensor::empty(DType::kF32, {std::ssize(positions), head_size});
+  for (int64_t row = 0; row < rotations.rows(); ++row) {
+    for (int64_t i = 0; i < half; ++i) {
+      const float angle = static_cast<float>(positions[row]) * frequencies[i];
+      rotations.row(row)[i] = std::cos(angle) * scaling.attention_factor;
+      rotations.row(row)[half + i] = std::sin(angle) * scaling.attention_factor;
+    }
+  }
+  return rotations;
+}
+
+}  // namespace ingot

@@ -1,0 +1,27 @@
+#include "runtime/model/chat_template.h"
+
+#include "core/io/file.h"
+#include "core/io/json.h"
+
+namespace ingot::runtime {
+
+std::string read_chat_template(const std::filesystem::path& folder) {
+  const auto is_present = [](const std::filesystem::path& path) {
+    std::error_code ignored;  // A broken link counts, so that reading it reports the fault.
+    return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+  };
+  if (const auto path = folder / "chat_template.jinja"; is_present(path)) return read_file(path);
+  const auto path = folder / "tokenizer_config.json";
+  if (!is_present(path)) return {};
+  const std::string text = read_file(path);
+  return reading_json(path.string(), [&]() -> std::string {
+    const Json templates = parse_json_object(text).value("chat_template", Json());
+    if (templates.is_string()) return templates;
+    for (const Json& named : templates) {
+      if (named.at("name") == "default") return named.at("template");
+    }
+    return {};
+  });
+}
+
+}  // namespace ingot::runtime
