@@ -5,19 +5,20 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <array>
 #include <filesystem>
 #include <fstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.h"
 
 namespace ingot::testing {
 
 // The folders of //testdata:tiny_models.
-inline constexpr std::array kTinyModels = {"tiny_gpt2",    "tiny_llama", "tiny_llama3",
-                                           "tiny_mistral", "tiny_qwen2", "tiny_qwen3"};
+inline std::vector<std::string> tiny_models() {
+  return {"tiny_gpt2", "tiny_llama", "tiny_llama3", "tiny_mistral", "tiny_qwen2", "tiny_qwen3"};
+}
 
 // Matches a callable that throws Error with this code and with `text` in its message.
 inline auto FailsWith(ErrorCode code, const std::string& text) {

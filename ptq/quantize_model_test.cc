@@ -228,7 +228,7 @@ TEST_P(TinyModel, ASequenceHasTheSameBitsAloneAndInABatch) {
   EXPECT_TRUE(Identical(batched.slice_rows(3, 48), logits(model.data())));
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(kTinyModels),
+INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(tiny_models()),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -132,7 +132,7 @@ TEST_P(TinyModel, PreparingStartsFromPlainRoundingAndConvertingTakesASnapshot) {
   EXPECT_TRUE(Identical(logits(before), rounded));
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(kTinyModels),
+INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(tiny_models()),
                          [](const auto& info) { return info.param; });
 
 TEST(FakeQuantWeight, PacksOncePerChange) {

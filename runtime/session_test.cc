@@ -87,7 +87,7 @@ TEST_P(TinyModel, AFileKeepsEverything) {
                         Session(model_).feed_all(tokens_.first(9))));
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(kTinyModels),
+INSTANTIATE_TEST_SUITE_P(Families, TinyModel, ::testing::ValuesIn(tiny_models()),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -33,7 +33,7 @@ class CudaModel : public CudaTest {
 };
 
 TEST_F(CudaModel, FloatLogitsAreTransformers) {
-  for (const char* family : kTinyModels) {
+  for (const std::string& family : tiny_models()) {
     const std::string folder = format("testdata/{}", family);
     const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
     Session session(Model(Model::open(folder).data().with_float_type(DType::kF32)), {forward_});

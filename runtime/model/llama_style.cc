@@ -32,18 +32,19 @@ ModelSpec read_llama_style_spec(const Config& config, const LlamaStyleDefaults& 
 std::vector<int64_t> read_windows(const Config& config, int64_t layers, bool enabled,
                                   int64_t first_sliding) {
   constexpr Names<bool, 2> kSlides = {{{false, "full_attention"}, {true, "sliding_attention"}}};
-  const std::optional<int64_t> window =
-      enabled ? config.nullable_integer("sliding_window", 4096) : std::nullopt;
-  require(window.value_or(1) >= 1, "sliding_window cannot be {}", window.value_or(1));
+  const int64_t window = enabled ? config.nullable_integer("sliding_window", 4096).value_or(0) : 0;
+  require(window >= 1 || !enabled || !config.has("sliding_window"), "sliding_window cannot be {}",
+          window);
   const auto types = config.value("layer_types", std::vector<std::string>());
   require(!config.has("layer_types") || std::ssize(types) == layers,
           "layer_types has {} entries for {} layers", types.size(), layers);
   std::vector<int64_t> windows(layers);
   for (int64_t i = 0; i < layers; ++i) {
-    const bool slides = types.empty() ? window && i >= first_sliding
+    const bool slides = types.empty() ? window > 0 && i >= first_sliding
                                       : value_in(kSlides, types[i], "layer_types entry");
-    require(!slides || window, "layer_types has sliding_attention, but the window is turned off");
-    windows[i] = slides ? window.value_or(0) : 0;
+    require(!slides || window > 0,
+            "layer_types has sliding_attention, but the window is turned off");
+    windows[i] = slides ? window : 0;
   }
   if (std::ranges::max(windows) == 0) windows.clear();
   return windows;
