@@ -58,7 +58,7 @@ TEST_P(TinyModel, EveryPresetIsPackedSavedAndCloseToFloat) {
     Model(model).save(path_);
     const ModelData read = Model::open(path_).data();
     EXPECT_TRUE(Identical(logits(read), logits(model)));
-    EXPECT_FALSE(read.parameters.contains("lm_head.weight"));
+    EXPECT_NE(read.parameters.contains("lm_head.weight"), read.info.spec.tied_head);
     for (const auto& [name, weight] : read.parameters) {
       if (weight.shape().size() == 1 || name == "model.embed_positions.weight") continue;
       ASSERT_NE(weight.packed(), nullptr) << name;

@@ -38,7 +38,8 @@ const Transformer& Model::transformer() const { return parts_->transformer; }
 
 const Tokenizer& Model::tokenizer() const {
   if (!parts_->tokenizer) {
-    fail(ErrorCode::kNotFound, "the model has no tokenizer.json, so it cannot work with text");
+    fail(ErrorCode::kNotFound,
+         "the model has no tokenizer.json, so it works on token ids, not on text");
   }
   return *parts_->tokenizer;
 }

@@ -27,3 +27,8 @@ filegroup(
     name = "tiny_models",
     srcs = glob(["tiny_*/*"]),
 )
+
+filegroup(
+    name = "checkpoints",
+    srcs = glob(["checkpoints/**"]),
+)

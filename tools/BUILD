@@ -75,3 +75,9 @@ ingot_test(
     size = "medium",
     deps = [":command_testing"],
 )
+
+ingot_test(
+    name = "convert_command_test",
+    data = ["//testdata:checkpoints"],
+    deps = [":command_testing"],
+)

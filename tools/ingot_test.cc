@@ -133,7 +133,7 @@ TEST_F(Command, BadInputIsNamedBeforeTrainingAndTheOutputIsKept) {
   expect_refusal({"inspect", "cut.ingot"}, 1, "cut.ingot: the file is cut short");
   expect_refusal({"inspect", "none.ingot"}, 1, "none.ingot: No such file");
   expect_refusal({"inspect", "no/model"}, 1, "no file or folder no/model");
-  expect_refusal({"convert", llama_, "-o", "out.ingot"}, 1, "is not a checkpoint");
+  expect_refusal({"convert", ".", "-o", "out.ingot"}, 1, "neither a config.json nor");
   expect_refusal({"qat", "out.ingot", "-o", "other.ingot"}, 1, "quantized already");
   expect_refusal({"qat", llama_, "-o", "no/out.ingot"}, 1, "cannot write no/out.ingot");
   expect_refusal({"qat", llama_, "-o", "data.txt", "--data", "./data.txt"}, 1,

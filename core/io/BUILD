@@ -75,3 +75,35 @@ ingot_test(
         "//core:testing",
     ],
 )
+
+ingot_library(
+    name = "pytorch_file",
+    srcs = [
+        "pickle.cc",
+        "pickle.h",
+        "pytorch_file.cc",
+        "zip_file.cc",
+        "zip_file.h",
+    ],
+    hdrs = ["pytorch_file.h"],
+    deps = [
+        ":file",
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "@libzip",
+    ],
+)
+
+ingot_test(
+    name = "pytorch_file_test",
+    data = ["//testdata:checkpoints"],
+    deps = [
+        ":file",
+        ":pytorch_file",
+        ":safetensors",
+        "//core:tensor_testing",
+        "//core:testing",
+        "@libzip",
+    ],
+)

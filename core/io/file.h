@@ -15,6 +15,9 @@ namespace ingot {
 // The file's bytes, unchanged. Pipes work too.
 std::string read_file(const std::filesystem::path& path);
 
+// A broken link counts, so that reading it reports the fault.
+bool is_present(const std::filesystem::path& path);
+
 // Also makes its parents. One that exists already is no failure.
 void make_folder(const std::filesystem::path& folder);
 

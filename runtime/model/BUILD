@@ -39,7 +39,6 @@ ingot_library(
         "rope_config.h",
     ],
     hdrs = ["family.h"],
-    visibility = ["//visibility:private"],
     deps = [
         ":spec",
         "//core:tensor",

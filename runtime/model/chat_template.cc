@@ -6,10 +6,6 @@
 namespace ingot::runtime {
 
 std::string read_chat_template(const std::filesystem::path& folder) {
-  const auto is_present = [](const std::filesystem::path& path) {
-    std::error_code ignored;  // A broken link counts, so that reading it reports the fault.
-    return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-  };
   if (const auto path = folder / "chat_template.jinja"; is_present(path)) return read_file(path);
   const auto path = folder / "tokenizer_config.json";
   if (!is_present(path)) return {};

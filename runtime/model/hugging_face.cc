@@ -1,6 +1,7 @@
 #include "runtime/model/hugging_face.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 #include <string>
 #include <utility>
@@ -15,12 +16,6 @@ namespace ingot::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A broken link counts, so that reading it reports the fault.
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 template <class Read>
 auto read_json_file(const fs::path& path, const Read& read) {
@@ -46,73 +41,100 @@ void read_generation(const Json& json, GenerationDefaults& defaults) {
   }
 }
 
-std::set<std::string> weight_files(const fs::path& folder) {
-  if (is_present(folder / "model.safetensors")) return {"model.safetensors"};
-  const fs::path index = folder / "model.safetensors.index.json";
-  if (!is_present(index)) {
-    fail(ErrorCode::kNotFound, "{} has neither model.safetensors nor {}", folder.string(),
-         index.filename().string());
+bool same_bytes(const Tensor& first, const Tensor& second) {
+  // A piece at a time, so that a mapped file's pages can go again.
+  constexpr int64_t kPiece = 1024;
+  if (first.dtype() != second.dtype() || first.shape() != second.shape()) return false;
+  for (int64_t row = 0; first.address() != second.address() && row < first.rows(); row += kPiece) {
+    const int64_t count = std::min(kPiece, first.rows() - row);
+    const Tensor ours = first.slice_rows(row, count);
+    const Tensor theirs = second.slice_rows(row, count);
+    if (std::memcmp(ours.address(), theirs.address(), ours.byte_size()) != 0) return false;
+    theirs.release_pages();
   }
-  return read_json_file(index, [](const Json& json) {
-    std::set<std::string> files;
-    for (const Json& entry : json.at("weight_map")) {
-      const auto file = entry.get<std::string>();
-      require(fs::path(file).filename() == file, "the shard {} lies outside the folder", file);
-      files.insert(file);
-    }
-    return files;
-  });
+  return true;
 }
 
-// A tied checkpoint may store the matrix under either name, or under both. If the two differ,
-// transformers leaves them untied, and so do we.
-void settle_tie(ModelSpec& spec, TensorMap& tensors) {
-  const auto head = tensors.find(kHeadName + ".weight");
-  if (!spec.tied_head || head == tensors.end()) return;
-  const Tensor& embedding = tensors.emplace(kEmbeddingName + ".weight", head->second).first->second;
-  spec.tied_head = std::ranges::equal(embedding.bytes(), head->second.bytes());
-  if (spec.tied_head) tensors.erase(head);
+bool same_values(const Weight& first, const Weight& second) {
+  if (first.dense() != nullptr && second.dense() != nullptr)
+    return same_bytes(*first.dense(), *second.dense());
+  const PackedMatrix* a = first.packed();
+  const PackedMatrix* b = second.packed();
+  return a != nullptr && b != nullptr && a->spec() == b->spec() &&
+         same_bytes(a->codes(), b->codes()) && same_bytes(a->scales(), b->scales()) &&
+         same_bytes(a->offsets(), b->offsets());
 }
 
 }  // namespace
 
-ModelSpec read_hugging_face_config(const fs::path& config_json) {
-  return read_json_file(config_json, [](const Json& json) {
-    const Config config(json);
-    require(config.has("model_type"), "it names no model_type");
-    const auto type = config.value<std::string>("model_type", "");
-    ModelSpec spec = family_named(type).read_spec(config);
-    if (config.has("quantization_config")) {
-      fail(ErrorCode::kUnsupported, "it has a quantization_config; start from the float model");
-    }
-    spec.family = type;
-    spec.check();
-    return spec;
-  });
+ModelSpec spec_of_config(const Json& json) {
+  const Config config(json);
+  require(config.has("model_type"), "it names no model_type");
+  const auto type = config.value<std::string>("model_type", "");
+  ModelSpec spec = family_named(type).read_spec(config);
+  spec.family = type;
+  spec.check();
+  return spec;
 }
 
-ModelData read_hugging_face_folder(const fs::path& folder) {
-  ModelData model;
-  ModelInfo& info = model.info;
-  info.spec = read_hugging_face_config(folder / "config.json");
-  for (const char* name : {"config.json", "generation_config.json"}) {
-    if (!is_present(folder / name)) continue;
-    read_json_file(folder / name,
-                   [&](const Json& json) { read_generation(json, info.generation); });
+void read_generation_and_text(const fs::path& config_json, ModelInfo& info) {
+  const fs::path folder = config_json.parent_path();
+  for (const fs::path& path : {config_json, folder / "generation_config.json"}) {
+    if (!is_present(path)) continue;
+    read_json_file(path, [&](const Json& json) { read_generation(json, info.generation); });
   }
   if (const fs::path path = folder / "tokenizer.json"; is_present(path)) {
     info.tokenizer_json = read_file(path);
     if (info.tokenizer_json.empty()) fail(ErrorCode::kCorrupt, "{} is empty", path.string());
   }
   info.chat_template = read_chat_template(folder);
-  TensorMap tensors;
-  for (const std::string& file : weight_files(folder)) {
-    tensors.merge(read_safetensors(folder / file).tensors);
+}
+
+std::vector<fs::path> whole_or_shards(const fs::path& file) {
+  if (is_present(file)) return {file};
+  const fs::path index = file.string() + ".index.json";
+  if (!is_present(index)) return {};
+  return read_json_file(index, [&](const Json& json) {
+    std::set<fs::path> shards;
+    for (const Json& entry : json.at("weight_map")) {
+      const auto name = entry.get<std::string>();
+      require(fs::path(name).filename() == name, "the shard {} lies outside the folder", name);
+      shards.insert(file.parent_path() / name);
+    }
+    if (shards.empty()) fail(ErrorCode::kCorrupt, "it names no shard");
+    return std::vector(shards.begin(), shards.end());
+  });
+}
+
+void settle_tie(ModelData& model) {
+  bool& tied = model.info.spec.tied_head;
+  const auto head = model.parameters.find(kHeadName + ".weight");
+  if (!tied || head == model.parameters.end()) return;
+  const auto embedding = model.parameters.emplace(kEmbeddingName + ".weight", head->second).first;
+  tied = same_values(embedding->second, head->second);
+  if (tied) model.parameters.erase(head);
+}
+
+ModelData read_hugging_face_folder(const fs::path& folder) {
+  ModelData model;
+  model.info.spec = read_json_file(folder / "config.json", [](const Json& json) {
+    if (Config(json).has("quantization_config")) {
+      fail(ErrorCode::kUnsupported, "it has a quantization_config; `ingot convert` reads those");
+    }
+    return spec_of_config(json);
+  });
+  read_generation_and_text(folder / "config.json", model.info);
+  const std::vector<fs::path> files = whole_or_shards(folder / "model.safetensors");
+  if (files.empty()) {
+    fail(ErrorCode::kNotFound, "{} has neither model.safetensors nor model.safetensors.index.json",
+         folder.string());
   }
+  TensorMap tensors;
+  for (const fs::path& file : files) tensors.merge(read_safetensors(file).tensors);
   with_subject(folder.string(), [&] {
-    tensors = family_named(info.spec.family).rename(std::move(tensors));
-    settle_tie(info.spec, tensors);
+    tensors = family_named(model.info.spec.family).rename(std::move(tensors));
     model.parameters.insert(tensors.begin(), tensors.end());
+    settle_tie(model);
     model.check();
   });
   return model;

@@ -37,7 +37,7 @@ TEST(HuggingFace, ReadsOldAndNewConfigurations) {
 }
 
 ModelSpec patched_spec(const std::string& model, const char* patch) {
-  return read_hugging_face_config(patched(model, patch) / "config.json");
+  return read_hugging_face_folder(patched(model, patch)).info.spec;
 }
 
 TEST(HuggingFace, ReadsTheOldSpellingOfRopeScaling) {
@@ -51,11 +51,7 @@ TEST(HuggingFace, ReadsTheOldSpellingOfRopeScaling) {
 }
 
 TEST(HuggingFace, AnAbsentKeyIsNotANullOne) {
-  const fs::path path = scratch_folder() / "config.json";
-  const auto spec = [&](const char* text) {
-    write_file(path, text);
-    return read_hugging_face_config(path);
-  };
+  const auto spec = [](const char* text) { return spec_of_config(Json::parse(text)); };
   const ModelSpec absent = spec(R"({"model_type": "mistral"})");
   EXPECT_EQ(absent.kv_heads, 8);
   EXPECT_EQ(absent.attention(31).window, 4096);

@@ -71,6 +71,7 @@ ingot_library(
     name = "regex",
     srcs = ["regex.cc"],
     hdrs = ["regex.h"],
+    visibility = ["//:runtime_and_above"],
     deps = [
         "//core:error",
         "@pcre2",

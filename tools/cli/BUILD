@@ -34,12 +34,20 @@ ingot_library(
 )
 
 ingot_library(
+    name = "token_ids",
+    srcs = ["token_ids.cc"],
+    hdrs = ["token_ids.h"],
+    deps = ["//core:error"],
+)
+
+ingot_library(
     name = "inputs",
     srcs = ["inputs.cc"],
     hdrs = ["inputs.h"],
     deps = [
         ":commands_api",
         ":progress_bar",
+        ":token_ids",
         "//core/io:text_file",
         "//ptq:calibration_data",
         "//ptq:recipe",
@@ -47,8 +55,8 @@ ingot_library(
         "//qat:checkpoint",
         "//qat:prepare",
         "//runtime:model",
-        "//runtime/model:hugging_face",
         "//tools/hub",
+        "//tools/import",
     ],
 )
 
@@ -63,6 +71,7 @@ ingot_library(
         "//core/io:file",
         "//runtime/model:model_data",
         "//runtime/model:model_file",
+        "//tools/import",
     ],
 )
 
@@ -117,6 +126,7 @@ ingot_library(
         ":outputs",
         ":progress_bar",
         ":speed",
+        ":token_ids",
         "//core:backend",
         "//core:util",
         "//core/autograd:training_backend",
@@ -142,6 +152,7 @@ ingot_library(
         "//runtime/cuda:training_api",
         "//runtime/model:model_file",
         "//tools/gpu:layer_timing",
+        "//tools/import",
         "//tools/report",
         "//tools/report:training_report",
     ],
@@ -154,6 +165,7 @@ ingot_library(
     copts = ["-O1"],
     deps = [
         ":commands_api",
+        ":token_ids",
         ":verbs",
         "//core/quant:scheme",
         "//qat:lora",

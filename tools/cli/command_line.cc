@@ -9,6 +9,7 @@
 #include "core/quant/scheme.h"
 #include "qat/lora.h"
 #include "runtime/text/chat_format.h"
+#include "tools/cli/token_ids.h"
 
 namespace ingot::cli {
 namespace {
@@ -19,11 +20,11 @@ struct Flags {
   CommonFlags common;
   QatFlags qat;
   QuantizeFlags quantize;
+  ConvertFlags convert;
   GenerateFlags generate;
   EvalFlags eval;
   BenchFlags bench;
   LinearBenchFlags linear;
-  std::string output;
   std::string file;
   bool verify = false;
 };
@@ -83,6 +84,10 @@ class Verb {
       const std::string& name, const std::vector<std::string>& choices, const std::string& help,
       const std::function<void(const std::string&)>& read = [](auto&) {}) const {
     return option(name, "", help, read)->transform(CLI::IsMember(choices, CLI::ignore_case));
+  }
+
+  Verb exactly_one_of(const std::string& title) const {
+    return Verb(app_->add_option_group(title)->require_option(1));
   }
 
   CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
@@ -274,8 +279,24 @@ void define_linear_bench(const Verb& verb, LinearBenchFlags& flags) {
   verb.seed(flags.seed);
 }
 
+void define_convert(const Verb& verb, ConvertFlags& flags) {
+  verb.output(flags.output);
+  verb.text("--config", "FILE", flags.config, "A config.json or params.json (the one beside it)");
+  verb.text("--tokenizer", "FILE", flags.tokenizer, "A tokenizer.json (the one beside it)");
+  CLI::Option* scheme = verb.one_of("--scheme", flags.scheme, {"8da4w-qat", "8da4w"},
+                                    "The float weights come from torchao's QAT: convert them");
+  CLI::Option* size =
+      verb.choice("--group-size", {"32", "64", "128", "256"}, "The one that they were trained with",
+                  [&](const std::string& text) { flags.group_size = std::stoi(text); });
+  scheme->needs(size);
+  size->needs(scheme);
+}
+
 void define_generate(const Verb& verb, GenerateFlags& flags) {
-  verb.text("--prompt", "TEXT", flags.prompt, "The text to continue")->required();
+  const Verb prompt = verb.exactly_one_of("The prompt");
+  prompt.text("--prompt", "TEXT", flags.prompt, "The text to continue");
+  prompt.option("--tokens", "IDS", "Its token ids, with spaces or commas between",
+                [&](const std::string& text) { flags.prompt_tokens = parse_token_ids(text); });
   verb.count("--max-tokens", flags.max_tokens, 0,
              format("New tokens at most ({})", flags.max_tokens));
   verb.number<float>("--temperature", flags.temperature, 0, 1000,
@@ -289,6 +310,7 @@ void define_generate(const Verb& verb, GenerateFlags& flags) {
 
 void define_eval(const Verb& verb, EvalFlags& flags) {
   verb.text("--data", "FILE", flags.data, "UTF-8 text to score")->required();
+  verb.flag("--ids", flags.data_is_ids, "The file holds token ids, as `tokenize` prints them");
   verb.text("--reference", "MODEL", flags.reference,
             "Also measure KL and agreement with this model");
   verb.count("--context", flags.context, 2, format("Tokens in a window ({})", kDefaultEvalContext));
@@ -338,9 +360,10 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   define_qat(add(app, "qat", "Fine-tune with quantization in the loop, and write the result",
                  float_model, [](const Flags& f) { return run_qat(f.common, f.qat); }),
              flags->qat);
-  add(app, "convert", "Turn a QAT checkpoint into an .ingot file", "A checkpoint folder",
-      [](const Flags& f) { return run_convert(f.common, f.output); })
-      .output(flags->output);
+  define_convert(add(app, "convert", "Turn a checkpoint into an .ingot file, keeping its codes",
+                     "A QAT checkpoint of Ingot's, a PyTorch file, a folder or a hub id",
+                     [](const Flags& f) { return run_convert(f.common, f.convert); }),
+                 flags->convert);
   define_quantize(add(app, "quantize", "Quantize without training", float_model,
                       [](const Flags& f) { return run_quantize(f.common, f.quantize); }),
                   flags->quantize);

@@ -97,8 +97,17 @@ struct QuantizeFlags {
   uint64_t seed = 0;
 };
 
+struct ConvertFlags {
+  std::string output;
+  std::optional<std::string> config;
+  std::optional<std::string> tokenizer;
+  std::optional<std::string> scheme;
+  std::optional<int> group_size;
+};
+
 struct GenerateFlags {
   std::string prompt;
+  std::vector<int32_t> prompt_tokens;  // In place of the prompt.
   int64_t max_tokens = 128;
   std::optional<float> temperature;
   std::optional<int64_t> top_k;
@@ -109,6 +118,7 @@ struct GenerateFlags {
 
 struct EvalFlags {
   std::string data;
+  bool data_is_ids = false;
   std::optional<std::string> reference;
   std::optional<int64_t> context;
   std::optional<int64_t> max_tokens;
@@ -134,7 +144,7 @@ struct LinearBenchFlags {
 };
 
 Report run_qat(const CommonFlags& common, const QatFlags& flags);
-Report run_convert(const CommonFlags& common, const std::string& output);
+Report run_convert(const CommonFlags& common, const ConvertFlags& flags);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags);
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);

@@ -1,18 +1,58 @@
+#include <iostream>
+
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/inputs.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/progress_bar.h"
+#include "tools/import/import.h"
 
 namespace ingot::cli {
+namespace {
 
-Report run_convert(const CommonFlags& common, const std::string& output) {
+namespace fs = std::filesystem;
+
+runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, ThreadPool& threads) {
+  require(!flags.scheme && !flags.config,
+          "{} records its own scheme and configuration, so it takes neither flag", path.string());
+  runtime::ModelData model = load_model(path, threads).data();
+  if (flags.tokenizer) importing::adopt_tokenizer(*flags.tokenizer, model.info);
+  return model;
+}
+
+runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flags,
+                                  ThreadPool& threads) {
+  importing::Imported imported =
+      importing::read_checkpoint(path, threads, {flags.config, flags.tokenizer, flags.group_size},
+                                 ProgressBar("reading").callback());
+  for (const std::string& note : imported.notes) std::cerr << note << "\n";
+  if (!imported.model.is_quantized()) {
+    std::cerr << "Its weights are float, and stay so. If they come from 8da4w QAT, add --scheme "
+                 "8da4w-qat and --group-size.\n";
+  }
+  return std::move(imported.model);
+}
+
+}  // namespace
+
+Report run_convert(const CommonFlags& common, const ConvertFlags& flags) {
   const Stopwatch watch;
-  check_output(output, {common.model});
+  const fs::path path = locate_model(common.model);
+  check_output(flags.output, {path, flags.config, flags.tokenizer});
   const std::shared_ptr<Backend> backend = make_backend(common);
-  qat::Checkpoint checkpoint = qat::read_checkpoint(common.model);
-  const runtime::Model model = qat::convert(checkpoint.model, backend->threads());
-  return written_report(output, save_model(model.data(), output), watch);
+  const bool is_own = qat::is_checkpoint(path) || !importing::is_importable(path);
+  // What cannot be run is not written.
+  const runtime::Model model(is_own ? own_model(path, flags, backend->threads())
+                                    : imported_model(path, flags, backend->threads()));
+  if (!model.has_tokenizer()) {
+    std::cerr << "There is no tokenizer.json, so the model works on token ids. --tokenizer "
+                 "supplies one.\n";
+  }
+  Report report = written_report(flags.output, save_model(model.data(), flags.output), watch);
+  report.json["quantized_share"] = model.data().quantized_share();
+  return report;
 }
 
 }  // namespace ingot::cli

@@ -65,7 +65,8 @@ Report report_of(const ptq::Scores& scores) {
 Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
   const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
   const Subject subject = load_subject(common.model, flags, backend);
-  std::vector<int32_t> tokens = read_data(subject.model, flags.data, 2);
+  std::vector<int32_t> tokens = flags.data_is_ids ? read_token_ids(subject.model, flags.data, 2)
+                                                  : read_data(subject.model, flags.data, 2);
   tokens.resize(std::min(std::ssize(tokens), flags.max_tokens.value_or(INT64_MAX)));
   int64_t limit = subject.model.spec().max_positions;
 
@@ -75,7 +76,7 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
     const runtime::Model& other = reference->model;
     limit = std::min(limit, other.spec().max_positions);
     require(other.spec().vocabulary == subject.model.spec().vocabulary &&
-                (!other.has_tokenizer() ||
+                (!other.has_tokenizer() || !subject.model.has_tokenizer() ||
                  other.tokenizer().decode(tokens) == subject.model.tokenizer().decode(tokens)),
             "{} and the reference {} have different vocabularies", common.model, *flags.reference);
   }

@@ -7,6 +7,7 @@
 #include "tools/cli/inputs.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/token_ids.h"
 
 namespace ingot::cli {
 
@@ -22,9 +23,11 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
               flags.top_k.value_or(sampling.top_k), flags.top_p.value_or(sampling.top_p)};
 
   const bool terminal = isatty(STDOUT_FILENO) != 0;
+  const std::vector<int32_t> prompt =
+      flags.prompt_tokens.empty() ? model.tokenizer().encode(flags.prompt) : flags.prompt_tokens;
   runtime::Session session(model, {.backend = backend});
   const runtime::Generation result = session.generate(
-      flags.prompt, {flags.max_tokens, sampling, flags.seed}, [&](std::string_view piece) {
+      prompt, {flags.max_tokens, sampling, flags.seed}, [&](std::string_view piece) {
         if (!common.json) std::cout << (terminal ? printable(piece) : piece) << std::flush;
         if (!std::cout) fail(ErrorCode::kIo, "cannot write to standard output");
       });
@@ -34,7 +37,7 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   return {{{"text", result.text},
            {"tokens", result.tokens},
            {"stop_reason", name_of(result.stop_reason)}},
-          "\n"};
+          (model.has_tokenizer() ? "" : token_ids_text(result.tokens)) + "\n"};
 }
 
 }  // namespace ingot::cli

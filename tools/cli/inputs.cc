@@ -9,9 +9,10 @@
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
-#include "runtime/model/hugging_face.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/token_ids.h"
 #include "tools/hub/hub.h"
+#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {
@@ -35,12 +36,30 @@ fs::path locate(const std::string& name, hub::Files files) {
     bar->update(done, total);
   };
   try {
-    return hub::download_model(name, files, show, runtime::read_hugging_face_config);
+    return hub::download_model(name, files, show, importing::check_config);
   } catch (const Error& failure) {
     if (failure.code() != ErrorCode::kNotFound && failure.code() != ErrorCode::kIo) throw;
     fail(failure.code(), "there is no file or folder {}, and as a hub id: {}", name,
          failure.what());
   }
+}
+
+runtime::Model open_model(const fs::path& path, ThreadPool& threads) {
+  if (!importing::is_importable(path)) return runtime::Model::open(path);
+  importing::Imported imported = importing::read_checkpoint(path, threads);
+  for (const std::string& note : imported.notes) std::cerr << note << "\n";
+  return with_subject(path.string(), [&] { return runtime::Model(std::move(imported.model)); });
+}
+
+std::vector<int32_t> checked(std::vector<int32_t> tokens, const runtime::Model& model,
+                             const std::string& path, int64_t minimum) {
+  require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
+          path, tokens.size(), minimum);
+  const int32_t largest = std::ranges::max(tokens);
+  require(largest < model.spec().vocabulary,
+          "{} has token {}, outside the model's vocabulary of {}", path, largest,
+          model.spec().vocabulary);
+  return tokens;
 }
 
 }  // namespace
@@ -52,7 +71,7 @@ runtime::Model load_model(const fs::path& path, ThreadPool& threads, std::option
     qat::Checkpoint checkpoint = qat::read_checkpoint(path);
     return qat::convert(checkpoint.model, threads);
   }
-  runtime::Model model = runtime::Model::open(path);
+  runtime::Model model = open_model(path, threads);
   if (!dtype || model.data().is_quantized()) return model;
   return runtime::Model(model.data().with_float_type(*dtype));
 }
@@ -66,7 +85,8 @@ runtime::Model load_float_model(const fs::path& path) {
           "{} is a checkpoint. `convert` turns it into a file; to train it further, name the float "
           "model and add --checkpoint and --resume",
           path.string());
-  runtime::Model model = runtime::Model::open(path);
+  ThreadPool threads(1);
+  runtime::Model model = open_model(path, threads);
   require(!model.data().is_quantized(), "{} is quantized already; start from the float model",
           path.string());
   return model;
@@ -93,14 +113,13 @@ std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::stri
   require(text.find_first_not_of(" \t\r\n") != std::string::npos, "{} is empty: it holds no text",
           path);
   const runtime::Tokenizer& tokenizer = model.tokenizer();
-  std::vector<int32_t> tokens = with_subject(path, [&] { return tokenizer.encode(text); });
-  require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
-          path, tokens.size(), minimum);
-  const int32_t largest = std::ranges::max(tokens);
-  require(largest < model.spec().vocabulary,
-          "{} has token {}, outside the model's vocabulary of {}", path, largest,
-          model.spec().vocabulary);
-  return tokens;
+  return checked(with_subject(path, [&] { return tokenizer.encode(text); }), model, path, minimum);
+}
+
+std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::string& path,
+                                    int64_t minimum) {
+  const std::string text = read_text_file(path);
+  return checked(with_subject(path, [&] { return parse_token_ids(text); }), model, path, minimum);
 }
 
 ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::Recipe),

@@ -32,6 +32,10 @@ std::vector<int32_t> read_data(const runtime::Model& model, const std::string& p
 std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
                                     const std::string& text, int64_t minimum);
 
+// The same, for a file of token ids.
+std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::string& path,
+                                    int64_t minimum);
+
 // `base`, then the recipe file, then the flags; and the result of `check` on that.
 ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::Recipe),
                            ptq::Recipe base = {});

@@ -7,6 +7,7 @@
 #include "tools/cli/layer_text.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
+#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {
@@ -59,7 +60,7 @@ std::string line_of(const Json& layer) {
 Report run_inspect(const CommonFlags& common, bool verify) {
   const std::shared_ptr<Backend> backend = make_backend(common);
   const fs::path path = locate_model(common.model);
-  const bool is_file = !fs::is_directory(path);
+  const bool is_file = !importing::is_importable(path);
   require(!verify || is_file || qat::is_checkpoint(path),
           "--verify needs an .ingot file or a checkpoint; {} has no checksums", common.model);
   // Reading a checkpoint always verifies it.

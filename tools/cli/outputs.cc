@@ -7,6 +7,7 @@
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {
@@ -15,8 +16,12 @@ namespace fs = std::filesystem;
 
 bool belongs_to_model(const fs::path& file) {
   const std::string name = file.filename().string();
-  return name.ends_with(".json") || (name.ends_with(".safetensors") &&
-                                     (name.starts_with("model") || name.starts_with("checkpoint")));
+  if (name.ends_with(".safetensors")) {
+    return name.starts_with("model") || name.starts_with("checkpoint") ||
+           name.starts_with("consolidated");
+  }
+  return name.ends_with(".json") || name.ends_with(".jinja") ||
+         importing::has_pytorch_extension(file);
 }
 
 int64_t peak_memory_bytes() {
@@ -41,7 +46,11 @@ void check_output(const fs::path& output, const std::vector<std::optional<std::s
   for (const auto& input : inputs) {
     if (!input) continue;
     refuse(*input);
-    for (const fs::directory_entry& entry : fs::directory_iterator(*input, ignored)) {
+    // A PyTorch file is read together with those beside it.
+    const fs::path folder = importing::has_pytorch_extension(*input)
+                                ? fs::absolute(*input).parent_path()
+                                : fs::path(*input);
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
       if (belongs_to_model(entry.path())) refuse(entry.path());
     }
   }

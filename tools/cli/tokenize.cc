@@ -1,6 +1,7 @@
 #include "core/io/file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/token_ids.h"
 
 namespace ingot::cli {
 
@@ -10,9 +11,7 @@ Report run_tokenize(const CommonFlags& common, const std::string& file) {
   const runtime::Tokenizer tokenizer = load_tokenizer(common.model);
   const std::vector<int32_t> tokens = with_subject(file, [&] { return tokenizer.encode(bytes); });
   if (common.json) return {{{"tokens", tokens}}};
-  std::string text;
-  for (const int32_t token : tokens) text += format("{}{}", text.empty() ? "" : " ", token);
-  return {.text = text + "\n"};
+  return {.text = token_ids_text(tokens) + "\n"};
 }
 
 }  // namespace ingot::cli

@@ -1,0 +1,56 @@
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+
+ingot_library(
+    name = "import",
+    srcs = [
+        "compressed_config.cc",
+        "compressed_config.h",
+        "compressed_layers.cc",
+        "compressed_layers.h",
+        "description.cc",
+        "description.h",
+        "import.cc",
+        "meta_params.cc",
+        "meta_params.h",
+        "naming.cc",
+        "naming.h",
+        "stored_layer.cc",
+        "stored_layer.h",
+        "torchao_layers.cc",
+        "torchao_layers.h",
+        "weight_files.cc",
+        "weight_files.h",
+    ],
+    hdrs = ["import.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//core:util",
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:pytorch_file",
+        "//core/io:safetensors",
+        "//core/io:text_file",
+        "//runtime/model:chat_template",
+        "//runtime/model:family",
+        "//runtime/model:hugging_face",
+        "//runtime/model:model_data",
+        "//runtime/text:regex",
+        "//runtime/text:tokenizer",
+    ],
+)
+
+ingot_test(
+    name = "import_test",
+    data = [
+        "//testdata:checkpoints",
+        "//testdata:tiny_models",
+    ],
+    deps = [
+        ":import",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:pytorch_file",
+        "//core/io:safetensors",
+        "//runtime:session",
+    ],
+)

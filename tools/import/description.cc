@@ -1,0 +1,99 @@
+#include "tools/import/description.h"
+
+#include "core/io/file.h"
+#include "core/io/text_file.h"
+#include "runtime/model/chat_template.h"
+#include "runtime/model/family.h"
+#include "runtime/model/hugging_face.h"
+#include "runtime/text/tokenizer.h"
+#include "tools/import/meta_params.h"
+
+namespace ingot::importing {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path find_config(const fs::path& checkpoint, const fs::path& folder) {
+  for (const char* name : {"config.json", "params.json"}) {
+    if (is_present(folder / name)) return folder / name;
+  }
+  if (!is_present(checkpoint))
+    fail(ErrorCode::kNotFound, "cannot read {}: No such file or directory", checkpoint.string());
+  fail(ErrorCode::kNotFound,
+       "{} comes with neither a config.json nor a params.json; `convert` takes one as --config",
+       checkpoint.string());
+}
+
+// For checkpoints that leave these to the code that runs them.
+void infer_special_tokens(const runtime::Tokenizer& tokenizer,
+                          runtime::GenerationDefaults& generation) {
+  if (generation.stop_tokens.empty()) {
+    for (const char* text :
+         {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>"}) {
+      const std::vector<int32_t> ids = tokenizer.encode(text, {.post_process = false});
+      if (ids.size() == 1 && tokenizer.is_special(ids[0])) generation.stop_tokens.push_back(ids[0]);
+    }
+  }
+  if (const std::vector<int32_t> around = tokenizer.encode("");
+      !generation.start_token && !around.empty()) {
+    generation.start_token = around.front();
+  }
+}
+
+}  // namespace
+
+bool Description::has_adjacent_pairs(Naming naming) const {
+  // torchtune's Qwen is built with Hugging Face's RoPE, and its other models with Meta's.
+  if (naming == Naming::kTorchtune) return !info.spec.family.starts_with("qwen");
+  return naming == Naming::kMeta && !states_split_pairs;
+}
+
+Description read_description(const fs::path& config) {
+  const std::string text = read_text_file(config);
+  return reading_json(config.string(), [&] {
+    Description description;
+    Json json = parse_json_object(text);
+    if (is_meta_params(json)) {
+      description.states_split_pairs = runtime::Config(json).value("use_hf_rope", false);
+      if (json.contains("quantization_args")) {
+        description.notes.emplace_back(
+            "A SpinQuant checkpoint also needs a Hadamard transform at run time, which Ingot does "
+            "not apply. Nothing in the files says whether this is one.");
+      }
+      json = config_of_meta_params(json);
+      description.states_vocabulary = json.contains("vocab_size");
+    }
+    description.info.spec = runtime::spec_of_config(json);
+    if (const char* key = "quantization_config"; runtime::Config(json).has(key))
+      description.compressed = reading_json(key, [&] { return CompressedConfig(json[key]); });
+    return description;
+  });
+}
+
+Description describe(const fs::path& checkpoint, const Options& options) {
+  std::error_code ignored;  // Reading the file reports it.
+  const fs::path folder =
+      fs::is_directory(checkpoint, ignored) ? checkpoint : checkpoint.parent_path();
+  const fs::path config = options.config ? *options.config : find_config(checkpoint, folder);
+  Description description = read_description(config);
+  runtime::ModelInfo& info = description.info;
+  runtime::read_generation_and_text(config, info);
+  if (options.tokenizer) {
+    adopt_tokenizer(*options.tokenizer, info);
+  } else if (const fs::path own = folder / "tokenizer.json";
+             is_present(own) && (options.config || config.filename() == "params.json")) {
+    adopt_tokenizer(own, info);
+  }
+  return description;
+}
+
+void adopt_tokenizer(const fs::path& tokenizer_json, runtime::ModelInfo& info) {
+  info.tokenizer_json = read_text_file(tokenizer_json);
+  with_subject(tokenizer_json.string(), [&] {
+    infer_special_tokens(runtime::Tokenizer::from_json(info.tokenizer_json), info.generation);
+  });
+  if (info.chat_template.empty())
+    info.chat_template = runtime::read_chat_template(tokenizer_json.parent_path());
+}
+
+}  // namespace ingot::importing

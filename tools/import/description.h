@@ -1,0 +1,33 @@
+#pragma once
+
+// What the small files beside a checkpoint say about it.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/import/compressed_config.h"
+#include "tools/import/import.h"
+#include "tools/import/naming.h"
+
+namespace ingot::importing {
+
+struct Description {
+  runtime::ModelInfo info;
+  bool states_vocabulary = true;
+  bool states_split_pairs = false;  // ExecuTorch's use_hf_rope.
+  std::optional<CompressedConfig> compressed;
+  std::vector<std::string> notes;
+
+  // Whether queries and keys in this naming have their rows in Meta's order.
+  bool has_adjacent_pairs(Naming naming) const;
+};
+
+// From a config.json or a params.json alone.
+Description read_description(const std::filesystem::path& config);
+
+// Finds that file for a checkpoint, and adds the tokenizer and the settings for generation.
+Description describe(const std::filesystem::path& checkpoint, const Options& options);
+
+}  // namespace ingot::importing

@@ -1,0 +1,148 @@
+#include "tools/import/import.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/io/file.h"
+#include "runtime/model/family.h"
+#include "runtime/model/hugging_face.h"
+#include "tools/import/compressed_layers.h"
+#include "tools/import/description.h"
+#include "tools/import/naming.h"
+#include "tools/import/torchao_layers.h"
+#include "tools/import/weight_files.h"
+
+namespace ingot::importing {
+namespace {
+
+namespace fs = std::filesystem;
+using runtime::LayerKind;
+using runtime::LayerSpec;
+
+// Turns the tensors of a checkpoint, which have our names by now, into a model's parameters.
+class LayerReader {
+ public:
+  LayerReader(const Description& description, const Options& options, bool adjacent_pairs,
+              ThreadPool& threads)
+      : description_(description),
+        options_(options),
+        adjacent_pairs_(adjacent_pairs),
+        threads_(threads) {}
+
+  void read(const LayerSpec& layer, StoredLayer stored, runtime::ModelData& model) const {
+    if (adjacent_pairs_ && is_rotated(layer.name)) {
+      for (auto& [part, tensor] : stored.parts())
+        tensor = with_pairs_split(rows_first(tensor), model.info.spec.head_size);
+    }
+    if (const std::optional<QuantizedLayer> quantized = read_quantized(layer, stored)) {
+      model.parameters[layer.name + ".weight"] = quantized->weight;
+      if (quantized->activations.inputs || quantized->activations.outputs)
+        model.activations[layer.name] = quantized->activations;
+    }
+    for (auto& [part, tensor] : stored.parts()) {
+      if (part == "weight") tensor = with_shape(tensor, layer.shape, part);
+      if (part == "bias") tensor = with_shape(tensor, {layer.shape[0]}, part);
+      model.parameters[layer.name + "." + part] = tensor;
+    }
+  }
+
+ private:
+  static bool is_rotated(const std::string& name) {
+    return name.ends_with(".q_proj") || name.ends_with(".k_proj") || name.ends_with(".q_norm") ||
+           name.ends_with(".k_norm");
+  }
+
+  static Tensor rows_first(const Tensor& tensor) {
+    Shape shape = tensor.shape();
+    std::erase(shape, 1);
+    return tensor.reshaped(shape);
+  }
+
+  std::optional<QuantizedLayer> read_quantized(const LayerSpec& layer, StoredLayer& stored) const {
+    if (!layer.multiplies() && layer.kind != LayerKind::kEmbedding) return std::nullopt;
+    std::optional<QuantizedLayer> result =
+        description_.compressed
+            ? read_compressed_layer(*description_.compressed, layer, stored, threads_)
+            : read_torchao_layer(layer, stored, threads_);
+    if (!options_.qat_group_size) return result;
+    require(!result, "it is quantized already, so it takes no scheme");
+    // torchao leaves the embedding in float, and any layer that its groups do not divide.
+    if (!layer.multiplies() || !stored.parts().contains("weight") ||
+        layer.shape[1] % *options_.qat_group_size != 0) {
+      return std::nullopt;
+    }
+    return convert_8da4w(with_shape(stored.take("weight"), layer.shape, "weight"),
+                         *options_.qat_group_size, threads_);
+  }
+
+  const Description& description_;
+  const Options& options_;
+  bool adjacent_pairs_;
+  ThreadPool& threads_;
+};
+
+void name_scheme(const Description& description, const Options& options, Imported& imported) {
+  runtime::ModelInfo& info = imported.model.info;
+  if (!imported.model.is_quantized()) {
+    require(!options.qat_group_size, "groups of {} divide none of its layers",
+            options.qat_group_size.value_or(0));
+    return;
+  }
+  info.scheme = description.compressed ? "compressed-tensors" : "8da4w";
+  info.kv_types = {Scheme().kv_type};
+  if (description.compressed && description.compressed->kv_type) {
+    info.kv_types = {*description.compressed->kv_type};
+    imported.notes.push_back(
+        format("The KV cache is {}, with a scale for each head of each token, and not the "
+               "checkpoint's fixed scales.",
+               name_of(info.kv_types.front())));
+  }
+}
+
+}  // namespace
+
+bool is_importable(const fs::path& path) {
+  std::error_code ignored;  // Reading the file reports it.
+  return fs::is_directory(path, ignored) || has_pytorch_extension(path);
+}
+
+Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Options& options,
+                         const Progress& progress) {
+  if (options.qat_group_size) Scheme::preset("8da4w", *options.qat_group_size);
+  Description description = describe(path, options);
+  TensorMap tensors = read_weight_files(path, description.info.spec.width);
+  return with_subject(path.string(), [&] {
+    Imported imported = {{description.info}, description.notes};
+    runtime::ModelData& model = imported.model;
+    runtime::ModelSpec& spec = model.info.spec;
+    tensors = unwrapped(std::move(tensors));
+    const Naming naming = naming_of(tensors);
+    tensors = runtime::family_named(spec.family).rename(renamed(std::move(tensors), naming));
+    if (const auto embedding = tensors.find(runtime::kEmbeddingName + ".weight");
+        embedding != tensors.end()) {
+      if (!description.states_vocabulary) spec.vocabulary = embedding->second.size() / spec.width;
+      // In transformers a tied head is a linear layer like any other, which torchao prepares.
+      if (options.qat_group_size && spec.tied_head && naming == Naming::kHuggingFace)
+        tensors.emplace(runtime::kHeadName + ".weight", embedding->second);
+    }
+    spec.check();
+
+    const LayerReader reader(description, options, description.has_adjacent_pairs(naming), threads);
+    const std::vector<LayerSpec> layers = runtime::layers_of(spec);
+    for (int64_t done = 0; const LayerSpec& layer : layers) {
+      with_subject(layer.name, [&] { reader.read(layer, {tensors, layer.name}, model); });
+      if (progress) progress(++done, std::ssize(layers));
+    }
+    if (description.compressed && description.compressed->kv_type)
+      std::erase_if(tensors, [](const auto& named) { return is_cache_scale(named.first); });
+    model.parameters.insert(tensors.begin(), tensors.end());
+    runtime::settle_tie(model);
+    model.check();
+    name_scheme(description, options, imported);
+    return imported;
+  });
+}
+
+void check_config(const fs::path& config_json) { read_description(config_json); }
+
+}  // namespace ingot::importing

@@ -1,0 +1,49 @@
+#pragma once
+
+// Reads the checkpoints of other tools. Quantized layers keep their codes and scales.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/progress.h"
+#include "core/thread_pool.h"
+#include "runtime/model/model_data.h"
+
+namespace ingot::importing {
+
+struct Options {
+  // A config.json or a params.json, for a checkpoint that has none beside it.
+  std::optional<std::filesystem::path> config;
+  // A tokenizer.json, in place of the one beside the checkpoint.
+  std::optional<std::filesystem::path> tokenizer;
+  // Says that the float weights come from torchao's 8da4w QAT, with groups of this size. They are
+  // then converted as torchao converts them. Nothing in such a file tells it from a float one.
+  std::optional<int> qat_group_size;
+};
+
+struct Imported {
+  runtime::ModelData model;
+  // For people: what was assumed, and where Ingot will not compute as the other tool did.
+  std::vector<std::string> notes;
+};
+
+// .pt, .pth or .bin.
+bool has_pytorch_extension(const std::filesystem::path& file);
+// Whether `path` is a folder or a PyTorch file, and so not an .ingot file.
+bool is_importable(const std::filesystem::path& path);
+
+// `path` is a .pt, .pth or .bin file, or a folder of such files or of safetensors, in Hugging
+// Face's, Meta's or torchtune's naming. Float tensors stay mapped. Quantized ones are packed a
+// layer at a time, and their pages are released behind them.
+Imported read_checkpoint(const std::filesystem::path& path, ThreadPool& threads,
+                         const Options& options = {}, const Progress& progress = {});
+
+// Replaces the model's tokenizer. One without stop tokens or a chat template takes the tokenizer's.
+void adopt_tokenizer(const std::filesystem::path& tokenizer_json, runtime::ModelInfo& info);
+
+// Fails as read_checkpoint would on this config.json, before any weights have been downloaded.
+void check_config(const std::filesystem::path& config_json);
+
+}  // namespace ingot::importing

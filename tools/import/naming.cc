@@ -1,0 +1,105 @@
+#include "tools/import/naming.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+
+#include "core/error.h"
+
+namespace ingot::importing {
+namespace {
+
+using Replacement = std::pair<std::string_view, std::string_view>;
+
+constexpr auto kWrappers = std::to_array<Replacement>({
+    {"^module.", "^"},
+    {"_orig_mod.", ""},
+    {"_checkpoint_wrapped_module.", ""},
+    {"_fsdp_wrapped_module.", ""},
+    {".weight.original_weight_tensor.tensor_impl.int_data", ".weight"},
+    {".weight.original_weight_tensor.tensor_impl.scale", ".scales"},
+    {".weight.original_weight_tensor.tensor_impl.zero_point", ".zeros"},
+});
+
+constexpr auto kOuterLayers = std::to_array<Replacement>({
+    {"^tok_embeddings.", "^model.embed_tokens."},
+    {"^layers.", "^model.layers."},
+    {"^norm.", "^model.norm."},
+    {"^output.", "^lm_head."},
+});
+
+constexpr auto kMetaLayers = std::to_array<Replacement>({
+    {".attention.wq.", ".self_attn.q_proj."},
+    {".attention.wk.", ".self_attn.k_proj."},
+    {".attention.wv.", ".self_attn.v_proj."},
+    {".attention.wo.", ".self_attn.o_proj."},
+    {".attention.q_norm_fn.", ".self_attn.q_norm."},
+    {".attention.k_norm_fn.", ".self_attn.k_norm."},
+    {".feed_forward.w1.", ".mlp.gate_proj."},
+    {".feed_forward.w2.", ".mlp.down_proj."},
+    {".feed_forward.w3.", ".mlp.up_proj."},
+    {".attention_norm.", ".input_layernorm."},
+    {".ffn_norm.", ".post_attention_layernorm."},
+});
+
+constexpr auto kTorchtuneLayers = std::to_array<Replacement>({
+    {"norm.scale", "norm.weight"},
+    {".attn.output_proj.", ".attn.o_proj."},
+    {".attn.", ".self_attn."},
+    {".mlp.w1.", ".mlp.gate_proj."},
+    {".mlp.w2.", ".mlp.down_proj."},
+    {".mlp.w3.", ".mlp.up_proj."},
+    {".sa_norm.", ".input_layernorm."},
+    {".mlp_norm.", ".post_attention_layernorm."},
+});
+
+// Makes each replacement in turn, in every name. A ^ stands for the name's start.
+TensorMap replaced(TensorMap tensors, std::span<const Replacement> replacements) {
+  TensorMap result;
+  for (auto& [stored, tensor] : tensors) {
+    std::string name = "^" + stored;
+    for (const auto& [from, to] : replacements) {
+      for (size_t at = name.find(from); at != std::string::npos;
+           at = name.find(from, at + to.size()))
+        name.replace(at, from.size(), to);
+    }
+    if (!result.emplace(name.substr(1), std::move(tensor)).second)
+      fail(ErrorCode::kCorrupt, "two tensors stand for {}", name.substr(1));
+  }
+  return result;
+}
+
+}  // namespace
+
+TensorMap unwrapped(TensorMap tensors) { return replaced(std::move(tensors), kWrappers); }
+
+Naming naming_of(const TensorMap& tensors) {
+  if (tensors.contains("norm.scale")) return Naming::kTorchtune;
+  return tensors.contains("tok_embeddings.weight") ? Naming::kMeta : Naming::kHuggingFace;
+}
+
+TensorMap renamed(TensorMap tensors, Naming naming) {
+  if (naming == Naming::kHuggingFace) return tensors;
+  for (const char* buffer : {"rope.freqs", "rope.freqs_cos", "rope.freqs_sin"})
+    tensors.erase(buffer);
+  return replaced(
+      replaced(std::move(tensors), kOuterLayers),
+      naming == Naming::kMeta ? std::span<const Replacement>(kMetaLayers) : kTorchtuneLayers);
+}
+
+Tensor with_pairs_split(const Tensor& tensor, int64_t head_size) {
+  if (tensor.rows() % head_size != 0) return tensor;  // Its shape is refused later, by name.
+  Tensor result = Tensor::empty(tensor.dtype(), tensor.shape());
+  const int64_t row_bytes = tensor.columns() * size_of(tensor.dtype());
+  for (int64_t row = 0; row < tensor.rows(); ++row) {
+    const int64_t in_head = row % head_size;
+    const int64_t place = row - in_head + in_head % 2 * (head_size / 2) + in_head / 2;
+    std::ranges::copy(tensor.bytes().subspan(row * row_bytes, row_bytes),
+                      result.bytes().begin() + place * row_bytes);
+  }
+  tensor.release_pages();
+  return result;
+}
+
+}  // namespace ingot::importing
