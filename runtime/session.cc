@@ -77,7 +77,8 @@ Generation Session::generate(std::span<const int32_t> prompt, const GenerateOpti
   sampling.check();
   Random random(options.seed);
   std::optional<TextStream> stream;
-  if (model_.has_tokenizer()) stream.emplace(model_.tokenizer());
+  if (model_.has_tokenizer())
+    stream.emplace(model_.tokenizer(), DecodeOptions{.continuation = true});
   Generation result;
   const auto emit = [&](const std::string& piece) {
     result.text += piece;

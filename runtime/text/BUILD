@@ -14,7 +14,10 @@ ingot_library(
     deps = [
         ":added_tokens",
         ":bpe",
+        ":normalizer",
         ":pre_tokenizer",
+        ":sentencepiece",
+        ":token_table",
         ":tokenizer_spec",
         ":unicode",
         "//core:error",
@@ -38,7 +41,9 @@ ingot_library(
     name = "tokenizer_spec",
     srcs = ["tokenizer_spec.cc"],
     hdrs = ["tokenizer_spec.h"],
+    visibility = ["//:runtime_and_above"],
     deps = [
+        ":sentencepiece",
         "//core:error",
         "//core/io:json",
     ],
@@ -79,6 +84,36 @@ ingot_library(
 )
 
 ingot_library(
+    name = "normalizer",
+    srcs = ["normalizer.cc"],
+    hdrs = ["normalizer.h"],
+    deps = [
+        ":sentencepiece",
+        ":tokenizer_spec",
+        ":unicode",
+    ],
+)
+
+ingot_library(
+    name = "token_table",
+    srcs = ["token_table.cc"],
+    hdrs = ["token_table.h"],
+    deps = [
+        ":bpe",
+        ":sentencepiece",
+        ":tokenizer_spec",
+    ],
+)
+
+ingot_library(
+    name = "sentencepiece",
+    srcs = ["sentencepiece.cc"],
+    hdrs = ["sentencepiece.h"],
+    visibility = ["//:runtime_and_above"],
+    deps = ["//core:error"],
+)
+
+ingot_library(
     name = "bpe",
     srcs = [
         "bpe.cc",
@@ -89,6 +124,7 @@ ingot_library(
         "byte_level.h",
     ],
     deps = [
+        ":sentencepiece",
         ":tokenizer_spec",
         ":unicode",
         "//core:error",

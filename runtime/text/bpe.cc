@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "core/error.h"
 #include "runtime/text/byte_level.h"
+#include "runtime/text/sentencepiece.h"
+#include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
 namespace {
@@ -17,8 +20,9 @@ uint64_t pack(int32_t high, int32_t low) {
 
 }  // namespace
 
-Bpe::Bpe(const BpeSpec& spec)
+Bpe::Bpe(const BpeSpec& spec, TokenizerStyle style)
     : ids_(spec.vocabulary.begin(), spec.vocabulary.end(), spec.vocabulary.size()),
+      byte_level_(style == TokenizerStyle::kByteLevel),
       fuse_unknown_(spec.fuse_unknown),
       ignore_merges_(spec.ignore_merges) {
   const auto id_of = [&](const std::string& token, std::string_view user) {
@@ -33,8 +37,11 @@ Bpe::Bpe(const BpeSpec& spec)
     const uint64_t key = pack(id_of(left, "a merge"), id_of(right, "a merge"));
     merges_[key] = {.rank = rank++, .result = id_of(left + right, "a merge")};
   }
-  for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
-    byte_ids_[byte] = find(to_byte_level(std::string(1, static_cast<char>(byte)))).value_or(kNone);
+  byte_ids_.fill(kNone);
+  for (size_t byte = 0; byte < byte_ids_.size() && (byte_level_ || spec.byte_fallback); ++byte) {
+    const std::string token = byte_level_ ? to_byte_level(std::string(1, static_cast<char>(byte)))
+                                          : to_byte_token(static_cast<uint8_t>(byte));
+    byte_ids_[byte] = find(token).value_or(kNone);
   }
   // Files name an unknown token that they lack, harmlessly, when every byte has a token.
   if (spec.unknown_token && std::ranges::count(byte_ids_, kNone) > 0) {
@@ -57,12 +64,21 @@ void Bpe::encode(std::string_view piece, std::vector<int32_t>& tokens) const {
     fail(ErrorCode::kUnsupported, "the text has a single word of {} bytes", piece.size());
   }
   if (ignore_merges_) {
-    if (const auto id = find(to_byte_level(piece))) {
+    if (const auto id = find(byte_level_ ? to_byte_level(piece) : std::string(piece))) {
       tokens.push_back(*id);
       return;
     }
   }
   const size_t first = tokens.size();
+  if (byte_level_) {
+    append_bytes(piece, tokens);
+  } else {
+    append_characters(piece, tokens);
+  }
+  if (tokens.size() - first > 1) merge(tokens, first);
+}
+
+void Bpe::append_bytes(std::string_view piece, std::vector<int32_t>& tokens) const {
   bool after_unknown = false;
   for (const char byte : piece) {
     const int32_t id = byte_ids_[static_cast<uint8_t>(byte)];
@@ -73,7 +89,31 @@ void Bpe::encode(std::string_view piece, std::vector<int32_t>& tokens) const {
     }
     after_unknown = id == kNone;
   }
-  if (tokens.size() - first > 1) merge(tokens, first);
+}
+
+void Bpe::append_characters(std::string_view piece, std::vector<int32_t>& tokens) const {
+  const auto has_token = [&](char byte) { return byte_ids_[static_cast<uint8_t>(byte)] != kNone; };
+  // As in `tokenizers`, an unknown token waits for the next character of the vocabulary, and so
+  // comes after any byte tokens in between.
+  bool unknown_waits = false;
+  const auto append_unknown = [&] {
+    if (std::exchange(unknown_waits, false)) tokens.push_back(unknown_id_);
+  };
+  for (size_t end = 0; end < piece.size();) {
+    const size_t begin = end;
+    next_character(piece, end);
+    const std::string character(piece.substr(begin, end - begin));
+    if (const auto id = find(character)) {
+      append_unknown();
+      tokens.push_back(*id);
+    } else if (std::ranges::all_of(character, has_token)) {
+      append_bytes(character, tokens);
+    } else if (unknown_id_ != kNone) {
+      if (!fuse_unknown_) append_unknown();
+      unknown_waits = true;
+    }
+  }
+  append_unknown();
 }
 
 void Bpe::merge(std::vector<int32_t>& tokens, size_t first) const {

@@ -12,15 +12,18 @@
 
 namespace ingot::runtime {
 
-// Byte-pair encoding: a piece starts as one token for each byte, and neighbours are merged, the
-// earliest rule first and leftmost on ties, until no rule applies.
+// Byte-pair encoding: a piece starts as one token for each byte or character, and neighbours are
+// merged, the earliest rule first and leftmost on ties, until no rule applies.
 class Bpe {
  public:
   // Fails with kCorrupt if a merge, or the unknown token, is not in the vocabulary.
-  explicit Bpe(const BpeSpec& spec);
+  Bpe(const BpeSpec& spec, TokenizerStyle style);
 
   // The id of a token as the file spells it.
   std::optional<int32_t> find(const std::string& token) const;
+
+  // Whether encode() gives this token for a symbol that it has no other token for.
+  bool is_unknown(int32_t token) const { return token == unknown_id_; }
 
   // Appends the piece's tokens, in O(n log n): a piece can be as long as the whole text.
   void encode(std::string_view piece, std::vector<int32_t>& tokens) const;
@@ -35,6 +38,10 @@ class Bpe {
 
   const Merge* find_merge(int32_t left, int32_t right) const;
 
+  // These append the tokens that merging starts from.
+  void append_bytes(std::string_view piece, std::vector<int32_t>& tokens) const;
+  void append_characters(std::string_view piece, std::vector<int32_t>& tokens) const;
+
   // Merges tokens[first...] in place.
   void merge(std::vector<int32_t>& tokens, size_t first) const;
 
@@ -42,6 +49,7 @@ class Bpe {
   std::unordered_map<uint64_t, Merge> merges_;  // Keyed by both ids.
   std::array<int32_t, 256> byte_ids_{};         // kNone for a byte that has no token.
   int32_t unknown_id_ = kNone;
+  bool byte_level_;
   bool fuse_unknown_;
   bool ignore_merges_;
 };

@@ -29,7 +29,9 @@ struct Writer {
   }
 
   void text(std::string_view words, bool is_answer = false) {
-    append(tokenizer.encode(words, {.post_process = false, .parse_special = false}), is_answer);
+    EncodeOptions options = {.post_process = false, .parse_special = false};
+    if (!tokens.ids.empty()) options.after = tokens.ids.back();
+    append(tokenizer.encode(words, options), is_answer);
   }
 
   // `header` is the plain text between the last control token and the content.
@@ -73,25 +75,52 @@ void write_llama3(std::span<const Message> messages, Writer& out) {
   }
 }
 
-// As Mistral NeMo has it. There is no system turn: that message leads the user's last one.
-void write_mistral(std::span<const Message> messages, Writer& out) {
-  std::string system;
+// Removes the system message, if one comes first, and checks that the others alternate.
+std::optional<std::string> take_system(std::span<const Message>& messages, std::string_view name) {
+  std::optional<std::string> system;
   if (!messages.empty() && messages.front().role == Role::kSystem) {
-    system = messages.front().content + "\n\n";
+    system = messages.front().content;
     messages = messages.subspan(1);
   }
+  for (size_t i = 0; i < messages.size(); ++i) {
+    require(messages[i].role == (i % 2 == 0 ? Role::kUser : Role::kAssistant),
+            "in the {} format, user and assistant take turns after one optional system "
+            "message; this {} message is out of turn",
+            name, name_in(kRoles, messages[i].role));
+  }
+  return system;
+}
+
+// The system message leads the user's first one. "[INST]" is ordinary text.
+void write_llama2(std::span<const Message> messages, Writer& out) {
+  const std::optional<std::string> system = take_system(messages, "llama2");
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const auto& [role, content] = messages[i];
+    if (role == Role::kUser) {
+      const std::string lead = system && i == 0 ? format("<<SYS>>\n{}\n<</SYS>>\n\n", *system) : "";
+      out.control("<s>");
+      out.text(format("[INST] {} [/INST]", trimmed(lead + content)));
+    } else {
+      out.turn(role, "", format(" {} ", trimmed(content)), "</s>");
+    }
+  }
+}
+
+// There is no system turn: that message leads the user's last one. Mistral 7B v0.3 differs from
+// NeMo, whose tokenizer is byte-level, in that it trims answers and puts a space before each turn.
+void write_mistral(std::span<const Message> messages, Writer& out) {
+  const std::optional<std::string> system = take_system(messages, "mistral");
+  const bool spaced = out.tokenizer.style() == TokenizerStyle::kSentencePiece;
   out.control("<s>");
   for (size_t i = 0; i < messages.size(); ++i) {
     const auto& [role, content] = messages[i];
-    require(role == (i % 2 == 0 ? Role::kUser : Role::kAssistant),
-            "in the mistral format, user and assistant take turns after one optional system "
-            "message; this {} message is out of turn",
-            name_in(kRoles, role));
     if (role == Role::kUser) {
+      std::string lead = spaced ? " " : "";
+      if (system && i + 2 >= messages.size()) lead += *system + "\n\n";
       out.control("[INST]");
-      out.turn(role, i + 2 >= messages.size() ? system : "", content, "[/INST]");
+      out.turn(role, lead, content, "[/INST]");
     } else {
-      out.turn(role, "", content, "</s>");
+      out.turn(role, "", spaced ? format(" {}", trimmed(content)) : content, "</s>");
     }
   }
 }
@@ -100,6 +129,7 @@ struct Layout {
   std::string_view name;
   std::array<std::string_view, 4> controls;  // All that `write` uses; the rest are empty.
   void (*write)(std::span<const Message>, Writer&);
+  bool recognizable = true;  // False if models with other formats have the same control tokens.
 
   // The first control token that the tokenizer lacks. Empty if it has them all.
   std::string_view missing_from(const Tokenizer& tokenizer) const {
@@ -112,6 +142,7 @@ struct Layout {
 
 constexpr std::array kLayouts = {
     Layout{"chatml", {"<|im_start|>", "<|im_end|>"}, write_chatml},
+    Layout{"llama2", {"<s>", "</s>"}, write_llama2, /*recognizable=*/false},
     Layout{"llama3",
            {"<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"},
            write_llama3},
@@ -121,14 +152,15 @@ constexpr std::array kLayouts = {
 std::string_view name_fitting(const Tokenizer& tokenizer) {
   std::string_view found;
   for (const Layout& layout : kLayouts) {
-    if (!layout.missing_from(tokenizer).empty()) continue;
+    if (!layout.recognizable || !layout.missing_from(tokenizer).empty()) continue;
     require(found.empty(), "the tokenizer fits both {} and {}; name the chat format", found,
             layout.name);
     found = layout.name;
   }
   if (found.empty()) {
     fail(ErrorCode::kUnsupported,
-         "the tokenizer has the special tokens of no chat format that Ingot knows");
+         "the tokenizer has the special tokens of no chat format that Ingot recognizes; llama2, "
+         "which has none of its own, must be named");
   }
   return found;
 }

@@ -30,11 +30,12 @@ struct ChatTokens {
 // and thread-safe.
 class ChatFormat {
  public:
-  // "chatml", "llama3" and "mistral".
+  // "chatml", "llama2", "llama3" and "mistral".
   static std::vector<std::string> names();
 
   // Without a name, the one format whose control tokens the tokenizer has. Fails if there is no
-  // such format or several, or if the named one's tokens are missing.
+  // such format or several, or if the named one's tokens are missing. "llama2" has no tokens of its
+  // own, and is used only by name.
   explicit ChatFormat(Tokenizer tokenizer, std::string_view name = {});
 
   std::string_view name() const;

@@ -29,15 +29,30 @@ struct Case {
   Tokenizer tokenizer;
   std::string rendered;
   std::string answers;
+  bool by_name = false;
 };
 
 std::vector<Case> cases() {
+  const std::string chatml =
+      "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n Hi <|im_end|>\n"
+      "<|im_start|>assistant\nHello\n<|im_end|>\n<|im_start|>user\n2+2?<|im_end|>\n"
+      "<|im_start|>assistant\n4<|im_end|>\n";
+  const std::string chatml_answers = "Hello\n<|im_end|>4<|im_end|>";
+  const std::string llama2 =
+      "<s>[INST] <<SYS>>\nBe brief.\n<</SYS>>\n\n Hi [/INST] Hello </s><s>[INST] 2+2? [/INST] 4 "
+      "</s>";
+  const std::string mistral =
+      "<s>[INST]  Hi [/INST] Hello</s>[INST] Be brief.\n\n2+2?[/INST] 4</s>";
   return {
-      {"chatml", tokenizer_with("smollm2", {}),
-       "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n Hi <|im_end|>\n"
-       "<|im_start|>assistant\nHello\n<|im_end|>\n<|im_start|>user\n2+2?<|im_end|>\n"
-       "<|im_start|>assistant\n4<|im_end|>\n",
-       "Hello\n<|im_end|>4<|im_end|>"},
+      {"llama2", tokenizer_with("llama2", {}), llama2, " Hello </s> 4 </s>", true},
+      {"llama2", tokenizer_with("metaspace_never", {}), llama2, " Hello </s> 4 </s>", true},
+      {"mistral", tokenizer_with("mistral", {}), mistral, " Hello</s> 4</s>"},
+      // The old form puts its prefix after every control token, even before a space.
+      {"mistral", tokenizer_with("llama2", {"[INST]", "[/INST]"}), mistral, "  Hello</s>  4</s>"},
+      {"chatml", tokenizer_with("llama2", {"<|im_start|>", "<|im_end|>"}), chatml, chatml_answers},
+      {"chatml", tokenizer_with("mistral", {"<|im_start|>", "<|im_end|>"}), chatml, chatml_answers,
+       true},
+      {"chatml", tokenizer_with("smollm2", {}), chatml, chatml_answers},
       {"llama3", tokenizer_with("llama3", {"<|start_header_id|>", "<|end_header_id|>"}),
        "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nBe brief.<|eot_id|>"
        "<|start_header_id|>user<|end_header_id|>\n\nHi<|eot_id|>"
@@ -56,7 +71,7 @@ TEST(ChatFormat, LaysOutAConversationAndMarksItsAnswers) {
                                      {Role::kUser, "2+2?"},
                                      {Role::kAssistant, "4"}};
   for (const Case& expected : cases()) {
-    const ChatFormat chat_format(expected.tokenizer);
+    const ChatFormat chat_format(expected.tokenizer, expected.by_name ? expected.name : "");
     EXPECT_EQ(chat_format.name(), expected.name);
     const auto [ids, is_answer] = chat_format.encode(chat);
     EXPECT_EQ(ids, expected.tokenizer.encode(expected.rendered, {.post_process = false}))
@@ -66,7 +81,7 @@ TEST(ChatFormat, LaysOutAConversationAndMarksItsAnswers) {
     for (size_t i = 0; i < ids.size(); ++i) {
       if (is_answer[i]) answers.push_back(ids[i]);
     }
-    EXPECT_EQ(expected.tokenizer.decode(answers), expected.answers);
+    EXPECT_EQ(expected.tokenizer.decode(answers, {.continuation = true}), expected.answers);
   }
 }
 
@@ -75,7 +90,7 @@ TEST(ChatFormat, ContentNeverBecomesAControlToken) {
     const auto controls_around = [&](const std::string& content) {
       const std::vector<Message> chat = {
           {Role::kSystem, content}, {Role::kUser, content}, {Role::kAssistant, content}};
-      return std::ranges::count_if(ChatFormat(example.tokenizer).encode(chat).ids,
+      return std::ranges::count_if(ChatFormat(example.tokenizer, example.name).encode(chat).ids,
                                    [&](int32_t id) { return example.tokenizer.is_special(id); });
     };
     EXPECT_EQ(controls_around(example.rendered), controls_around("")) << example.name;
@@ -93,6 +108,8 @@ TEST(ChatFormat, RefusesToGuess) {
   const Tokenizer ordinary = tokenizer_with("gpt2", {"<|im_start|>", "<|im_end|>"}, false);
   EXPECT_THAT([&] { return ChatFormat(ordinary); },
               FailsWith(ErrorCode::kUnsupported, "no chat format"));
+  EXPECT_THAT([] { return ChatFormat(tokenizer_with("llama2", {})); },
+              FailsWith(ErrorCode::kUnsupported, "llama2"));
   const std::vector<Message> twice = {{Role::kUser, "a"}, {Role::kUser, "b"}};
   EXPECT_THAT([&] { ChatFormat(both, "mistral").encode(twice); },
               FailsWith(ErrorCode::kInvalidArgument, "out of turn"));

@@ -37,8 +37,37 @@ TEST_F(TextStreamTest, DoesNotHoldBackWhatCanNeverBeWhole) {
   EXPECT_EQ(stream_.push(4), "\uFFFDa");
 }
 
+Tokenizer load(const std::string& name) {
+  return Tokenizer::from_json(read_file("testdata/tokenizers/" + name + ".json"));
+}
+
+TEST(TextStream, KeepsTheLeadingSpaceOnlyOfAContinuation) {
+  for (const char* name : {"llama2", "mistral", "metaspace_always"}) {
+    const Tokenizer tokenizer = load(name);
+    const std::vector<int32_t> tokens = tokenizer.encode("a smith", {.post_process = false});
+    for (const bool continuation : {false, true}) {
+      TextStream stream(tokenizer, {.continuation = continuation});
+      for (int use = 0; use < 2; ++use) {
+        std::string joined;
+        for (const int32_t token : tokens) joined += stream.push(token);
+        EXPECT_EQ(joined + stream.flush(), continuation ? " a smith" : "a smith") << name;
+      }
+    }
+  }
+}
+
+TEST(TextStream, HoldsByteTokensBackUntilTheirRunEnds) {
+  constexpr int32_t kEos = 2;
+  constexpr int32_t kByteZero = 3;
+  TextStream stream(load("llama2"));
+  for (const int byte : {0xC3, 0xB1}) EXPECT_EQ(stream.push(kByteZero + byte), "");
+  EXPECT_EQ(stream.push(kEos), "ñ</s>");
+  for (const int byte : {0xC3, 0xB1, 0xC3}) EXPECT_EQ(stream.push(kByteZero + byte), "");
+  EXPECT_EQ(stream.flush(), "\uFFFD\uFFFD\uFFFD");
+}
+
 TEST(TextStream, JoinedChunksEqualOneDecode) {
-  const Tokenizer tokenizer = Tokenizer::from_json(read_file("testdata/tokenizers/gpt2.json"));
+  const Tokenizer tokenizer = load("gpt2");
   TextStream stream(tokenizer);
   std::mt19937 random(1);
   std::uniform_int_distribution<int32_t> any_id(0, tokenizer.size() + 8);

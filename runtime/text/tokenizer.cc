@@ -1,25 +1,20 @@
 #include "runtime/text/tokenizer.h"
 
-#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
 #include "core/error.h"
 #include "runtime/text/added_tokens.h"
 #include "runtime/text/bpe.h"
-#include "runtime/text/byte_level.h"
-#include "runtime/text/nfc.h"
+#include "runtime/text/normalizer.h"
 #include "runtime/text/pre_tokenizer.h"
-#include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/sentencepiece.h"
+#include "runtime/text/text_stream.h"
+#include "runtime/text/token_table.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
 namespace {
-
-struct TokenInfo {
-  std::string bytes;
-  bool special = false;
-};
 
 // `tokenizers` disregards the ids that the file gives to added tokens. One that is in the
 // vocabulary has its id from there, and the others are numbered in order after the vocabulary.
@@ -43,65 +38,88 @@ std::vector<AddedToken> number_added_tokens(const TokenizerSpec& spec, const Bpe
   return numbered;
 }
 
-AddedTokens select_added_tokens(std::vector<AddedToken> tokens, bool normalized, bool nfc) {
+AddedTokens select_added_tokens(std::vector<AddedToken> tokens, bool normalized) {
   std::erase_if(tokens, [&](const AddedToken& token) { return token.normalized != normalized; });
-  if (normalized && nfc) {
-    for (AddedToken& token : tokens) token.content = to_nfc(token.content);
-  }
   return AddedTokens(std::move(tokens));
 }
 
-std::vector<TokenInfo> index_by_id(const BpeSpec& spec, const Bpe& bpe,
-                                   const std::vector<AddedToken>& added) {
-  int32_t size = 0;
-  for (const auto& [token, id] : spec.vocabulary) size = std::max(size, id + 1);
-  for (const AddedToken& token : added) size = std::max(size, token.id + 1);
-  std::vector<TokenInfo> infos(size);
-  for (const auto& [token, id] : spec.vocabulary) infos[id].bytes = from_byte_level(token);
-  for (const AddedToken& token : added) {
-    // Its content is plain text. `tokenizers` reads it as byte-level, which garbles an "é".
-    if (!bpe.find(token.content)) infos[token.id].bytes = token.content;
-    infos[token.id].special = token.special;
-  }
-  return infos;
+// What a stretch of ordinary text comes after, which decides whether it gets a prefix space.
+enum class Follows : uint8_t { kNothing, kRawToken, kNormalizedToken, kText };
+
+Follows position_after(const TokenInfo& token) {
+  if (!token.added) return Follows::kText;
+  return token.normalized ? Follows::kNormalizedToken : Follows::kRawToken;
+}
+
+bool takes_prefix(MetaspaceSpec::Prefix prefix, Follows follows) {
+  if (prefix == MetaspaceSpec::kFirst) return follows == Follows::kNothing;
+  return prefix == MetaspaceSpec::kAlways && follows != Follows::kText;
 }
 
 }  // namespace
 
 struct Tokenizer::Pipeline {
+  TokenizerStyle style;
   AddedTokens raw_tokens;
-  bool nfc;
+  Normalizer normalizer;
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;
+  std::optional<MetaspaceSpec> metaspace;
   Bpe bpe;
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
-  std::vector<TokenInfo> infos;  // By id.
+  TokenTable table;
+
+  // Appends the tokens of normalized text that holds no added token.
+  void encode_ordinary(std::string_view text, Follows follows, std::vector<int32_t>& tokens) const {
+    if (text.empty()) return;
+    const PreTokenizer::Visit visit = [&](std::string_view piece) { bpe.encode(piece, tokens); };
+    if (!metaspace) {
+      pre_tokenizer.split(text, visit);
+      return;
+    }
+    std::string marked = mark_spaces(text);
+    if (takes_prefix(metaspace->prefix, follows) && !marked.starts_with(kSpaceMarker)) {
+      marked.insert(0, kSpaceMarker);
+    }
+    if (metaspace->split) {
+      split_at_markers(marked, visit);
+    } else {
+      visit(marked);
+    }
+  }
 };
 
 Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
   const TokenizerSpec spec = parse_tokenizer_json(json);
-  Bpe bpe(spec.bpe);
-  const std::vector<AddedToken> added = number_added_tokens(spec, bpe);
-  std::vector<TokenInfo> infos = index_by_id(spec.bpe, bpe, added);
+  Bpe bpe(spec.bpe, spec.style);
+  const Normalizer normalizer(spec);
+  std::vector<AddedToken> added = number_added_tokens(spec, bpe);
+  for (AddedToken& token : added) {
+    // The prefix space becomes part of such a token, as it does in `tokenizers`.
+    if (token.normalized) token.content = normalizer.apply(token.content, /*with_prefix=*/true);
+  }
+  TokenTable table(spec, added);
   for (const auto* frame : {&spec.prefix, &spec.suffix}) {
     for (const int32_t id : *frame) {
-      if (std::cmp_less(id, infos.size())) continue;
+      if (id < table.size()) continue;
       fail(ErrorCode::kCorrupt, "post_processor: adds id {}, but there are only {} tokens", id,
-           infos.size());
+           table.size());
     }
   }
   return Tokenizer(std::make_shared<const Pipeline>(Pipeline{
-      .raw_tokens = select_added_tokens(added, /*normalized=*/false, spec.nfc),
-      .nfc = spec.nfc,
-      .normalized_tokens = select_added_tokens(added, /*normalized=*/true, spec.nfc),
+      .style = spec.style,
+      .raw_tokens = select_added_tokens(added, /*normalized=*/false),
+      .normalizer = normalizer,
+      .normalized_tokens = select_added_tokens(added, /*normalized=*/true),
       .pre_tokenizer = PreTokenizer(spec.splits),
+      .metaspace = spec.metaspace,
       .bpe = std::move(bpe),
       .prefix = spec.prefix,
       .suffix = spec.suffix,
-      .infos = std::move(infos),
+      .table = std::move(table),
   }));
 }
 
@@ -109,19 +127,27 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
   check_utf8(text);
   const Pipeline& pipeline = *pipeline_;
   std::vector<int32_t> tokens;
-  const PreTokenizer::Visit encode_piece = [&](std::string_view piece) {
-    pipeline.bpe.encode(piece, tokens);
+  Follows follows = Follows::kNothing;
+  if (options.after) {
+    // The unknown token is usually an added one too, but it stands for ordinary text.
+    follows = pipeline.bpe.is_unknown(*options.after) ? Follows::kText
+                                                      : position_after(table()[*options.after]);
+  }
+  const auto append_added = [&](std::optional<int32_t> token) {
+    if (!token) return;
+    tokens.push_back(*token);
+    follows = position_after(table()[*token]);
   };
 
   if (options.post_process) tokens = pipeline.prefix;
   for (const auto& outer : pipeline.raw_tokens.split(text, options.parse_special)) {
-    const std::string composed = pipeline.nfc ? to_nfc(outer.text) : std::string();
-    const std::string_view normalized = pipeline.nfc ? composed : outer.text;
+    const bool with_prefix = follows == Follows::kNothing || follows == Follows::kRawToken;
+    const std::string normalized = pipeline.normalizer.apply(outer.text, with_prefix);
     for (const auto& inner : pipeline.normalized_tokens.split(normalized, options.parse_special)) {
-      pipeline.pre_tokenizer.split(inner.text, encode_piece);
-      if (inner.token) tokens.push_back(*inner.token);
+      pipeline.encode_ordinary(inner.text, follows, tokens);
+      append_added(inner.token);
     }
-    if (outer.token) tokens.push_back(*outer.token);
+    append_added(outer.token);
   }
   if (options.post_process) {
     tokens.insert(tokens.end(), pipeline.suffix.begin(), pipeline.suffix.end());
@@ -129,21 +155,20 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
   return tokens;
 }
 
-std::string Tokenizer::decode(std::span<const int32_t> tokens) const {
-  std::string bytes;
-  for (const int32_t token : tokens) bytes += bytes_of(token);
-  return repair_utf8(bytes);
+std::string Tokenizer::decode(std::span<const int32_t> tokens, DecodeOptions options) const {
+  TextStream stream(*this, options);
+  std::string text;
+  for (const int32_t token : tokens) text += stream.push(token);
+  text += stream.flush();
+  return text;
 }
 
-int32_t Tokenizer::size() const { return static_cast<int32_t>(pipeline_->infos.size()); }
+int32_t Tokenizer::size() const { return table().size(); }
 
-bool Tokenizer::is_special(int32_t token) const {
-  return token >= 0 && token < size() && pipeline_->infos[token].special;
-}
+bool Tokenizer::is_special(int32_t token) const { return table()[token].special; }
 
-std::string_view Tokenizer::bytes_of(int32_t token) const {
-  require(token >= 0, "cannot decode token id {}: ids are not negative", token);
-  return token < size() ? pipeline_->infos[token].bytes : std::string_view();
-}
+TokenizerStyle Tokenizer::style() const { return pipeline_->style; }
+
+const TokenTable& Tokenizer::table() const { return pipeline_->table; }
 
 }  // namespace ingot::runtime

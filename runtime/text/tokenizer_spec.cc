@@ -1,9 +1,11 @@
 #include "runtime/text/tokenizer_spec.h"
 
 #include <algorithm>
+#include <span>
 
 #include "core/error.h"
 #include "core/io/json.h"
+#include "runtime/text/sentencepiece.h"
 
 namespace ingot::runtime {
 namespace {
@@ -17,8 +19,8 @@ constexpr int64_t kIdLimit = int64_t{1} << 22;
 
 [[noreturn]] void refuse(std::string_view what) {
   fail(ErrorCode::kUnsupported,
-       "{} is not supported; Ingot reads byte-level BPE tokenizers, such as those of GPT-2, "
-       "SmolLM2, Llama 3 and Qwen2",
+       "{} is not supported; Ingot reads byte-level and SentencePiece-style BPE tokenizers, such "
+       "as those of GPT-2, SmolLM2, Llama 2 and 3, Mistral and Qwen2",
        what);
 }
 
@@ -78,7 +80,6 @@ void read_model(const Json& model, TokenizerSpec& spec) {
   // Old files, GPT-2's among them, do not name the type.
   if (model.contains("type") && type_of(model) != "BPE") refuse(type_of(model));
   if (!model.contains("type") && !model.contains("merges")) refuse("a model without merges");
-  if (flag(model, "byte_fallback")) refuse("byte_fallback (SentencePiece-style BPE)");
   if (const Json& dropout = member(model, "dropout"); !dropout.is_null()) {
     if (dropout.get<double>() != 0) refuse("dropout");
   }
@@ -97,6 +98,7 @@ void read_model(const Json& model, TokenizerSpec& spec) {
   }
   bpe.fuse_unknown = flag(model, "fuse_unk");
   bpe.ignore_merges = flag(model, "ignore_merges");
+  bpe.byte_fallback = flag(model, "byte_fallback");
 }
 
 void read_added_tokens(const Json& tokens, TokenizerSpec& spec) {
@@ -112,11 +114,56 @@ void read_added_tokens(const Json& tokens, TokenizerSpec& spec) {
   }
 }
 
+void check_replace(const Json& step, std::string_view from, std::string_view to) {
+  const Json& pattern = step.at("pattern");
+  const Json& content = step.at("content");
+  if (!pattern.contains("String") || text_of(pattern.at("String")) != from ||
+      text_of(content) != to) {
+    refuse(format("Replace of {} with {}", pattern.dump(), content.dump()));
+  }
+}
+
+void check_marker(const Json& step, const char* key) {
+  if (text_of(step.at(key)) == kSpaceMarker) return;
+  refuse(format("{} with the marker {}", type_of(step), step.at(key).dump()));
+}
+
 void read_normalizer(const Json& stage, TokenizerSpec& spec) {
   for (const Json* step : steps_of(stage, "normalizers")) {
-    if (type_of(*step) != "NFC") refuse(type_of(*step));
-    spec.nfc = true;
+    const std::string& type = type_of(*step);
+    if (type == "NFC") {
+      spec.nfc = true;
+    } else if (type == "Replace") {
+      check_replace(*step, " ", kSpaceMarker);
+      spec.marks_spaces = true;
+    } else if (type == "Prepend") {
+      check_marker(*step, "prepend");
+      if (std::exchange(spec.prepends_marker, true)) refuse("a second Prepend");
+    } else {
+      refuse(type);
+    }
   }
+}
+
+MetaspaceSpec read_metaspace(const Json& step) {
+  check_marker(step, "replacement");
+  // Older files have this flag in place of the scheme.
+  const bool add_prefix_space = flag(step, "add_prefix_space", true);
+  MetaspaceSpec metaspace = {
+      .prefix = add_prefix_space ? MetaspaceSpec::kAlways : MetaspaceSpec::kNever,
+      .split = flag(step, "split", true)};
+  const Json& scheme = member(step, "prepend_scheme");
+  if (scheme.is_null()) return metaspace;
+  if (text_of(scheme) == "never") {
+    metaspace.prefix = MetaspaceSpec::kNever;
+  } else if (!add_prefix_space) {
+    fail(ErrorCode::kCorrupt, "add_prefix_space is false, but prepend_scheme is {}", scheme.dump());
+  } else if (text_of(scheme) == "first") {
+    metaspace.prefix = MetaspaceSpec::kFirst;
+  } else if (text_of(scheme) != "always") {
+    refuse("Metaspace with prepend_scheme " + scheme.dump());
+  }
+  return metaspace;
 }
 
 SplitSpec read_split(const Json& step) {
@@ -134,7 +181,10 @@ void read_pre_tokenizer(const Json& stage, TokenizerSpec& spec) {
     const std::string& type = type_of(*step);
     // A later step would see the byte-level alphabet, not the text.
     if (byte_level) refuse(type + " after ByteLevel");
-    if (type == "Split") {
+    if (spec.metaspace) refuse(type + " after Metaspace");
+    if (type == "Metaspace") {
+      spec.metaspace = read_metaspace(*step);
+    } else if (type == "Split") {
       spec.splits.push_back(read_split(*step));
     } else if (type == "Digits") {
       const bool individual = flag(*step, "individual_digits");
@@ -150,7 +200,16 @@ void read_pre_tokenizer(const Json& stage, TokenizerSpec& spec) {
       refuse(type);
     }
   }
-  if (!byte_level) refuse("BPE without a ByteLevel step");
+  if (byte_level) {
+    if (spec.bpe.byte_fallback) refuse("ByteLevel with byte_fallback");
+    if (spec.marks_spaces || spec.prepends_marker) refuse("ByteLevel after Prepend or Replace");
+    return;
+  }
+  if (!spec.marks_spaces && !spec.metaspace) {
+    refuse("BPE without a ByteLevel step, a Metaspace step or a normalizer that replaces spaces");
+  }
+  if (!spec.splits.empty()) refuse("Split or Digits in a SentencePiece-style tokenizer");
+  spec.style = TokenizerStyle::kSentencePiece;
 }
 
 void read_template(const Json& step, TokenizerSpec& spec) {
@@ -178,8 +237,43 @@ void read_post_processor(const Json& stage, TokenizerSpec& spec) {
   }
 }
 
-void check_decoder(const Json& stage, TokenizerSpec& /*spec*/) {
+// Replace or Metaspace, and then any of ByteFallback, Fuse and Strip, in that order.
+DecoderSpec read_marker_decoder(std::span<const Json* const> steps) {
+  const auto take = [&](std::string_view type) -> const Json* {
+    if (steps.empty() || type_of(*steps.front()) != type) return nullptr;
+    return std::exchange(steps, steps.subspan(1)).front();
+  };
+  DecoderSpec decoder;
+  if (const Json* replace = take("Replace")) {
+    check_replace(*replace, kSpaceMarker, " ");
+  } else if (const Json* metaspace = take("Metaspace")) {
+    decoder.drops_opening_markers = read_metaspace(*metaspace).prefix != MetaspaceSpec::kNever;
+  } else {
+    refuse(format("{} in place of Replace or Metaspace",
+                  steps.empty() ? "nothing" : type_of(*steps.front())));
+  }
+  decoder.byte_fallback = take("ByteFallback") != nullptr;
+  // Without Fuse, Strip would work on every token.
+  if (const Json* strip = take("Fuse") != nullptr ? take("Strip") : nullptr) {
+    const int64_t start = integer_of(strip->at("start"));
+    if (text_of(strip->at("content")) != " " || start < 0 || start > 1 ||
+        integer_of(strip->at("stop")) != 0) {
+      refuse("Strip of anything but one leading space");
+    }
+    decoder.strips_space = start == 1;
+  }
+  if (!steps.empty()) {
+    refuse(type_of(*steps.front()) + " outside the order Replace, ByteFallback, Fuse, Strip");
+  }
+  return decoder;
+}
+
+void read_decoder(const Json& stage, TokenizerSpec& spec) {
   const auto steps = steps_of(stage, "decoders");
+  if (spec.style == TokenizerStyle::kSentencePiece) {
+    spec.decoder = read_marker_decoder(steps);
+    return;
+  }
   for (const Json* step : steps) {
     if (type_of(*step) != "ByteLevel") refuse(type_of(*step));
   }
@@ -200,7 +294,7 @@ TokenizerSpec parse_tokenizer_json(std::string_view text) {
   read("normalizer", read_normalizer);
   read("pre_tokenizer", read_pre_tokenizer);
   read("post_processor", read_post_processor);
-  read("decoder", check_decoder);
+  read("decoder", read_decoder);
   return spec;
 }
 

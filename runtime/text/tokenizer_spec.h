@@ -1,7 +1,8 @@
 #pragma once
 
 // What a tokenizer.json says, as plain data. Text passes through the parts in this order: added
-// tokens that match raw text, the normalizer, the other added tokens, the splits, BPE, the frame.
+// tokens that match raw text, the normalizer, the other added tokens, the splits or Metaspace, BPE,
+// the frame.
 
 #include <cstdint>
 #include <optional>
@@ -11,6 +12,11 @@
 #include <vector>
 
 namespace ingot::runtime {
+
+enum class TokenizerStyle : uint8_t {
+  kByteLevel,      // BPE over bytes, in the alphabet of byte_level.h: GPT-2, Llama 3, Mistral NeMo.
+  kSentencePiece,  // BPE over characters, spelled as in sentencepiece.h: Llama 2, Mistral 7B.
+};
 
 struct AddedToken {
   std::string content;
@@ -35,23 +41,54 @@ struct SplitSpec {
   std::string pattern;  // For kRegex and kLiteral.
 };
 
-// Tokens are spelled as the file spells them, in the byte-level alphabet.
+// The pre-tokenizer that turns spaces into markers.
+struct MetaspaceSpec {
+  // Which texts get a marker in front, unless they begin with one.
+  enum Prefix : uint8_t {
+    kNever,
+    kFirst,   // The start of the input.
+    kAlways,  // Also what follows an added token.
+  };
+  Prefix prefix = kAlways;
+  bool split = true;  // Cuts before each marker.
+};
+
+// Tokens are spelled as the file spells them. A symbol is a byte or a character, by the style.
 struct BpeSpec {
   std::vector<std::pair<std::string, int32_t>> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  // The earliest applies first.
-  std::optional<std::string> unknown_token;  // Without one, a byte that has no token is dropped.
-  bool fuse_unknown = false;                 // A run of such bytes gives one unknown token.
+  std::optional<std::string> unknown_token;  // Without one, a symbol with no token is dropped.
+  bool fuse_unknown = false;                 // A run of such symbols gives one unknown token.
   bool ignore_merges = false;                // A piece that is itself a token is not merged.
+  bool byte_fallback = false;                // A character with no token gives "<0xNN>" tokens.
+};
+
+// For the SentencePiece style. Markers always become spaces.
+struct DecoderSpec {
+  bool byte_fallback = false;          // "<0xNN>" tokens become bytes.
+  bool strips_space = false;           // One space at the start of the text is dropped.
+  bool drops_opening_markers = false;  // All markers in the first token are dropped.
 };
 
 struct TokenizerSpec {
+  TokenizerStyle style = TokenizerStyle::kByteLevel;
   std::vector<AddedToken> added_tokens;  // Their ids are not yet assigned.
   bool nfc = false;
-  std::vector<SplitSpec> splits;
+  // The SentencePiece style marks spaces in the normalizer (older files), or with Metaspace.
+  bool marks_spaces = false;
+  bool prepends_marker = false;  // At the start and after each raw added token, whatever follows.
+  std::optional<MetaspaceSpec> metaspace;
+  std::vector<SplitSpec> splits;  // Only in the byte-level style.
   BpeSpec bpe;
   // The frame that the post-processor puts around a text.
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
+  DecoderSpec decoder;
+
+  // Whether a SentencePiece-style tokenizer puts a space before the first word of a text.
+  bool adds_space_prefix() const {
+    return prepends_marker || (metaspace && metaspace->prefix != MetaspaceSpec::kNever);
+  }
 };
 
 // Fails with kCorrupt, or with kUnsupported and the name of whatever the spec cannot express.

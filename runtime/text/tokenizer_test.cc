@@ -25,9 +25,10 @@ Tokenizer load(const std::string& name) {
   return Tokenizer::from_json(read_testdata(name + ".json"));
 }
 
-// The Llama 3 pipeline with one value replaced.
-Tokenizer load_with(const std::string& pointer, const std::string& value) {
-  Json file = Json::parse(read_testdata("llama3.json"));
+// A pipeline with one value replaced.
+Tokenizer load_with(const std::string& pointer, const std::string& value,
+                    const std::string& name = "llama3") {
+  Json file = Json::parse(read_testdata(name + ".json"));
   file[Json::json_pointer(pointer)] = Json::parse(value);
   return Tokenizer::from_json(file.dump());
 }
@@ -47,27 +48,31 @@ TEST_P(GoldenTest, MatchesTheTokenizersLibrary) {
   for (std::string line; std::getline(lines, line); ++cases) {
     const Json golden = Json::parse(line);
     SCOPED_TRACE(golden.at("name").get<std::string>());
-    const std::string text = golden.at("text");
     const Ids ids = golden.at("ids");
+    const std::string text = golden.value("text", "");
+    EXPECT_EQ(tokenizer.decode(ids), golden.value("decoded", text));
+    if (!golden.contains("text")) continue;
     const EncodeOptions options{.post_process = golden.at("post_process"),
                                 .parse_special = golden.at("parse_special")};
     EXPECT_EQ(tokenizer.encode(text, options), ids);
-    EXPECT_EQ(tokenizer.decode(ids), golden.value("decoded", text));
   }
   EXPECT_GT(cases, 25);
 }
 
 INSTANTIATE_TEST_SUITE_P(Pipelines, GoldenTest,
-                         ::testing::Values("gpt2", "smollm2", "llama3", "qwen2", "options"),
+                         ::testing::Values("gpt2", "smollm2", "llama3", "qwen2", "options",
+                                           "tekken", "llama2", "mistral", "prepend_options",
+                                           "metaspace_always", "metaspace_never"),
                          [](const auto& test) { return test.param; });
 
 // A quadratic step would need hours for any of these, and so time the test out.
 TEST(Tokenizer, EncodesAMegabyteOfOneThing) {
-  for (const char* name : {"smollm2", "qwen2"}) {
+  for (const char* name : {"smollm2", "qwen2", "llama2", "metaspace_never"}) {
     const Tokenizer tokenizer = load(name);
     for (const char* unit : {"a", " ", " \n", "7", "<|im_"}) {
       const std::string text = repeat(unit, 1 << 20) + "x";
-      EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << name << " '" << unit << "'";
+      EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text, {.post_process = false})) == text)
+          << name << " '" << unit << "'";
     }
   }
 }
@@ -90,6 +95,41 @@ TEST(Tokenizer, GivesARenderedChatOneBos) {
   const Ids ids = tokenizer.encode("<|begin_of_text|>Hi", {.post_process = false});
   EXPECT_EQ(ids, tokenizer.encode("Hi"));
   EXPECT_EQ(std::ranges::count_if(ids, [&](int32_t id) { return tokenizer.is_special(id); }), 1);
+}
+
+TEST(Tokenizer, EncodesTheRestOfATextAsInTheWhole) {
+  for (const char* name :
+       {"llama2", "mistral", "prepend_options", "metaspace_always", "metaspace_never"}) {
+    const Tokenizer tokenizer = load(name);
+    for (const std::string start : {"<s>", "The\n"}) {
+      for (const std::string rest : {"smith", " smith", "\nsmith </s>a", ""}) {
+        Ids ids = tokenizer.encode(start);
+        const Ids more = tokenizer.encode(rest, {.post_process = false, .after = ids.back()});
+        ids.insert(ids.end(), more.begin(), more.end());
+        EXPECT_EQ(ids, tokenizer.encode(start + rest)) << name << ": " << start << rest;
+      }
+    }
+  }
+}
+
+TEST(Tokenizer, ReadsTheOlderFlagOfMetaspace) {
+  const std::string step =
+      R"({"type": "Metaspace", "replacement": "▁", "add_prefix_space": false})";
+  EXPECT_EQ(load_with("/pre_tokenizer", step, "metaspace_never").encode("The  smith"),
+            load("metaspace_never").encode("The  smith"));
+  EXPECT_THAT([] { load_with("/pre_tokenizer/add_prefix_space", "false", "mistral"); },
+              FailsWith(ErrorCode::kCorrupt, "prepend_scheme is \"first\""));
+}
+
+TEST(TokenizerSpec, TellsTheStyleAndThePrefix) {
+  const auto spec = [](const std::string& name) {
+    return parse_tokenizer_json(read_testdata(name + ".json"));
+  };
+  EXPECT_EQ(spec("tekken").style, TokenizerStyle::kByteLevel);
+  for (const std::string name : {"llama2", "mistral", "metaspace_never"}) {
+    EXPECT_EQ(spec(name).style, TokenizerStyle::kSentencePiece) << name;
+    EXPECT_EQ(spec(name).adds_space_prefix(), name != "metaspace_never") << name;
+  }
 }
 
 TEST(Tokenizer, TellsSpecialTokensFromOtherAddedOnes) {
@@ -156,9 +196,10 @@ struct Edit {
   std::string message;
 };
 
-void expect_refused(ErrorCode code, const std::vector<Edit>& edits) {
+void expect_refused(ErrorCode code, const std::vector<Edit>& edits,
+                    const std::string& name = "llama3") {
   for (const Edit& edit : edits) {
-    EXPECT_THAT([&] { load_with(edit.pointer, edit.value); }, FailsWith(code, edit.message))
+    EXPECT_THAT([&] { load_with(edit.pointer, edit.value, name); }, FailsWith(code, edit.message))
         << edit.pointer << " = " << edit.value;
   }
 }
@@ -175,7 +216,8 @@ TEST(Tokenizer, RefusesOtherPipelinesByName) {
           {"/model/dropout", "0.1", "dropout"},
           {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
           {"/normalizer", R"({"type": "NFKC"})", "normalizer: NFKC"},
-          {"/pre_tokenizer", R"({"type": "Metaspace"})", "pre_tokenizer: Metaspace"},
+          {"/normalizer", R"({"type": "Prepend", "prepend": "▁"})", "ByteLevel after Prepend"},
+          {"/pre_tokenizer", R"({"type": "Whitespace"})", "pre_tokenizer: Whitespace"},
           {"/pre_tokenizer", "null", "without a ByteLevel"},
           {steps + "2", R"({"type": "Digits"})", "Digits after ByteLevel"},
           {steps + "0/behavior", R"("Removed")", "Removed"},
@@ -193,6 +235,32 @@ TEST(Tokenizer, RefusesOtherPipelinesByName) {
           {"/decoder", R"({"type": "WordPiece"})", "decoder: WordPiece"},
           {"/decoder", "null", "decoder: "},
       });
+}
+
+TEST(Tokenizer, RefusesOtherSentencePiecePipelinesByName) {
+  const std::string normalizers = "/normalizer/normalizers/";
+  const std::string decoders = "/decoder/decoders/";
+  const std::string metaspace = R"({"type": "Metaspace", "replacement": "▁")";
+  expect_refused(
+      ErrorCode::kUnsupported,
+      {
+          {normalizers + "0/prepend", R"("_")", R"(Prepend with the marker "_")"},
+          {normalizers + "1/pattern", R"({"Regex": " +"})", "normalizer: Replace of"},
+          {normalizers + "1", R"({"type": "NFC"})", "a normalizer that replaces spaces"},
+          {normalizers + "2", R"({"type": "Prepend", "prepend": "▁"})", "a second Prepend"},
+          {normalizers + "2", R"({"type": "Precompiled"})", "Precompiled"},
+          {"/pre_tokenizer", R"({"type": "Digits"})", "Digits in a SentencePiece-style"},
+          {"/pre_tokenizer", R"({"type": "Metaspace", "replacement": "_"})",
+           "Metaspace with the marker"},
+          {"/pre_tokenizer", metaspace + R"(, "prepend_scheme": "last"})", "last"},
+          {"/decoder", "null", "decoder: nothing"},
+          {"/decoder", R"({"type": "ByteLevel"})", "decoder: ByteLevel"},
+          {decoders + "0/content", R"("_")", "decoder: Replace of"},
+          {decoders + "2", R"({"type": "Strip"})", "Strip outside the order"},
+          {decoders + "3/stop", "1", "Strip of anything but"},
+          {decoders + "4", R"({"type": "CTC"})", "CTC"},
+      },
+      "llama2");
 }
 
 TEST(Tokenizer, NamesTheDamageInAFile) {

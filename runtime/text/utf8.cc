@@ -12,8 +12,6 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
-
 struct Sequence {
   enum State : uint8_t { kWhole, kUnfinished, kBroken };
   State state;

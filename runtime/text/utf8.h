@@ -6,6 +6,8 @@
 
 namespace ingot::runtime {
 
+inline constexpr std::string_view kReplacementCharacter = "\uFFFD";
+
 // Fails with kInvalidArgument and the offset of the first byte that is not part of a character.
 void check_utf8(std::string_view text);
 

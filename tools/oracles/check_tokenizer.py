@@ -2,12 +2,13 @@
 
 Usage: python tools/oracles/check_tokenizer.py INGOT_BINARY MODEL [FILE ...] [--exhaustive]
 
-MODEL is a hub id or a Hugging Face folder. Built-in samples of many scripts are checked after the
-files. The exit status is 1 if any ids differ.
+MODEL is a hub id or a Hugging Face folder. Built-in samples of many scripts, and seeded random
+texts, are checked after the files. The exit status is 1 if any ids differ.
 """
 
 import argparse
 import json
+import random
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -58,10 +59,35 @@ def load_reference(model: str) -> Tokenizer:
     return tokenizer
 
 
+def added_contents(tokenizer: Tokenizer) -> list[str]:
+    return [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items())]
+
+
 def added_token_sample(tokenizer: Tokenizer) -> str:
     """Each added token next to a word, a space, a line break, itself and a part of itself."""
-    contents = [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items())]
+    contents = added_contents(tokenizer)
     return "".join(f"{c}word {c} word{c}\n{c}{c}  {c[:-1]}{c}. " for c in contents)
+
+
+def random_text(tokenizer: Tokenizer, seed: int, parts: int) -> str:
+    """Added tokens, white space, scraps of the samples and any code points, in any order."""
+    generator = random.Random(seed)
+    added = added_contents(tokenizer)
+    scraps = "".join(SAMPLES.values())
+
+    def part() -> str:
+        start = generator.randrange(len(scraps))
+        code = generator.randrange(generator.choice([0x80, 0x3000, 0x20000, 0x110000]))
+        return generator.choice(
+            [
+                generator.choice(added or [""]),
+                generator.choice([" ", "  ", "\n", "\u2581"]),
+                scraps[start : start + generator.randrange(12)],
+                "" if 0xD800 <= code < 0xE000 else chr(code),
+            ]
+        )
+
+    return "".join(part() for _ in range(parts))
 
 
 def every_code_point() -> Iterator[tuple[str, str]]:
@@ -79,6 +105,8 @@ def texts_to_check(
         yield str(file), file.read_bytes().decode()  # read_text would change line endings.
     yield from SAMPLES.items()
     yield "added tokens", added_token_sample(tokenizer)
+    for seed in range(4):
+        yield f"random {seed}", random_text(tokenizer, seed, 20000)
     if exhaustive:
         yield from every_code_point()
 
