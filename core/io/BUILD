@@ -3,6 +3,11 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 package(default_visibility = ["//:core_and_above"])
 
 ingot_library(
+    name = "byte_sink",
+    hdrs = ["byte_sink.h"],
+)
+
+ingot_library(
     name = "file",
     srcs = ["file.cc"],
     hdrs = ["file.h"],
@@ -24,6 +29,7 @@ ingot_library(
     srcs = ["safetensors.cc"],
     hdrs = ["safetensors.h"],
     deps = [
+        ":byte_sink",
         ":file",
         ":json",
         "//core:error",

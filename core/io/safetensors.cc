@@ -129,23 +129,38 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
                        const Progress& progress) {
+  StreamedTensors tensors;
+  for (const auto& [name, tensor] : contents.tensors) tensors[name] = streamed(tensor);
+  write_safetensors(path, tensors, contents.metadata, progress);
+}
+
+StreamedTensor streamed(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), [tensor](const ByteSink& sink) { sink(tensor.bytes()); }};
+}
+
+void write_safetensors(const std::filesystem::path& path, const StreamedTensors& tensors,
+                       const std::map<std::string, std::string>& metadata,
+                       const Progress& progress) {
+  const auto bytes_in = [](const StreamedTensor& tensor) {
+    return byte_size(tensor.dtype, tensor.shape);
+  };
   // Nothing may lie between tensors, so alignment comes from their order: the more factors of two
   // in a size, the earlier.
-  std::vector<const TensorMap::value_type*> order;
-  for (const auto& named : contents.tensors) order.push_back(&named);
-  std::ranges::stable_sort(order, std::greater<>(), [](const auto* named) {
-    return std::countr_zero(static_cast<uint64_t>(named->second.byte_size() | kAlignment));
+  std::vector<const StreamedTensors::value_type*> order;
+  for (const auto& named : tensors) order.push_back(&named);
+  std::ranges::stable_sort(order, std::greater<>(), [&](const auto* named) {
+    return std::countr_zero(static_cast<uint64_t>(bytes_in(named->second) | kAlignment));
   });
 
   Json json = Json::object();
-  if (!contents.metadata.empty()) json[kMetadataKey] = contents.metadata;
+  if (!metadata.empty()) json[kMetadataKey] = metadata;
   int64_t total = 0;
   for (const auto* named : order) {
     const auto& [name, tensor] = *named;
-    json[name] = {{"dtype", name_in(kTypeNames, tensor.dtype())},
-                  {"shape", tensor.shape()},
-                  {"data_offsets", {total, total + tensor.byte_size()}}};
-    total += tensor.byte_size();
+    json[name] = {{"dtype", name_in(kTypeNames, tensor.dtype)},
+                  {"shape", tensor.shape},
+                  {"data_offsets", {total, total + bytes_in(tensor)}}};
+    total += bytes_in(tensor);
   }
   std::string header = json.dump();
   header.resize(round_up(kLengthBytes + header.size(), kAlignment) - kLengthBytes, ' ');
@@ -155,11 +170,12 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
   int64_t written = 0;
-  for (const auto* named : order) {
-    file.write(named->second.bytes());
-    written += named->second.byte_size();
+  const ByteSink sink = [&](std::span<const std::byte> bytes) {
+    file.write(bytes);
+    written += std::ssize(bytes);
     if (progress) progress(written, total);
-  }
+  };
+  for (const auto* named : order) named->second.write(sink);
   file.commit();
 }
 

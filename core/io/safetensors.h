@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 
+#include "core/io/byte_sink.h"
 #include "core/progress.h"
 #include "core/tensor.h"
 
@@ -20,5 +22,20 @@ Safetensors read_safetensors(const std::filesystem::path& path);
 // Replaces the file atomically. A tensor whose size is a multiple of 64 bytes starts at one.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
                        const Progress& progress = {});
+
+// A tensor whose bytes are only made as they are written.
+struct StreamedTensor {
+  DType dtype = DType::kF32;
+  Shape shape;
+  std::function<void(const ByteSink&)> write;
+};
+using StreamedTensors = std::map<std::string, StreamedTensor>;
+
+StreamedTensor streamed(const Tensor& tensor);
+
+// As above, for tensors that need never be in memory.
+void write_safetensors(const std::filesystem::path& path, const StreamedTensors& tensors,
+                       const std::map<std::string, std::string>& metadata,
+                       const Progress& progress);
 
 }  // namespace ingot
