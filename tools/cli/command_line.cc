@@ -26,6 +26,8 @@ struct Flags {
   BenchFlags bench;
   LinearBenchFlags linear;
   std::string file;
+  std::string export_format;
+  std::string export_path;
   bool verify = false;
 };
 
@@ -321,6 +323,14 @@ void define_eval(const Verb& verb, EvalFlags& flags) {
             "Write the first window's tokens and logits as safetensors");
 }
 
+void define_export(const Verb& verb, Flags& flags) {
+  verb.choice("--format", {"gguf", "compressed-tensors"},
+              "A file for llama.cpp, or a folder for transformers and vLLM",
+              [&](const std::string& name) { flags.export_format = name; })
+      ->required();
+  verb.text("-o,--output", "PATH", flags.export_path, "The file or folder to write")->required();
+}
+
 void define_bench(const Verb& verb, BenchFlags& flags) {
   verb.count("--prefill", flags.prefill, 0, "Tokens fed at once; 0 skips it (512)");
   verb.count("--decode", flags.decode, 0, "Tokens fed one by one; 0 skips it (64)");
@@ -380,6 +390,10 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   add(app, "inspect", "List a model's layers, schemes and kernels", any_model, [](const Flags& f) {
     return run_inspect(f.common, f.verify);
   }).flag("--verify", flags->verify, "Check every tensor against its checksum");
+  define_export(
+      add(app, "export", "Write a model for another runtime, with the same weights", any_model,
+          [](const Flags& f) { return run_export(f.common, f.export_format, f.export_path); }),
+      *flags);
   CLI::App* bench = app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   define_bench(add(*bench, "model", "Time prefill and decode", any_model,
                    [](const Flags& f) { return run_bench_model(f.common, f.bench); }),

@@ -150,6 +150,8 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags);
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);
 Report run_tokenize(const CommonFlags& common, const std::string& file);
 Report run_inspect(const CommonFlags& common, bool verify);
+Report run_export(const CommonFlags& common, const std::string& format_name,
+                  const std::string& output);
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags);
 Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags);
 

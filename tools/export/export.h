@@ -1,0 +1,34 @@
+#pragma once
+
+// Hands a model to other runtimes, with exactly the weights that it has.
+//
+// Both functions first check the whole model, and fail with kUnsupported, naming the layer and the
+// nearest scheme that would do, if the format cannot hold it. They then write a few rows at a time,
+// and release the pages of a mapped model behind them. After a failure, or if `progress` throws, an
+// earlier output is whole.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/progress.h"
+#include "runtime/model/model_data.h"
+
+namespace ingot::exporting {
+
+struct Exported {
+  int64_t bytes = 0;
+  // For people: each way in which the other runtime will not behave as Ingot does.
+  std::vector<std::string> notes;
+};
+
+// One file for llama.cpp, with the tokenizer and the chat template.
+Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
+                    const Progress& progress = {});
+
+// A Hugging Face folder for transformers and vLLM. `folder` is new, empty or an earlier export.
+Exported write_compressed_tensors(const std::filesystem::path& folder,
+                                  const runtime::ModelData& model, const Progress& progress = {});
+
+}  // namespace ingot::exporting

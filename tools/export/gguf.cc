@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <string>
+
+#include "core/names.h"
+#include "tools/export/architecture.h"
+#include "tools/export/export.h"
+#include "tools/export/gguf_tensors.h"
+#include "tools/export/gguf_tokenizer.h"
+
+namespace ingot::exporting {
+namespace {
+
+using runtime::ModelSpec;
+
+constexpr Names<Architecture, 4> kArchitectures = {{{Architecture::kGpt2, "gpt2"},
+                                                    {Architecture::kLlama, "llama"},
+                                                    {Architecture::kQwen2, "qwen2"},
+                                                    {Architecture::kQwen3, "qwen3"}}};
+constexpr int64_t kQuantizationVersion = 2;
+constexpr float kYarnFastTurns = 32;
+constexpr float kYarnSlowTurns = 1;
+
+// A config.json can ask for each of these, but llama.cpp's graph would go on without it.
+void check_graph(const ModelSpec& spec, Architecture architecture) {
+  const auto refuse_if = [&](bool lacking, std::string_view what) {
+    if (!lacking) return;
+    fail(ErrorCode::kUnsupported, "llama.cpp's {} has no {}; compressed-tensors takes this model",
+         name_in(kArchitectures, architecture), what);
+  };
+  refuse_if(architecture != Architecture::kGpt2 && spec.activation != Activation::kSilu, "GELU");
+  refuse_if(architecture == Architecture::kQwen3 && spec.attention_output_bias, "attention bias");
+  refuse_if(
+      architecture != Architecture::kLlama && spec.rope_scaling.kind == RopeScaling::Kind::kLlama3,
+      "llama3 RoPE scaling");
+}
+
+void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadata& metadata,
+                   Notes& notes) {
+  metadata.set_count(prefix + "dimension_count", spec.head_size);
+  metadata.set_real(prefix + "freq_base", spec.rope_theta);
+  const RopeScaling& scaling = spec.rope_scaling;
+  const bool is_yarn = scaling.kind == RopeScaling::Kind::kYarn;
+  if (!is_yarn && scaling.kind != RopeScaling::Kind::kLinear) return;
+  metadata.set_text(prefix + "scaling.type", is_yarn ? "yarn" : "linear");
+  metadata.set_real(prefix + "scaling.factor", scaling.factor);
+  if (!is_yarn) return;
+  metadata.set_count(prefix + "scaling.original_context_length", scaling.original_positions);
+  // llama.cpp multiplies this by YaRN's usual factor.
+  const auto usual = static_cast<float>(1 + 0.1 * std::log(static_cast<double>(scaling.factor)));
+  metadata.set_real(prefix + "scaling.attn_factor", scaling.attention_factor / usual);
+  if (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns) {
+    notes.add(
+        format("llama.cpp does not read YaRN's betas from the file: give it "
+               "--yarn-beta-fast {} --yarn-beta-slow {}",
+               scaling.fast_turns, scaling.slow_turns));
+  }
+}
+
+void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
+  const Architecture architecture = architecture_of(spec);
+  check_graph(spec, architecture);
+  const std::string name(name_in(kArchitectures, architecture));
+  metadata.set_text("general.architecture", name);
+  metadata.set_count(name + ".vocab_size", spec.vocabulary);
+  metadata.set_count(name + ".context_length", spec.max_positions);
+  metadata.set_count(name + ".embedding_length", spec.width);
+  metadata.set_count(name + ".block_count", spec.layers);
+  metadata.set_count(name + ".feed_forward_length", spec.mlp_width);
+  metadata.set_count(name + ".attention.head_count", spec.heads);
+  metadata.set_count(name + ".attention.head_count_kv", spec.kv_heads);
+  metadata.set_count(name + ".attention.key_length", spec.head_size);
+  metadata.set_count(name + ".attention.value_length", spec.head_size);
+  metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
+                                                        : ".attention.layer_norm_epsilon"),
+                    spec.norm_epsilon);
+  if (spec.positions == runtime::Positions::kRotary)
+    describe_rope(spec, name + ".rope.", metadata, notes);
+
+  int64_t window = spec.max_positions;
+  for (const int64_t size : spec.windows) window = size > 0 ? std::min(window, size) : window;
+  if (window < spec.max_positions) {
+    notes.add(format("Results will differ after {} tokens: llama.cpp's {} has no sliding window",
+                     window, name));
+  }
+}
+
+void describe_sampling(const Sampling& sampling, GgufMetadata& metadata) {
+  if (sampling.temperature == 0) return;
+  metadata.set_real("general.sampling.temp", sampling.temperature);
+  metadata.set_integer("general.sampling.top_k",
+                       static_cast<int32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)));
+  metadata.set_real("general.sampling.top_p", sampling.top_p);
+}
+
+// That of the type which most matrices have.
+int32_t file_type_of(const std::vector<GgufTensor>& tensors) {
+  std::map<int32_t, int64_t> counts;
+  for (const GgufTensor& tensor : tensors) {
+    if (tensor.shape.size() == 2) ++counts[tensor.type->file_type];
+  }
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+}  // namespace
+
+Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
+                    const Progress& progress) {
+  model.check();
+  Notes notes;
+  GgufMetadata metadata;
+  describe_graph(model.info.spec, metadata, notes);
+  const std::vector<GgufTensor> tensors = gguf_tensors(model, notes);
+  note_kv_cache(model.info, notes);
+  metadata.set_count("general.file_type", file_type_of(tensors));
+  metadata.set_count("general.quantization_version", kQuantizationVersion);
+  describe_sampling(model.info.generation.sampling, metadata);
+  describe_tokenizer(model.info, metadata, notes);
+  return {write_gguf_file(file, metadata, tensors, progress), notes.lines()};
+}
+
+}  // namespace ingot::exporting

@@ -1,0 +1,150 @@
+#include "tools/export/gguf_tokenizer.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "tools/export/vocabulary.h"
+
+namespace ingot::exporting {
+namespace {
+
+using runtime::SplitSpec;
+using runtime::TokenizerSpec;
+
+enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+// llama.cpp reads no pattern from the file. It has a list of its own, which `name` picks from.
+struct KnownSplit {
+  std::string_view name;
+  bool isolates_digits;
+  std::string_view pattern;
+  bool ignores_merges;
+};
+
+constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kLlama3Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen2Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kTekkenPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr auto kKnownSplits = std::to_array<KnownSplit>({
+    {"gpt-2", false, kGpt2Pattern, false},
+    {"smollm", true, kGpt2Pattern, false},
+    {"llama-bpe", false, kLlama3Pattern, true},
+    {"dbrx", false, kLlama3Pattern, false},
+    {"qwen2", false, kQwen2Pattern, false},
+    {"tekken", false, kTekkenPattern, true},
+});
+
+std::string_view split_name(const TokenizerSpec& tokenizer) {
+  const std::vector<SplitSpec>& splits = tokenizer.splits;
+  for (const KnownSplit& known : kKnownSplits) {
+    if (std::ssize(splits) == (known.isolates_digits ? 2 : 1) &&
+        (!known.isolates_digits || splits.front().kind == SplitSpec::kEachDigit) &&
+        splits.back().kind == SplitSpec::kRegex && splits.back().pattern == known.pattern &&
+        tokenizer.bpe.ignore_merges == known.ignores_merges) {
+      return known.name;
+    }
+  }
+  fail(ErrorCode::kUnsupported,
+       "tokenizer.json: GGUF can only name a pre-tokenizer that llama.cpp has built in, and this "
+       "one is none of GPT-2's, SmolLM2's, Llama 3's, Qwen2's or Mistral Nemo's; "
+       "compressed-tensors takes any");
+}
+
+void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata) {
+  metadata.set_text("tokenizer.ggml.model", "gpt2");
+  metadata.set_text("tokenizer.ggml.pre", split_name(tokenizer));
+  std::vector<std::string> merges;
+  merges.reserve(tokenizer.bpe.merges.size());
+  for (const auto& [left, right] : tokenizer.bpe.merges)
+    merges.push_back(format("{} {}", left, right));
+  metadata.set_list("tokenizer.ggml.merges", merges);
+}
+
+TokenType type_of(const Vocabulary::Token& token) {
+  using enum Vocabulary::Kind;
+  if (token.kind == kSpecial) return kControl;
+  if (token.kind == kAdded) return kUserDefined;
+  return token.kind == kLearned ? kNormal : TokenType::kUnused;
+}
+
+void describe_tokens(const Vocabulary& vocabulary, GgufMetadata& metadata) {
+  std::vector<std::string> texts;
+  std::vector<int32_t> types;
+  for (const Vocabulary::Token& token : vocabulary.tokens) {
+    types.push_back(type_of(token));
+    // No two may be spelled alike.
+    texts.push_back(types.back() == kUnused ? format("[PAD{}]", texts.size()) : token.text);
+  }
+  metadata.set_list("tokenizer.ggml.tokens", texts);
+  metadata.set_list("tokenizer.ggml.token_type", types);
+}
+
+void describe_ends(const Vocabulary& vocabulary, GgufMetadata& metadata, Notes& notes) {
+  constexpr std::array kStopKeys = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                                    "tokenizer.ggml.eom_token_id"};
+  const std::vector<int32_t>& stops = vocabulary.stops;
+  for (size_t i = 0; i < std::min(stops.size(), kStopKeys.size()); ++i)
+    metadata.set_count(kStopKeys[i], stops[i]);
+  if (stops.empty()) notes.add("The model names no stop token, so llama.cpp will assume one");
+  if (stops.size() > kStopKeys.size())
+    notes.add(format("GGUF holds only {} of the {} stop tokens", kStopKeys.size(), stops.size()));
+  // Without this key, llama.cpp takes an ordinary token for it.
+  if (vocabulary.start || !stops.empty()) {
+    metadata.set_count("tokenizer.ggml.bos_token_id",
+                       vocabulary.start ? *vocabulary.start : stops.front());
+  }
+
+  const TokenizerSpec& tokenizer = vocabulary.tokenizer;
+  const bool adds_stop = !stops.empty() && tokenizer.suffix == std::vector{stops.front()};
+  metadata.set_flag("tokenizer.ggml.add_bos_token", !tokenizer.prefix.empty());
+  metadata.set_flag("tokenizer.ggml.add_eos_token", adds_stop);
+  if (tokenizer.prefix.size() > 1 || (!tokenizer.suffix.empty() && !adds_stop))
+    notes.add("Token ids will differ: llama.cpp puts only a start and a stop token around a text");
+}
+
+void note_text_handling(const TokenizerSpec& tokenizer, Notes& notes) {
+  if (tokenizer.nfc)
+    notes.add("Token ids will differ for text that is not in NFC: llama.cpp does not normalize it");
+  for (const runtime::AddedToken& token : tokenizer.added_tokens) {
+    if (token.lstrip || token.rstrip || token.single_word) {
+      notes.add(
+          "Token ids may differ around added tokens: GGUF has no lstrip, rstrip or single_word",
+          token.content);
+    }
+  }
+}
+
+}  // namespace
+
+void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, Notes& notes) {
+  if (info.tokenizer_json.empty()) {
+    metadata.set_text("tokenizer.ggml.model", "no_vocab");
+    notes.add("The model has no tokenizer, so llama.cpp can only run it on token ids");
+    return;
+  }
+  const Vocabulary vocabulary(info);
+  if (std::ssize(vocabulary.tokens) > info.spec.vocabulary) {
+    fail(ErrorCode::kUnsupported,
+         "tokenizer.json has {} tokens and the embedding only {} rows; GGUF needs a row for each",
+         vocabulary.tokens.size(), info.spec.vocabulary);
+  }
+  describe_byte_level(vocabulary.tokenizer, metadata);
+  describe_tokens(vocabulary, metadata);
+  describe_ends(vocabulary, metadata, notes);
+  note_text_handling(vocabulary.tokenizer, notes);
+  if (!info.chat_template.empty()) metadata.set_text("tokenizer.chat_template", info.chat_template);
+}
+
+}  // namespace ingot::exporting
