@@ -93,6 +93,7 @@ ingot_library(
         ":model_facts",
         "//core:error",
         "//runtime/model:model_data",
+        "//runtime/text:sentencepiece",
     ],
 )
 

@@ -240,6 +240,7 @@ TEST_F(Gguf, NamesThePreTokenizerByWhatItDoes) {
   EXPECT_EQ(with_tokenizer("gpt2").keys["tokenizer.ggml.pre"], "gpt-2");
   EXPECT_EQ(with_tokenizer("smollm2").keys["tokenizer.ggml.pre"], "smollm");
   EXPECT_EQ(with_tokenizer("llama3").keys["tokenizer.ggml.pre"], "llama-bpe");
+  EXPECT_EQ(with_tokenizer("tekken").keys["tokenizer.ggml.pre"], "tekken");
   EXPECT_EQ(with_tokenizer("qwen2").keys["tokenizer.ggml.pre"], "qwen2");
   EXPECT_THAT(notes_, Contains(HasSubstr("NFC")));
   EXPECT_THAT([&] { with_tokenizer("options"); },
@@ -260,6 +261,28 @@ TEST_F(Gguf, HasATokenForEachRowAndTheChatTemplate) {
   EXPECT_EQ(keys["tokenizer.ggml.eot_token_id"], 641);
   EXPECT_EQ(keys["tokenizer.chat_template"], "{{ message }}<|eot_id|>");
   EXPECT_EQ(with_tokenizer("qwen2").keys["tokenizer.ggml.token_type"][643], 4);
+}
+
+TEST_F(Gguf, SentencePieceTokensScoreByTheirMerges) {
+  const Json keys = with_tokenizer("llama2", {2}).keys;
+  EXPECT_THAT(notes_, IsEmpty());
+  EXPECT_EQ(keys["tokenizer.ggml.model"], "llama");
+  EXPECT_EQ(keys["tokenizer.ggml.add_space_prefix"], true);
+  EXPECT_EQ(keys["tokenizer.ggml.unknown_token_id"], 0);
+  const auto of = [&](const std::string& token, const char* key) {
+    const auto tokens = keys["tokenizer.ggml.tokens"].get<std::vector<std::string>>();
+    return keys[key].at(std::ranges::find(tokens, token) - tokens.begin());
+  };
+  EXPECT_EQ(of("<unk>", "tokenizer.ggml.token_type"), 2);
+  EXPECT_EQ(of("<s>", "tokenizer.ggml.token_type"), 3);
+  EXPECT_EQ(of("<0x0A>", "tokenizer.ggml.token_type"), 6);
+  EXPECT_EQ(of("==", "tokenizer.ggml.scores"), -1);
+  EXPECT_EQ(of("aa", "tokenizer.ggml.scores"), -2);
+
+  with_tokenizer("mistral", {2});
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("after a special token")));
+  EXPECT_THAT([&] { with_tokenizer("metaspace_always"); },
+              FailsWith(ErrorCode::kUnsupported, "byte_fallback"));
 }
 
 TEST_F(Gguf, AModelMayLackATokenizerButNotRowsForOne) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/error.h"
+#include "runtime/text/sentencepiece.h"
 #include "tools/export/vocabulary.h"
 
 namespace ingot::exporting {
@@ -62,9 +64,11 @@ std::string_view split_name(const TokenizerSpec& tokenizer) {
        "compressed-tensors takes any");
 }
 
-void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata) {
+void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
   metadata.set_text("tokenizer.ggml.model", "gpt2");
   metadata.set_text("tokenizer.ggml.pre", split_name(tokenizer));
+  if (tokenizer.splits.back().pattern == kTekkenPattern)
+    notes.add("Token ids may differ around combining marks: llama.cpp's pattern cuts words there");
   std::vector<std::string> merges;
   merges.reserve(tokenizer.bpe.merges.size());
   for (const auto& [left, right] : tokenizer.bpe.merges)
@@ -72,8 +76,58 @@ void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata)
   metadata.set_list("tokenizer.ggml.merges", merges);
 }
 
-TokenType type_of(const Vocabulary::Token& token) {
+// llama.cpp has no list of merges here: it joins the neighbours that make the token with the best
+// score. So a token scores by the first merge that makes it.
+std::vector<float> scores_of(const Vocabulary& vocabulary) {
+  const auto& merges = vocabulary.tokenizer.bpe.merges;
+  std::unordered_map<std::string, size_t> ranks;
+  for (size_t i = 0; i < merges.size(); ++i) ranks.emplace(merges[i].first + merges[i].second, i);
+  std::vector<float> scores;
+  for (const Vocabulary::Token& token : vocabulary.tokens) {
+    const auto found = ranks.find(token.text);
+    scores.push_back(-static_cast<float>(found == ranks.end() ? merges.size() : found->second));
+  }
+  return scores;
+}
+
+void describe_sentencepiece(const Vocabulary& vocabulary, GgufMetadata& metadata, Notes& notes) {
+  const TokenizerSpec& tokenizer = vocabulary.tokenizer;
+  const int64_t byte_tokens = std::ranges::count_if(vocabulary.tokens, [](const auto& token) {
+    return runtime::from_byte_token(token.text).has_value();
+  });
+  if (!tokenizer.bpe.byte_fallback || byte_tokens < 256 || tokenizer.bpe.ignore_merges) {
+    fail(ErrorCode::kUnsupported,
+         "tokenizer.json: llama.cpp's SentencePiece needs byte_fallback with all 256 tokens, and "
+         "has no ignore_merges; compressed-tensors takes any tokenizer");
+  }
+  metadata.set_text("tokenizer.ggml.model", "llama");
+  metadata.set_text("tokenizer.ggml.pre", "default");
+  metadata.set_list("tokenizer.ggml.scores", scores_of(vocabulary));
+  metadata.set_flag("tokenizer.ggml.add_space_prefix", tokenizer.adds_space_prefix());
+  const auto unknown =
+      std::ranges::find(vocabulary.tokens, tokenizer.bpe.unknown_token, &Vocabulary::Token::text);
+  if (unknown != vocabulary.tokens.end())
+    metadata.set_count("tokenizer.ggml.unknown_token_id", unknown - vocabulary.tokens.begin());
+
+  const bool moves_prefix =
+      (tokenizer.adds_space_prefix() && !tokenizer.prepends_marker) ||
+      (tokenizer.prepends_marker &&
+       std::ranges::any_of(tokenizer.added_tokens, &runtime::AddedToken::normalized));
+  if (moves_prefix) {
+    notes.add(
+        "Token ids may differ at the start of a text and after a special token: llama.cpp "
+        "always puts a space there, and this tokenizer does not");
+  }
+  if (tokenizer.metaspace && tokenizer.metaspace->split)
+    notes.add("Token ids may differ in runs of spaces: llama.cpp does not cut text at each");
+}
+
+TokenType type_of(const Vocabulary::Token& token, const TokenizerSpec& tokenizer) {
   using enum Vocabulary::Kind;
+  if (tokenizer.style == runtime::TokenizerStyle::kSentencePiece) {
+    if (token.text == tokenizer.bpe.unknown_token) return kUnknown;
+    if (runtime::from_byte_token(token.text)) return kByte;
+  }
   if (token.kind == kSpecial) return kControl;
   if (token.kind == kAdded) return kUserDefined;
   return token.kind == kLearned ? kNormal : TokenType::kUnused;
@@ -83,7 +137,7 @@ void describe_tokens(const Vocabulary& vocabulary, GgufMetadata& metadata) {
   std::vector<std::string> texts;
   std::vector<int32_t> types;
   for (const Vocabulary::Token& token : vocabulary.tokens) {
-    types.push_back(type_of(token));
+    types.push_back(type_of(token, vocabulary.tokenizer));
     // No two may be spelled alike.
     texts.push_back(types.back() == kUnused ? format("[PAD{}]", texts.size()) : token.text);
   }
@@ -140,7 +194,11 @@ void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, 
          "tokenizer.json has {} tokens and the embedding only {} rows; GGUF needs a row for each",
          vocabulary.tokens.size(), info.spec.vocabulary);
   }
-  describe_byte_level(vocabulary.tokenizer, metadata);
+  if (vocabulary.tokenizer.style == runtime::TokenizerStyle::kByteLevel) {
+    describe_byte_level(vocabulary.tokenizer, metadata, notes);
+  } else {
+    describe_sentencepiece(vocabulary, metadata, notes);
+  }
   describe_tokens(vocabulary, metadata);
   describe_ends(vocabulary, metadata, notes);
   note_text_handling(vocabulary.tokenizer, notes);

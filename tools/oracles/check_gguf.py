@@ -64,7 +64,7 @@ def llama_log_probabilities(
     """For the second half of the first window, which is all that llama-perplexity scores."""
     saved = folder / "log_probabilities"
     window: list[str | int] = ["-c", context, "-b", context, "--chunks", 1, "--no-escape"]
-    command = [programs / "llama-perplexity", "-m", file, "-f", text_file]
+    command: list[str | Path] = [programs / "llama-perplexity", "-m", file, "-f", text_file]
     run(*command, *window, "--no-warmup", "--kl-divergence-base", saved)
     data = saved.read_bytes()
     # A magic word, three counts and the tokens; then for each token a step, a floor and u16 codes.
