@@ -20,6 +20,10 @@ std::vector<int32_t> start_tokens(const runtime::Tokenizer& tokenizer) {
   return {framed.begin(), std::ranges::search(framed, bare).begin()};
 }
 
+std::optional<int32_t> last_of(std::span<const int32_t> ids) {
+  return ids.empty() ? std::nullopt : std::optional(ids.back());
+}
+
 void check_vocabulary(std::span<const int32_t> ids, int64_t vocabulary) {
   for (const int32_t id : ids)
     require(id < vocabulary, "token {} is outside the model's vocabulary of {}", id, vocabulary);
@@ -63,12 +67,13 @@ class RecordEncoder {
   ChatTokens encode(const Json& record) {
     if (has(record, "messages")) return conversation(record["messages"]);
     if (has(record, "completion") || (has(record, "prompt") && !has(record, "text"))) {
-      const auto ids_of = [&](const char* field) {
-        return encoding_.tokenizer.encode(ptq::text_field(record, field),
-                                          {.post_process = false, .parse_special = false});
+      const auto ids_of = [&](const char* field, std::optional<int32_t> after) {
+        return encoding_.tokenizer.encode(
+            ptq::text_field(record, field),
+            {.post_process = false, .parse_special = false, .after = after});
       };
-      const std::vector<int32_t> prompt = ids_of("prompt");
-      return framed(prompt, ids_of("completion"));
+      const std::vector<int32_t> prompt = ids_of("prompt", std::nullopt);
+      return framed(prompt, ids_of("completion", last_of(prompt)));
     }
     require(record.contains("text"),
             "a record needs 'text', or 'prompt' and 'completion', or 'messages'; this has{:.200}",
@@ -120,9 +125,12 @@ class RecordEncoder {
 void read_plain_text(const std::filesystem::path& path, const DataEncoding& encoding,
                      const std::function<void(std::span<const int32_t>)>& visit,
                      const Progress& progress) {
+  std::optional<int32_t> previous;
   const auto encode = [&](std::string_view text) {
-    std::vector<int32_t> ids = encoding.tokenizer.encode(text, {.post_process = false});
+    std::vector<int32_t> ids =
+        encoding.tokenizer.encode(text, {.post_process = false, .after = previous});
     check_vocabulary(ids, encoding.vocabulary);
+    if (!ids.empty()) previous = ids.back();
     return ids;
   };
   int64_t line = 1;  // The one that the next part starts in.

@@ -148,6 +148,16 @@ TEST_F(Data, ALongRecordTrainsEachAnswerOnceAndNoSequenceIsAllPrompt) {
   }
 }
 
+TEST_F(Data, ACompletionGetsNoSpaceOfItsOwnFromASentencePieceTokenizer) {
+  for (const char* name : {"llama2", "mistral"}) {
+    encoding_.tokenizer = tokenizer_named(name);
+    const Dataset data = load(Json{{"prompt", "1+1="}, {"completion", "2"}}.dump());
+    std::vector<int32_t> targets = packed_batches(data, 1, 0)(0).targets;
+    std::erase(targets, kIgnoredTarget);
+    EXPECT_EQ(targets.front(), ids("1+1=2").back());
+  }
+}
+
 TEST_F(Data, ATextRecordOfAnySizeIsSplitAndFillsEveryStep) {
   for (int size = 1; size < 100; ++size) {
     const Dataset data = load(Json{{"text", std::string(size, '7')}}.dump(), 32, 1000);
