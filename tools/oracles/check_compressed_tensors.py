@@ -62,7 +62,7 @@ def check_values(model: IngotFile, loaded: Any) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in ("ingot", "model", "text_file"):
-        parser.add_argument(name, type=Path)
+        parser.add_argument(name, type=lambda text: Path(text).absolute())
     parser.add_argument("--context", type=int, default=64)
     parser.add_argument("--largest-kl", type=float, default=0.005)
     arguments = parser.parse_args()
