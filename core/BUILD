@@ -54,7 +54,11 @@ ingot_library(
     name = "sampling",
     srcs = ["sampling.cc"],
     hdrs = ["sampling.h"],
-    deps = [":error"],
+    copts = ["-O3"],
+    deps = [
+        ":error",
+        ":util",
+    ],
 )
 
 ingot_library(
@@ -68,6 +72,7 @@ ingot_library(
         "backend.h",
         "kv_layer.h",
         "rotary.h",
+        "rotary_table.h",
     ],
     deps = [
         ":error",

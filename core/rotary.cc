@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "core/error.h"
+#include "core/rotary_table.h"
 
 namespace ingot {
 namespace {
@@ -62,18 +63,21 @@ std::vector<float> rotary_frequencies(int64_t head_size, float theta, const Rope
   return frequencies;
 }
 
-Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta,
-                        const RopeScaling& scaling) {
-  const std::vector<float> frequencies = rotary_frequencies(head_size, theta, scaling);
-  const int64_t half = head_size / 2;
-  Tensor rotations = Tensor::empty(DType::kF32, {std::ssize(positions), head_size});
+void RotaryTable::write(std::span<const int32_t> positions, Tensor& rotations) const {
+  const int64_t half = std::ssize(frequencies_);
   for (int64_t row = 0; row < rotations.rows(); ++row) {
     for (int64_t i = 0; i < half; ++i) {
-      const float angle = static_cast<float>(positions[row]) * frequencies[i];
-      rotations.row(row)[i] = std::cos(angle) * scaling.attention_factor;
-      rotations.row(row)[half + i] = std::sin(angle) * scaling.attention_factor;
+      const float angle = static_cast<float>(positions[row]) * frequencies_[i];
+      rotations.row(row)[i] = std::cos(angle) * factor_;
+      rotations.row(row)[half + i] = std::sin(angle) * factor_;
     }
   }
+}
+
+Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta,
+                        const RopeScaling& scaling) {
+  Tensor rotations = Tensor::empty(DType::kF32, {std::ssize(positions), head_size});
+  RotaryTable(head_size, theta, scaling).write(positions, rotations);
   return rotations;
 }
 

@@ -1,9 +1,11 @@
 #include "core/sampling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <vector>
 
+#include "core/arithmetic.h"
 #include "core/error.h"
 
 namespace ingot {
@@ -25,10 +27,43 @@ double total_weight(const Candidates& candidates) {
   return total;
 }
 
-void keep_likeliest(Candidates& candidates, int64_t count) {
-  if (count >= std::ssize(candidates)) return;
-  std::ranges::partial_sort(candidates, candidates.begin() + count, kLikelier);
-  candidates.resize(count);
+// The largest of them, or NaN if there is one. Bit patterns in this order compare as the floats do,
+// and their maxima vectorize.
+INGOT_VECTORIZED float largest_of(std::span<const float> logits) {
+  const auto ordered = [](int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); };
+  int32_t largest = INT32_MIN;
+  int32_t magnitude = 0;
+  for (const float logit : logits) {
+    largest = std::max(largest, ordered(std::bit_cast<int32_t>(logit)));
+    magnitude = std::max(magnitude, std::bit_cast<int32_t>(logit) & INT32_MAX);
+  }
+  return std::isnan(std::bit_cast<float>(magnitude)) ? NAN : std::bit_cast<float>(ordered(largest));
+}
+
+// The first token from `token` on whose logit is `bar` or more, or else the number of tokens.
+INGOT_VECTORIZED int32_t next_reaching(std::span<const float> logits, int32_t token, float bar) {
+  constexpr int32_t kAtOnce = 32;
+  for (; token + kAtOnce <= std::ssize(logits); token += kAtOnce) {
+    int32_t reaching = 0;
+    for (int32_t i = 0; i < kAtOnce; ++i) reaching += logits[token + i] >= bar ? 1 : 0;
+    if (reaching > 0) break;
+  }
+  while (token < std::ssize(logits) && logits[token] < bar) ++token;
+  return token;
+}
+
+// In order, with their logits as weights. The least of those so far tops a heap, and few beat it.
+void find_likeliest(std::span<const float> logits, int32_t count, Candidates& heap) {
+  for (int32_t token = 0; token < count; ++token) heap.push_back({logits[token], token});
+  std::ranges::make_heap(heap, kLikelier);
+  for (int32_t token = count;
+       (token = next_reaching(logits, token, heap.front().weight)) < std::ssize(logits); ++token) {
+    if (logits[token] == heap.front().weight) continue;
+    std::ranges::pop_heap(heap, kLikelier);
+    heap.back() = {logits[token], token};
+    std::ranges::push_heap(heap, kLikelier);
+  }
+  std::ranges::sort_heap(heap, kLikelier);
 }
 
 void keep_nucleus(Candidates& candidates, float top_p) {
@@ -59,25 +94,27 @@ void fail_on_logits() {
 
 int32_t choose_token(std::span<const float> logits, const Sampling& sampling, double draw) {
   require(!logits.empty(), "there are no logits to sample from");
-  const auto best = std::ranges::max_element(logits);
-  if (!std::isfinite(*best) || std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) {
-    fail_on_logits();
-  }
-  if (sampling.temperature == 0) return static_cast<int32_t>(best - logits.begin());
+  const float best = largest_of(logits);
+  if (!std::isfinite(best)) fail_on_logits();
+  if (sampling.temperature == 0) return next_reaching(logits, 0, best);
 
   thread_local Candidates candidates;
-  candidates.resize(logits.size());
-  for (int32_t token = 0; token < std::ssize(logits); ++token) {
-    candidates[token] = {std::exp((logits[token] - *best) / sampling.temperature), token};
+  candidates.clear();
+  if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits)) {
+    find_likeliest(logits, static_cast<int32_t>(sampling.top_k), candidates);
+  } else {
+    for (int32_t token = 0; token < std::ssize(logits); ++token)
+      candidates.push_back({logits[token], token});
   }
-  if (sampling.top_k > 0) keep_likeliest(candidates, sampling.top_k);
+  for (Candidate& candidate : candidates)
+    candidate.weight = std::exp((candidate.weight - best) / sampling.temperature);
   if (sampling.top_p < 1) keep_nucleus(candidates, sampling.top_p);
   double left = draw * total_weight(candidates);
   for (const Candidate& candidate : candidates) {
     left -= candidate.weight;
     if (left < 0) return candidate.token;
   }
-  return static_cast<int32_t>(best - logits.begin());
+  return next_reaching(logits, 0, best);
 }
 
 }  // namespace ingot

@@ -32,6 +32,21 @@ TEST(ChooseToken, DrawsInProportion) {
   expect({.temperature = 1e-30}, {0, 1, 0, 0});
 }
 
+TEST(ChooseToken, FindsTheLikeliestAmongManyAndTheFirstOfEquals) {
+  Tensor logits = random_tensor({1001}, 1);
+  for (float& logit : logits.values()) logit -= 20;
+  logits.data()[3] = -INFINITY;
+  for (const int token : {1000, 700, 33, 34}) logits.data()[token] = -2;
+  EXPECT_EQ(choose_token(logits.values(), {}, 0), 33);
+  std::vector<int32_t> drawn;
+  for (const double draw : {0.1, 0.5, 0.999})
+    drawn.push_back(choose_token(logits.values(), {100, 3}, draw));
+  EXPECT_THAT(drawn, ::testing::ElementsAre(33, 34, 700));
+  logits.data()[500] = -NAN;
+  EXPECT_THAT([&] { choose_token(logits.values(), {}, 0); },
+              FailsWith(ErrorCode::kNumeric, "not finite"));
+}
+
 TEST(ChooseToken, RefusesWhatIsNotANumber) {
   EXPECT_THAT([] { choose_token({{1.0f, NAN}}, {}, 0); },
               FailsWith(ErrorCode::kNumeric, "not finite"));

@@ -32,8 +32,16 @@ ingot_library(
 
 ingot_library(
     name = "session",
-    srcs = ["session.cc"],
-    hdrs = ["session.h"],
+    srcs = [
+        "generation.cc",
+        "guesser.cc",
+        "guesser.h",
+        "session.cc",
+    ],
+    hdrs = [
+        "generation.h",
+        "session.h",
+    ],
     deps = [
         ":model",
         "//core:backend",
@@ -54,6 +62,17 @@ ingot_test(
         "//core:tensor_testing",
         "//core:testing",
         "//core/io:safetensors",
+        "//runtime/cpu:backend",
+    ],
+)
+
+ingot_test(
+    name = "generation_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":session",
+        "//core:tensor_testing",
+        "//core:testing",
         "//runtime/cpu:backend",
     ],
 )

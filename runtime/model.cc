@@ -12,8 +12,10 @@ namespace ingot::runtime {
 struct Model::Parts {
   explicit Parts(ModelData model) : data(std::move(model)), transformer(data) {
     if (data.info.tokenizer_json.empty()) return;
-    tokenizer = with_subject("tokenizer.json",
-                             [&] { return Tokenizer::from_json(data.info.tokenizer_json); });
+    tokenizer = with_subject("tokenizer.json", [&] {
+      return Tokenizer::from_json(data.info.tokenizer_json, data.info.tokenizer_tables);
+    });
+    data.info.tokenizer_tables = tokenizer->tables();
   }
 
   ModelData data;

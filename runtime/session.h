@@ -5,11 +5,11 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/backend.h"
+#include "runtime/generation.h"
 #include "runtime/model.h"
 
 namespace ingot::runtime {
@@ -17,36 +17,17 @@ namespace ingot::runtime {
 struct SessionOptions {
   std::shared_ptr<Backend> backend;  // None makes a CPU back end for this session alone.
   int64_t context = 0;               // The most tokens that it holds. 0 takes the model's limit.
-  // The most tokens in one pass over the weights. None takes 192, or 2,048 on a GPU.
+  // The most tokens in one pass over the weights. None takes 256, or 2,048 on a GPU.
   std::optional<int64_t> chunk;
 };
-
-struct GenerateOptions {
-  int64_t max_tokens = 128;
-  std::optional<Sampling> sampling;  // None takes the model's own.
-  uint64_t seed = 0;
-};
-
-enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull };
-
-// "stop_token", "max_tokens" or "context_full".
-std::string_view name_of(StopReason reason);
-
-struct Generation {
-  std::vector<int32_t> tokens;  // The new ones, without the stop token.
-  std::string text;             // Empty if the model has no tokenizer.
-  StopReason stop_reason = StopReason::kMaxTokens;
-};
-
-// Gets new text after each token, in whole UTF-8 characters, so a piece may be empty. It may throw
-// to end the generation.
-using TextCallback = std::function<void(std::string_view piece)>;
 
 // One conversation with a model. Use it from one thread at a time. Tokens that are refused, being
 // outside the vocabulary or too many, leave it as it was.
 class Session {
  public:
   explicit Session(Model model, const SessionOptions& options = {});
+  Session(Session&&) = default;
+  Session& operator=(Session&&) = default;
 
   // Appends tokens, and returns the logits of the next one. They last until the next call.
   std::span<const float> feed(std::span<const int32_t> tokens);
@@ -59,25 +40,49 @@ class Session {
                       const TextCallback& on_text = {});
   Generation generate(std::string_view prompt, const GenerateOptions& options = {},
                       const TextCallback& on_text = {});
+  // Does the same for several sessions, with one pass over the weights for a token of each. They
+  // must share a model and a back end.
+  static std::vector<Generation> generate_together(std::span<const Request> requests);
 
-  int64_t length() const { return cache_.length(); }
-  void reset() { cache_.clear(); }
+  std::span<const int32_t> tokens() const { return tokens_; }
+  int64_t length() const { return std::ssize(tokens_); }
+  int64_t capacity() const { return cache_.capacity(); }
+  const Model& model() const { return model_; }
+
+  // Keeps the first `length` tokens.
+  void rewind(int64_t length);
+  void reset() { rewind(0); }
+  // Rewinds to the start that this conversation shares with `wanted`, and returns the rest of
+  // `wanted`, which is never empty: feed it, or generate from it.
+  std::span<const int32_t> reuse_prefix(std::span<const int32_t> wanted);
+  // A copy that goes on by itself, and need not read the tokens so far again.
+  Session fork() const;
 
  private:
-  // Calls consume(index of a chunk's first token, the chunk's states).
-  void run_chunks(std::span<const int32_t> tokens,
-                  const std::function<void(int64_t, const Tensor&)>& consume);
-  // Leaves the logits of the next token in next_logits_.
-  void advance(std::span<const int32_t> tokens);
+  class Writer;
+
+  void check(std::span<const int32_t> tokens) const;
+  // Runs the tokens that the cache lacks, up to `end`, and wants no logits of them.
+  void catch_up(int64_t end);
+  // The same for whole chunks alone. It leaves at least one token, and at most a chunk.
+  void catch_up_to_last_chunk();
+  std::span<const int32_t> unread() const { return tokens().subspan(cache_.length()); }
+  // Runs one pass, and leaves the logits of its last `rows` tokens in logits_.
+  void predict(std::span<const Continuation> batch, int64_t rows);
+  // Appends tokens, and takes them back if `run` throws.
+  void appending(std::span<const int32_t> tokens, const std::function<void()>& run);
 
   Model model_;
   std::shared_ptr<Backend> backend_;
   Transformer transformer_;  // Its weights are where the back end computes.
   int64_t chunk_;
+  // The cache holds a start of them. A sampled token is not run until another is wanted.
+  std::vector<int32_t> tokens_;
   KvCache cache_;
   Workspace workspace_;
-  Tensor next_logits_;
-  Tensor host_logits_;  // The same tensor, unless there is a device.
+  Tensor logits_storage_;
+  Tensor logits_;
+  Tensor host_logits_;  // Only with a device.
 };
 
 }  // namespace ingot::runtime

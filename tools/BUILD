@@ -81,3 +81,9 @@ ingot_test(
     data = ["//testdata:checkpoints"],
     deps = [":command_testing"],
 )
+
+ingot_test(
+    name = "bench_command_test",
+    size = "medium",
+    deps = [":command_testing"],
+)

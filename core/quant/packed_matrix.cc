@@ -282,8 +282,10 @@ void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
 }
 
 void PackedMatrix::dequantize(int64_t first_row, int64_t count, float* values) const {
-  std::vector<int8_t> codes(round_up(columns_, kBlockColumns));
-  std::vector<Grid> grids(spec_.groups(columns_));
+  thread_local std::vector<int8_t> codes;
+  thread_local std::vector<Grid> grids;
+  codes.resize(round_up(columns_, kBlockColumns));
+  grids.resize(spec_.groups(columns_));
   for (int64_t i = 0; i < count; ++i) {
     read_row(first_row + i, codes.data(), grids.data());
     dequantize_row(spec_, codes.data(), grids.data(), columns_, values + i * columns_);

@@ -1,5 +1,6 @@
 load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 load(":highway.bzl", "highway_kernels")
+load(":integer_kernel.bzl", "x86_integer_kernel")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -9,9 +10,24 @@ ingot_library(
     name = "isa",
     srcs = ["isa.cc"],
     hdrs = ["isa.h"],
+    deps = ["//core:util"],
+)
+
+ingot_library(
+    name = "thread_count",
+    srcs = ["thread_count.cc"],
+    hdrs = ["thread_count.h"],
     deps = [
-        "//core:util",
+        "//core:error",
         "@cpuinfo",
+    ],
+)
+
+ingot_test(
+    name = "thread_count_test",
+    deps = [
+        ":thread_count",
+        "//core:testing",
     ],
 )
 
@@ -48,30 +64,39 @@ ingot_library(
     ],
 )
 
-ingot_library(
-    name = "integer_kernel_avx2",
-    srcs = ["integer_kernel_avx2.cc"],
-    copts = [
-        "-O3",
-        "-mavx2",
-        "-mfma",
-        "-mf16c",
-    ],
-    target_compatible_with = [_X86],
-    visibility = ["//visibility:private"],
-    deps = [":integer_kernel"],
+x86_integer_kernel(
+    name = "avx2",
+    bits = 256,
+    flags = ["-mavx2"],
+    vnni = False,
 )
 
-ingot_library(
-    name = "integer_kernel_avx512",
-    srcs = ["integer_kernel_avx512.cc"],
-    copts = [
-        "-O3",
+x86_integer_kernel(
+    name = "avx_vnni",
+    bits = 256,
+    flags = ["-mavxvnni"],
+    vnni = True,
+)
+
+x86_integer_kernel(
+    name = "avx512",
+    bits = 512,
+    flags = ["-mavx512bw"],
+    vnni = False,
+)
+
+x86_integer_kernel(
+    name = "avx512_vnni",
+    bits = 512,
+    flags = [
         "-mavx512bw",
         "-mavx512vnni",
     ],
-    target_compatible_with = [_X86],
-    visibility = ["//visibility:private"],
+    vnni = True,
+)
+
+highway_kernels(
+    name = "block_rounding",
     deps = [":integer_kernel"],
 )
 
@@ -84,7 +109,10 @@ ingot_library(
         "-U_FORTIFY_SOURCE",
         "-Wno-psabi",
     ],
-    textual_hdrs = ["integer_kernel_avx512.cc"],
+    textual_hdrs = [
+        "integer_kernel_x86.cc",
+        "x86_vectors.h",
+    ],
     visibility = ["//visibility:private"],
     deps = [
         ":integer_kernel",
@@ -95,17 +123,31 @@ ingot_library(
 ingot_library(
     name = "integer_linear",
     srcs = ["integer_linear.cc"],
-    hdrs = ["integer_linear.h"],
+    hdrs = [
+        "fusion.h",
+        "integer_linear.h",
+    ],
     copts = ["-O3"],
     visibility = ["//visibility:private"],
     deps = [
+        ":block_rounding",
         ":integer_kernel",
+        ":integer_kernel_portable",
         ":onednn",
         ":output_blocks",
         ":scratch",
         "//core:backend",
         "//core:util",
-    ],
+        "//core/quant:scheme",
+    ] + select({
+        _X86: [
+            ":integer_kernel_avx2",
+            ":integer_kernel_avx512",
+            ":integer_kernel_avx512_vnni",
+            ":integer_kernel_avx_vnni",
+        ],
+        "//conditions:default": [],
+    }),
 )
 
 ingot_library(
@@ -132,8 +174,22 @@ highway_kernels(
     deps = [":output_blocks"],
 )
 
-highway_kernels(
+ingot_library(
     name = "attention",
+    srcs = ["attention.cc"],
+    hdrs = ["attention.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":attention_kernels",
+        ":isa",
+        ":scratch",
+        "//core:backend",
+        "//core:util",
+    ],
+)
+
+highway_kernels(
+    name = "attention_kernels",
     deps = [
         ":scratch",
         "//core:util",
@@ -146,6 +202,7 @@ ingot_library(
     hdrs = ["onednn.h"],
     visibility = ["//visibility:private"],
     deps = [
+        ":isa",
         ":scratch",
         "//core:backend",
         "//core:error",
@@ -161,7 +218,9 @@ ingot_library(
         ":attention",
         ":isa",
         ":linear",
+        ":onednn",
         ":row_kernels",
+        ":thread_count",
         "//core:backend",
         "//core:error",
         "//core:reference_backend",
@@ -217,19 +276,12 @@ ingot_library(
     deps = [
         ":decoding_linear",
         ":dense_linear",
-        ":integer_kernel_portable",
         ":integer_linear",
         ":isa",
         ":onednn",
         "//core:backend",
         "//core:error",
-    ] + select({
-        _X86: [
-            ":integer_kernel_avx2",
-            ":integer_kernel_avx512",
-        ],
-        "//conditions:default": [],
-    }),
+    ],
 )
 
 ingot_test(

@@ -7,7 +7,9 @@
 #include "core/reference_backend.h"
 #include "runtime/cpu/attention.h"
 #include "runtime/cpu/linear.h"
+#include "runtime/cpu/onednn.h"
 #include "runtime/cpu/row_kernels.h"
+#include "runtime/cpu/thread_count.h"
 
 namespace ingot::cpu {
 namespace {
@@ -62,6 +64,32 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void norm_and_linear(const NormWeights& weights, const Tensor& input, Tensor& scratch,
+                       std::span<const Projection> projections) override {
+    const auto fill_row = [&](int64_t row) {
+      rows_.norm(weights, input.row(row), input.columns(), scratch.row(row));
+    };
+    if (!fused_linear(isa_, threads_, scratch, projections, {std::cref(fill_row)}))
+      Backend::norm_and_linear(weights, input, scratch, projections);
+  }
+
+  void linear_and_add(const Tensor& input, const LinearWeights& layer, Tensor& scratch,
+                      Tensor& total) override {
+    if (!fused_linear(isa_, threads_, input, {{{&layer, &scratch}}}, {.total = &total}))
+      Backend::linear_and_add(input, layer, scratch, total);
+  }
+
+  void activate_linear_and_add(Activation activation, Tensor& input, const Tensor& factor,
+                               const LinearWeights& layer, Tensor& scratch,
+                               Tensor& total) override {
+    const auto fill_row = [&](int64_t row) {
+      rows_.activate(activation, input.row(row), factor ? factor.row(row) : nullptr,
+                     input.columns(), input.row(row));
+    };
+    if (!fused_linear(isa_, threads_, input, {{{&layer, &scratch}}}, {std::cref(fill_row), &total}))
+      Backend::activate_linear_and_add(activation, input, factor, layer, scratch, total);
+  }
+
  private:
   template <class Body>
   void for_rows(const Tensor& matrix, const Body& body) {
@@ -85,6 +113,8 @@ Isa Options::resolved_isa() const {
   }
   return isa.value_or(supported.back());
 }
+
+void limit_process_to(Isa isa) { limit_onednn(Options{.isa = isa}.resolved_isa()); }
 
 std::shared_ptr<Backend> make_backend(const Options& options) {
   const Isa isa = options.resolved_isa();

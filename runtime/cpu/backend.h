@@ -18,4 +18,8 @@ struct Options {
 // A back end with a thread pool of its own. Share one among the models and sessions of a process.
 std::shared_ptr<Backend> make_backend(const Options& options = {});
 
+// oneDNN picks its own instructions, once for the whole process, whatever Options::isa says. This
+// holds it to `isa` too. It is for a program's owner to call, before anything has used oneDNN.
+void limit_process_to(Isa isa);
+
 }  // namespace ingot::cpu

@@ -71,6 +71,23 @@ TEST_P(Kernels, EveryPresetAtAwkwardShapes) {
   }
 }
 
+TEST_P(Kernels, NoPresetTakesAReferenceKernel) {
+  for (const std::string_view preset : Scheme::preset_names()) {
+    const LayerScheme grids = Scheme::preset(preset).linear;
+    const LinearWeights layer = {PackedMatrix::quantize(random_tensor({64, 128}, 1), grids.weights,
+                                                        fast_->forward().threads()),
+                                 {},
+                                 grids.inputs};
+    for (const int64_t rows : {1, 4, 128}) {
+      const std::string name = fast_->forward().kernel_name(layer, rows);
+      EXPECT_THAT(name, Not(::testing::HasSubstr("ref")));
+      if (GetParam() != Isa::kAmx) {
+        EXPECT_THAT(name, ::testing::EndsWith(std::string(name_of(GetParam()))));
+      }
+    }
+  }
+}
+
 TEST_P(Kernels, EverySmallFloatCodeIsDecodedExactly) {
   for (const QuantSpec& spec : {grids::symmetric(NumberFormat::kE4m3, kPerRow), grids::kMxfp4}) {
     const int count = 1 << bits_of(spec.format);
@@ -191,6 +208,32 @@ TEST_P(Kernels, AttentionAndItsGradient) {
   }
 }
 
+TEST_P(Kernels, ALongSequenceHasTheSameBitsHoweverItIsShared) {
+  constexpr int64_t kLength = 790;
+  for (const AttentionShape shape : {AttentionShape{3, 1, 64}, {4, 2, 40, 300}, {1, 1, 96, 3}}) {
+    const DType type = shape.head_size == 40 ? DType::kI8 : DType::kF16;
+    const Tensor queries = random_tensor({kLength, shape.heads * shape.head_size}, 1);
+    const Tensor keys = random_tensor({kLength, shape.kv_heads * shape.head_size}, 2, 3);
+    const Tensor values = random_tensor(keys.shape(), 3);
+    const auto attend = [&](Backend& backend, int64_t chunk) {
+      KvLayer cache(type, shape.kv_heads, shape.head_size, kLength);
+      Tensor y = nan_tensor(queries.shape());
+      for (int64_t first = 0; first < kLength; first += chunk) {
+        backend.attention(shape, queries, keys, values,
+                          {{{&cache, first, std::min(chunk, kLength - first), first}}}, y);
+      }
+      return y;
+    };
+    expect_agreement(
+        [&](TrainingBackend& backend) { return Outputs{attend(backend.forward(), kLength)}; });
+    const Tensor whole = attend(fast_->forward(), kLength);
+    for (const int threads : {1, 3}) {
+      for (const int64_t chunk : {1, 7, 20})
+        EXPECT_TRUE(Identical(attend(*make_backend({threads, GetParam()}), chunk), whole)) << chunk;
+    }
+  }
+}
+
 TEST_P(Kernels, Matmul) {
   const Tensor a = random_tensor({37, 50}, 1);
   const Tensor b = random_tensor({50, 21}, 2);
@@ -255,13 +298,14 @@ TEST_P(Kernels, ALossKeepsANaN) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Isas, Kernels,
-                         ::testing::Values(Isa::kPortable, Isa::kAvx2, Isa::kAvx512Vnni),
+                         ::testing::Values(Isa::kPortable, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512,
+                                           Isa::kAvx512Vnni, Isa::kAmx),
                          [](const auto& info) { return std::string(name_of(info.param)); });
 
 TEST(Isa, OneThatTheMachineLacksIsRefused) {
-  if (supported_isas().back() == Isa::kAvx512Vnni) GTEST_SKIP() << "this processor has them all";
-  EXPECT_THAT([] { make_backend({.isa = Isa::kAvx512Vnni}); },
-              FailsWith(ErrorCode::kUnsupported, "cannot run the avx512_vnni kernels"));
+  if (supported_isas().back() == Isa::kAmx) GTEST_SKIP() << "this processor has them all";
+  EXPECT_THAT([] { make_backend({.isa = Isa::kAmx}); },
+              FailsWith(ErrorCode::kUnsupported, "cannot run the amx kernels"));
 }
 
 }  // namespace

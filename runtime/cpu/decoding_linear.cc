@@ -135,25 +135,25 @@ struct PanelSink {
   }
 };
 
-// y[tokens, kTileRows] += x[tokens, columns] * panel[columns, kTileRows].
+// y[tokens, kTileRows] += x[tokens, columns] * panel[columns, kTileRows], for up to kTokens.
 template <int kTokens = kPanelTokens>
 void add_panel(const float* x, int64_t stride, int64_t tokens, const float* panel, int64_t columns,
                float* y) {
-  for (; tokens >= kTokens; tokens -= kTokens, x += kTokens * stride, y += kTokens * kTileRows) {
-    Vector sums[kTokens * kParts];
-#pragma GCC unroll 12
-    for (int i = 0; i < kTokens * kParts; ++i) sums[i] = load(y + i * kLanes);
-    for (int64_t k = 0; k < columns; ++k) {
-#pragma GCC unroll 12
-      for (int i = 0; i < kTokens * kParts; ++i) {
-        sums[i] = hn::MulAdd(load(panel + k * kTileRows + i % kParts * kLanes),
-                             splat(x[i / kParts * stride + k]), sums[i]);
-      }
-    }
-#pragma GCC unroll 12
-    for (int i = 0; i < kTokens * kParts; ++i) store(sums[i], y + i * kLanes);
+  if constexpr (kTokens > 1) {
+    if (tokens < kTokens) return add_panel<kTokens - 1>(x, stride, tokens, panel, columns, y);
   }
-  if constexpr (kTokens > 1) add_panel<kTokens / 2>(x, stride, tokens, panel, columns, y);
+  Vector sums[kTokens * kParts];
+#pragma GCC unroll 12
+  for (int i = 0; i < kTokens * kParts; ++i) sums[i] = load(y + i * kLanes);
+  for (int64_t k = 0; k < columns; ++k) {
+#pragma GCC unroll 12
+    for (int i = 0; i < kTokens * kParts; ++i) {
+      sums[i] = hn::MulAdd(load(panel + k * kTileRows + i % kParts * kLanes),
+                           splat(x[i / kParts * stride + k]), sums[i]);
+    }
+  }
+#pragma GCC unroll 12
+  for (int i = 0; i < kTokens * kParts; ++i) store(sums[i], y + i * kLanes);
 }
 
 // The rows of x are padded with zeros to whole lines. y is [tokens, kTileRows].
@@ -179,7 +179,12 @@ void multiply_tile(const float* x, int64_t width, int64_t tokens, const PackedMa
   for (int64_t first = 0; first < width; first += kPanelColumns) {
     const int64_t end = std::min(width, first + kPanelColumns);
     decode_columns<kDecoder>(weight, tile, first, end, sink);
-    add_panel(x + first, width, tokens, panel, end - first, y);
+    // In even shares, since a small last one would leave the multipliers waiting.
+    for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
+      const int64_t count = (tokens - token) / left;
+      add_panel(x + token * width + first, width, count, panel, end - first, y + token * kTileRows);
+      token += count;
+    }
   }
 }
 

@@ -12,11 +12,12 @@ namespace ingot::cpu {
 
 // x86 multiplies unsigned bytes by signed ones. So kernels read a weight with a bias, and start
 // each sum at an offset that takes it out again: an int4 plus 8, an int8 plus 128, and an E2M1
-// doubled and plus 12.
-enum class Codes : uint8_t { kInt4, kInt8, kE2m1 };
+// doubled and plus 12. kUnpacked is a kernel's own copy of any of them, with a biased code in each
+// byte.
+enum class Codes : uint8_t { kInt4, kInt8, kE2m1, kUnpacked };
 
 template <Codes kCodes>
-constexpr int kLinesPerBlock = kCodes == Codes::kInt8 ? 8 : 4;
+constexpr int kLinesPerBlock = kCodes == Codes::kInt4 || kCodes == Codes::kE2m1 ? 4 : 8;
 
 alignas(16) constexpr uint8_t kBiasedE2m1[16] = {12, 13, 14, 15, 16, 18, 20, 24,
                                                  12, 11, 10, 9,  8,  6,  4,  0};
@@ -52,6 +53,8 @@ using IntegerKernel = void (*)(const IntegerProduct&);
 
 void multiply_portable(const IntegerProduct& product);
 void multiply_avx2(const IntegerProduct& product);
+void multiply_avx_vnni(const IntegerProduct& product);
+void multiply_avx512(const IntegerProduct& product);
 void multiply_avx512_vnni(const IntegerProduct& product);
 
 }  // namespace ingot::cpu

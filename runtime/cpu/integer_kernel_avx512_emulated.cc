@@ -3,6 +3,7 @@
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
+#include <simde/x86/avx512/add.h>
 #include <simde/x86/avx512/and.h>
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
@@ -10,6 +11,7 @@
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/loadu.h>
+#include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/mul.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
@@ -29,5 +31,7 @@ static simde__m512 fused_multiply_add(simde__m512 a, simde__m512 b, simde__m512 
 #define _mm512_fmadd_ps fused_multiply_add  // NOLINT(bugprone-reserved-identifier)
 
 #define INGOT_EMULATED_INTRINSICS
-#define multiply_avx512_vnni multiply_avx512_vnni_emulated
-#include "runtime/cpu/integer_kernel_avx512.cc"  // NOLINT(bugprone-suspicious-include)
+#define INGOT_KERNEL multiply_avx512_vnni_emulated
+#define INGOT_VECTOR_BITS 512
+#define INGOT_VNNI 1
+#include "runtime/cpu/integer_kernel_x86.cc"  // NOLINT(bugprone-suspicious-include)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "core/quant/grids.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/output_blocks.h"
 #include "runtime/cpu/scratch.h"
@@ -49,9 +50,10 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
 
 // The result views buffers of the calling thread, until its next call.
 QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const QuantSpec& spec,
-                              const QuantSpec& weight_spec) {
+                              const QuantSpec& weight_spec, BlockRounding round = nullptr,
+                              const Fusion& fusion = {}) {
   thread_local std::vector<int8_t> codes;
-  thread_local std::vector<Grid> grids;
+  thread_local std::vector<Grid> token_grids;
   thread_local std::vector<InputSpan> spans;
   const int64_t tokens = values.rows();
   const int64_t columns = values.columns();
@@ -62,11 +64,19 @@ QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const Q
                           .spans = ceil_div(columns, span),
                           .groups = spec.groups(columns)};
   input.codes = at_least(codes, tokens * input.blocks * kBlockColumns);
-  input.grids = at_least(grids, tokens * input.groups);
+  input.grids = at_least(token_grids, tokens * input.groups);
   input.input_spans = at_least(spans, tokens * input.spans);
+  const bool is_usual = round != nullptr && spec == grids::kBlockInt8 &&
+                        is_integer(weight_spec.format) && columns % kBlockColumns == 0;
   threads.for_ranges(tokens, columns, [&](int64_t begin, int64_t end) {
     for (int64_t token = begin; token < end; ++token) {
-      quantize_token(spec, weight_spec.format, values.row(token), input, token);
+      if (fusion.fill_row) fusion.fill_row(token);
+      if (is_usual) {
+        round(values.row(token), input.blocks, -lowest_code(weight_spec.format),
+              input.codes + token * columns, input.input_spans + token * input.spans);
+      } else {
+        quantize_token(spec, weight_spec.format, values.row(token), input, token);
+      }
     }
   });
   return input;
@@ -157,23 +167,35 @@ void scale_sums(const QuantizedInput& input, const PackedMatrix& weight, const i
 
 }  // namespace
 
+IntegerKernels integer_kernels(Isa isa) {
+  IntegerKernels kernels = {block_rounding(isa), multiply_portable};
+#ifdef __x86_64__
+  if (isa == Isa::kAvx2) kernels.multiply = multiply_avx2;
+  if (isa == Isa::kAvxVnni) kernels.multiply = multiply_avx_vnni;
+  if (isa == Isa::kAvx512) kernels.multiply = multiply_avx512;
+  if (isa >= Isa::kAvx512Vnni) kernels.multiply = multiply_avx512_vnni;
+#endif
+  return kernels;
+}
+
 bool has_one_sum(const LinearWeights& layer) {
   const QuantSpec& spec = layer.weight.packed()->spec();
   return spec.format == NumberFormat::kInt8 && spec.group_size == kPerRow &&
          spec.scale_type == DType::kF32 && layer.inputs && layer.inputs->group_size == kPerRow;
 }
 
-void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& input,
-                    std::span<const Projection> projections) {
+void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Tensor& input,
+                    std::span<const Projection> projections, const Fusion& fusion) {
   const LinearWeights& first = *projections.front().layer;
   const QuantSpec& spec = first.inputs.value();
   const QuantizedInput quantized =
-      quantize_input(threads, input, spec, first.weight.packed()->spec());
-  for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
+      quantize_input(threads, input, spec, first.weight.packed()->spec(), kernels.round, fusion);
+  const auto compute = [&](const Projection& projection, OutputBlock block) {
     const PackedMatrix& weight = *projection.layer->weight.packed();
-    multiply_block(kernel, quantized, weight, block, *projection.output);
+    multiply_block(kernels.multiply, quantized, weight, block, *projection.output);
     if (spec.has_zero_point()) subtract_zero_points(quantized, weight, block, *projection.output);
-  });
+  };
+  for_output_blocks(threads, projections, compute, fusion.total);
 }
 
 void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,

@@ -3,14 +3,23 @@
 #include <span>
 
 #include "core/backend.h"
+#include "runtime/cpu/block_rounding.h"
+#include "runtime/cpu/fusion.h"
 #include "runtime/cpu/integer_kernel.h"
 
 namespace ingot::cpu {
 
+struct IntegerKernels {
+  BlockRounding round;
+  IntegerKernel multiply;
+};
+
+IntegerKernels integer_kernels(Isa isa);
+
 // The product and bias of layers that multiply integers, and that have the same input grid, weight
 // format and group size: quantizes the input once, and threads the kernel.
-void integer_linear(IntegerKernel kernel, ThreadPool& threads, const Tensor& input,
-                    std::span<const Projection> projections);
+void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Tensor& input,
+                    std::span<const Projection> projections, const Fusion& fusion = {});
 
 // Whether each output of such a layer is a single int8 sum, which oneDNN could compute.
 bool has_one_sum(const LinearWeights& layer);

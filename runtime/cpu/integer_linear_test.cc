@@ -20,7 +20,8 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "avx512_vnni_emulated") {
       multiply_ = [this](const Tensor& input, auto projections) {
-        integer_linear(multiply_avx512_vnni_emulated, threads_, input, projections);
+        integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated}, threads_,
+                       input, projections);
       };
       return;
     }
@@ -71,8 +72,9 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
                                              grids::per_tensor(NumberFormat::kInt8).fitted_to(2)},
                                             {per_row, QuantSpec{.group_size = 64}},
                                             {w4a8.linear.weights, QuantSpec{.group_size = 64}}};
-  const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},  {2, 17, 33},   {3, 16, 32},
-                                     {11, 33, 100}, {7, 113, 290}, {101, 35, 40}, {17, 130, 192}};
+  const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},   {2, 17, 33},   {3, 16, 32},
+                                     {11, 33, 100}, {7, 113, 290},  {101, 35, 40}, {17, 130, 192},
+                                     {8, 64, 96},   {15, 40, 2112}, {300, 33, 64}};
   for (const LayerScheme& grids : schemes) {
     for (const Shape& shape : shapes) {
       const LinearWeights layer = random_layer(grids, shape[1], shape[2]);
@@ -80,6 +82,22 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
       ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
           << "scheme " << &grids - schemes.data() << " " << to_string(shape);
     }
+  }
+}
+
+TEST_P(IntegerLinear, RoundsAwkwardInputsAsTheQuantizerDoes) {
+  const LinearWeights layer = random_layer(Scheme::preset("w4a8").linear, 16, 64);
+  Tensor input = random_tensor({5, 64}, 3);
+  for (int i = 0; i < 64; ++i) {
+    input.row(0)[i] = i % 32 == 0 ? 127 : static_cast<float>(i) - 31.5f;  // Ties.
+    input.row(1)[i] = i < 32 ? 0.0f : -0.0f;
+    input.row(2)[i] *= 1e-39f;
+    input.row(3)[i] *= 1e30f;
+  }
+  EXPECT_TRUE(Identical(product(input, layer), reference(input, layer)));
+  for (const float bad : {NAN, INFINITY}) {
+    input.row(4)[40] = bad;
+    EXPECT_FALSE(std::isfinite(product(input, layer).row(4)[0]));
   }
 }
 
@@ -142,8 +160,8 @@ TEST_P(IntegerLinear, LayersThatShareAnInputGetTheirOwnResults) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, IntegerLinear,
-                         ::testing::Values("portable", "avx2", "avx512_vnni",
-                                           "avx512_vnni_emulated"),
+                         ::testing::Values("portable", "avx2", "avx_vnni", "avx512", "avx512_vnni",
+                                           "amx", "avx512_vnni_emulated"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

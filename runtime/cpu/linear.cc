@@ -29,23 +29,15 @@ Choice choose(Isa isa, ThreadPool& threads, const LinearWeights& layer, int64_t 
   const PackedMatrix* packed = layer.weight.packed();
   if (packed == nullptr) {
     const bool suits = layer.weight.dense()->dtype() == DType::kBf16
-                           ? isa == Isa::kAvx512Vnni && rows >= kFewestNarrowRows
+                           ? isa >= Isa::kAvx512Vnni && rows >= kFewestNarrowRows
                            : isa != Isa::kPortable && rows >= kFewestF32Rows;
     return {Family::kDense,
             suits && !layer.fixed_order ? onednn_kernel(threads, layer, rows) : std::nullopt};
   }
   if (!multiplies_integers(packed->spec(), layer.inputs)) return {Family::kDecoding};
-  const bool suits = isa != Isa::kPortable && rows >= kFewestNarrowRows && has_one_sum(layer);
+  const bool suits = isa == Isa::kAmx && rows >= kFewestNarrowRows && has_one_sum(layer);
   return {Family::kInteger,
           suits ? onednn_integer_kernel(threads, *packed, rows + 1) : std::nullopt};
-}
-
-IntegerKernel integer_kernel([[maybe_unused]] Isa isa) {
-#ifdef __x86_64__
-  if (isa == Isa::kAvx512Vnni) return multiply_avx512_vnni;
-  if (isa == Isa::kAvx2) return multiply_avx2;
-#endif
-  return multiply_portable;
 }
 
 // Whether two layers of one family can be given the same prepared input.
@@ -79,13 +71,14 @@ void condition(ThreadPool& threads, const Tensor& input, const Tensor& scales,
 }
 
 // Integer kernels do their own rounding. The result lasts until this thread's next call.
-Tensor prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
-                      Family family) {
+const Tensor& prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+                             Family family) {
   const std::optional<QuantSpec> grid = family == Family::kInteger ? std::nullopt : layer.inputs;
   if (!grid && !layer.input_scales) return input;
   thread_local Tensor storage;
+  thread_local Tensor prepared;
   if (storage.size() < input.size()) storage = Tensor::empty(DType::kF32, {input.size()});
-  Tensor prepared = storage.slice_rows(0, input.size()).reshaped(input.shape());
+  prepared = storage.slice_rows(0, input.size()).reshaped(input.shape());
   condition(threads, input, layer.input_scales, grid, prepared);
   return prepared;
 }
@@ -95,7 +88,7 @@ void multiply(Isa isa, ThreadPool& threads, const Choice& choice, const Tensor& 
   switch (choice.family) {
     case Family::kInteger:
       if (choice.onednn) return integer_linear_by_onednn(threads, input, projections);
-      return integer_linear(integer_kernel(isa), threads, input, projections);
+      return integer_linear(integer_kernels(isa), threads, input, projections);
     case Family::kDecoding:
       return decoding_linear(isa, threads, input, projections);
     case Family::kDense:
@@ -136,6 +129,20 @@ void linear(Isa isa, ThreadPool& threads, const Tensor& input,
   }
 }
 
+bool fused_linear(Isa isa, ThreadPool& threads, const Tensor& input,
+                  std::span<const Projection> projections, const Fusion& fusion) {
+  for (const auto& [layer, output] : projections) {
+    if (layer->input_scales || layer->outputs || layer->weight.packed() == nullptr) return false;
+    const Choice choice = choose(isa, threads, *layer, input.rows());
+    if (choice.family != Family::kInteger || choice.onednn ||
+        !share_input(choice.family, *projections.front().layer, *layer)) {
+      return false;
+    }
+  }
+  integer_linear(integer_kernels(isa), threads, input, projections, fusion);
+  return true;
+}
+
 std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights& layer,
                                int64_t rows) {
   const Choice choice = choose(isa, threads, layer, rows);
@@ -145,7 +152,7 @@ std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights
                                        : ingot::name_of(layer.weight.dense()->dtype());
   if (choice.onednn) return format("{}_onednn_{}", weights, *choice.onednn);
   return format("{}_{}_{}", weights, choice.family == Family::kInteger ? "int8" : "f32",
-                name_of(isa));
+                name_of(std::min(isa, Isa::kAvx512Vnni)));
 }
 
 }  // namespace ingot::cpu

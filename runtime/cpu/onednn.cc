@@ -138,6 +138,15 @@ void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows
           nullptr, sums);
 }
 
+void limit_onednn(Isa isa) {
+  if (isa == Isa::kAmx) return;
+  dnnl::set_max_cpu_isa(isa == Isa::kAvx512Vnni ? dnnl::cpu_isa::avx512_core_bf16
+                        : isa == Isa::kAvx512   ? dnnl::cpu_isa::avx512_core
+                        : isa == Isa::kAvxVnni  ? dnnl::cpu_isa::avx2_vnni
+                        : isa == Isa::kAvx2     ? dnnl::cpu_isa::avx2
+                                                : dnnl::cpu_isa::sse41);
+}
+
 // Intel's vector instructions for bf16 do half the work of its f32 ones in a cycle.
 bool onednn_gains_from_bf16() {
   return has_instructions(dnnl::cpu_isa::avx512_core_amx) ||

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/backend.h"
+#include "runtime/cpu/isa.h"
 
 namespace ingot::cpu {
 
@@ -27,6 +28,9 @@ std::optional<std::string> onednn_integer_kernel(ThreadPool& threads, const Pack
 // sums[rows, whole tiles] = codes[rows, whole blocks] * transpose(the matrix's codes).
 void onednn_integer_sums(ThreadPool& threads, const uint8_t* codes, int64_t rows,
                          const PackedMatrix& weight, int32_t* sums);
+
+// Has no effect once oneDNN has been used.
+void limit_onednn(Isa isa);
 
 // Whether its products are faster in bf16 than in f32.
 bool onednn_gains_from_bf16();

@@ -14,10 +14,10 @@
 
 // The copy of `function` that was compiled for `isa`.
 #if HWY_ARCH_X86_64
-#define INGOT_FOR_ISA(isa, function)             \
-  ((isa) == Isa::kAvx512Vnni ? &N_AVX3::function \
-   : (isa) == Isa::kAvx2     ? &N_AVX2::function \
-                             : &HWY_STATIC_DISPATCH(function))
+#define INGOT_FOR_ISA(isa, function)         \
+  ((isa) >= Isa::kAvx512 ? &N_AVX3::function \
+   : (isa) >= Isa::kAvx2 ? &N_AVX2::function \
+                         : &HWY_STATIC_DISPATCH(function))
 #else
 #define INGOT_FOR_ISA(isa, function) (static_cast<void>(isa), &HWY_STATIC_DISPATCH(function))
 #endif

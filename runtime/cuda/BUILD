@@ -136,7 +136,7 @@ ingot_library(
     deps = [
         ":api",
         ":gpu",
-        "//runtime/cpu:isa",
+        "//runtime/cpu:thread_count",
     ],
     alwayslink = True,
 )

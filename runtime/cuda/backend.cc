@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/cpu/isa.h"
+#include "runtime/cpu/thread_count.h"
 #include "runtime/cuda/attention.h"
 #include "runtime/cuda/geometry.h"
 #include "runtime/cuda/kernels/sampling.h"

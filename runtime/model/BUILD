@@ -80,14 +80,21 @@ ingot_library(
         "//core:util",
         "//core/io:container",
         "//core/quant:scheme_json",
+        "//runtime/text:tokenizer",
         "@xxhash",
     ],
 )
 
 ingot_library(
     name = "transformer",
-    srcs = ["transformer.cc"],
-    hdrs = ["transformer.h"],
+    srcs = [
+        "kv_cache.cc",
+        "transformer.cc",
+    ],
+    hdrs = [
+        "kv_cache.h",
+        "transformer.h",
+    ],
     deps = [
         ":model_data",
         "//core:backend",

@@ -24,6 +24,7 @@ struct ModelInfo {
   ModelSpec spec;
   GenerationDefaults generation;
   std::string tokenizer_json;  // Empty if the model has none, and works on token ids.
+  Tensor tokenizer_tables;     // Tokenizer::tables(), if they are at hand.
   std::string chat_template;   // The model's own Jinja source, if any. Only exports use it.
   std::string scheme;          // The preset that it was made with. Empty for a float model.
   std::string recipe;          // For people: the whole recipe that it was made with.

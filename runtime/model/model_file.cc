@@ -8,12 +8,14 @@
 #include "core/io/container.h"
 #include "core/names.h"
 #include "core/quant/scheme_json.h"
+#include "runtime/text/tokenizer.h"
 
 namespace ingot::runtime {
 namespace {
 
 constexpr std::string_view kKind = "model";
 constexpr const char* kTokenizerName = "tokenizer.json";
+constexpr const char* kTablesName = "tokenizer.tables";
 constexpr const char* kChatTemplateName = "chat_template.jinja";
 
 constexpr Names<Positions, 2> kPositions = {
@@ -153,7 +155,11 @@ Container to_container(const ModelData& model) {
     manifest["generation"]["start_token"] = *info.generation.start_token;
   }
   for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
-  if (!info.tokenizer_json.empty()) tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
+  if (!info.tokenizer_json.empty()) {
+    tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
+    tensors[kTablesName] =
+        Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables).tables();
+  }
   if (!info.chat_template.empty()) tensors[kChatTemplateName] = tensor_of_bytes(info.chat_template);
   return container;
 }
@@ -167,8 +173,13 @@ ModelData from_container(Container container) {
   }
   info.kv_types.clear();
   for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
-  if (container.tensors.contains(kTokenizerName))
-    info.tokenizer_json = bytes_of(take(container.tensors, kTokenizerName));
+  if (container.tensors.contains(kTokenizerName)) {
+    const Tensor text = take(container.tensors, kTokenizerName);
+    info.tokenizer_json = bytes_of(text);
+    text.release_pages();
+  }
+  if (container.tensors.contains(kTablesName))
+    info.tokenizer_tables = take(container.tensors, kTablesName);
   if (container.tensors.contains(kChatTemplateName))
     info.chat_template = bytes_of(take(container.tensors, kChatTemplateName));
   ModelData model = layers_from_container(std::move(container));
@@ -193,8 +204,9 @@ uint64_t fingerprint(const ModelData& model) {
 }
 
 int64_t model_file_size_bound(const ModelData& model) {
+  constexpr int64_t kBytesPerTokenizerByte = 4;  // With its tables.
   constexpr int64_t kHeaderBytesPerParameter = 2048;
-  return model.byte_size() + std::ssize(model.info.tokenizer_json) +
+  return model.byte_size() + kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json) +
          std::ssize(model.info.chat_template) +
          kHeaderBytesPerParameter * std::ssize(model.parameters);
 }

@@ -4,7 +4,8 @@
 //
 // A float parameter is a tensor of its own name. A packed one is NAME.codes and the other
 // PackedMatrix::Parts, with its shape and grid in the manifest. The tokenizer and the chat template
-// are the u8 tensors "tokenizer.json" and "chat_template.jinja".
+// are the u8 tensors "tokenizer.json" and "chat_template.jinja". "tokenizer.tables" only saves
+// time: a reader that cannot use it builds its own.
 
 #include <filesystem>
 

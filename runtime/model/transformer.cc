@@ -1,7 +1,6 @@
 #include "runtime/model/transformer.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -66,36 +65,8 @@ LinearWeights linear_weights(const ModelData& model, const std::string& name) {
   return layer;
 }
 
-KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
-    : shape_(model.spec.attention(0)), capacity_(capacity) {
-  const ModelSpec& spec = model.spec;
-  require(capacity >= 1 && capacity <= spec.max_positions,
-          "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
-  for (int64_t i = 0; i < spec.layers; ++i) types_.push_back(type.value_or(model.kv_type(i)));
-}
-
-void KvCache::reserve(int64_t length, Device* device) {
-  // The host's pages cost nothing until they are touched. A device's do, so there it doubles.
-  constexpr int64_t kFirstRoom = 1024;
-  const int64_t room =
-      device == nullptr
-          ? capacity_
-          : std::min<int64_t>(capacity_, std::bit_ceil<uint64_t>(std::max(length, kFirstRoom)));
-  require(layers_.empty() || layers_.front().keys.device() == device,
-          "a cache cannot move from one device to another");
-  for (KvLayer& layer : layers_) {
-    if (layer.capacity() < length) layer = layer.enlarged(room);
-  }
-  while (layers_.size() < types_.size()) {
-    layers_.emplace_back(types_[layers_.size()], shape_.kv_heads, shape_.head_size, room, device);
-  }
-}
-
-struct Transformer::Activations {
-  Tensor residual, branch, queries, keys, values, attended, inner, factor, raw_keys;
-};
-
-Transformer::Transformer(const ModelData& model) : spec_(model.info.spec) {
+Transformer::Transformer(const ModelData& model)
+    : spec_(model.info.spec), rotary_(spec_.head_size, spec_.rope_theta, spec_.rope_scaling) {
   model.check();
   embedding_ = model.parameters.at(kEmbeddingName + ".weight");
   if (spec_.positions == Positions::kLearned) {
@@ -143,35 +114,50 @@ Transformer Transformer::on(Device* device) const {
   return moved;
 }
 
-void Transformer::check(const Continuation& continuation) const {
-  const auto& [cache, tokens] = continuation;
+void Transformer::check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const {
   check_tokens(tokens, spec_.vocabulary);
-  require(std::ssize(tokens) <= cache->capacity() - cache->length(),
+  require(std::ssize(tokens) <= capacity - held,
           "{} tokens do not fit: the context takes {}, and holds {} already", tokens.size(),
-          cache->capacity(), cache->length());
+          capacity, held);
 }
 
-Transformer::Activations Transformer::carve(Backend& backend, int64_t rows,
-                                            Workspace& workspace) const {
+Transformer::Activations& Transformer::carve(Backend& backend, int64_t rows,
+                                             Workspace& workspace) const {
   constexpr int64_t kLine = 16;  // Floats in a cache line.
   const int64_t query_width = spec_.heads * spec_.head_size;
   const int64_t key_width = spec_.kv_heads * spec_.head_size;
+  const int64_t factor_width = spec_.gated_mlp ? spec_.mlp_width : 0;
+  const int64_t rotation_width = spec_.positions == Positions::kRotary ? spec_.head_size : 0;
+  const std::array sizes = {rows,         spec_.width,   query_width, key_width, spec_.mlp_width,
+                            factor_width, rotation_width};
+  const bool is_placed = workspace.storage_.device() == backend.device();
+  if (is_placed && workspace.sizes_ == sizes) return workspace.activations_;
+
   const int64_t needed =
       rows * (2 * (spec_.width + query_width + spec_.mlp_width) + 3 * key_width) + 9 * kLine;
-  if (workspace.storage_.size() < needed || workspace.storage_.device() != backend.device()) {
+  if (workspace.storage_.size() < needed || !is_placed) {
     workspace.storage_ = Tensor::empty(DType::kF32, {needed}, backend.device());
   }
   int64_t used = 0;
   const auto next = [&](int64_t width) {
+    if (width == 0) return Tensor();
     const int64_t first = round_up(used, kLine);
     used = first + rows * width;
     return workspace.storage_.slice_rows(first, rows * width).reshaped({rows, width});
   };
-  return {next(spec_.width),     next(spec_.width),
-          next(query_width),     next(key_width),
-          next(key_width),       next(query_width),
-          next(spec_.mlp_width), spec_.gated_mlp ? next(spec_.mlp_width) : Tensor(),
-          next(key_width)};
+  workspace.activations_ = {
+      next(spec_.width),
+      next(spec_.width),
+      next(query_width),
+      next(key_width),
+      next(key_width),
+      next(query_width),
+      next(spec_.mlp_width),
+      next(factor_width),
+      next(key_width),
+      rotation_width > 0 ? Tensor::empty(DType::kF32, {rows, rotation_width}) : Tensor()};
+  workspace.sizes_ = sizes;
+  return workspace.activations_;
 }
 
 void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
@@ -183,10 +169,8 @@ void Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
   }
 }
 
-Tensor Transformer::rotations(Backend& backend, std::span<const int32_t> positions) const {
-  if (spec_.positions != Positions::kRotary) return {};
-  return rotary_rotations(positions, spec_.head_size, spec_.rope_theta, spec_.rope_scaling)
-      .on(backend.device());
+void Transformer::find_rotations(std::span<const int32_t> positions, Activations& a) const {
+  if (a.rotations) rotary_.write(positions, a.rotations);
 }
 
 void Transformer::attend(Backend& backend, const Block& block, const Tensor& rotations,
@@ -214,41 +198,61 @@ void Transformer::widen(Backend& backend, const Block& block, Activations& a) co
   }
 }
 
-Tensor Transformer::states(Backend& backend, std::span<const Continuation> batch,
-                           Workspace& workspace) const {
+void Transformer::finish_block(Backend& backend, const Block& block, Activations& a) const {
+  backend.linear_and_add(a.attended, block.attention_output, a.branch, a.residual);
+  widen(backend, block, a);
+  backend.activate_linear_and_add(spec_.activation, a.inner, a.factor, block.down, a.branch,
+                                  a.residual);
+}
+
+const Tensor& Transformer::states(Backend& backend, std::span<const Continuation> batch,
+                                  Workspace& workspace, std::optional<int64_t> last) const {
   require(!batch.empty(), "there are no sequences to run");
-  std::vector<int32_t> tokens;
-  std::vector<int32_t> positions;
-  std::vector<SequenceRows> sequences;
-  for (const Continuation& continuation : batch) {
-    check(continuation);
-    auto position = static_cast<int32_t>(continuation.cache->length());
-    sequences.push_back({nullptr, std::ssize(tokens), std::ssize(continuation.tokens), position});
-    for (const int32_t token : continuation.tokens) {
+  std::vector<int32_t>& tokens = workspace.tokens_;
+  std::vector<int32_t>& positions = workspace.positions_;
+  std::vector<SequenceRows>& sequences = workspace.sequences_;
+  tokens.clear();
+  positions.clear();
+  sequences.clear();
+  for (const auto& [cache, added] : batch) {
+    check(added, cache->length(), cache->capacity());
+    auto position = static_cast<int32_t>(cache->length());
+    sequences.push_back({nullptr, std::ssize(tokens), std::ssize(added), position});
+    for (const int32_t token : added) {
       tokens.push_back(token);
       positions.push_back(position++);
     }
-    continuation.cache->reserve(position, backend.device());
+    cache->reserve(position, backend.device());
   }
 
-  Activations a = carve(backend, std::ssize(tokens), workspace);
-  const Tensor turns = rotations(backend, positions);
-  backend.run_together([&] {
+  const int64_t rows = std::ssize(tokens);
+  const int64_t wanted = last.value_or(rows);
+  Activations& a = carve(backend, rows, workspace);
+  Activations& ending = wanted == rows ? a : workspace.last_rows_;
+  if (wanted != rows) {
+    for (const auto part : {&Activations::residual, &Activations::branch, &Activations::attended,
+                            &Activations::inner, &Activations::factor}) {
+      ending.*part = a.*part ? (a.*part).slice_rows(rows - wanted, wanted) : Tensor();
+    }
+  }
+  find_rotations(positions, a);
+  Tensor on_device;
+  if (backend.device() != nullptr) on_device = a.rotations.on(backend.device());
+  const auto run = [&] {
     embed(backend, tokens, positions, a);
     for (size_t index = 0; index < blocks_.size(); ++index) {
       for (size_t i = 0; i < batch.size(); ++i)
         sequences[i].cache = &batch[i].cache->layers_.at(index);
-      const Block& block = blocks_[index];
-      attend(backend, block, turns, sequences, a);
-      backend.linear_and_add(a.attended, block.attention_output, a.branch, a.residual);
-      widen(backend, block, a);
-      backend.activate_linear_and_add(spec_.activation, a.inner, a.factor, block.down, a.branch,
-                                      a.residual);
+      attend(backend, blocks_[index], on_device ? on_device : a.rotations, sequences, a);
+      if (index + 1 < blocks_.size()) finish_block(backend, blocks_[index], a);
     }
-    backend.norm(final_norm_, a.residual, a.branch);
-  });
+    if (wanted == 0) return;
+    finish_block(backend, blocks_.back(), ending);
+    backend.norm(final_norm_, ending.residual, ending.branch);
+  };
+  backend.run_together(std::cref(run));
   for (const auto& [cache, added] : batch) cache->length_ += std::ssize(added);
-  return a.branch;
+  return ending.branch;
 }
 
 Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens) const {
@@ -270,7 +274,8 @@ Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
   a.residual = residual;
   if (stage == Stage::kAttentionOutput) {
     KvLayer cache(kv_types_[index], spec_.kv_heads, spec_.head_size, rows, backend.device());
-    attend(backend, block, rotations(backend, first_positions(rows)), {{{&cache, 0, rows, 0}}}, a);
+    find_rotations(first_positions(rows), a);
+    attend(backend, block, a.rotations.on(backend.device()), {{{&cache, 0, rows, 0}}}, a);
     return a.attended;
   }
   if (stage == Stage::kMlpOutput) {

@@ -2,37 +2,18 @@
 
 // The forward pass of inference. qat::LanguageModel walks the same spec for training.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "core/backend.h"
+#include "core/rotary_table.h"
+#include "runtime/model/kv_cache.h"
 #include "runtime/model/model_data.h"
 
 namespace ingot::runtime {
-
-// The keys and values of one sequence. Memory is taken as positions are filled, on the device of
-// the first back end that runs it.
-class KvCache {
- public:
-  // In the model's own types, unless one is given for all blocks.
-  KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type = std::nullopt);
-
-  int64_t length() const { return length_; }
-  int64_t capacity() const { return capacity_; }
-  void clear() { length_ = 0; }
-
- private:
-  friend class Transformer;
-  void reserve(int64_t length, Device* device);
-
-  AttentionShape shape_;
-  std::vector<DType> types_;
-  std::vector<KvLayer> layers_;
-  int64_t capacity_;
-  int64_t length_ = 0;
-};
 
 // Tokens that continue the sequence in `cache`.
 struct Continuation {
@@ -40,10 +21,21 @@ struct Continuation {
   std::span<const int32_t> tokens;
 };
 
-// Activations, kept between passes so that a pass need not allocate them.
+// Activations, kept between passes, so that one of the same size as the last allocates nothing.
 class Workspace {
   friend class Transformer;
+  struct Activations {
+    Tensor residual, branch, queries, keys, values, attended, inner, factor, raw_keys;
+    Tensor rotations;  // On the host.
+  };
+
   Tensor storage_;
+  std::array<int64_t, 7> sizes_ = {};  // What activations_ were cut for.
+  Activations activations_;
+  Activations last_rows_;
+  std::vector<int32_t> tokens_;
+  std::vector<int32_t> positions_;
+  std::vector<SequenceRows> sequences_;
 };
 
 // The places where linear layers read their input: four in each block, and the head.
@@ -57,13 +49,14 @@ class Transformer {
   // device on every pass.
   Transformer on(Device* device) const;
 
-  // Fails if a token is outside the vocabulary, or if the cache lacks room for them all.
-  void check(const Continuation& continuation) const;
+  // Fails if a token is outside the vocabulary, or if a context that holds `held` lacks room.
+  void check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const;
 
   // Runs the tokens of several sequences in one pass over the weights, and extends their caches;
-  // after a failure none has grown. Returns the normalized final state of each token, in order, as
-  // a view of the workspace.
-  Tensor states(Backend& backend, std::span<const Continuation> batch, Workspace& workspace) const;
+  // after a failure none has grown. Returns the normalized final state of each token, in order, or
+  // of the `last` few, for which the last block then does less. The result lives in the workspace.
+  const Tensor& states(Backend& backend, std::span<const Continuation> batch, Workspace& workspace,
+                       std::optional<int64_t> last = std::nullopt) const;
 
   // `logits` is [states.rows(), vocabulary].
   void logits(Backend& backend, const Tensor& states, Tensor& logits) const;
@@ -81,19 +74,23 @@ class Transformer {
     NormWeights attention_norm, query_norm, key_norm, mlp_norm;
     LinearWeights query, key, value, attention_output, gate, up, down;
   };
-  struct Activations;
+  using Activations = Workspace::Activations;
 
-  Activations carve(Backend& backend, int64_t rows, Workspace& workspace) const;
+  Activations& carve(Backend& backend, int64_t rows, Workspace& workspace) const;
   void embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int32_t> positions,
              Activations& a) const;
-  Tensor rotations(Backend& backend, std::span<const int32_t> positions) const;
+  // Writes a.rotations, if the model has any.
+  void find_rotations(std::span<const int32_t> positions, Activations& a) const;
   // Each reads the stream in a.residual: the first into a.attended, the second into a.inner and
   // a.factor, which are the activation's inputs.
   void attend(Backend& backend, const Block& block, const Tensor& rotations,
               std::span<const SequenceRows> sequences, Activations& a) const;
   void widen(Backend& backend, const Block& block, Activations& a) const;
+  // All of a block that follows attend().
+  void finish_block(Backend& backend, const Block& block, Activations& a) const;
 
   ModelSpec spec_;
+  RotaryTable rotary_;
   std::vector<DType> kv_types_;
   Weight embedding_;
   Weight positions_;

@@ -21,6 +21,7 @@ ingot_library(
         ":tokenizer_spec",
         ":unicode",
         "//core:error",
+        "//core:tensor",
     ],
 )
 
@@ -118,16 +119,21 @@ ingot_library(
     srcs = [
         "bpe.cc",
         "byte_level.cc",
+        "vocabulary.cc",
     ],
     hdrs = [
         "bpe.h",
         "byte_level.h",
+        "vocabulary.h",
     ],
     deps = [
         ":sentencepiece",
         ":tokenizer_spec",
         ":unicode",
         "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "@xxhash",
     ],
 )
 

@@ -20,43 +20,25 @@ uint64_t pack(int32_t high, int32_t low) {
 
 }  // namespace
 
-Bpe::Bpe(const BpeSpec& spec, TokenizerStyle style)
-    : ids_(spec.vocabulary.begin(), spec.vocabulary.end(), spec.vocabulary.size()),
+Bpe::Bpe(Vocabulary vocabulary, const BpeSpec& spec, TokenizerStyle style)
+    : vocabulary_(std::move(vocabulary)),
       byte_level_(style == TokenizerStyle::kByteLevel),
       fuse_unknown_(spec.fuse_unknown),
       ignore_merges_(spec.ignore_merges) {
-  const auto id_of = [&](const std::string& token, std::string_view user) {
-    const auto id = find(token);
-    if (!id)
-      fail(ErrorCode::kCorrupt, "{} needs \"{}\", which is not in the vocabulary", user, token);
-    return *id;
-  };
-  merges_.reserve(spec.merges.size());
-  int32_t rank = 0;
-  for (const auto& [left, right] : spec.merges) {
-    const uint64_t key = pack(id_of(left, "a merge"), id_of(right, "a merge"));
-    merges_[key] = {.rank = rank++, .result = id_of(left + right, "a merge")};
-  }
   byte_ids_.fill(kNone);
   for (size_t byte = 0; byte < byte_ids_.size() && (byte_level_ || spec.byte_fallback); ++byte) {
     const std::string token = byte_level_ ? to_byte_level(std::string(1, static_cast<char>(byte)))
                                           : to_byte_token(static_cast<uint8_t>(byte));
-    byte_ids_[byte] = find(token).value_or(kNone);
+    byte_ids_[byte] = vocabulary_.find(token).value_or(kNone);
   }
   // Files name an unknown token that they lack, harmlessly, when every byte has a token.
   if (spec.unknown_token && std::ranges::count(byte_ids_, kNone) > 0) {
-    unknown_id_ = id_of(*spec.unknown_token, "unk_token");
+    unknown_id_ = vocabulary_.find(*spec.unknown_token).value_or(kNone);
+    if (unknown_id_ == kNone) {
+      fail(ErrorCode::kCorrupt, "unk_token needs \"{}\", which is not in the vocabulary",
+           *spec.unknown_token);
+    }
   }
-}
-
-std::optional<int32_t> Bpe::find(const std::string& token) const {
-  const auto found = ids_.find(token);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
-}
-
-const Bpe::Merge* Bpe::find_merge(int32_t left, int32_t right) const {
-  const auto found = merges_.find(pack(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
 }
 
 void Bpe::encode(std::string_view piece, std::vector<int32_t>& tokens) const {
@@ -64,7 +46,7 @@ void Bpe::encode(std::string_view piece, std::vector<int32_t>& tokens) const {
     fail(ErrorCode::kUnsupported, "the text has a single word of {} bytes", piece.size());
   }
   if (ignore_merges_) {
-    if (const auto id = find(byte_level_ ? to_byte_level(piece) : std::string(piece))) {
+    if (const auto id = vocabulary_.find(byte_level_ ? to_byte_level(piece) : std::string(piece))) {
       tokens.push_back(*id);
       return;
     }
@@ -103,7 +85,7 @@ void Bpe::append_characters(std::string_view piece, std::vector<int32_t>& tokens
     const size_t begin = end;
     next_character(piece, end);
     const std::string character(piece.substr(begin, end - begin));
-    if (const auto id = find(character)) {
+    if (const auto id = vocabulary_.find(character)) {
       append_unknown();
       tokens.push_back(*id);
     } else if (std::ranges::all_of(character, has_token)) {
@@ -122,7 +104,7 @@ void Bpe::merge(std::vector<int32_t>& tokens, size_t first) const {
     int32_t id;
     int32_t previous;
     int32_t next;
-    const Merge* with_next;  // Null if no rule joins them, or this symbol is gone.
+    const Vocabulary::Merge* with_next;  // Null if no rule joins them, or this symbol is gone.
   };
   const auto count = static_cast<int32_t>(tokens.size() - first);
   std::vector<Symbol> symbols(count);
@@ -136,7 +118,7 @@ void Bpe::merge(std::vector<int32_t>& tokens, size_t first) const {
   const auto look_ahead = [&](int32_t index) {
     Symbol& symbol = symbols[index];
     symbol.with_next =
-        symbol.next == kNone ? nullptr : find_merge(symbol.id, symbols[symbol.next].id);
+        symbol.next == kNone ? nullptr : vocabulary_.find_merge(symbol.id, symbols[symbol.next].id);
     if (symbol.with_next == nullptr) return;
     queue.push_back(pack(symbol.with_next->rank, index));
     std::ranges::push_heap(queue, std::greater());

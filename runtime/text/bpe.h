@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/vocabulary.h"
 
 namespace ingot::runtime {
 
@@ -16,11 +16,8 @@ namespace ingot::runtime {
 // merged, the earliest rule first and leftmost on ties, until no rule applies.
 class Bpe {
  public:
-  // Fails with kCorrupt if a merge, or the unknown token, is not in the vocabulary.
-  Bpe(const BpeSpec& spec, TokenizerStyle style);
-
-  // The id of a token as the file spells it.
-  std::optional<int32_t> find(const std::string& token) const;
+  // Takes only the settings from `spec`. Fails with kCorrupt if the unknown token is missing.
+  Bpe(Vocabulary vocabulary, const BpeSpec& spec, TokenizerStyle style);
 
   // Whether encode() gives this token for a symbol that it has no other token for.
   bool is_unknown(int32_t token) const { return token == unknown_id_; }
@@ -31,13 +28,6 @@ class Bpe {
  private:
   static constexpr int32_t kNone = -1;
 
-  struct Merge {
-    int32_t rank;
-    int32_t result;
-  };
-
-  const Merge* find_merge(int32_t left, int32_t right) const;
-
   // These append the tokens that merging starts from.
   void append_bytes(std::string_view piece, std::vector<int32_t>& tokens) const;
   void append_characters(std::string_view piece, std::vector<int32_t>& tokens) const;
@@ -45,9 +35,8 @@ class Bpe {
   // Merges tokens[first...] in place.
   void merge(std::vector<int32_t>& tokens, size_t first) const;
 
-  std::unordered_map<std::string, int32_t> ids_;
-  std::unordered_map<uint64_t, Merge> merges_;  // Keyed by both ids.
-  std::array<int32_t, 256> byte_ids_{};         // kNone for a byte that has no token.
+  Vocabulary vocabulary_;
+  std::array<int32_t, 256> byte_ids_{};  // kNone for a byte that has no token.
   int32_t unknown_id_ = kNone;
   bool byte_level_;
   bool fuse_unknown_;

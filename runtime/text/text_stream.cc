@@ -10,7 +10,7 @@ namespace ingot::runtime {
 
 std::string TextStream::push(int32_t token) {
   require(token >= 0, "cannot decode token id {}: ids are not negative", token);
-  const TokenInfo& info = tokenizer_.table()[token];
+  const TokenInfo info = tokenizer_.table()[token];
   if (!info.exists) return {};
   const bool opens = !std::exchange(has_token_, true) && !options_.continuation;
   if (info.fallback_byte) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "runtime/text/byte_level.h"
 #include "runtime/text/sentencepiece.h"
@@ -21,21 +22,16 @@ TokenInfo read_marked(std::string_view token, const DecoderSpec& decoder) {
 
 }  // namespace
 
-TokenTable::TokenTable(const TokenizerSpec& spec, const std::vector<AddedToken>& added)
-    : strips_space_(spec.decoder.strips_space) {
-  int32_t count = 0;
-  for (const auto& [token, id] : spec.bpe.vocabulary) count = std::max(count, id + 1);
-  for (const AddedToken& token : added) count = std::max(count, token.id + 1);
-  infos_.resize(count);
-
-  const bool marked = spec.style == TokenizerStyle::kSentencePiece;
-  for (const auto& [token, id] : spec.bpe.vocabulary) {
-    infos_[id] = marked ? read_marked(token, spec.decoder)
-                        : TokenInfo{.bytes = from_byte_level(token), .exists = true};
-  }
+TokenTable::TokenTable(Vocabulary vocabulary, const TokenizerSpec& spec,
+                       const std::vector<AddedToken>& added)
+    : vocabulary_(std::move(vocabulary)),
+      decoder_(spec.decoder),
+      is_marked_(spec.style == TokenizerStyle::kSentencePiece),
+      size_(vocabulary_.id_count()) {
   for (const AddedToken& token : added) {
-    TokenInfo& info = infos_[token.id];
-    if (marked) {
+    size_ = std::max(size_, token.id + 1);
+    TokenInfo info = (*this)[token.id];
+    if (is_marked_) {
       info = read_marked(token.content, spec.decoder);
     } else if (!info.exists || info.bytes != from_byte_level(token.content)) {
       // It is not the vocabulary's token, so its content is plain text. `tokenizers` reads it as
@@ -45,12 +41,16 @@ TokenTable::TokenTable(const TokenizerSpec& spec, const std::vector<AddedToken>&
     info.added = true;
     info.special = token.special;
     info.normalized = token.normalized;
+    added_[token.id] = std::move(info);
   }
 }
 
-const TokenInfo& TokenTable::operator[](int32_t id) const {
-  static const TokenInfo kMissing;
-  return id >= 0 && id < size() ? infos_[id] : kMissing;
+TokenInfo TokenTable::operator[](int32_t id) const {
+  if (const auto found = added_.find(id); found != added_.end()) return found->second;
+  const std::optional<std::string_view> token = vocabulary_.token_of(id);
+  if (!token) return {};
+  return is_marked_ ? read_marked(*token, decoder_)
+                    : TokenInfo{.bytes = from_byte_level(*token), .exists = true};
 }
 
 }  // namespace ingot::runtime

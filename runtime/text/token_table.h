@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/text/tokenizer_spec.h"
+#include "runtime/text/vocabulary.h"
 
 namespace ingot::runtime {
 
@@ -24,19 +26,23 @@ struct TokenInfo {
 class TokenTable {
  public:
   // `added` have their ids, and their contents as they are matched.
-  TokenTable(const TokenizerSpec& spec, const std::vector<AddedToken>& added);
+  TokenTable(Vocabulary vocabulary, const TokenizerSpec& spec,
+             const std::vector<AddedToken>& added);
 
-  int32_t size() const { return static_cast<int32_t>(infos_.size()); }
+  int32_t size() const { return size_; }
 
   // Takes any id. One that is out of range does not exist.
-  const TokenInfo& operator[](int32_t id) const;
+  TokenInfo operator[](int32_t id) const;
 
   // Whether a space at the start of decoded text is dropped.
-  bool strips_space() const { return strips_space_; }
+  bool strips_space() const { return decoder_.strips_space; }
 
  private:
-  std::vector<TokenInfo> infos_;
-  bool strips_space_;
+  Vocabulary vocabulary_;
+  std::map<int32_t, TokenInfo> added_;
+  DecoderSpec decoder_;
+  bool is_marked_;
+  int32_t size_;
 };
 
 }  // namespace ingot::runtime

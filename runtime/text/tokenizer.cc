@@ -18,15 +18,16 @@ namespace {
 
 // `tokenizers` disregards the ids that the file gives to added tokens. One that is in the
 // vocabulary has its id from there, and the others are numbered in order after the vocabulary.
-std::vector<AddedToken> number_added_tokens(const TokenizerSpec& spec, const Bpe& bpe) {
+std::vector<AddedToken> number_added_tokens(const TokenizerSpec& spec,
+                                            const Vocabulary& vocabulary) {
   std::vector<AddedToken> numbered;
   std::unordered_map<std::string_view, size_t> positions;
-  auto next_id = static_cast<int32_t>(spec.bpe.vocabulary.size());
+  int32_t next_id = vocabulary.token_count();
   for (const AddedToken& token : spec.added_tokens) {
     if (token.content.empty()) continue;
     const auto [position, is_new] = positions.emplace(token.content, numbered.size());
     if (is_new) {
-      const auto known = bpe.find(token.content);
+      const auto known = vocabulary.find(token.content);
       numbered.push_back({.id = known ? *known : next_id++});
     }
     // A token that is listed twice keeps its first id and its last flags.
@@ -69,6 +70,7 @@ struct Tokenizer::Pipeline {
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
   TokenTable table;
+  Tensor tables;
 
   // Appends the tokens of normalized text that holds no added token.
   void encode_ordinary(std::string_view text, Follows follows, std::vector<int32_t>& tokens) const {
@@ -92,16 +94,18 @@ struct Tokenizer::Pipeline {
 
 Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
 
-Tokenizer Tokenizer::from_json(std::string_view json) {
-  const TokenizerSpec spec = parse_tokenizer_json(json);
-  Bpe bpe(spec.bpe, spec.style);
+Tokenizer Tokenizer::from_json(std::string_view json, const Tensor& tables) {
+  const std::optional<Vocabulary> stored = Vocabulary::adopt(tables, json);
+  const TokenizerSpec spec = parse_tokenizer_json(stored ? stored->settings_json() : json);
+  const Vocabulary vocabulary = stored ? *stored : Vocabulary::build(spec, json);
+  Bpe bpe(vocabulary, spec.bpe, spec.style);
   const Normalizer normalizer(spec);
-  std::vector<AddedToken> added = number_added_tokens(spec, bpe);
+  std::vector<AddedToken> added = number_added_tokens(spec, vocabulary);
   for (AddedToken& token : added) {
     // The prefix space becomes part of such a token, as it does in `tokenizers`.
     if (token.normalized) token.content = normalizer.apply(token.content, /*with_prefix=*/true);
   }
-  TokenTable table(spec, added);
+  TokenTable table(vocabulary, spec, added);
   for (const auto* frame : {&spec.prefix, &spec.suffix}) {
     for (const int32_t id : *frame) {
       if (id < table.size()) continue;
@@ -120,6 +124,7 @@ Tokenizer Tokenizer::from_json(std::string_view json) {
       .prefix = spec.prefix,
       .suffix = spec.suffix,
       .table = std::move(table),
+      .tables = vocabulary.array(),
   }));
 }
 
@@ -162,6 +167,8 @@ std::string Tokenizer::decode(std::span<const int32_t> tokens, DecodeOptions opt
   text += stream.flush();
   return text;
 }
+
+const Tensor& Tokenizer::tables() const { return pipeline_->tables; }
 
 int32_t Tokenizer::size() const { return table().size(); }
 

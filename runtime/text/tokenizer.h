@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/tensor.h"
+
 #include "runtime/text/tokenizer_spec.h"
 
 namespace ingot::runtime {
@@ -38,7 +40,10 @@ class Tokenizer {
   // Reads the contents of a tokenizer.json. A malformed file is Error(kCorrupt); a step that is not
   // implemented is Error(kUnsupported), which names it. `truncation` and `padding` are ignored, as
   // transformers ignores them: they record how someone last made batches.
-  static Tokenizer from_json(std::string_view json);
+  //
+  // Given the tables() of a tokenizer from the same JSON, it views them and parses little.
+  static Tokenizer from_json(std::string_view json, const Tensor& tables = {});
+  const Tensor& tables() const;
 
   // Text that is not UTF-8 is Error(kInvalidArgument), which gives the offset of the bad byte.
   std::vector<int32_t> encode(std::string_view text, EncodeOptions options = {}) const;

@@ -283,7 +283,7 @@ void read_decoder(const Json& stage, TokenizerSpec& spec) {
 }  // namespace
 
 TokenizerSpec parse_tokenizer_json(std::string_view text) {
-  const Json file = parse_json_object(text);
+  Json file = parse_json_object(text);
   TokenizerSpec spec;
   const auto read = [&](const char* key, void (*reader)(const Json&, TokenizerSpec&)) {
     reading_json(key, [&] { reader(member(file, key), spec); });
@@ -295,6 +295,8 @@ TokenizerSpec parse_tokenizer_json(std::string_view text) {
   read("pre_tokenizer", read_pre_tokenizer);
   read("post_processor", read_post_processor);
   read("decoder", read_decoder);
+  file["model"].update({{"vocab", Json::object()}, {"merges", Json::array()}});
+  spec.settings_json = file.dump();
   return spec;
 }
 

@@ -84,6 +84,8 @@ struct TokenizerSpec {
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
   DecoderSpec decoder;
+  // The file without its tokens and merges, which parses to this same spec without them.
+  std::string settings_json;
 
   // Whether a SentencePiece-style tokenizer puts a space before the first word of a text.
   bool adds_space_prefix() const {

@@ -39,10 +39,22 @@ std::string repeat(std::string_view unit, size_t bytes) {
   return text;
 }
 
+TEST(Tokenizer, PassesOverTablesThatAreDamagedOrAnothers) {
+  const Tokenizer whole = load("gpt2");
+  Tensor damaged = whole.tables().clone();
+  damaged.data<int32_t>()[100] ^= 1;
+  for (const Tensor& tables : {damaged, whole.tables().slice_rows(0, 3), load("qwen2").tables()}) {
+    const Tokenizer tokenizer = Tokenizer::from_json(read_testdata("gpt2.json"), tables);
+    EXPECT_TRUE(std::ranges::equal(tokenizer.tables().bytes(), whole.tables().bytes()));
+  }
+}
+
 class GoldenTest : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(GoldenTest, MatchesTheTokenizersLibrary) {
-  const Tokenizer tokenizer = load(GetParam());
+  const Tensor tables = load(GetParam()).tables();
+  const Tokenizer tokenizer = Tokenizer::from_json(read_testdata(GetParam() + ".json"), tables);
+  EXPECT_EQ(tokenizer.tables().address(), tables.address());
   std::istringstream lines(read_testdata(GetParam() + ".golden.jsonl"));
   int cases = 0;
   for (std::string line; std::getline(lines, line); ++cases) {

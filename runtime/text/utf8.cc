@@ -85,7 +85,8 @@ char32_t next_character(std::string_view text, size_t& offset) {
   const auto lead = static_cast<uint8_t>(text[offset++]);
   const int size = std::countl_one(lead);  // Zero for ASCII.
   char32_t character = lead & (0x7FU >> size);
-  for (int i = 1; i < size; ++i) character = (character << 6) | (text[offset++] & 0x3F);
+  for (int i = 1; i < size && offset < text.size(); ++i)
+    character = (character << 6) | (text[offset++] & 0x3F);
   return character;
 }
 

@@ -126,9 +126,9 @@ class Verb {
     return choice(name, choices, help, [&](const std::string& value) { target = value; });
   }
 
-  void files(const std::string& name, std::vector<std::string>& target,
-             const std::string& help) const {
-    app_->add_option(name, target, help)->type_name("FILE")->allow_extra_args(false);
+  CLI::Option* several(const std::string& name, const std::string& type,
+                       std::vector<std::string>& target, const std::string& help) const {
+    return app_->add_option(name, target, help)->type_name(type)->allow_extra_args(false);
   }
 
   void recipe(RecipeFlags& recipe) const {
@@ -150,7 +150,8 @@ class Verb {
     cpu::Options& cpu = common.cpu;
     number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
                 "Threads (one for each core)");
-    option("--isa", "NAME", "Kernels: avx512_vnni, avx2, portable or reference (the fastest)",
+    option("--isa", "NAME",
+           "Kernels: amx, avx512_vnni, avx512, avx_vnni, avx2, portable or reference (the fastest)",
            [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
     one_of("--device", common.device, {"cpu", "cuda"}, "Where to compute (cpu)");
   }
@@ -253,7 +254,8 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
   verb.calibration_windows(flags.calibration_windows, std::to_string(kDefaultCalibrationWindows));
   verb.count("--memory-budget", flags.memory_budget_mib, 1,
              "Refuse a job that needs more MiB than this (the machine's memory)");
-  verb.files("--stats", flags.statistics, "Reuse saved statistics; repeat it to merge several");
+  verb.several("--stats", "FILE", flags.statistics,
+               "Reuse saved statistics; repeat it to merge several");
   verb.text("--save-stats", "FILE", flags.save_statistics, "Save the activations' statistics");
   CLI::Option* prompts = verb.text("--prompts", "A|B", flags.prompts,
                                    "Generate greedily from each of these afterwards");
@@ -306,6 +308,8 @@ void define_generate(const Verb& verb, GenerateFlags& flags) {
   verb.count("--top-k", flags.top_k, 0, "Draw from the k likeliest tokens; 0 for all");
   verb.number<float>("--top-p", flags.top_p, 1e-9f, 1,
                      "Draw from the likeliest tokens that add up to p");
+  verb.flag("--lookup", flags.lookup, "Guess ahead from the text so far; faster where it repeats");
+  verb.text("--draft", "MODEL", flags.draft, "Guess ahead with this smaller model");
   verb.seed(flags.seed);
   verb.dtype(flags.dtype);
 }
@@ -335,8 +339,17 @@ void define_bench(const Verb& verb, BenchFlags& flags) {
   verb.count("--prefill", flags.prefill, 0, "Tokens fed at once; 0 skips it (512)");
   verb.count("--decode", flags.decode, 0, "Tokens fed one by one; 0 skips it (64)");
   verb.count("--depth", flags.depth, 0, "Tokens in the cache beforehand (0)");
-  verb.count("--repeats", flags.repeats, 1,
-             format("Runs to take the median of ({})", flags.repeats));
+  CLI::Option* together = verb.number<int64_t>("--conversations", flags.conversations, 1, 1024,
+                                               "Decode this many at once (1)");
+  verb.count("--repeats", flags.repeats, 1, "Runs to take the median of (3, or 5 with a peer)");
+  CLI::Option* peer = verb.text("--peer", "PROGRAM", flags.peer,
+                                "Take turns with this llama-bench, on a GGUF export")
+                          ->excludes(together);
+  verb.several("--peer-settings", "TEXT", flags.peer_settings,
+               "Arguments for it, such as '-rtr 1'. Of several, each figure takes the best")
+      ->needs(peer);
+  verb.flag("--limits", flags.limits, "Compare with the int8 peak and the memory's bandwidth");
+  verb.flag("--profile", flags.profile, "List the time of each operation");
   verb.dtype(flags.dtype);
 }
 
@@ -356,7 +369,11 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
             "--isa picks the CPU's kernels, so it cannot go with --device cuda");
       if (flags->linear.cold && !flags->common.on_gpu())
         throw CLI::ValidationError("--cold needs --device cuda");
-      invocation = {[=] { return run(*flags); }, flags->common.json};
+      const auto limit_and_run = [=] {
+        if (flags->common.cpu.isa) cpu::limit_process_to(*flags->common.cpu.isa);
+        return run(*flags);
+      };
+      invocation = {limit_and_run, flags->common.json};
     });
     const Verb verb(command);
     if (model != nullptr) verb.text("MODEL", "", flags->common.model, model)->required();

@@ -112,6 +112,8 @@ struct GenerateFlags {
   std::optional<float> temperature;
   std::optional<int64_t> top_k;
   std::optional<float> top_p;
+  bool lookup = false;
+  std::optional<std::string> draft;
   uint64_t seed = 0;
   std::optional<DType> dtype;
 };
@@ -131,7 +133,12 @@ struct BenchFlags {
   std::optional<int64_t> prefill;
   std::optional<int64_t> decode;
   int64_t depth = 0;
-  int64_t repeats = 3;
+  int64_t conversations = 1;
+  std::optional<int64_t> repeats;
+  std::optional<std::string> peer;
+  std::vector<std::string> peer_settings;
+  bool limits = false;
+  bool profile = false;
   std::optional<DType> dtype;
 };
 

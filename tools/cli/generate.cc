@@ -26,17 +26,27 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   const std::vector<int32_t> prompt =
       flags.prompt_tokens.empty() ? model.tokenizer().encode(flags.prompt) : flags.prompt_tokens;
   runtime::Session session(model, {.backend = backend});
-  const runtime::Generation result = session.generate(
-      prompt, {flags.max_tokens, sampling, flags.seed}, [&](std::string_view piece) {
-        if (!common.json) std::cout << (terminal ? printable(piece) : piece) << std::flush;
-        if (!std::cout) fail(ErrorCode::kIo, "cannot write to standard output");
-      });
+  std::optional<runtime::Session> draft;
+  if (flags.draft) {
+    draft.emplace(load_model(locate_model(*flags.draft), backend->threads()),
+                  runtime::SessionOptions{backend});
+  }
+  const runtime::GenerateOptions options = {
+      flags.max_tokens, sampling, flags.seed, {flags.lookup, draft ? &*draft : nullptr}};
+  const Stopwatch watch;
+  const runtime::Generation result = session.generate(prompt, options, [&](std::string_view piece) {
+    if (!common.json) std::cout << (terminal ? printable(piece) : piece) << std::flush;
+    if (!std::cout) fail(ErrorCode::kIo, "cannot write to standard output");
+  });
   if (!common.json && result.stop_reason == runtime::StopReason::kContextFull) {
     std::cerr << "\nThe context is full, at " << session.length() << " tokens.\n";
   }
   return {{{"text", result.text},
            {"tokens", result.tokens},
-           {"stop_reason", name_of(result.stop_reason)}},
+           {"stop_reason", name_of(result.stop_reason)},
+           {"seconds", watch.seconds()},
+           {"guessed_tokens", result.guessed_tokens},
+           {"right_guesses", result.right_guesses}},
           (model.has_tokenizer() ? "" : token_ids_text(result.tokens)) + "\n"};
 }
 

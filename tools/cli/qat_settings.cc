@@ -101,7 +101,8 @@ double tokens_per_step(const qat::Run& run) {
 int64_t steps_within(double minutes, const qat::Run& run, const runtime::Model& model,
                      const std::shared_ptr<Backend>& backend) {
   const double speed =
-      prefill_speed(model, backend, {std::min(kProbeTokens, model.spec().max_positions)});
+      speed_of(model, backend,
+               {SpeedTest::Kind::kPrefill, std::min(kProbeTokens, model.spec().max_positions)});
   return std::llround(
       std::max(1.0, 60 * minutes * speed / kForwardPassesPerToken / tokens_per_step(run)));
 }

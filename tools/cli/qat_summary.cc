@@ -76,7 +76,8 @@ report::Comparison compare_models(const ComparedModels& models,
     row.kl = scores[i].kl.value_or(0);  // The reference's own is zero.
     row.perplexity = scores[i].perplexity;
     row.decode_tokens_per_s =
-        decode_speed(all[i], options.backend, {std::min<int64_t>(32, all[i].spec().max_positions)});
+        speed_of(all[i], options.backend,
+                 {SpeedTest::Kind::kDecode, std::min<int64_t>(32, all[i].spec().max_positions)});
   }
   result.tokens = scores[0].predictions;
   result.source = source;

@@ -33,8 +33,9 @@ std::string continuation(const runtime::Model& model, const std::string& prompt,
 
 report::ModelFigures figures_of(const runtime::Model& model, const ptq::Score& score,
                                 int64_t length, const std::shared_ptr<Backend>& backend) {
-  return {model.data().byte_size(), prefill_speed(model, backend, {length}),
-          decode_speed(model, backend, {std::min<int64_t>(32, length)}), score.perplexity};
+  return {model.data().byte_size(), speed_of(model, backend, {SpeedTest::Kind::kPrefill, length}),
+          speed_of(model, backend, {SpeedTest::Kind::kDecode, std::min<int64_t>(32, length)}),
+          score.perplexity};
 }
 
 }  // namespace
@@ -52,8 +53,8 @@ std::vector<Prompt> parse_prompts(const QuantizeFlags& flags) {
 void check_prompts(const std::vector<Prompt>& prompts, const runtime::Model& model) {
   for (size_t i = 0; i < prompts.size(); ++i) {
     with_subject(format("prompt {}", i + 1), [&] {
-      runtime::KvCache cache(model.data().info, model.spec().max_positions);
-      model.transformer().check({&cache, model.tokenizer().encode(prompts[i].text)});
+      model.transformer().check(model.tokenizer().encode(prompts[i].text), 0,
+                                model.spec().max_positions);
     });
   }
 }

@@ -62,8 +62,10 @@ class Bench {
     };
     return {
         {"bytes", model.data().byte_size()},
-        {"prefill_tokens_per_s", cli::prefill_speed(model, forward_, {kPrefilledTokens, depth})},
-        {"decode_tokens_per_s", cli::decode_speed(model, forward_, {kDecodedTokens, depth})},
+        {"prefill_tokens_per_s",
+         cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kPrefill, kPrefilledTokens, depth})},
+        {"decode_tokens_per_s",
+         cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kDecode, kDecodedTokens, depth})},
         {"greedy_tokens_per_s", generation_speed({})},
         {"sampled_tokens_per_s", generation_speed({0.8f, 40, 0.95f})}};
   }

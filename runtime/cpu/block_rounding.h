@@ -1,0 +1,19 @@
+#pragma once
+
+// The default grid of activations, which every layer of every token passes through, on vectors. It
+// gives the codes and scales of quantize_row.
+
+#include <cstdint>
+
+#include "runtime/cpu/integer_kernel.h"
+#include "runtime/cpu/isa.h"
+
+namespace ingot::cpu {
+
+// Rounds whole blocks to grids::kBlockInt8. Each gets a span, with the offset for this bias.
+using BlockRounding = void (*)(const float* values, int64_t blocks, int32_t bias, int8_t* codes,
+                               InputSpan* spans);
+
+BlockRounding block_rounding(Isa isa);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,190 @@
+// Session's loop of generation. Each pass runs every unfinished session's newest token, and its
+// guesses at those that follow.
+
+#include "runtime/generation.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/error.h"
+#include "core/names.h"
+#include "core/random.h"
+#include "runtime/guesser.h"
+#include "runtime/session.h"
+#include "runtime/text/text_stream.h"
+
+namespace ingot::runtime {
+
+std::string_view name_of(StopReason reason) {
+  constexpr Names<StopReason, 3> kNames = {{
+      {StopReason::kStopToken, "stop_token"},
+      {StopReason::kMaxTokens, "max_tokens"},
+      {StopReason::kContextFull, "context_full"},
+  }};
+  return name_in(kNames, reason);
+}
+
+// One request's progress.
+class Session::Writer {
+ public:
+  // Checks the request, and changes nothing.
+  explicit Writer(const Request& request)
+      : request_(request),
+        session_(*request.session),
+        defaults_(session_.model_.data().info.generation),
+        sampling_(request.options.sampling.value_or(defaults_.sampling)),
+        random_(request.options.seed),
+        guesser_(request.options.speculation, session_) {
+    require(!request.prompt.empty(), "the prompt is empty");
+    require(request.options.max_tokens >= 0, "max_tokens must be 0 or more, not {}",
+            request.options.max_tokens);
+    sampling_.check();
+    session_.check(request.prompt);
+    if (session_.model_.has_tokenizer())
+      stream_.emplace(session_.model_.tokenizer(), DecodeOptions{.continuation = true});
+  }
+
+  // Alone, a prompt's last chunk shares the first pass. In company only its last token does.
+  void start(bool is_alone) {
+    session_.appending(request_.prompt, [&] {
+      stop_at_limits();
+      is_alone && !is_done_ ? session_.catch_up_to_last_chunk()
+                            : session_.catch_up(session_.length() - 1);
+    });
+  }
+
+  bool is_done() const { return is_done_; }
+  int64_t predictions() const { return std::ssize(chosen_); }
+
+  Continuation next_pass() {
+    pass_.assign(session_.unread().begin(), session_.unread().end());
+    guesses_ = guesser_.guess(session_.tokens(), room() - 1);
+    pass_.insert(pass_.end(), guesses_.begin(), guesses_.end());
+    chosen_.resize(guesses_.size() + 1);
+    // A token takes the same draw whichever pass chooses it.
+    while (draws_.size() < chosen_.size()) draws_.push_back(random_.uniform());
+    return {&session_.cache_, pass_};
+  }
+
+  void choose(const Tensor& logits) {
+    session_.backend_->choose_tokens(logits, sampling_, std::span(draws_).first(chosen_.size()),
+                                     chosen_);
+  }
+
+  // Takes the chosen tokens up to the first that was not guessed.
+  void accept() {
+    const int64_t right = std::ranges::mismatch(guesses_, chosen_).in1 - guesses_.begin();
+    guesser_.learn(right);
+    result_.guessed_tokens += std::ssize(guesses_);
+    result_.right_guesses += right;
+    draws_.erase(draws_.begin(), draws_.begin() + right + 1);
+    session_.cache_.truncate(session_.length() + right);
+    for (int64_t i = 0; i <= right && !is_done_; ++i) append(chosen_[i]);
+  }
+
+  // Whatever happened, the cache keeps no guess that the conversation does not have.
+  void drop_guesses() { session_.cache_.truncate(session_.length()); }
+
+  Generation take_result() { return std::move(result_); }
+
+ private:
+  int64_t room() const {
+    return std::min(request_.options.max_tokens - std::ssize(result_.tokens),
+                    session_.capacity() - session_.length());
+  }
+
+  void append(int32_t token) {
+    if (std::ranges::count(defaults_.stop_tokens, token) > 0) return stop(StopReason::kStopToken);
+    session_.tokens_.push_back(token);
+    result_.tokens.push_back(token);
+    if (stream_) emit(stream_->push(token));
+    stop_at_limits();
+  }
+
+  void stop_at_limits() {
+    if (room() > 0) return;
+    stop(std::ssize(result_.tokens) == request_.options.max_tokens ? StopReason::kMaxTokens
+                                                                   : StopReason::kContextFull);
+  }
+
+  void stop(StopReason reason) {
+    is_done_ = true;
+    result_.stop_reason = reason;
+    if (stream_) emit(stream_->flush());
+  }
+
+  void emit(const std::string& piece) {
+    result_.text += piece;
+    if (request_.on_text) request_.on_text(piece);
+  }
+
+  const Request& request_;
+  Session& session_;
+  const GenerationDefaults& defaults_;
+  Sampling sampling_;
+  Random random_;
+  Guesser guesser_;
+  std::optional<TextStream> stream_;
+  std::vector<int32_t> pass_;
+  std::span<const int32_t> guesses_;
+  std::vector<int32_t> chosen_;
+  std::vector<double> draws_;
+  Generation result_;
+  bool is_done_ = false;
+};
+
+std::vector<Generation> Session::generate_together(std::span<const Request> requests) {
+  std::vector<Writer> writers;
+  writers.reserve(requests.size());
+  std::set<const Session*> sessions;
+  for (const Request& request : requests) {
+    require(request.session != nullptr && sessions.insert(request.session).second,
+            "each request needs a session of its own");
+    const Session& first = *requests.front().session;
+    require(&request.session->model_.data() == &first.model_.data() &&
+                request.session->backend_ == first.backend_,
+            "sessions that generate together must share a model and a back end");
+    writers.emplace_back(request);
+  }
+  for (const Request& request : requests) {
+    require(!sessions.contains(request.options.speculation.draft),
+            "a session cannot both generate and draft");
+  }
+  for (Writer& writer : writers) writer.start(writers.size() == 1);
+
+  std::vector<Writer*> active;
+  for (Writer& writer : writers) active.push_back(&writer);
+  std::vector<Continuation> batch;
+  const auto run_pass = [&] {
+    Session& runner = *requests.front().session;  // Its buffers serve them all.
+    int64_t rows = 0;
+    for (const Writer* writer : active) rows += writer->predictions();
+    runner.predict(batch, rows);
+    if (active.size() == 1) return active.front()->choose(runner.logits_);
+    for (int64_t first = 0; Writer* writer : active) {
+      writer->choose(runner.logits_.slice_rows(first, writer->predictions()));
+      first += writer->predictions();
+    }
+  };
+  try {
+    while (std::erase_if(active, std::mem_fn(&Writer::is_done)), !active.empty()) {
+      batch.clear();
+      for (Writer* writer : active) batch.push_back(writer->next_pass());
+      requests.front().session->backend_->run_together(std::cref(run_pass));
+      for (Writer* writer : active) writer->accept();
+    }
+  } catch (...) {
+    for (Writer& writer : writers) writer.drop_guesses();
+    throw;
+  }
+
+  std::vector<Generation> results;
+  for (Writer& writer : writers) {
+    writer.drop_guesses();
+    results.push_back(writer.take_result());
+  }
+  return results;
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+// What Session::generate takes and gives.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/sampling.h"
+
+namespace ingot::runtime {
+
+class Session;
+
+// Guesses the next few tokens, and checks them all in one pass over the weights. Where a model's
+// logits do not depend on the chunk, as with w4a8, its text stays the same, greedy or sampled.
+struct Speculation {
+  // Guesses what followed the newest tokens when they last occurred in the conversation.
+  bool lookup = false;
+  // A session of a smaller model with the same vocabulary, which guesses wherever lookup does not.
+  // Its earlier tokens are replaced by the conversation's.
+  Session* draft = nullptr;
+  int64_t most_tokens = 6;
+};
+
+struct GenerateOptions {
+  int64_t max_tokens = 128;
+  std::optional<Sampling> sampling;  // None takes the model's own.
+  uint64_t seed = 0;
+  Speculation speculation;
+};
+
+enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull };
+
+// "stop_token", "max_tokens" or "context_full".
+std::string_view name_of(StopReason reason);
+
+struct Generation {
+  std::vector<int32_t> tokens;  // The new ones, without the stop token.
+  std::string text;             // Empty if the model has no tokenizer.
+  StopReason stop_reason = StopReason::kMaxTokens;
+  int64_t guessed_tokens = 0;
+  int64_t right_guesses = 0;
+};
+
+// Gets new text after each token, in whole UTF-8 characters, so a piece may be empty. It may throw
+// to end the generation.
+using TextCallback = std::function<void(std::string_view piece)>;
+
+// The arguments of one session's generate().
+struct Request {
+  Session* session;
+  std::span<const int32_t> prompt;
+  GenerateOptions options;
+  TextCallback on_text;
+};
+
+}  // namespace ingot::runtime

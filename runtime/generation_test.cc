@@ -1,0 +1,221 @@
+#include <atomic>
+#include <cstdlib>
+#include "core/tensor_testing.h"
+#include "core/testing.h"
+#include "runtime/cpu/backend.h"
+#include "runtime/session.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(size_t size) {
+  ++allocations;
+  void* block = std::malloc(size);
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
+}
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
+
+namespace ingot::runtime {
+namespace {
+
+using namespace ingot::testing;
+using ::testing::ElementsAreArray;
+using Tokens = std::vector<int32_t>;
+
+Model in_w4a8(const std::string& name) {
+  ModelData data = Model::open("testdata/" + name).data();
+  const Scheme scheme = Scheme::preset("w4a8");
+  ThreadPool threads(1);
+  data.info.scheme = scheme.name;
+  data.info.kv_types = {scheme.kv_type};
+  data.info.generation.stop_tokens.clear();
+  for (const LayerSpec& layer : layers_of(data.info.spec)) {
+    if (!layer.multiplies()) continue;
+    const LayerScheme& grids = layer.kind == LayerKind::kHead ? scheme.head : scheme.linear;
+    Weight& weight = data.parameters.at(layer.weight_name);
+    weight = PackedMatrix::quantize(*weight.dense(), grids.weights, threads);
+    data.activations[layer.name].inputs = grids.inputs;
+  }
+  return Model(data);
+}
+
+Tokens random_tokens(int64_t count, uint64_t seed) {
+  Random random(seed);
+  Tokens tokens(count);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(random.below(300));
+  return tokens;
+}
+
+Tensor copied(std::span<const float> logits) { return Tensor::from(logits, {std::ssize(logits)}); }
+
+class Conversations : public ::testing::Test {
+ protected:
+  Session session(int64_t context = 0) { return Session(model_, {backend_, context, 16}); }
+
+  // Whether the session's cache is that of its tokens.
+  void expect_consistent(Session& used) {
+    Session fresh = session();
+    fresh.feed(used.tokens());
+    EXPECT_TRUE(Identical(copied(used.feed({{5}})), copied(fresh.feed({{5}}))));
+  }
+
+  Model model_ = in_w4a8("tiny_llama");
+  std::shared_ptr<Backend> backend_ = cpu::make_backend({2});
+  Tokens prompt_ = random_tokens(20, 1);
+};
+
+TEST_F(Conversations, LogitsAreTheSameBitsForAnyThreadsChunkAndPrefix) {
+  for (const std::string& name : tiny_models()) {
+    const Model model = in_w4a8(name);
+    const Tokens tokens = random_tokens(50, 2);
+    Tokens other = tokens;
+    other[37] ^= 1;
+    for (const cpu::Isa isa : cpu::supported_isas()) {
+      const Tensor expected =
+          Session(model, {cpu::make_backend({1, isa})}).feed_all(tokens).slice_rows(49, 1);
+      for (const int threads : {1, 3, 8}) {
+        for (const int64_t chunk : {1, 7, 50}) {
+          Session fed(model, {cpu::make_backend({threads, isa}), 0, chunk});
+          ASSERT_TRUE(Identical(copied(fed.feed(tokens)), expected.reshaped({300}))) << name;
+          fed.feed(fed.reuse_prefix(other));
+          ASSERT_EQ(fed.reuse_prefix(tokens).size(), 13U);
+          ASSERT_TRUE(
+              Identical(copied(fed.feed(std::span(tokens).last(13))), expected.reshaped({300})));
+        }
+      }
+    }
+  }
+}
+
+TEST_F(Conversations, ReusingAPrefixLeavesATokenToFeed) {
+  Session used = session();
+  used.feed(prompt_);
+  EXPECT_EQ(used.reuse_prefix(prompt_).size(), 1U);
+  EXPECT_EQ(used.reuse_prefix(std::span(prompt_).first(5)).size(), 1U);
+  EXPECT_THAT([&] { used.reuse_prefix({{1, 300}}); },
+              FailsWith(ErrorCode::kInvalidArgument, "300"));
+  EXPECT_THAT([&] { used.rewind(5); }, FailsWith(ErrorCode::kInvalidArgument, "5 of 4"));
+  EXPECT_EQ(used.length(), 4);
+}
+
+TEST_F(Conversations, AForkGoesOnByItself) {
+  Session original = session();
+  original.generate(prompt_, {15});
+  Session fork = original.fork();
+  original.rewind(3);
+  original.feed(random_tokens(40, 3));
+  EXPECT_EQ(fork.length(), 35);
+  expect_consistent(fork);
+  expect_consistent(original);
+}
+
+TEST_F(Conversations, TogetherEachGetsWhatItWouldAlone) {
+  std::vector<Tokens> prompts;
+  std::vector<Session> sessions;
+  std::vector<Request> requests;
+  std::vector<std::string> streamed(9);
+  for (int i = 0; i < 9; ++i) {
+    prompts.push_back(random_tokens(1 + 5 * i, i));
+    sessions.push_back(session(50));
+  }
+  for (int i = 0; i < 9; ++i) {
+    requests.push_back(
+        {&sessions[i],
+         prompts[i],
+         {3L * i, Sampling{static_cast<float>(i % 2), 20}, 7, {.lookup = i % 3 == 0}},
+         [&, i](std::string_view piece) { streamed[i] += piece; }});
+  }
+  const std::vector<Generation> results = Session::generate_together(requests);
+  for (int i = 0; i < 9; ++i) {
+    const Generation alone = session(50).generate(prompts[i], requests[i].options);
+    EXPECT_EQ(results[i].tokens, alone.tokens) << i;
+    EXPECT_EQ(results[i].stop_reason, alone.stop_reason) << i;
+    EXPECT_EQ(streamed[i], alone.text);
+  }
+  EXPECT_EQ(results[8].stop_reason, StopReason::kContextFull);
+  expect_consistent(sessions[0]);
+  expect_consistent(sessions[3]);
+}
+
+TEST_F(Conversations, OneBadRequestChangesNoSession) {
+  Session first = session();
+  Session second = session();
+  Session apart(model_);
+  const auto refused = [&](Session* other, const Tokens& prompt, const std::string& cause) {
+    EXPECT_THAT(([&] { Session::generate_together({{{&first, prompt_}, {other, prompt}}}); }),
+                FailsWith(ErrorCode::kInvalidArgument, cause));
+  };
+  refused(&second, {300}, "token 300");
+  refused(&first, prompt_, "a session of its own");
+  refused(nullptr, prompt_, "a session of its own");
+  refused(&apart, prompt_, "share a model and a back end");
+  EXPECT_THAT([&] { first.generate(prompt_, {.speculation = {.draft = &first}}); },
+              FailsWith(ErrorCode::kInvalidArgument, "both generate and draft"));
+  EXPECT_EQ(first.length(), 0);
+}
+
+TEST_F(Conversations, SpeculationChangesNoToken) {
+  Session same(Model::open("testdata/tiny_llama"), {backend_});
+  Session unrelated(in_w4a8("tiny_qwen3"), {backend_, 60});
+  for (const Sampling sampling : {Sampling(), Sampling{0.3f, 5}}) {
+    const Generation plain = session().generate(prompt_, {200, sampling, 1});
+    for (const Speculation speculation : {Speculation{.lookup = true},
+                                          {.draft = &same},
+                                          {true, &same, 20},
+                                          {.draft = &unrelated}}) {
+      Session used = session();
+      const Generation result = used.generate(prompt_, {200, sampling, 1, speculation});
+      EXPECT_EQ(result.tokens, plain.tokens);
+      EXPECT_EQ(result.text, plain.text);
+      EXPECT_EQ(result.stop_reason, StopReason::kContextFull);
+      EXPECT_GT(result.guessed_tokens, result.right_guesses);
+      EXPECT_GE(result.right_guesses, speculation.draft == &same ? 20 : 0);
+      used.rewind(100);
+      expect_consistent(used);
+    }
+  }
+}
+
+TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {
+  const Tokens plain = session().generate(prompt_, {30}).tokens;
+  Session draft = session();
+  for (int64_t end = 1; end < 12; ++end) {
+    Session used = session();
+    const GenerateOptions options = {.speculation = {.draft = &draft}};
+    EXPECT_THROW(used.generate(prompt_, options,
+                               [left = end](std::string_view /*piece*/) mutable {
+                                 if (--left == 0) throw std::runtime_error("enough");
+                               }),
+                 std::runtime_error);
+    EXPECT_THAT(used.tokens().subspan(20), ElementsAreArray(std::span(plain).first(end)));
+    expect_consistent(used);
+
+    ModelData stopping = model_.data();
+    stopping.info.generation.stop_tokens = {plain[end]};
+    Session stopped(Model(stopping), {backend_});
+    EXPECT_EQ(stopped.generate(prompt_, options).tokens,
+              Tokens(plain.begin(), std::ranges::find(plain, plain[end])));
+    expect_consistent(stopped);
+  }
+}
+
+TEST_F(Conversations, ATokenAllocatesNothing) {
+  Session used(model_, {cpu::make_backend({1})});
+  const GenerateOptions options = {100, Sampling{0.8f, 20, 0.9f}};
+  used.generate(prompt_, options);
+  used.reset();
+  std::vector<int64_t> counts;
+  counts.reserve(200);
+  used.generate(prompt_, options,
+                [&](std::string_view /*piece*/) { counts.push_back(allocations); });
+  // The result's tokens and text each double now and then.
+  EXPECT_LE(counts[99] - counts[35], 4);
+}
+
+}  // namespace
+}  // namespace ingot::runtime

@@ -1,0 +1,73 @@
+#include "runtime/guesser.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "runtime/session.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr int64_t kShortestMatch = 2;
+constexpr int64_t kLongestMatch = 16;
+constexpr int64_t kMostGuesses = 64;
+
+}  // namespace
+
+Guesser::Guesser(const Speculation& options, const Session& target) : options_(options) {
+  require(options.most_tokens >= 1 && options.most_tokens <= kMostGuesses,
+          "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
+          options.most_tokens);
+  if (options.draft == nullptr) return;
+  const int64_t drafts = options.draft->model().spec().vocabulary;
+  const int64_t targets = target.model().spec().vocabulary;
+  require(drafts == targets, "the draft model has a vocabulary of {}, and the model one of {}",
+          drafts, targets);
+}
+
+std::span<const int32_t> Guesser::guess(std::span<const int32_t> text, int64_t most) {
+  most = std::min(most, options_.most_tokens);
+  guesses_.clear();
+  if (options_.lookup && most > 0) look_up(text, most);
+  Session* draft = options_.draft;
+  were_drafted_ =
+      guesses_.empty() && most > 0 && draft != nullptr && std::ssize(text) < draft->capacity();
+  if (were_drafted_) {
+    guesses_ =
+        draft->generate(draft->reuse_prefix(text), {std::min(most, draft_length_), Sampling()})
+            .tokens;
+  }
+  return guesses_;
+}
+
+void Guesser::learn(int64_t right) {
+  if (were_drafted_) {
+    draft_length_ = std::clamp<int64_t>(
+        right == std::ssize(guesses_) ? right + 1 : draft_length_ - 1, 1, options_.most_tokens);
+  }
+}
+
+// Finds the longest earlier match of the text's end, and the latest of several. The longer it is,
+// the further it is trusted.
+void Guesser::look_up(std::span<const int32_t> text, int64_t most) {
+  const int64_t size = std::ssize(text);
+  int64_t longest = 0;
+  int64_t source = 0;
+  for (int64_t end = size - 1; end > 0 && longest < kLongestMatch; --end) {
+    int64_t length = 0;
+    while (length < std::min(end, kLongestMatch) &&
+           text[end - 1 - length] == text[size - 1 - length])
+      ++length;
+    if (length > longest) {
+      longest = length;
+      source = end;
+    }
+  }
+  const int64_t count =
+      longest == kLongestMatch ? most : std::min(most, longest + 1 - kShortestMatch);
+  // A text that repeats itself runs on into the guesses.
+  for (int64_t at = source; at < source + count; ++at)
+    guesses_.push_back(at < size ? text[at] : guesses_[at - size]);
+}
+
+}  // namespace ingot::runtime

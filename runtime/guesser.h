@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/generation.h"
+
+namespace ingot::runtime {
+
+// Makes the guesses of one generation. A wrong one costs time, so it makes few where it is unsure.
+class Guesser {
+ public:
+  // Fails if the options do not suit that session.
+  Guesser(const Speculation& options, const Session& target);
+
+  // At most `most` tokens that may follow `text`. They last until the next call.
+  std::span<const int32_t> guess(std::span<const int32_t> text, int64_t most);
+  // Says how many of those were right.
+  void learn(int64_t right);
+
+ private:
+  void look_up(std::span<const int32_t> text, int64_t most);
+
+  Speculation options_;
+  std::vector<int32_t> guesses_;
+  bool were_drafted_ = false;
+  int64_t draft_length_ = 2;
+};
+
+}  // namespace ingot::runtime

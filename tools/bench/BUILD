@@ -1,0 +1,37 @@
+load("//tools/build:rules.bzl", "ingot_library")
+
+package(default_visibility = ["//:tools_layer"])
+
+ingot_library(
+    name = "limits",
+    srcs = ["limits.cc"],
+    hdrs = ["limits.h"],
+    copts = ["-O3"],
+    deps = [
+        "//core:util",
+        "//runtime/cpu:isa",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "peer",
+    srcs = ["peer.cc"],
+    hdrs = ["peer.h"],
+    deps = [
+        "//core/io:file",
+        "//core/io:json",
+        "//runtime/model:model_data",
+        "//tools/export",
+    ],
+)
+
+ingot_library(
+    name = "profile",
+    srcs = ["profile.cc"],
+    hdrs = ["profile.h"],
+    deps = [
+        "//core:backend",
+        "//core:error",
+    ],
+)
