@@ -16,6 +16,7 @@ enum class ErrorCode {
   kNumeric,          // A NaN or an infinity where a number was needed.
   kCancelled,
   kOutOfMemory,  // On a device. The host's is std::bad_alloc.
+  kContextFull,
 };
 
 // Every failure that Ingot reports. The message says what went wrong, where, and what to do.

@@ -86,6 +86,19 @@ void Sampling::check() const {
           "the temperature must be 0 or more, not {}", temperature);
   require(top_k >= 0, "top_k must be 0 or more, not {}", top_k);
   require(top_p > 0 && top_p <= 1, "top_p must be above 0 and at most 1, not {}", top_p);
+  require(min_p >= 0 && min_p <= 1, "min_p must be from 0 to 1, not {}", min_p);
+  require(std::isfinite(repetition_penalty) && repetition_penalty > 0,
+          "the repetition penalty must be above 0, not {}", repetition_penalty);
+}
+
+void penalize_repeats(std::span<const int32_t> earlier, float penalty, std::span<float> logits) {
+  thread_local std::vector<bool> is_done;
+  is_done.assign(logits.size(), false);
+  for (const int32_t token : earlier) {
+    if (is_done[token]) continue;
+    is_done[token] = true;
+    logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+  }
 }
 
 void fail_on_logits() {
@@ -109,6 +122,8 @@ int32_t choose_token(std::span<const float> logits, const Sampling& sampling, do
   for (Candidate& candidate : candidates)
     candidate.weight = std::exp((candidate.weight - best) / sampling.temperature);
   if (sampling.top_p < 1) keep_nucleus(candidates, sampling.top_p);
+  if (sampling.min_p > 0)
+    std::erase_if(candidates, [&](Candidate c) { return c.weight < sampling.min_p; });
   double left = draw * total_weight(candidates);
   for (const Candidate& candidate : candidates) {
     left -= candidate.weight;

@@ -5,14 +5,20 @@
 
 namespace ingot {
 
-// The three apply in this order, as in transformers.
+// As in transformers, the penalty applies first, and the others in this order.
 struct Sampling {
   float temperature = 0;  // 0 takes the likeliest token, and the first of several.
   int64_t top_k = 0;      // Keeps the k likeliest tokens. 0 keeps all.
   float top_p = 1;        // Keeps the fewest tokens that together are this likely.
+  float min_p = 0;  // Keeps those with at least this share of the likeliest one's probability.
+  float repetition_penalty = 1;  // For penalize_repeats(), which needs the conversation.
 
   void check() const;
 };
+
+// Divides the logit of each token that occurs in `earlier` by the penalty, once, or multiplies it
+// if it is negative.
+void penalize_repeats(std::span<const int32_t> earlier, float penalty, std::span<float> logits);
 
 // The token that `draw`, from [0, 1), selects. Fails with kNumeric if the logits hold a NaN.
 int32_t choose_token(std::span<const float> logits, const Sampling& sampling, double draw);

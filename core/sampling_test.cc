@@ -29,6 +29,9 @@ TEST(ChooseToken, DrawsInProportion) {
   expect({.temperature = 1, .top_p = 0.75}, {0, 4 / 9., 2 / 9., 3 / 9.});
   expect({.temperature = 1, .top_k = 3, .top_p = 0.75}, {0, 4 / 7., 0, 3 / 7.});
   expect({.temperature = 1, .top_p = 1e-9}, {0, 1, 0, 0});
+  expect({.temperature = 1, .min_p = 0.45}, {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect({.temperature = 0.5, .min_p = 0.45}, {0, 16 / 25., 0, 9 / 25.});
+  expect({.temperature = 1, .min_p = 1}, {0, 1, 0, 0});
   expect({.temperature = 1e-30}, {0, 1, 0, 0});
 }
 
@@ -45,6 +48,12 @@ TEST(ChooseToken, FindsTheLikeliestAmongManyAndTheFirstOfEquals) {
   logits.data()[500] = -NAN;
   EXPECT_THAT([&] { choose_token(logits.values(), {}, 0); },
               FailsWith(ErrorCode::kNumeric, "not finite"));
+}
+
+TEST(PenalizeRepeats, LowersEachEarlierTokenOnce) {
+  std::vector<float> logits = {4, -4, 4, 0};
+  penalize_repeats({{0, 1, 0, 3, 1}}, 2, logits);
+  EXPECT_THAT(logits, ::testing::ElementsAre(2, -8, 4, 0));
 }
 
 TEST(ChooseToken, RefusesWhatIsNotANumber) {

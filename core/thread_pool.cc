@@ -33,14 +33,19 @@ bool spin_until(const Done& done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, Executor executor)
+    : size_(threads), executor_(std::move(executor)) {
   require(threads >= 1 && threads <= kMaxThreads, "the thread count must be 1 to {}, not {}",
           kMaxThreads, threads);
   try {
-    while (size() < threads) workers_.emplace_back([this] { serve(); });
+    while (!executor_ && std::ssize(workers_) + 1 < threads)
+      workers_.emplace_back([this] { serve(); });
   } catch (const std::system_error& error) {
     stop();
     fail(ErrorCode::kIo, "cannot start {} threads: {}", threads, error.what());
+  } catch (...) {
+    stop();
+    throw;
   }
 }
 
@@ -55,7 +60,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int64_t count, const void* task, Call call) {
-  if (count <= 1 || workers_.empty() || !std::in_range<int32_t>(count) || busy_.test_and_set()) {
+  if (count <= 1 || size_ == 1 || !std::in_range<int32_t>(count) || busy_.test_and_set()) {
     for (int64_t i = 0; i < count; ++i) call(task, i);
     return;
   }
@@ -64,7 +69,13 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
   count_ = static_cast<int32_t>(count);
   unfinished_ = count_;
   unclaimed_ = count_;
-  unclaimed_.notify_all();
+  if (executor_) {
+    executor_(
+        std::min(size_, count_),
+        [](void* pool) { static_cast<ThreadPool*>(pool)->run_unclaimed_tasks(); }, this);
+  } else {
+    unclaimed_.notify_all();
+  }
   run_unclaimed_tasks();
   if (!spin_until([this] { return unfinished_ == 0; })) {
     for (int32_t left = unfinished_; left != 0; left = unfinished_) unfinished_.wait(left);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -20,12 +21,16 @@ class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;
 
-  explicit ThreadPool(int threads);
+  // Calls work(argument) `count` times, on any threads and in any order, and waits for them all.
+  using Executor = std::function<void(int count, void (*work)(void*), void* argument)>;
+
+  // With an executor, it runs loops on that and starts no thread.
+  explicit ThreadPool(int threads, Executor executor = {});
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  int size() const { return static_cast<int>(workers_.size()) + 1; }
+  int size() const { return size_; }
   // Whether this thread is running a task of some pool.
   static bool in_task();
 
@@ -66,6 +71,8 @@ class ThreadPool {
   alignas(64) std::atomic<int32_t> unfinished_ = 0;
   std::atomic_flag failed_;
   std::atomic_flag busy_;
+  int size_;
+  Executor executor_;
   std::vector<std::thread> workers_;
 };
 

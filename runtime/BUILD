@@ -1,4 +1,5 @@
 load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load(":embedded_library.bzl", "embedded_library")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -30,15 +31,19 @@ ingot_library(
     ],
 )
 
+# Leaves the choice of //runtime/cpu:onednn or :onednn_absent to its user.
 ingot_library(
-    name = "session",
+    name = "conversations",
     srcs = [
+        "chat.cc",
         "generation.cc",
         "guesser.cc",
         "guesser.h",
+        "saved_session.cc",
         "session.cc",
     ],
     hdrs = [
+        "chat.h",
         "generation.h",
         "session.h",
     ],
@@ -47,8 +52,49 @@ ingot_library(
         "//core:backend",
         "//core:error",
         "//core:util",
-        "//runtime/cpu:backend",
+        "//runtime/cpu:own_kernels",
+        "//runtime/text:chat_format",
+        "//runtime/text:stop_strings",
         "//runtime/text:tokenizer",
+        "//runtime/text:unicode",
+        "@xxhash",
+    ],
+)
+
+ingot_library(
+    name = "session",
+    deps = [
+        ":conversations",
+        "//runtime/cpu:backend",
+    ],
+)
+
+embedded_library(
+    name = "ingot",
+    libraries = [
+        "@cpuinfo",
+        "@onednn",
+        "@pcre2",
+        "@utf8proc",
+        "@xxhash",
+    ],
+    deps = [
+        "//runtime/c:api",
+        "//runtime/cpu:onednn",
+    ],
+)
+
+embedded_library(
+    name = "ingot_lean",
+    libraries = [
+        "@cpuinfo",
+        "@pcre2",
+        "@utf8proc",
+        "@xxhash",
+    ],
+    deps = [
+        "//runtime/c:api",
+        "//runtime/cpu:onednn_absent",
     ],
 )
 
@@ -74,5 +120,18 @@ ingot_test(
         "//core:tensor_testing",
         "//core:testing",
         "//runtime/cpu:backend",
+    ],
+)
+
+sh_test(
+    name = "libraries_test",
+    size = "small",
+    srcs = ["libraries_test.sh"],
+    data = [
+        ":libingot.a",
+        ":libingot.so",
+        ":libingot_lean.a",
+        ":libingot_lean.so",
+        "//runtime/c:ingot.h",
     ],
 )

@@ -12,15 +12,17 @@
 #include "core/random.h"
 #include "runtime/guesser.h"
 #include "runtime/session.h"
+#include "runtime/text/stop_strings.h"
 #include "runtime/text/text_stream.h"
 
 namespace ingot::runtime {
 
 std::string_view name_of(StopReason reason) {
-  constexpr Names<StopReason, 3> kNames = {{
+  constexpr Names<StopReason, 4> kNames = {{
       {StopReason::kStopToken, "stop_token"},
       {StopReason::kMaxTokens, "max_tokens"},
       {StopReason::kContextFull, "context_full"},
+      {StopReason::kStopString, "stop_string"},
   }};
   return name_in(kNames, reason);
 }
@@ -35,13 +37,15 @@ class Session::Writer {
         defaults_(session_.model_.data().info.generation),
         sampling_(request.options.sampling.value_or(defaults_.sampling)),
         random_(request.options.seed),
-        guesser_(request.options.speculation, session_) {
+        guesser_(request.options.speculation, session_),
+        stop_strings_(request.options.stop_strings),
+        start_(session_.length()) {
     require(!request.prompt.empty(), "the prompt is empty");
     require(request.options.max_tokens >= 0, "max_tokens must be 0 or more, not {}",
             request.options.max_tokens);
     sampling_.check();
     session_.check(request.prompt);
-    if (session_.model_.has_tokenizer())
+    if (session_.model_.has_tokenizer() || !request.options.stop_strings.empty())
       stream_.emplace(session_.model_.tokenizer(), DecodeOptions{.continuation = true});
   }
 
@@ -58,6 +62,7 @@ class Session::Writer {
   int64_t predictions() const { return std::ssize(chosen_); }
 
   Continuation next_pass() {
+    session_.stop_if_cancelled();
     pass_.assign(session_.unread().begin(), session_.unread().end());
     guesses_ = guesser_.guess(session_.tokens(), room() - 1);
     pass_.insert(pass_.end(), guesses_.begin(), guesses_.end());
@@ -67,9 +72,19 @@ class Session::Writer {
     return {&session_.cache_, pass_};
   }
 
-  void choose(const Tensor& logits) {
-    session_.backend_->choose_tokens(logits, sampling_, std::span(draws_).first(chosen_.size()),
-                                     chosen_);
+  void choose(Tensor& logits) {
+    const auto draws = std::span(draws_).first(chosen_.size());
+    if (sampling_.repetition_penalty == 1)
+      return session_.backend_->choose_tokens(logits, sampling_, draws, chosen_);
+    if (logits.device() != nullptr) host_logits_ = logits.on_host();
+    Tensor& rows = logits.device() != nullptr ? host_logits_ : logits;
+    earlier_.assign(session_.tokens_.begin(), session_.tokens_.end());
+    for (size_t i = 0; i < chosen_.size(); ++i) {
+      if (i > 0) earlier_.push_back(guesses_[i - 1]);
+      const std::span<float> row = rows.values().subspan(i * rows.columns(), rows.columns());
+      penalize_repeats(earlier_, sampling_.repetition_penalty, row);
+      chosen_[i] = choose_token(row, sampling_, draws[i]);
+    }
   }
 
   // Takes the chosen tokens up to the first that was not guessed.
@@ -86,6 +101,12 @@ class Session::Writer {
   // Whatever happened, the cache keeps no guess that the conversation does not have.
   void drop_guesses() { session_.cache_.truncate(session_.length()); }
 
+  // After an exception.
+  void abandon() {
+    if (result_.tokens.empty() && !is_done_) session_.rewind(start_);
+    drop_guesses();
+  }
+
   Generation take_result() { return std::move(result_); }
 
  private:
@@ -95,11 +116,14 @@ class Session::Writer {
   }
 
   void append(int32_t token) {
-    if (std::ranges::count(defaults_.stop_tokens, token) > 0) return stop(StopReason::kStopToken);
+    if (std::ranges::count(defaults_.stop_tokens, token) +
+            std::ranges::count(request_.options.stop_tokens, token) >
+        0)
+      return stop(StopReason::kStopToken);
     session_.tokens_.push_back(token);
     result_.tokens.push_back(token);
-    if (stream_) emit(stream_->push(token));
-    stop_at_limits();
+    if (stream_) emit(stop_strings_.push(stream_->push(token)));
+    stop_strings_.found() ? stop(StopReason::kStopString) : stop_at_limits();
   }
 
   void stop_at_limits() {
@@ -110,8 +134,9 @@ class Session::Writer {
 
   void stop(StopReason reason) {
     is_done_ = true;
-    result_.stop_reason = reason;
-    if (stream_) emit(stream_->flush());
+    std::string rest = stream_ ? stop_strings_.push(stream_->flush()) : "";
+    result_.stop_reason = stop_strings_.found() ? StopReason::kStopString : reason;
+    if (stream_) emit(rest.append(stop_strings_.flush()));
   }
 
   void emit(const std::string& piece) {
@@ -125,11 +150,15 @@ class Session::Writer {
   Sampling sampling_;
   Random random_;
   Guesser guesser_;
+  StopStrings stop_strings_;
+  int64_t start_;
   std::optional<TextStream> stream_;
   std::vector<int32_t> pass_;
   std::span<const int32_t> guesses_;
   std::vector<int32_t> chosen_;
   std::vector<double> draws_;
+  std::vector<int32_t> earlier_;
+  Tensor host_logits_;
   Generation result_;
   bool is_done_ = false;
 };
@@ -151,7 +180,6 @@ std::vector<Generation> Session::generate_together(std::span<const Request> requ
     require(!sessions.contains(request.options.speculation.draft),
             "a session cannot both generate and draft");
   }
-  for (Writer& writer : writers) writer.start(writers.size() == 1);
 
   std::vector<Writer*> active;
   for (Writer& writer : writers) active.push_back(&writer);
@@ -163,11 +191,15 @@ std::vector<Generation> Session::generate_together(std::span<const Request> requ
     runner.predict(batch, rows);
     if (active.size() == 1) return active.front()->choose(runner.logits_);
     for (int64_t first = 0; Writer* writer : active) {
-      writer->choose(runner.logits_.slice_rows(first, writer->predictions()));
+      Tensor own = runner.logits_.slice_rows(first, writer->predictions());
+      writer->choose(own);
       first += writer->predictions();
     }
   };
+  std::vector<Generation> results;
+  results.reserve(writers.size());
   try {
+    for (Writer& writer : writers) writer.start(writers.size() == 1);
     while (std::erase_if(active, std::mem_fn(&Writer::is_done)), !active.empty()) {
       batch.clear();
       for (Writer* writer : active) batch.push_back(writer->next_pass());
@@ -175,11 +207,9 @@ std::vector<Generation> Session::generate_together(std::span<const Request> requ
       for (Writer* writer : active) writer->accept();
     }
   } catch (...) {
-    for (Writer& writer : writers) writer.drop_guesses();
+    for (Writer& writer : writers) writer.abandon();
     throw;
   }
-
-  std::vector<Generation> results;
   for (Writer& writer : writers) {
     writer.drop_guesses();
     results.push_back(writer.take_result());

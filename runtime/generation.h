@@ -32,11 +32,14 @@ struct GenerateOptions {
   std::optional<Sampling> sampling;  // None takes the model's own.
   uint64_t seed = 0;
   Speculation speculation;
+  // The text ends before the first of these. The session keeps the tokens that spelled it.
+  std::vector<std::string> stop_strings;
+  std::vector<int32_t> stop_tokens;  // Beside the model's own.
 };
 
-enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull };
+enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull, kStopString };
 
-// "stop_token", "max_tokens" or "context_full".
+// "stop_token", "max_tokens", "context_full" or "stop_string".
 std::string_view name_of(StopReason reason);
 
 struct Generation {

@@ -14,13 +14,17 @@ constexpr int64_t kMostGuesses = 64;
 
 }  // namespace
 
-Guesser::Guesser(const Speculation& options, const Session& target) : options_(options) {
+Guesser::Guesser(const Speculation& options, const Session& target)
+    : options_(options), vocabulary_(target.model().spec().vocabulary) {
   require(options.most_tokens >= 1 && options.most_tokens <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
           options.most_tokens);
   if (options.draft == nullptr) return;
-  const int64_t drafts = options.draft->model().spec().vocabulary;
-  const int64_t targets = target.model().spec().vocabulary;
+  const Model& draft = options.draft->model();
+  // Embeddings are padded to different sizes, so where there are tokenizers they decide.
+  const bool by_text = draft.has_tokenizer() && target.model().has_tokenizer();
+  const int64_t drafts = by_text ? draft.tokenizer().size() : draft.spec().vocabulary;
+  const int64_t targets = by_text ? target.model().tokenizer().size() : vocabulary_;
   require(drafts == targets, "the draft model has a vocabulary of {}, and the model one of {}",
           drafts, targets);
 }
@@ -30,12 +34,15 @@ std::span<const int32_t> Guesser::guess(std::span<const int32_t> text, int64_t m
   guesses_.clear();
   if (options_.lookup && most > 0) look_up(text, most);
   Session* draft = options_.draft;
-  were_drafted_ =
-      guesses_.empty() && most > 0 && draft != nullptr && std::ssize(text) < draft->capacity();
+  were_drafted_ = guesses_.empty() && most > 0 && draft != nullptr &&
+                  std::ssize(text) < draft->capacity() &&
+                  std::ranges::max(text) < draft->model().spec().vocabulary;
   if (were_drafted_) {
     guesses_ =
         draft->generate(draft->reuse_prefix(text), {std::min(most, draft_length_), Sampling()})
             .tokens;
+    guesses_.erase(std::ranges::find_if(guesses_, [&](int32_t id) { return id >= vocabulary_; }),
+                   guesses_.end());
   }
   return guesses_;
 }

@@ -23,6 +23,7 @@ class Guesser {
   void look_up(std::span<const int32_t> text, int64_t most);
 
   Speculation options_;
+  int64_t vocabulary_;
   std::vector<int32_t> guesses_;
   bool were_drafted_ = false;
   int64_t draft_length_ = 2;

@@ -12,7 +12,8 @@ Session::Session(Model model, const SessionOptions& options)
     : model_(std::move(model)),
       backend_(options.backend ? options.backend : cpu::make_backend()),
       transformer_(model_.transformer().on(backend_->device())),
-      chunk_(options.chunk.value_or(backend_->device() != nullptr ? 2048 : 256)),
+      chunk_(options.chunk.value_or(backend_->device() != nullptr ? 2048 : 192)),
+      cancelled_(options.cancelled),
       cache_(model_.data().info,
              options.context == 0 ? model_.spec().max_positions : options.context) {
   require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);
@@ -20,6 +21,18 @@ Session::Session(Model model, const SessionOptions& options)
 
 void Session::check(std::span<const int32_t> tokens) const {
   transformer_.check(tokens, length(), capacity());
+}
+
+void Session::stop_if_cancelled() const {
+  if (cancelled_ != nullptr && *cancelled_)
+    fail(ErrorCode::kCancelled, "the request was cancelled");
+}
+
+int64_t Session::most_bytes() const {
+  // Kernels keep a rounded copy of an input, and the sampler a list of every token.
+  const int64_t floats = transformer_.workspace_floats(std::min(chunk_, capacity())) * 5 / 4 +
+                         3 * model_.spec().vocabulary + capacity();
+  return cache_.bytes_for(capacity()) + floats * size_of(DType::kF32);
 }
 
 void Session::appending(std::span<const int32_t> tokens, const std::function<void()>& run) {
@@ -38,6 +51,7 @@ void Session::appending(std::span<const int32_t> tokens, const std::function<voi
 
 void Session::catch_up(int64_t end) {
   while (cache_.length() < end) {
+    stop_if_cancelled();
     const auto chunk = unread().first(std::min(chunk_, end - cache_.length()));
     transformer_.states(*backend_, {{{&cache_, chunk}}}, workspace_, 0);
   }
@@ -51,9 +65,9 @@ void Session::predict(std::span<const Continuation> batch, int64_t rows) {
   if (!logits_storage_ || logits_storage_.rows() < rows) {
     logits_storage_ =
         Tensor::empty(DType::kF32, {rows, model_.spec().vocabulary}, backend_->device());
-    logits_ = logits_storage_;
   }
-  if (logits_.rows() != rows) logits_ = logits_storage_.slice_rows(0, rows);
+  if (logits_.address() != logits_storage_.address() || logits_.rows() != rows)
+    logits_ = logits_storage_.slice_rows(0, rows);
   transformer_.logits(*backend_, transformer_.states(*backend_, batch, workspace_, rows), logits_);
 }
 
@@ -61,6 +75,7 @@ std::span<const float> Session::feed(std::span<const int32_t> tokens) {
   const auto run = [this] {
     backend_->run_together([this] {
       catch_up_to_last_chunk();
+      stop_if_cancelled();
       predict({{{&cache_, unread()}}}, 1);
     });
   };
@@ -79,6 +94,7 @@ Tensor Session::feed_all(std::span<const int32_t> tokens) {
     logits = Tensor::empty(DType::kF32, {length() - start, model_.spec().vocabulary},
                            backend_->device());
     while (!unread().empty()) {
+      stop_if_cancelled();
       const auto chunk = unread().first(std::min(chunk_, std::ssize(unread())));
       Tensor rows = logits.slice_rows(cache_.length() - start, std::ssize(chunk));
       transformer_.logits(*backend_,
@@ -95,6 +111,7 @@ Generation Session::generate(std::span<const int32_t> prompt, const GenerateOpti
 
 Generation Session::generate(std::string_view prompt, const GenerateOptions& options,
                              const TextCallback& on_text) {
+  require(!prompt.empty(), "the prompt is empty");
   // Only the start of a conversation takes the tokenizer's opening token.
   EncodeOptions place = {.post_process = tokens_.empty()};
   if (!tokens_.empty()) place.after = tokens_.back();
@@ -117,7 +134,7 @@ std::span<const int32_t> Session::reuse_prefix(std::span<const int32_t> wanted) 
 }
 
 Session Session::fork() const {
-  Session copy(model_, {backend_, capacity(), chunk_});
+  Session copy(model_, {backend_, capacity(), chunk_, cancelled_});
   copy.tokens_ = tokens_;
   copy.cache_ = cache_.clone();
   return copy;

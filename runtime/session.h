@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,8 +19,11 @@ namespace ingot::runtime {
 struct SessionOptions {
   std::shared_ptr<Backend> backend;  // None makes a CPU back end for this session alone.
   int64_t context = 0;               // The most tokens that it holds. 0 takes the model's limit.
-  // The most tokens in one pass over the weights. None takes 256, or 2,048 on a GPU.
+  // The most tokens in one pass over the weights. None takes 192, or 2,048 on a GPU.
   std::optional<int64_t> chunk;
+  // While any thread holds this true, the session fails with kCancelled before its next pass. It
+  // must outlive the session and its forks.
+  const std::atomic<bool>* cancelled = nullptr;
 };
 
 // One conversation with a model. Use it from one thread at a time. Tokens that are refused, being
@@ -35,7 +40,8 @@ class Session {
   // device if it has one.
   Tensor feed_all(std::span<const int32_t> tokens);
 
-  // Appends the prompt, and then the tokens that it samples.
+  // Appends the prompt, and then the tokens that it samples. An exception before the first of
+  // those takes the prompt back; a later one leaves what there is.
   Generation generate(std::span<const int32_t> prompt, const GenerateOptions& options = {},
                       const TextCallback& on_text = {});
   Generation generate(std::string_view prompt, const GenerateOptions& options = {},
@@ -58,10 +64,20 @@ class Session {
   // A copy that goes on by itself, and need not read the tokens so far again.
   Session fork() const;
 
+  // The conversation with its cache, for a session of the same model. `target` has saved_size().
+  size_t saved_size() const;
+  void save(std::span<std::byte> target) const;
+  void restore(std::span<const std::byte> saved);
+
+  // Fails if feed() would refuse these tokens.
+  void check(std::span<const int32_t> tokens) const;
+  // About the most memory that it takes, once it is full.
+  int64_t most_bytes() const;
+
  private:
   class Writer;
 
-  void check(std::span<const int32_t> tokens) const;
+  void stop_if_cancelled() const;
   // Runs the tokens that the cache lacks, up to `end`, and wants no logits of them.
   void catch_up(int64_t end);
   // The same for whole chunks alone. It leaves at least one token, and at most a chunk.
@@ -76,6 +92,7 @@ class Session {
   std::shared_ptr<Backend> backend_;
   Transformer transformer_;  // Its weights are where the back end computes.
   int64_t chunk_;
+  const std::atomic<bool>* cancelled_;
   // The cache holds a start of them. A sampled token is not run until another is wanted.
   std::vector<int32_t> tokens_;
   KvCache cache_;

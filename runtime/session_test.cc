@@ -57,7 +57,8 @@ TEST_P(TinyModel, TheSeedDecidesSampledText) {
 TEST_P(TinyModel, RefusedTokensChangeNothing) {
   Session session(model_, {.context = 12, .chunk = 2});
   const auto bad = ErrorCode::kInvalidArgument;
-  EXPECT_THAT([&] { session.feed(tokens_.first(13)); }, FailsWith(bad, "13 tokens do not fit"));
+  EXPECT_THAT([&] { session.feed(tokens_.first(13)); },
+              FailsWith(ErrorCode::kContextFull, "13 tokens do not fit"));
   EXPECT_THAT([&] { session.feed({{1, 2, 3, -1}}); }, FailsWith(bad, "token -1"));
   EXPECT_THAT([&] { session.feed({{300}}); }, FailsWith(bad, "token 300"));
   EXPECT_THAT([&] { session.generate(""); }, FailsWith(bad, "prompt is empty"));

@@ -32,3 +32,12 @@ filegroup(
     name = "checkpoints",
     srcs = glob(["checkpoints/**"]),
 )
+
+filegroup(
+    name = "embedding",
+    srcs = [
+        "tiny_chat.ingot",
+        ":tiny_gpt2",
+        ":tiny_llama",
+    ],
+)

@@ -29,14 +29,16 @@ TEST_F(Command, AConvertedModelWithoutATokenizerWorksOnIds) {
 }
 
 TEST_F(Command, ConvertAddsATokenizer) {
-  json({"convert", stored("executorch"), "-o", "bare.ingot"});
-  for (const std::string& source : {stored("executorch"), std::string("bare.ingot")}) {
+  fs::copy(gpt2_, work_ / "bare");
+  fs::remove(work_ / "bare/tokenizer.json");
+  // An .ingot file may have any name, and lie beside what it came from.
+  for (int i = 0; i < 2; ++i) json({"convert", "bare", "-o", "bare/own.bin"});
+  for (const char* source : {"bare", "bare/own.bin"}) {
     json({"convert", source, "-o", "m.ingot", "--tokenizer", llama_ + "/tokenizer.json"});
     EXPECT_EQ(json({"tokenize", "m.ingot", "--file", "data.txt"}),
               json({"tokenize", llama_, "--file", "data.txt"}));
   }
-  expect_refusal({"convert", "bare.ingot", "-o", "m.ingot", "--tokenizer", "data.txt"}, 1,
-                 "data.txt: ");
+  expect_refusal({"convert", "bare", "-o", "m.ingot", "--tokenizer", "data.txt"}, 1, "data.txt: ");
 }
 
 TEST_F(Command, ConvertNeedsToBeToldOfQat) {

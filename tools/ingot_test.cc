@@ -98,8 +98,8 @@ TEST_F(Command, DataFromWindowsScoresTheSame) {
 }
 
 TEST_F(Command, WrongUsageExitsWith2) {
-  for (const char* verb :
-       {"qat", "convert", "quantize", "generate", "eval", "tokenize", "inspect", "bench"}) {
+  for (const char* verb : {"qat", "convert", "quantize", "generate", "chat", "export", "eval",
+                           "tokenize", "inspect", "bench"}) {
     const Outcome help = run({verb, "--help"});
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.output, HasSubstr(verb));

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/io/safetensors.h"
 
 namespace ingot {
 namespace {
@@ -46,36 +45,38 @@ void write_container(const std::filesystem::path& path, std::string_view kind, C
                     progress);
 }
 
+Container container_of(Safetensors file, std::string_view kind, bool verify) {
+  if (!file.metadata.contains(kManifestKey)) {
+    fail(ErrorCode::kUnsupported,
+         "Ingot did not write this safetensors file; for a Hugging Face model, name its folder");
+  }
+  const std::string& text = file.metadata[kManifestKey];
+  if (checksum(text) != file.metadata[kManifestChecksumKey]) {
+    fail(ErrorCode::kCorrupt, "the manifest is damaged");
+  }
+  Json manifest = parse_json_object(text);
+  if (const int64_t version = integer_of(manifest.at("version")); version != kFormatVersion) {
+    fail(ErrorCode::kUnsupported,
+         "the file has format version {}, and this Ingot reads version {}; use a newer Ingot",
+         version, kFormatVersion);
+  }
+  if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
+    fail(ErrorCode::kInvalidArgument, "the file holds a {}, not a {}{}", found, kind,
+         found == "checkpoint" ? "; name its folder" : "");
+  }
+  const Json& checksums = manifest.at("xxh3");
+  for (const auto& [name, tensor] : file.tensors) {
+    if (!checksums.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
+    if (verify && checksums[name] != checksum(tensor.bytes())) {
+      fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
+    }
+  }
+  return Container{std::move(manifest), std::move(file.tensors)};
+}
+
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify) {
   Safetensors file = read_safetensors(path);
-  return reading_json(path.string(), [&] {
-    if (!file.metadata.contains(kManifestKey)) {
-      fail(ErrorCode::kUnsupported,
-           "Ingot did not write this safetensors file; for a Hugging Face model, name its folder");
-    }
-    const std::string& text = file.metadata[kManifestKey];
-    if (checksum(text) != file.metadata[kManifestChecksumKey]) {
-      fail(ErrorCode::kCorrupt, "the manifest is damaged");
-    }
-    Json manifest = parse_json_object(text);
-    if (const int64_t version = integer_of(manifest.at("version")); version != kFormatVersion) {
-      fail(ErrorCode::kUnsupported,
-           "the file has format version {}, and this Ingot reads version {}; use a newer Ingot",
-           version, kFormatVersion);
-    }
-    if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
-      fail(ErrorCode::kInvalidArgument, "the file holds a {}, not a {}{}", found, kind,
-           found == "checkpoint" ? "; name its folder" : "");
-    }
-    const Json& checksums = manifest.at("xxh3");
-    for (const auto& [name, tensor] : file.tensors) {
-      if (!checksums.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
-      if (verify && checksums[name] != checksum(tensor.bytes())) {
-        fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
-      }
-    }
-    return Container{std::move(manifest), std::move(file.tensors)};
-  });
+  return reading_json(path.string(), [&] { return container_of(std::move(file), kind, verify); });
 }
 
 }  // namespace ingot

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/io/json.h"
+#include "core/io/safetensors.h"
 #include "core/progress.h"
 #include "core/tensor.h"
 
@@ -29,5 +30,7 @@ void write_container(const std::filesystem::path& path, std::string_view kind, C
 // Maps the file and checks its structure and manifest. With `verify` it also reads every tensor,
 // and names the first that differs from what was written.
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify);
+// The checks alone. It may throw what reading_json translates.
+Container container_of(Safetensors file, std::string_view kind, bool verify);
 
 }  // namespace ingot

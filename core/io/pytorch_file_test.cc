@@ -61,6 +61,16 @@ TEST(PytorchFile, ReadsOneThatWasZippedAgain) {
   }
 }
 
+TEST(PytorchFile, NoticesDamagedData) {
+  const fs::path path = zipped(
+      {{"data.pkl", vector_pickle(small(0), small(4), small(1))}, {"data/0", four_integers()}});
+  std::string bytes = read_file(path);
+  bytes[bytes.find(four_integers())] = 9;
+  write_file(path, bytes);
+  EXPECT_THAT([&] { read_pytorch_file(path); },
+              FailsWith(ErrorCode::kCorrupt, "data/0 is missing or damaged"));
+}
+
 TEST(PytorchFile, NamesWhatIsNotOnTheList) {
   EXPECT_THAT([] { read_pytorch_file(layouts("module.pt")); },
               FailsWith(ErrorCode::kUnsupported, "names torch.nn.modules.linear.Linear"));

@@ -97,33 +97,46 @@ void check_coverage(std::vector<Entry>& entries, int64_t data_bytes) {
   }
 }
 
+template <class View>
+Safetensors parse(std::span<const std::byte> file, const View& view_of) {
+  const std::string_view header = header_of(file);
+  const std::span<const std::byte> data = file.subspan(kLengthBytes + header.size());
+  Safetensors contents;
+  std::vector<Entry> entries;
+  const Json json = parse_json_object(header);
+  for (const auto& [name, value] : json.items()) {
+    if (name != kMetadataKey) {
+      entries.push_back(parse_entry(name, value));
+    } else if (!value.is_null()) {
+      value.get_to(contents.metadata);
+    }
+  }
+  check_coverage(entries, std::ssize(data));
+  for (Entry& entry : entries) {
+    const std::byte* start = data.data() + entry.range.first;
+    const Tensor view = view_of(entry.type, std::move(entry.shape), start);
+    const bool aligned = reinterpret_cast<uintptr_t>(start) % size_of(entry.type) == 0;
+    contents.tensors.emplace(std::move(entry.name), aligned ? view : view.clone());
+    if (!aligned) view.release_pages();
+  }
+  return contents;
+}
+
 }  // namespace
+
+Safetensors view_safetensors(std::span<const std::byte> file) {
+  const auto no_owner = std::make_shared<char>();
+  return parse(file, [&](DType type, Shape shape, const void* start) {
+    return Tensor(type, std::move(shape), start, no_owner);
+  });
+}
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
   const MappedFile file = map_file(path);
   return reading_json(path.string(), [&] {
-    const std::string_view header = header_of(file.bytes);
-    const std::span<const std::byte> data = file.bytes.subspan(kLengthBytes + header.size());
-    Safetensors contents;
-    std::vector<Entry> entries;
-    const Json json = parse_json_object(header);
-    for (const auto& [name, value] : json.items()) {
-      if (name != kMetadataKey) {
-        entries.push_back(parse_entry(name, value));
-      } else if (!value.is_null()) {
-        value.get_to(contents.metadata);
-      }
-    }
-    check_coverage(entries, std::ssize(data));
-    for (Entry& entry : entries) {
-      const std::byte* start = data.data() + entry.range.first;
-      const Tensor view =
-          Tensor::of_mapped_file(entry.type, std::move(entry.shape), start, file.owner);
-      const bool aligned = reinterpret_cast<uintptr_t>(start) % size_of(entry.type) == 0;
-      contents.tensors.emplace(std::move(entry.name), aligned ? view : view.clone());
-      if (!aligned) view.release_pages();
-    }
-    return contents;
+    return parse(file.bytes, [&](DType type, Shape shape, const void* start) {
+      return Tensor::of_mapped_file(type, std::move(shape), start, file.owner);
+    });
   });
 }
 

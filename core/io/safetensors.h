@@ -18,6 +18,9 @@ struct Safetensors {
 
 // Maps the file; the tensors view it and keep it mapped. A cut or malformed file is kCorrupt.
 Safetensors read_safetensors(const std::filesystem::path& path);
+// The same for a file's bytes, which must outlive the tensors. It may throw what reading_json
+// translates.
+Safetensors view_safetensors(std::span<const std::byte> file);
 
 // Replaces the file atomically. A tensor whose size is a multiple of 64 bytes starts at one.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,

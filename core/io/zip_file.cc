@@ -2,8 +2,10 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <vector>
 
 #include "core/error.h"
 
@@ -11,6 +13,7 @@ namespace ingot {
 namespace {
 
 constexpr uint64_t kLargestDeflateRatio = 1032;
+constexpr int64_t kBlockBytes = 1 << 18;
 
 }  // namespace
 
@@ -56,15 +59,21 @@ Tensor ZipFile::read(const std::string& name) const {
   check(file != nullptr);
   const auto size = static_cast<int64_t>(entry.size);
   char spare = 0;
+  // libzip checks the CRC when it is asked to read past the end.
   if (entry.comp_method == ZIP_CM_STORE && size > 0) {
     // libzip does not say where an entry starts, but the stream stands there once it has read.
     check(zip_fread(file.get(), &spare, 1) == 1);
     const int64_t start = ftello(stream_) - 1;
     check(start >= 0 && start + entry.size <= file_size);
+    if (entry.crc != 0) {
+      std::vector<char> block(std::min(size, kBlockBytes));
+      int64_t count = 1;
+      while (count > 0) count = zip_fread(file.get(), block.data(), block.size());
+      check(count == 0);
+    }
     return Tensor::of_mapped_file(DType::kU8, {size}, &mapped_.bytes[start], mapped_.owner);
   }
   Tensor bytes = Tensor::empty(DType::kU8, {size});
-  // Reading past the end checks the CRC.
   check(zip_fread(file.get(), bytes.address(), size) == size &&
         zip_fread(file.get(), &spare, 1) == 0);
   return bytes;

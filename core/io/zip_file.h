@@ -19,8 +19,8 @@ class ZipFile {
 
   std::string first_name() const;
   bool contains(const std::string& name) const;
-  // The entry's bytes, as u8. They view the mapped file if they are stored uncompressed. Their CRC
-  // then goes unchecked, since PyTorch may leave it out.
+  // The entry's bytes, as u8. They view the mapped file if they are stored uncompressed. A CRC of
+  // 0 then goes unchecked, since PyTorch can be told to leave it out.
   Tensor read(const std::string& name) const;
 
  private:

@@ -133,7 +133,7 @@ ingot_library(
         ":block_rounding",
         ":integer_kernel",
         ":integer_kernel_portable",
-        ":onednn",
+        ":onednn_api",
         ":output_blocks",
         ":scratch",
         "//core:backend",
@@ -197,28 +197,55 @@ highway_kernels(
 )
 
 ingot_library(
-    name = "onednn",
-    srcs = ["onednn.cc"],
+    name = "onednn_api",
     hdrs = ["onednn.h"],
     visibility = ["//visibility:private"],
     deps = [
         ":isa",
-        ":scratch",
         "//core:backend",
+    ],
+)
+
+# A program links one of these two.
+ingot_library(
+    name = "onednn",
+    srcs = ["onednn.cc"],
+    deps = [
+        ":onednn_api",
+        ":scratch",
         "//core:error",
         "@onednn",
     ],
+    alwayslink = True,
+)
+
+ingot_library(
+    name = "onednn_absent",
+    srcs = ["onednn_absent.cc"],
+    deps = [
+        ":onednn_api",
+        "//core:error",
+    ],
+    alwayslink = True,
 )
 
 ingot_library(
     name = "backend",
+    deps = [
+        ":onednn",
+        ":own_kernels",
+    ],
+)
+
+ingot_library(
+    name = "own_kernels",
     srcs = ["backend.cc"],
     hdrs = ["backend.h"],
     deps = [
         ":attention",
         ":isa",
         ":linear",
-        ":onednn",
+        ":onednn_api",
         ":row_kernels",
         ":thread_count",
         "//core:backend",
@@ -239,7 +266,7 @@ ingot_library(
     deps = [
         ":backend",
         ":gradient_kernels",
-        ":onednn",
+        ":onednn_api",
         ":scratch",
         "//core/autograd:reference_training_backend",
         "//core/autograd:training_backend",
@@ -278,7 +305,7 @@ ingot_library(
         ":dense_linear",
         ":integer_linear",
         ":isa",
-        ":onednn",
+        ":onednn_api",
         "//core:backend",
         "//core:error",
     ],

@@ -16,7 +16,8 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Isa isa, int threads) : isa_(isa), rows_(row_kernels(isa)), threads_(threads) {}
+  CpuBackend(Isa isa, int threads, const ThreadPool::Executor& executor)
+      : isa_(isa), rows_(row_kernels(isa)), threads_(threads, executor) {}
 
   ThreadPool& threads() override { return threads_; }
 
@@ -120,7 +121,7 @@ std::shared_ptr<Backend> make_backend(const Options& options) {
   const Isa isa = options.resolved_isa();
   if (isa == Isa::kReference) return std::make_shared<ReferenceBackend>();
   return std::make_shared<CpuBackend>(
-      isa, options.threads == 0 ? default_thread_count() : options.threads);
+      isa, options.threads == 0 ? default_thread_count() : options.threads, options.executor);
 }
 
 }  // namespace ingot::cpu

@@ -11,6 +11,7 @@ namespace ingot::cpu {
 struct Options {
   int threads = 0;         // 0 takes default_thread_count().
   std::optional<Isa> isa;  // None takes the fastest. One that the machine lacks is an error.
+  ThreadPool::Executor executor;
 
   Isa resolved_isa() const;
 };

@@ -22,9 +22,13 @@ namespace {
 enum class Decoder : uint8_t { kInt4, kInt4ThenE4m3, kInt8, kE4m3, kE2m1 };
 
 constexpr int kParts = kTileRows / kLanes;  // Vectors in one column of a tile.
-constexpr int64_t kPanelColumns = 256;
+// A panel is two vectors wide or more, so that an input that has been loaded serves twice.
+constexpr int kPanelTiles = kParts == 1 ? 2 : 1;
+constexpr int kPanelParts = kPanelTiles * kParts;
+constexpr int64_t kPanelRows = kPanelTiles * kTileRows;
+constexpr int64_t kPanelColumns = 256 / kPanelTiles;
 constexpr int64_t kFewestPanelTokens = 3;
-constexpr int kPanelTokens = 12 / kParts;
+constexpr int kPanelTokens = (kLanes == 16 ? 24 : 12) / kPanelParts;
 constexpr int64_t kPrefetchBytes = 2048;
 
 template <Decoder kDecoder>
@@ -128,61 +132,66 @@ struct TokenSink {
 };
 
 struct PanelSink {
-  float* panel;  // [kPanelColumns, kTileRows]
+  float* panel;  // A tile's rows of [kPanelColumns, kPanelRows].
 
   HWY_INLINE void take(int64_t column, int j, int part, Vector weights) const {
-    store(weights, panel + (column % kPanelColumns + j) * kTileRows + part * kLanes);
+    store(weights, panel + (column % kPanelColumns + j) * kPanelRows + part * kLanes);
   }
 };
 
-// y[tokens, kTileRows] += x[tokens, columns] * panel[columns, kTileRows], for up to kTokens.
+// y[tokens, kPanelRows] += x[tokens, columns] * panel[columns, kPanelRows], for up to kTokens.
 template <int kTokens = kPanelTokens>
 void add_panel(const float* x, int64_t stride, int64_t tokens, const float* panel, int64_t columns,
                float* y) {
   if constexpr (kTokens > 1) {
     if (tokens < kTokens) return add_panel<kTokens - 1>(x, stride, tokens, panel, columns, y);
   }
-  Vector sums[kTokens * kParts];
-#pragma GCC unroll 12
-  for (int i = 0; i < kTokens * kParts; ++i) sums[i] = load(y + i * kLanes);
+  Vector sums[kTokens * kPanelParts];
+#pragma GCC unroll 24
+  for (int i = 0; i < kTokens * kPanelParts; ++i) sums[i] = load(y + i * kLanes);
   for (int64_t k = 0; k < columns; ++k) {
-#pragma GCC unroll 12
-    for (int i = 0; i < kTokens * kParts; ++i) {
-      sums[i] = hn::MulAdd(load(panel + k * kTileRows + i % kParts * kLanes),
-                           splat(x[i / kParts * stride + k]), sums[i]);
+#pragma GCC unroll 24
+    for (int i = 0; i < kTokens * kPanelParts; ++i) {
+      sums[i] = hn::MulAdd(load(panel + k * kPanelRows + i % kPanelParts * kLanes),
+                           splat(x[i / kPanelParts * stride + k]), sums[i]);
     }
   }
-#pragma GCC unroll 12
-  for (int i = 0; i < kTokens * kParts; ++i) store(sums[i], y + i * kLanes);
+#pragma GCC unroll 24
+  for (int i = 0; i < kTokens * kPanelParts; ++i) store(sums[i], y + i * kLanes);
 }
 
-// The rows of x are padded with zeros to whole lines. y is [tokens, kTileRows].
+// The rows of x are padded with zeros to whole lines. y is [tokens, kPanelRows].
 template <Decoder kDecoder>
-void multiply_tile(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
-                   int64_t tile, float* y) {
+void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
+                    int64_t tile, float* y) {
+  // Past the matrix's end, its last tile stands in.
+  const auto tile_at = [&](int i) { return std::min(tile + i, weight.codes().rows() - 1); };
   if (tokens < kFewestPanelTokens) {
-    for (int64_t token = 0; token < tokens; ++token) {
-      TokenSink sink = {x + token * width, {}};
-      decode_columns<kDecoder>(weight, tile, 0, width, sink);
+    for (int64_t i = 0; i < kPanelTiles * tokens; ++i) {
+      TokenSink sink = {x + i % tokens * width, {}};
+      decode_columns<kDecoder>(weight, tile_at(i / tokens), 0, width, sink);
 #pragma GCC unroll 4
       for (int part = 0; part < kParts; ++part) {
         Vector total = sink.sums[part][0];
-        for (int i = 1; i < TokenSink::kChains; ++i) total = hn::Add(total, sink.sums[part][i]);
-        store(total, y + token * kTileRows + part * kLanes);
+        for (int j = 1; j < TokenSink::kChains; ++j) total = hn::Add(total, sink.sums[part][j]);
+        store(total, y + i % tokens * kPanelRows + i / tokens * kTileRows + part * kLanes);
       }
     }
     return;
   }
-  alignas(64) float panel[kPanelColumns * kTileRows];
-  const PanelSink sink = {panel};
-  std::fill_n(y, tokens * kTileRows, 0.0f);
+  alignas(64) float panel[kPanelColumns * kPanelRows];
+  std::fill_n(y, tokens * kPanelRows, 0.0f);
   for (int64_t first = 0; first < width; first += kPanelColumns) {
     const int64_t end = std::min(width, first + kPanelColumns);
-    decode_columns<kDecoder>(weight, tile, first, end, sink);
+    for (int i = 0; i < kPanelTiles; ++i) {
+      const PanelSink sink = {panel + i * kTileRows};
+      decode_columns<kDecoder>(weight, tile_at(i), first, end, sink);
+    }
     // In even shares, since a small last one would leave the multipliers waiting.
     for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
       const int64_t count = (tokens - token) / left;
-      add_panel(x + token * width + first, width, count, panel, end - first, y + token * kTileRows);
+      add_panel(x + token * width + first, width, count, panel, end - first,
+                y + token * kPanelRows);
       token += count;
     }
   }
@@ -192,22 +201,22 @@ void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock
                     Tensor& output) {
   const QuantSpec& spec = weight.spec();
   const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
-  const auto multiply = twice                                ? multiply_tile<Decoder::kInt4ThenE4m3>
-                        : spec.format == NumberFormat::kInt4 ? multiply_tile<Decoder::kInt4>
-                        : spec.format == NumberFormat::kInt8 ? multiply_tile<Decoder::kInt8>
-                        : spec.format == NumberFormat::kE4m3 ? multiply_tile<Decoder::kE4m3>
-                                                             : multiply_tile<Decoder::kE2m1>;
+  const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3>
+                        : spec.format == NumberFormat::kInt4 ? multiply_tiles<Decoder::kInt4>
+                        : spec.format == NumberFormat::kInt8 ? multiply_tiles<Decoder::kInt8>
+                        : spec.format == NumberFormat::kE4m3 ? multiply_tiles<Decoder::kE4m3>
+                                                             : multiply_tiles<Decoder::kE2m1>;
   const float outer = twice ? spec.tensor_scale : 1;
   thread_local std::vector<float> buffer;
-  float* y = at_least(buffer, block.tokens * kTileRows);
+  float* y = at_least(buffer, block.tokens * kPanelRows);
   const int64_t end = block.first_output + block.outputs;
-  for (int64_t first = block.first_output; first < end; first += kTileRows) {
+  for (int64_t first = block.first_output; first < end; first += kPanelRows) {
     multiply(input.row(block.first_token), input.columns(), block.tokens, weight, first / kTileRows,
              y);
     for (int64_t token = 0; token < block.tokens; ++token) {
       float* target = output.row(block.first_token + token) + first;
-      for (int64_t i = 0; i < std::min(kTileRows, end - first); ++i)
-        target[i] = y[token * kTileRows + i] * outer;
+      for (int64_t i = 0; i < std::min(kPanelRows, end - first); ++i)
+        target[i] = y[token * kPanelRows + i] * outer;
     }
   }
 }

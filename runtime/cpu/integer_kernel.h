@@ -36,6 +36,7 @@ struct IntegerProduct {
   const uint8_t* codes;  // From the first of the tiles on, as are the scales.
   const void* scales;
   int64_t tiles;
+  bool is_followed;  // Whether to fetch the tiles after these.
   Codes kind;
   int scale_bytes;  // f32, f16 or E8M0.
 

@@ -238,7 +238,7 @@ void multiply(const IntegerProduct& p) {
                       p.groups,
                       p.group_shift,
                       p.scale_bytes,
-                      tile + kPanelTiles < p.tiles ? kPanelTiles : 0};
+                      p.is_followed || tile + kPanelTiles < p.tiles ? kPanelTiles : 0};
     const Part whole = {0, p.spans, p.blocks, p.output + tile * 16};
     const auto nothing = [](int64_t, int64_t) {};
     if (tile + kPanelTiles > p.tiles) {

@@ -100,6 +100,7 @@ void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const Pac
             .codes = weight.codes().row<uint8_t>(tile),
             .scales = scales.bytes().data() + tile * scales.columns() * size_of(scales.dtype()),
             .tiles = tiles,
+            .is_followed = block.is_followed,
             .kind = codes_of(weight.spec().format),
             .scale_bytes = static_cast<int>(size_of(scales.dtype())),
             .blocks = input.blocks,

@@ -3,6 +3,8 @@
 // Shares the outputs of several projections among threads, in one parallel loop.
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 
@@ -16,6 +18,7 @@ struct OutputBlock {
   int64_t tokens;
   int64_t first_output;
   int64_t outputs;
+  bool is_followed = false;  // This thread will probably go on with the next outputs.
 };
 
 // Adds to each row of the block of `target`; `source_stride` is 0 for a bias.
@@ -28,10 +31,26 @@ inline void add_to_block(const float* source, int64_t source_stride, const Outpu
   }
 }
 
-// The ends of runs that cover `units`. Each takes a share of what is left: long runs let
-// prefetching work, and the short last ones let the threads finish together.
-inline int64_t end_of_run(int64_t begin, int64_t units, int64_t threads, int64_t shortest) {
-  return std::min(units, begin + std::max(shortest, (units - begin) * 2 / (3 * threads)));
+// Calls take(i, is_followed) for each i in [0, count). Each thread walks a lane of its own, which
+// lets it fetch what follows, and then helps with what is left of the others.
+template <class Take>
+void for_each_in_lanes(ThreadPool& threads, int64_t count, const Take& take) {
+  constexpr int64_t kMostLanes = 64;
+  struct alignas(64) Lane {
+    int64_t next;
+  };
+  const int64_t lane_count = std::min({count, int64_t{threads.size()}, kMostLanes});
+  const auto start_of = [&](int64_t lane) { return lane * count / lane_count; };
+  std::array<Lane, kMostLanes> lanes;
+  for (int64_t i = 0; i < lane_count; ++i) lanes[i].next = start_of(i);
+  threads.for_each(std::min<int64_t>(count, threads.size()), [&](int64_t thread) {
+    for (int64_t turn = 0; turn < lane_count; ++turn) {
+      const int64_t lane = (thread + turn) % lane_count;
+      const int64_t end = start_of(lane + 1);
+      const std::atomic_ref next(lanes[lane].next);
+      for (int64_t i = 0; next < end && (i = next++) < end;) take(i, turn == 0 && i + 1 < end);
+    }
+  });
 }
 
 // Calls compute(projection, block) on blocks that cover every output, adds the bias to each, and
@@ -41,7 +60,7 @@ void for_output_blocks(ThreadPool& threads, std::span<const Projection> projecti
                        const Compute& compute, Tensor* total = nullptr) {
   constexpr int64_t kUnit = 32;
   constexpr int64_t kMostTokens = 280;
-  constexpr int64_t kShortestRunProducts = 1 << 16;
+  constexpr int64_t kFewestProducts = 1 << 17;
   const int64_t tokens = projections.front().output->rows();
   if (tokens == 0) return;
   const int64_t height = ceil_div(tokens, ceil_div(tokens, kMostTokens));
@@ -50,31 +69,29 @@ void for_output_blocks(ThreadPool& threads, std::span<const Projection> projecti
     units += ceil_div(projection.output->columns(), kUnit);
 
   const int64_t unit_products = kUnit * height * projections.front().layer->weight.columns();
-  const int64_t shortest = ceil_div(kShortestRunProducts, unit_products);
-  const auto next = [&](int64_t begin) {
-    return end_of_run(begin, units, threads.size(), shortest);
-  };
-  int64_t runs = 0;
-  for (int64_t begin = 0; begin < units; begin = next(begin)) ++runs;
+  const int64_t step = ceil_div(kFewestProducts, unit_products);
+  const int64_t steps = ceil_div(units, step);
 
-  threads.for_each(ceil_div(tokens, height) * runs, [&](int64_t index) {
-    int64_t begin = 0;
-    for (int64_t run = 0; run < index % runs; ++run) begin = next(begin);
-    int64_t end = next(begin);
-    const int64_t first_token = index / runs * height;
-    for (const Projection& projection : projections) {
-      Tensor& output = *projection.output;
-      const int64_t first = std::max<int64_t>(begin, 0) * kUnit;
-      const OutputBlock block = {first_token, std::min(height, tokens - first_token), first,
-                                 std::min(end * kUnit, output.columns()) - first};
-      begin -= ceil_div(output.columns(), kUnit);
-      end -= ceil_div(output.columns(), kUnit);
-      if (block.outputs <= 0) continue;
-      compute(projection, block);
-      if (const Tensor& bias = projection.layer->bias) add_to_block(bias.data(), 0, block, output);
-      if (total != nullptr) add_to_block(output.data(), output.columns(), block, *total);
-    }
-  });
+  for_each_in_lanes(
+      threads, ceil_div(tokens, height) * steps, [&](int64_t index, bool is_followed) {
+        int64_t begin = index % steps * step;
+        int64_t end = begin + step;
+        const int64_t first_token = index / steps * height;
+        for (const Projection& projection : projections) {
+          Tensor& output = *projection.output;
+          const int64_t first = std::max<int64_t>(begin, 0) * kUnit;
+          const OutputBlock block = {first_token, std::min(height, tokens - first_token), first,
+                                     std::min(end * kUnit, output.columns()) - first,
+                                     is_followed && end * kUnit < output.columns()};
+          begin -= ceil_div(output.columns(), kUnit);
+          end -= ceil_div(output.columns(), kUnit);
+          if (block.outputs <= 0) continue;
+          compute(projection, block);
+          if (const Tensor& bias = projection.layer->bias)
+            add_to_block(bias.data(), 0, block, output);
+          if (total != nullptr) add_to_block(output.data(), output.columns(), block, *total);
+        }
+      });
 }
 
 }  // namespace ingot::cpu

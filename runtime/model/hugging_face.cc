@@ -33,12 +33,15 @@ void read_generation(const Json& json, GenerationDefaults& defaults) {
     }
   }
   if (config.has("bos_token_id")) defaults.start_token = config.integer("bos_token_id", 0);
+  Sampling& sampling = defaults.sampling;
   if (config.value("do_sample", false)) {
-    defaults.sampling = {.temperature = config.value("temperature", 1.0f),
-                         .top_k = config.integer("top_k", 50),
-                         .top_p = config.value("top_p", 1.0f)};
-    defaults.sampling.check();
+    sampling.temperature = config.value("temperature", 1.0f);
+    sampling.top_k = config.integer("top_k", 50);
+    sampling.top_p = config.value("top_p", 1.0f);
+    sampling.min_p = config.value("min_p", 0.0f);
   }
+  sampling.repetition_penalty = config.value("repetition_penalty", sampling.repetition_penalty);
+  sampling.check();
 }
 
 bool same_bytes(const Tensor& first, const Tensor& second) {
@@ -87,7 +90,8 @@ void read_generation_and_text(const fs::path& config_json, ModelInfo& info) {
     info.tokenizer_json = read_file(path);
     if (info.tokenizer_json.empty()) fail(ErrorCode::kCorrupt, "{} is empty", path.string());
   }
-  info.chat_template = read_chat_template(folder);
+  if (std::string text = read_chat_template(folder); !text.empty())
+    info.chat_template = std::move(text);
 }
 
 std::vector<fs::path> whole_or_shards(const fs::path& file) {

@@ -7,19 +7,6 @@
 #include "core/error.h"
 
 namespace ingot::runtime {
-namespace {
-
-// Copies the start of each head's row. The pages of the rest stay untouched.
-void copy_starts(const Tensor& source, const Tensor& target, int64_t count) {
-  for (int64_t head = 0; source && head < source.rows(); ++head) {
-    const auto start = [&](const Tensor& heads) {
-      return heads.reshaped({heads.size()}).slice_rows(head * heads.columns(), count);
-    };
-    start(source).copy_to(start(target));
-  }
-}
-
-}  // namespace
 
 KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
     : shape_(model.spec.attention(0)), capacity_(capacity) {
@@ -46,19 +33,44 @@ void KvCache::reserve(int64_t length, Device* device) {
   }
 }
 
+void KvCache::extend(int64_t length, Device* device) {
+  reserve(length, device);
+  length_ = length;
+}
+
+std::vector<Tensor> KvCache::pieces(int64_t positions) const {
+  std::vector<Tensor> result;
+  // The start of each head's row, so that the pages of the rest stay untouched.
+  const auto add_starts = [&](const Tensor& heads, int64_t count) {
+    for (int64_t head = 0; heads && count > 0 && head < heads.rows(); ++head)
+      result.push_back(heads.reshaped({heads.size()}).slice_rows(head * heads.columns(), count));
+  };
+  for (const KvLayer& layer : layers_) {
+    add_starts(layer.keys, round_up(positions, KvLayer::kTile) * shape_.head_size);
+    add_starts(layer.values, layer.value_index(0, positions));
+    add_starts(layer.key_scales, positions);
+    add_starts(layer.value_scales, positions);
+  }
+  return result;
+}
+
+int64_t KvCache::bytes_for(int64_t positions) const {
+  const int64_t elements = round_up(positions, KvLayer::kTile) * shape_.head_size +
+                           positions * round_up(shape_.head_size, KvLayer::kTile);
+  int64_t bytes = 0;
+  for (const DType type : types_)
+    bytes +=
+        elements * size_of(type) + (size_of(type) == 1 ? 2 * positions * size_of(DType::kF32) : 0);
+  return bytes * shape_.kv_heads;
+}
+
 KvCache KvCache::clone() const {
   KvCache copy = *this;
   copy.layers_.clear();
   if (length_ == 0) return copy;
   copy.reserve(length_, layers_.front().keys.device());
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    const KvLayer& from = layers_[i];
-    const KvLayer& to = copy.layers_[i];
-    copy_starts(from.keys, to.keys, round_up(length_, KvLayer::kTile) * shape_.head_size);
-    copy_starts(from.values, to.values, from.value_index(0, length_));
-    copy_starts(from.key_scales, to.key_scales, length_);
-    copy_starts(from.value_scales, to.value_scales, length_);
-  }
+  const std::vector<Tensor> targets = copy.pieces(length_);
+  for (size_t i = 0; const Tensor& piece : pieces(length_)) piece.copy_to(targets[i++]);
   return copy;
 }
 

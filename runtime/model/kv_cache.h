@@ -23,6 +23,12 @@ class KvCache {
   // With memory of its own.
   KvCache clone() const;
 
+  // For copying: views of all that holds the first `positions`, which are filled, and their size.
+  std::vector<Tensor> pieces(int64_t positions) const;
+  int64_t bytes_for(int64_t positions) const;
+  // Counts the first `length` positions as filled. The caller then writes their pieces().
+  void extend(int64_t length, Device* device);
+
  private:
   friend class Transformer;
   void reserve(int64_t length, Device* device);

@@ -64,6 +64,10 @@ void visit_fields(Info& info, const Fields& field) {
   field("/generation/temperature", info.generation.sampling.temperature);
   field("/generation/top_k", info.generation.sampling.top_k);
   field("/generation/top_p", info.generation.sampling.top_p);
+  if (field.has("/generation/min_p")) {
+    field("/generation/min_p", info.generation.sampling.min_p);
+    field("/generation/repetition_penalty", info.generation.sampling.repetition_penalty);
+  }
   field("/scheme", info.scheme);
   field("/recipe", info.recipe);
 }
@@ -209,6 +213,12 @@ int64_t model_file_size_bound(const ModelData& model) {
   return model.byte_size() + kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json) +
          std::ssize(model.info.chat_template) +
          kHeaderBytesPerParameter * std::ssize(model.parameters);
+}
+
+ModelData view_model_file(std::span<const std::byte> bytes, bool verify) {
+  return reading_json("the model in memory", [&] {
+    return from_container(container_of(view_safetensors(bytes), kKind, verify));
+  });
 }
 
 ModelData read_model_file(const std::filesystem::path& path, bool verify) {

@@ -26,6 +26,9 @@ int64_t model_file_size_bound(const ModelData& model);
 // The parameters view the mapped file. `verify` also checks every tensor against its checksum.
 ModelData read_model_file(const std::filesystem::path& path, bool verify = false);
 
+// The same for a file's bytes, which must outlive the result.
+ModelData view_model_file(std::span<const std::byte> bytes, bool verify = false);
+
 // Tells one model from another, for files that belong to a model without holding it.
 uint64_t fingerprint(const ModelData& model);
 

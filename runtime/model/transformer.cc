@@ -9,6 +9,8 @@
 namespace ingot::runtime {
 namespace {
 
+constexpr int64_t kLine = 16;  // Floats in a cache line.
+
 Tensor vector_or_none(const ModelData& model, const std::string& name) {
   const auto found = model.parameters.find(name);
   return found == model.parameters.end() ? Tensor() : found->second.dense()->to(DType::kF32);
@@ -116,14 +118,20 @@ Transformer Transformer::on(Device* device) const {
 
 void Transformer::check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const {
   check_tokens(tokens, spec_.vocabulary);
-  require(std::ssize(tokens) <= capacity - held,
-          "{} tokens do not fit: the context takes {}, and holds {} already", tokens.size(),
-          capacity, held);
+  if (std::ssize(tokens) > capacity - held) {
+    fail(ErrorCode::kContextFull,
+         "{} tokens do not fit: the context takes {}, and holds {} already", tokens.size(),
+         capacity, held);
+  }
+}
+
+int64_t Transformer::workspace_floats(int64_t rows) const {
+  const int64_t widths = spec_.width + spec_.heads * spec_.head_size + spec_.mlp_width;
+  return rows * (2 * widths + 3 * spec_.kv_heads * spec_.head_size) + 9 * kLine;
 }
 
 Transformer::Activations& Transformer::carve(Backend& backend, int64_t rows,
                                              Workspace& workspace) const {
-  constexpr int64_t kLine = 16;  // Floats in a cache line.
   const int64_t query_width = spec_.heads * spec_.head_size;
   const int64_t key_width = spec_.kv_heads * spec_.head_size;
   const int64_t factor_width = spec_.gated_mlp ? spec_.mlp_width : 0;
@@ -133,8 +141,7 @@ Transformer::Activations& Transformer::carve(Backend& backend, int64_t rows,
   const bool is_placed = workspace.storage_.device() == backend.device();
   if (is_placed && workspace.sizes_ == sizes) return workspace.activations_;
 
-  const int64_t needed =
-      rows * (2 * (spec_.width + query_width + spec_.mlp_width) + 3 * key_width) + 9 * kLine;
+  const int64_t needed = workspace_floats(rows);
   if (workspace.storage_.size() < needed || !is_placed) {
     workspace.storage_ = Tensor::empty(DType::kF32, {needed}, backend.device());
   }

@@ -58,6 +58,9 @@ class Transformer {
   const Tensor& states(Backend& backend, std::span<const Continuation> batch, Workspace& workspace,
                        std::optional<int64_t> last = std::nullopt) const;
 
+  // How large a pass of that many tokens makes a workspace.
+  int64_t workspace_floats(int64_t rows) const;
+
   // `logits` is [states.rows(), vocabulary].
   void logits(Backend& backend, const Tensor& states, Tensor& logits) const;
 

@@ -149,6 +149,7 @@ ingot_library(
         "unicode.h",
         "utf8.h",
     ],
+    visibility = ["//runtime:__pkg__"],
     deps = [
         "//core:error",
         "@utf8proc",
@@ -184,5 +185,16 @@ ingot_test(
         ":tokenizer",
         "//core:testing",
         "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "stop_strings",
+    srcs = ["stop_strings.cc"],
+    hdrs = ["stop_strings.h"],
+    visibility = ["//runtime:__pkg__"],
+    deps = [
+        ":unicode",
+        "//core:error",
     ],
 )

@@ -48,6 +48,7 @@ struct Writer {
   }
 
   const Tokenizer& tokenizer;
+  std::string_view date;
   ChatTokens tokens;
 };
 
@@ -66,13 +67,21 @@ std::string_view trimmed(std::string_view text) {
 }
 
 void write_llama3(std::span<const Message> messages, Writer& out) {
-  out.control("<|begin_of_text|>");
-  for (const auto& [role, content] : messages) {
+  const auto write_turn = [&](Role role, std::string header, std::string_view content) {
     out.control("<|start_header_id|>");
     out.text(name_in(kRoles, role));
     out.control("<|end_header_id|>");
-    out.turn(role, "\n\n", trimmed(content), "<|eot_id|>");
+    out.turn(role, std::move(header), trimmed(content), "<|eot_id|>");
+  };
+  out.control("<|begin_of_text|>");
+  if (!out.date.empty()) {
+    const bool has_system = !messages.empty() && messages.front().role == Role::kSystem;
+    write_turn(Role::kSystem,
+               format("\n\nCutting Knowledge Date: December 2023\nToday Date: {}\n\n", out.date),
+               has_system ? std::string_view(messages.front().content) : "");
+    messages = messages.subspan(has_system ? 1 : 0);
   }
+  for (const auto& [role, content] : messages) write_turn(role, "\n\n", content);
 }
 
 // Removes the system message, if one comes first, and checks that the others alternate.
@@ -175,8 +184,8 @@ std::vector<std::string> ChatFormat::names() {
   return all;
 }
 
-ChatFormat::ChatFormat(Tokenizer tokenizer, std::string_view name)
-    : tokenizer_(std::move(tokenizer)) {
+ChatFormat::ChatFormat(Tokenizer tokenizer, std::string_view name, std::string date)
+    : tokenizer_(std::move(tokenizer)), date_(std::move(date)) {
   if (name.empty()) name = name_fitting(tokenizer_);
   layout_ = std::ranges::find(kLayouts, name, &Layout::name) - kLayouts.begin();
   require(layout_ < kLayouts.size(), "unknown chat format '{}'", name);
@@ -189,9 +198,18 @@ ChatFormat::ChatFormat(Tokenizer tokenizer, std::string_view name)
 std::string_view ChatFormat::name() const { return kLayouts[layout_].name; }
 
 ChatTokens ChatFormat::encode(std::span<const Message> messages) const {
-  Writer out = {tokenizer_};
+  Writer out = {tokenizer_, date_};
   kLayouts[layout_].write(messages, out);
   return std::move(out.tokens);
+}
+
+ChatPrompt ChatFormat::prompt(std::vector<Message> messages) const {
+  messages.push_back({Role::kAssistant, ""});
+  auto [ids, is_answer] = encode(messages);
+  const auto last = std::find(is_answer.rbegin(), is_answer.rend(), true);
+  const int32_t end_of_answer = ids[is_answer.rend() - last - 1];
+  ids.resize(is_answer.rend() - std::find(last, is_answer.rend(), false));
+  return {std::move(ids), end_of_answer};
 }
 
 }  // namespace ingot::runtime

@@ -1,12 +1,24 @@
 """External repositories: views of the prefix that bazelw installs, and of CUDA. Nothing is downloaded."""
 
+load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
 load(":cuda_repository.bzl", "cuda_repository")
 
 def _prefix(ctx):
     prefix = ctx.os.environ.get("INGOT_PREFIX")
-    if not prefix:
-        fail("INGOT_PREFIX is not set. Run ./bazelw, or first: eval \"$(./bazelw --print-env)\"")
-    return ctx.path(prefix)
+    if prefix:
+        return ctx.path(prefix)
+
+    # Bazel was started without bazelw, as another workspace may be. Let that install the prefix.
+    result = ctx.execute([ctx.path(Label("//:bazelw")), "--print-prefix"], timeout = 3600, quiet = False)
+    if result.return_code != 0:
+        fail("Ingot's libraries could not be installed: " + result.stderr)
+    return ctx.path(result.stdout.strip())
+
+def _no_python_impl(ctx):
+    ctx.file("python/BUILD")
+    ctx.symlink(Label("//tools/build:no_python.bzl"), "python/defs.bzl")
+
+_no_python = repository_rule(implementation = _no_python_impl)
 
 def _prefix_folder_impl(ctx):
     for entry in _prefix(ctx).get_child(ctx.attr.folder).readdir():
@@ -85,10 +97,10 @@ _LIBRARIES = {
 }
 
 def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
-    """Defines every repository that Ingot needs. Call it from WORKSPACE."""
-    _prefix_folder(name = "rules_cc", folder = "usr/share/bazel/rules/cc")
-    _prefix_folder(name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
-    native.local_repository(name = "rules_python", path = "tools/build/rules_python")
+    """Defines every repository that Ingot needs. Call it from WORKSPACE, after any rule sets of your own."""
+    maybe(_prefix_folder, name = "rules_cc", folder = "usr/share/bazel/rules/cc")
+    maybe(_prefix_folder, name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
+    maybe(_no_python, name = "rules_python")
     cuda_repository(name = "cuda")
     for library, (headers, libraries) in _LIBRARIES.items():
         _prefix_library(name = library, headers = headers, libraries = libraries)

@@ -3,6 +3,8 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 _COPTS = [
+    # Here, and not in .bazelrc, so that it holds in a workspace that depends on this one.
+    "-std=c++20",
     "-Wall",
     "-Wextra",
     "-Werror",
@@ -51,6 +53,7 @@ def ingot_proto_library(name, src, imports = [], deps = [], **kwargs):
         name = name,
         srcs = [stem + ".pb.cc"],
         hdrs = [stem + ".pb.h"],
+        copts = ["-std=c++20"],
         deps = deps + ["@protobuf"],
         tags = ["generated"],
         **kwargs

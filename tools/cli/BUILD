@@ -92,6 +92,7 @@ ingot_library(
     srcs = [
         "bench.cc",
         "bench_linear.cc",
+        "chat.cc",
         "convert.cc",
         "eval.cc",
         "export.cc",
@@ -108,6 +109,7 @@ ingot_library(
         "quantize.cc",
         "quantize_checks.cc",
         "tokenize.cc",
+        "writer.cc",
     ],
     hdrs = [
         "layer_text.h",
@@ -119,6 +121,7 @@ ingot_library(
         "qat_start.h",
         "qat_summary.h",
         "quantize_checks.h",
+        "writer.h",
     ],
     deps = [
         ":commands_api",

@@ -22,6 +22,8 @@ struct Flags {
   QuantizeFlags quantize;
   ConvertFlags convert;
   GenerateFlags generate;
+  GenerateFlags chatting = {.max_tokens = 512};
+  ChatFlags chat;
   EvalFlags eval;
   BenchFlags bench;
   LinearBenchFlags linear;
@@ -296,11 +298,7 @@ void define_convert(const Verb& verb, ConvertFlags& flags) {
   size->needs(scheme);
 }
 
-void define_generate(const Verb& verb, GenerateFlags& flags) {
-  const Verb prompt = verb.exactly_one_of("The prompt");
-  prompt.text("--prompt", "TEXT", flags.prompt, "The text to continue");
-  prompt.option("--tokens", "IDS", "Its token ids, with spaces or commas between",
-                [&](const std::string& text) { flags.prompt_tokens = parse_token_ids(text); });
+void define_writing(const Verb& verb, GenerateFlags& flags) {
   verb.count("--max-tokens", flags.max_tokens, 0,
              format("New tokens at most ({})", flags.max_tokens));
   verb.number<float>("--temperature", flags.temperature, 0, 1000,
@@ -308,10 +306,34 @@ void define_generate(const Verb& verb, GenerateFlags& flags) {
   verb.count("--top-k", flags.top_k, 0, "Draw from the k likeliest tokens; 0 for all");
   verb.number<float>("--top-p", flags.top_p, 1e-9f, 1,
                      "Draw from the likeliest tokens that add up to p");
+  verb.number<float>("--min-p", flags.min_p, 0, 1,
+                     "Draw from those with this share of the likeliest one's probability");
+  verb.number<float>("--repetition-penalty", flags.repetition_penalty, 0.01f, 100,
+                     "Divides the logits of tokens that have occurred (the model's own, else 1)");
+  verb.several("--stop", "TEXT", flags.stop_strings, "End the text before this; may be repeated");
+  verb.count("--context", flags.context, 1, "The most tokens to hold (the model's limit)");
   verb.flag("--lookup", flags.lookup, "Guess ahead from the text so far; faster where it repeats");
   verb.text("--draft", "MODEL", flags.draft, "Guess ahead with this smaller model");
   verb.seed(flags.seed);
   verb.dtype(flags.dtype);
+}
+
+void define_generate(const Verb& verb, GenerateFlags& flags) {
+  const Verb prompt = verb.exactly_one_of("The prompt");
+  prompt.text("--prompt", "TEXT", flags.prompt, "The text to continue");
+  prompt.option("--tokens", "IDS", "Its token ids, with spaces or commas between",
+                [&](const std::string& text) { flags.prompt_tokens = parse_token_ids(text); });
+  define_writing(verb, flags);
+}
+
+void define_chat(const Verb& verb, GenerateFlags& generating, ChatFlags& flags) {
+  verb.text("--system", "TEXT", flags.system, "The system message (none)");
+  verb.one_of("--chat-format", flags.format, runtime::ChatFormat::names(),
+              "How messages are laid out (the one that the tokenizer fits)");
+  verb.text("--date", "TEXT", flags.date, "For Llama 3.1 and later, such as '26 Jul 2024' (today)");
+  verb.one_of("--when-full", flags.when_full, {"drop", "error"},
+              "Whether a full context drops the oldest turns (drop)");
+  define_writing(verb, generating);
 }
 
 void define_eval(const Verb& verb, EvalFlags& flags) {
@@ -397,6 +419,9 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   define_generate(add(app, "generate", "Continue a text", any_model,
                       [](const Flags& f) { return run_generate(f.common, f.generate); }),
                   flags->generate);
+  define_chat(add(app, "chat", "Answer each line of standard input, in one conversation", any_model,
+                  [](const Flags& f) { return run_chat(f.common, f.chatting, f.chat); }),
+              flags->chatting, flags->chat);
   define_eval(add(app, "eval", "Measure perplexity, and KL to a reference", any_model,
                   [](const Flags& f) { return run_eval(f.common, f.eval); }),
               flags->eval);

@@ -112,10 +112,21 @@ struct GenerateFlags {
   std::optional<float> temperature;
   std::optional<int64_t> top_k;
   std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::vector<std::string> stop_strings;
+  int64_t context = 0;
   bool lookup = false;
   std::optional<std::string> draft;
   uint64_t seed = 0;
   std::optional<DType> dtype;
+};
+
+struct ChatFlags {
+  std::optional<std::string> system;
+  std::optional<std::string> format;
+  std::optional<std::string> date;
+  std::optional<std::string> when_full = "drop";
 };
 
 struct EvalFlags {
@@ -154,6 +165,7 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags);
 Report run_convert(const CommonFlags& common, const ConvertFlags& flags);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags);
+Report run_chat(const CommonFlags& common, const GenerateFlags& generating, const ChatFlags& flags);
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);
 Report run_tokenize(const CommonFlags& common, const std::string& file);
 Report run_inspect(const CommonFlags& common, bool verify);

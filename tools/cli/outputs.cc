@@ -21,7 +21,7 @@ bool belongs_to_model(const fs::path& file) {
            name.starts_with("consolidated");
   }
   return name.ends_with(".json") || name.ends_with(".jinja") ||
-         importing::has_pytorch_extension(file);
+         (importing::has_pytorch_extension(file) && importing::is_importable(file));
 }
 
 int64_t peak_memory_bytes() {

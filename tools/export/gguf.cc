@@ -92,6 +92,8 @@ void describe_sampling(const Sampling& sampling, GgufMetadata& metadata) {
   metadata.set_integer("general.sampling.top_k",
                        static_cast<int32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)));
   metadata.set_real("general.sampling.top_p", sampling.top_p);
+  metadata.set_real("general.sampling.min_p", sampling.min_p);
+  metadata.set_real("general.sampling.penalty_repeat", sampling.repetition_penalty);
 }
 
 // That of the type which most matrices have.

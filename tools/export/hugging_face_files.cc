@@ -126,7 +126,10 @@ Json generation_config(const runtime::GenerationDefaults& defaults) {
                  {"temperature", real(sampling.temperature)},
                  {"top_k", sampling.top_k},
                  {"top_p", real(sampling.top_p)}});
+    if (sampling.min_p > 0) json["min_p"] = real(sampling.min_p);
   }
+  if (defaults.sampling.repetition_penalty != 1)
+    json["repetition_penalty"] = real(defaults.sampling.repetition_penalty);
   return json;
 }
 

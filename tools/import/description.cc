@@ -54,6 +54,7 @@ Description read_description(const fs::path& config) {
     Description description;
     Json json = parse_json_object(text);
     if (is_meta_params(json)) {
+      description.is_meta = true;
       description.states_split_pairs = runtime::Config(json).value("use_hf_rope", false);
       if (json.contains("quantization_args")) {
         description.notes.emplace_back(
@@ -78,19 +79,23 @@ Description describe(const fs::path& checkpoint, const Options& options) {
   Description description = read_description(config);
   runtime::ModelInfo& info = description.info;
   runtime::read_generation_and_text(config, info);
-  if (options.tokenizer) {
-    adopt_tokenizer(*options.tokenizer, info);
-  } else if (const fs::path own = folder / "tokenizer.json";
-             is_present(own) && (options.config || config.filename() == "params.json")) {
-    adopt_tokenizer(own, info);
-  }
+  // The checkpoint's own files come before those beside a configuration from elsewhere.
+  if (options.config) runtime::read_generation_and_text(folder / "generation_config.json", info);
+  if (!info.tokenizer_json.empty() && !options.tokenizer && description.is_meta)
+    infer_special_tokens(runtime::Tokenizer::from_json(info.tokenizer_json), info.generation);
   return description;
 }
 
 void adopt_tokenizer(const fs::path& tokenizer_json, runtime::ModelInfo& info) {
   info.tokenizer_json = read_text_file(tokenizer_json);
   with_subject(tokenizer_json.string(), [&] {
-    infer_special_tokens(runtime::Tokenizer::from_json(info.tokenizer_json), info.generation);
+    const runtime::Tokenizer tokenizer = runtime::Tokenizer::from_json(info.tokenizer_json);
+    // A padding token is often added without a row of its own.
+    for (int64_t id = info.spec.vocabulary; id < tokenizer.size(); ++id) {
+      require(tokenizer.is_special(static_cast<int32_t>(id)),
+              "it has {} tokens, and the model only {}", tokenizer.size(), info.spec.vocabulary);
+    }
+    infer_special_tokens(tokenizer, info.generation);
   });
   if (info.chat_template.empty())
     info.chat_template = runtime::read_chat_template(tokenizer_json.parent_path());

@@ -15,6 +15,7 @@ namespace ingot::importing {
 
 struct Description {
   runtime::ModelInfo info;
+  bool is_meta = false;
   bool states_vocabulary = true;
   bool states_split_pairs = false;  // ExecuTorch's use_hf_rope.
   std::optional<CompressedConfig> compressed;
@@ -27,7 +28,7 @@ struct Description {
 // From a config.json or a params.json alone.
 Description read_description(const std::filesystem::path& config);
 
-// Finds that file for a checkpoint, and adds the tokenizer and the settings for generation.
+// Finds that file for a checkpoint, and adds its own tokenizer and the settings for generation.
 Description describe(const std::filesystem::path& checkpoint, const Options& options);
 
 }  // namespace ingot::importing

@@ -1,6 +1,8 @@
 #include "tools/import/import.h"
 
 #include <algorithm>
+#include <array>
+#include <fstream>
 #include <utility>
 
 #include "core/io/file.h"
@@ -103,7 +105,11 @@ void name_scheme(const Description& description, const Options& options, Importe
 
 bool is_importable(const fs::path& path) {
   std::error_code ignored;  // Reading the file reports it.
-  return fs::is_directory(path, ignored) || has_pytorch_extension(path);
+  if (!has_pytorch_extension(path)) return fs::is_directory(path, ignored);
+  // An .ingot file may have any name. Its header's length is followed by JSON.
+  std::array<char, 10> start = {};
+  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return !std::string_view(start.data(), start.size()).ends_with(std::string_view("\0{\"", 3));
 }
 
 Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Options& options,
@@ -126,6 +132,9 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
         tensors.emplace(runtime::kHeadName + ".weight", embedding->second);
     }
     spec.check();
+    if (options.tokenizer) adopt_tokenizer(*options.tokenizer, model.info);
+    if (description.is_meta && !tensors.contains(runtime::kHeadName + ".weight"))
+      imported.notes.emplace_back("It has no output layer, so the embedding serves as one.");
 
     const LayerReader reader(description, options, description.has_adjacent_pairs(naming), threads);
     const std::vector<LayerSpec> layers = runtime::layers_of(spec);

@@ -155,15 +155,21 @@ TEST(Import, ReadsFloatFoldersAsTheRuntimeDoes) {
 }
 
 TEST(Import, TakesTheConfigurationAndTokenizerFromElsewhere) {
-  const fs::path lone = scratch_folder() / "MODEL.PTH";
+  const fs::path folder = scratch_folder();
+  const fs::path lone = folder / "MODEL.PTH";
   write_file(lone, read_file(stored("executorch/checkpoint.pth")));
   EXPECT_THAT([&] { read(lone); }, FailsWith(ErrorCode::kNotFound, "--config"));
   Options options = {.config = stored("executorch/params.json")};
   EXPECT_EQ(read(lone, options).info.tokenizer_json, "");
+  write_file(folder / "generation_config.json", R"({"eos_token_id": [7, 9]})");
+  EXPECT_THAT(read(lone, options).info.generation.stop_tokens, ::testing::ElementsAre(7, 9));
   options.tokenizer = "testdata/tiny_llama/tokenizer.json";
-  const ModelData model = read(lone, options);
-  EXPECT_EQ(model.info.tokenizer_json, read_file(*options.tokenizer));
-  EXPECT_THAT(model.info.generation.stop_tokens, ::testing::ElementsAre(0));
+  EXPECT_THAT([&] { read(lone, options); }, Refuses("300 tokens, and the model only 48"));
+
+  runtime::ModelInfo info = {.spec = {.vocabulary = 300}};
+  adopt_tokenizer(*options.tokenizer, info);
+  EXPECT_EQ(info.tokenizer_json, read_file(*options.tokenizer));
+  EXPECT_THAT(info.generation.stop_tokens, ::testing::ElementsAre(0));
 }
 
 TEST(Import, MetasScalingIsThatOfLlama31UnlessItSaysOtherwise) {

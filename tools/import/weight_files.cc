@@ -59,7 +59,8 @@ fs::path only_pytorch_file(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code ignored;  // A folder that cannot be listed has no files.
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (has_pytorch_extension(entry.path())) files.push_back(entry.path());
+    if (has_pytorch_extension(entry.path()) && is_importable(entry.path()))
+      files.push_back(entry.path());
   }
   if (files.empty()) {
     fail(ErrorCode::kNotFound,

@@ -78,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in ("ingot", "llama_cpp", "model", "text_file"):
         parser.add_argument(name, type=lambda text: Path(text).absolute())
-    parser.add_argument("--context", type=int, default=64)
+    parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--largest-kl", type=float, default=0.005)
     arguments = parser.parse_args()
     ingot, model, text_file = arguments.ingot, arguments.model, arguments.text_file

@@ -48,7 +48,9 @@ def calibrate(layer: torch.nn.Module) -> None:
     """Fits each grid that the layer stores to a plain minimum and maximum."""
     grids = layer.quantization_scheme
     for role, args in (("weight", grids.weights), ("input", grids.input_activations)):
-        low, high = extremes(layer.weight, args) if role == "weight" else (-INPUT_RANGE, INPUT_RANGE)
+        low, high = (
+            extremes(layer.weight, args) if role == "weight" else (-INPUT_RANGE, INPUT_RANGE)
+        )
         overall = getattr(layer, f"{role}_global_scale", None)
         if overall is not None:
             overall.copy_(generate_gparam(low.min(), high.max()))

@@ -1,0 +1,28 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+
+cc_binary(
+    name = "generate",
+    srcs = ["generate.c"],
+    deps = ["//runtime:ingot"],
+)
+
+cc_binary(
+    name = "chat",
+    srcs = ["chat.cc"],
+    copts = ["-std=c++17"],
+    deps = ["//runtime:ingot_lean"],
+)
+
+sh_test(
+    name = "examples_test",
+    size = "small",
+    srcs = ["examples_test.sh"],
+    data = [
+        "generate.py",
+        ":chat",
+        ":generate",
+        "//runtime:libingot.so",
+        "//testdata:embedding",
+        "//tools:ingot",
+    ],
+)

@@ -1,0 +1,63 @@
+#include "runtime/c/boundary.h"
+
+#include <array>
+#include <new>
+
+namespace ingot::c_api {
+namespace {
+
+thread_local std::array<char, 1024> last_error = {};
+
+ingot_status recorded(ingot_status status, std::string_view message) {
+  size_t size = std::min(message.size(), last_error.size() - 1);
+  // A cut leaves no part of a character.
+  while (size > 0 && size < message.size() && (message[size] & 0xC0) == 0x80) --size;
+  last_error[message.copy(last_error.data(), size)] = '\0';
+  return status;
+}
+
+ingot_status status_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument:
+      return INGOT_INVALID_ARGUMENT;
+    case ErrorCode::kNotFound:
+      return INGOT_NOT_FOUND;
+    case ErrorCode::kCorrupt:
+      return INGOT_CORRUPT;
+    case ErrorCode::kUnsupported:
+      return INGOT_UNSUPPORTED;
+    case ErrorCode::kIo:
+      return INGOT_IO;
+    case ErrorCode::kNumeric:
+      return INGOT_NUMERIC;
+    case ErrorCode::kCancelled:
+      return INGOT_CANCELLED;
+    case ErrorCode::kOutOfMemory:
+      return INGOT_OUT_OF_MEMORY;
+    case ErrorCode::kContextFull:
+      return INGOT_CONTEXT_FULL;
+  }
+  return INGOT_INTERNAL;
+}
+
+}  // namespace
+
+ingot_status record_failure() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return recorded(status_of(error.code()), error.what());
+  } catch (const BufferTooSmall&) {
+    return recorded(INGOT_BUFFER_TOO_SMALL, "the buffer is too small");
+  } catch (const std::bad_alloc&) {
+    return recorded(INGOT_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return recorded(INGOT_INTERNAL, error.what());
+  } catch (...) {
+    return recorded(INGOT_INTERNAL, "a callback threw an exception");
+  }
+}
+
+}  // namespace ingot::c_api
+
+const char* ingot_last_error(void) { return ingot::c_api::last_error.data(); }

@@ -1,0 +1,68 @@
+#pragma once
+
+// What the C API's handles hold.
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/c/boundary.h"
+#include "runtime/session.h"
+
+struct ingot_model {
+  ingot::runtime::Model model;
+  std::shared_ptr<ingot::Backend> backend;
+  ingot_log_sink sink;
+  void* user;
+
+  void log(const std::string& line) const {
+    if (sink != nullptr) sink(user, line.c_str());
+  }
+};
+
+namespace ingot::c_api {
+
+// Shared by a session's handle and its chats.
+class Conversation {
+ public:
+  Conversation(const ingot_model& model, runtime::SessionOptions options)
+      : model(model), session(model.model, (options.cancelled = &cancelled, options)) {}
+
+  // Runs body() as the one call on this conversation.
+  template <class Body>
+  void exclusively(const Body& body) {
+    require(!busy_.exchange(true), "the session is in another call");
+    const auto release = [](std::atomic<bool>* flag) { *flag = false; };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy_, release);
+    cancelled = false;
+    body();
+  }
+
+  std::atomic<bool> cancelled = false;
+  ingot_model model;
+  runtime::Session session;
+  std::span<const float> logits;  // Empty unless they are those of the next token.
+
+ private:
+  std::atomic<bool> busy_ = false;
+};
+
+}  // namespace ingot::c_api
+
+struct ingot_session {
+  std::shared_ptr<ingot::c_api::Conversation> conversation;
+};
+
+namespace ingot::c_api {
+
+// Guards body(conversation) as the one call on the session.
+template <class Body>
+ingot_status with_session(ingot_session* session, const Body& body) noexcept {
+  return guarded([&] {
+    Conversation& conversation = *not_null(session, "session").conversation;
+    conversation.exclusively([&] { body(conversation); });
+  });
+}
+
+}  // namespace ingot::c_api

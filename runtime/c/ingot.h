@@ -1,0 +1,217 @@
+// Ingot's C API: runs a language model inside your process.
+//
+// Failure. A function that can fail returns a status, and ingot_last_error() then says why. The
+// library never prints, exits or lets an exception out. After a failure, outputs are unwritten and
+// objects are as they were, unless the function says otherwise.
+//
+// Ownership. The library copies what it keeps, unless the function says otherwise. Each handle is
+// closed once, in any order: a session keeps its model alive, and a chat its session.
+//
+// Threads. Any number of threads may use one model. A session and its chats take one call at a
+// time, apart from ingot_session_cancel; a second one, even from a callback, is refused. No other
+// call may be using a handle when it is closed.
+//
+// Options. Start each struct from its _INIT macro, which sets `size`; later versions add fields at
+// the end. A null pointer to options takes the defaults. All text is UTF-8.
+
+#ifndef INGOT_H
+#define INGOT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum ingot_status {
+  INGOT_OK = 0,
+  INGOT_INVALID_ARGUMENT = 1,
+  INGOT_NOT_FOUND = 2,
+  INGOT_CORRUPT = 3,      // A file or a saved conversation is cut or damaged.
+  INGOT_UNSUPPORTED = 4,  // Valid input that this library, or this machine, cannot handle.
+  INGOT_IO = 5,
+  INGOT_NUMERIC = 6,  // The model gave a NaN or an infinity.
+  INGOT_CANCELLED = 7,
+  INGOT_OUT_OF_MEMORY = 8,
+  INGOT_CONTEXT_FULL = 9,
+  INGOT_BUFFER_TOO_SMALL = 10,  // The size that is needed has been written.
+  INGOT_INTERNAL = 11
+} ingot_status;
+
+// The message of this thread's last failure. Never null; it lasts until this thread's next one.
+const char* ingot_last_error(void);
+
+// Models
+
+typedef struct ingot_model ingot_model;
+
+// Calls task(argument) `count` times, on any threads, and returns when all the calls have. They
+// never wait for each other, so they may also run one after another.
+typedef void (*ingot_executor)(void* user, int32_t count, void (*task)(void*), void* argument);
+
+// Gets a line that says what the library chose or did. It runs on the thread that called in.
+typedef void (*ingot_log_sink)(void* user, const char* line);
+
+typedef struct ingot_model_options {
+  size_t size;
+  // 0 takes one for each core that the process may use. The model's sessions share them: while one
+  // has them, the others compute on their callers' threads. Idle threads sleep.
+  int32_t threads;
+  int32_t verify;           // If not 0, checks every tensor against its checksum.
+  const char* isa;          // Such as "avx2". Null takes the fastest.
+  ingot_executor executor;  // If set, the library starts no thread.
+  ingot_log_sink log;
+  void* user;  // For those two. It must last as long as the model and its sessions.
+} ingot_model_options;
+#define INGOT_MODEL_OPTIONS_INIT {sizeof(ingot_model_options), 0, 0, NULL, NULL, NULL, NULL}
+
+// Maps an .ingot file, or a float model's Hugging Face folder. Replace such a file by renaming
+// another over it, and never write into it while it is open.
+ingot_status ingot_model_open(const char* path, const ingot_model_options* options,
+                              ingot_model** model);
+// Views an .ingot file's bytes, which must stay unchanged until the model and its sessions are
+// closed. They are read fastest from a multiple of 64.
+ingot_status ingot_model_open_memory(const void* bytes, size_t size,
+                                     const ingot_model_options* options, ingot_model** model);
+// Like the other functions that close, it takes null too.
+void ingot_model_close(ingot_model* model);
+
+// The number of logits, and the most tokens that a session can hold. Each is 0 for null.
+size_t ingot_model_vocabulary(const ingot_model* model);
+size_t ingot_model_max_context(const ingot_model* model);
+
+enum {
+  INGOT_TOKENIZE_START = 1,   // The text starts a conversation: adds any opening token.
+  INGOT_TOKENIZE_SPECIAL = 2  // Turns "<|im_end|>" and the like into control tokens.
+};
+
+// These two write the size that they need to `count`, whether or not it fits `capacity`. The text
+// gets no terminating NUL.
+ingot_status ingot_tokenize(const ingot_model* model, const char* text, size_t size, uint32_t flags,
+                            int32_t* tokens, size_t capacity, size_t* count);
+ingot_status ingot_detokenize(const ingot_model* model, const int32_t* tokens, size_t size,
+                              char* text, size_t capacity, size_t* count);
+
+// Sessions
+
+// One conversation.
+typedef struct ingot_session ingot_session;
+
+typedef struct ingot_session_options {
+  size_t size;
+  size_t context;  // The most tokens that it holds. 0 takes the model's limit.
+  size_t chunk;    // The most tokens in one pass over the weights. 0 takes 192.
+} ingot_session_options;
+#define INGOT_SESSION_OPTIONS_INIT {sizeof(ingot_session_options), 0, 0}
+
+// About the most memory that such a session takes, once it is full. It takes it as it fills.
+ingot_status ingot_session_memory(const ingot_model* model, const ingot_session_options* options,
+                                  size_t* bytes);
+ingot_status ingot_session_open(const ingot_model* model, const ingot_session_options* options,
+                                ingot_session** session);
+void ingot_session_close(ingot_session* session);
+
+// Each appends tokens, and computes the logits of the next.
+ingot_status ingot_session_prefill(ingot_session* session, const int32_t* tokens, size_t count);
+ingot_status ingot_session_step(ingot_session* session, int32_t token);
+
+// These two point into the session, until a call changes it. There are logits only after a prefill
+// or a step, and ingot_model_vocabulary() of them.
+ingot_status ingot_session_logits(ingot_session* session, const float** logits);
+ingot_status ingot_session_tokens(ingot_session* session, const int32_t** tokens, size_t* count);
+
+// Keeps the first `count` tokens.
+ingot_status ingot_session_rewind(ingot_session* session, size_t count);
+
+// Makes the call that is running on the session return INGOT_CANCELLED, within one chunk or token.
+// If none is, it does nothing. Any thread may call it, and so may a signal handler.
+void ingot_session_cancel(ingot_session* session);
+
+// Writes the conversation with its cache, and the size that this needs to `count`.
+ingot_status ingot_session_save(ingot_session* session, void* bytes, size_t capacity,
+                                size_t* count);
+// Replaces the conversation with one that a session of the same model saved.
+ingot_status ingot_session_restore(ingot_session* session, const void* bytes, size_t size);
+
+// Generating
+
+// Gets new text, in whole characters, with a NUL after it that `size` does not count. It lasts
+// until the callback returns. Return 0 to go on, and anything else to stop.
+typedef int (*ingot_text_callback)(void* user, const char* text, size_t size);
+
+typedef struct ingot_generate_options {
+  size_t size;
+  size_t max_tokens;
+  uint64_t seed;
+  // They apply in this order. For each, a negative value takes the model's own.
+  float repetition_penalty;  // Divides the logit of each token in the conversation. 1 is none.
+  float temperature;         // 0 takes the likeliest token.
+  int32_t top_k;             // Keeps the k likeliest tokens. 0 keeps all.
+  float top_p;               // Keeps the fewest that together are this likely.
+  float min_p;               // Keeps those with this share of the likeliest one's probability.
+  int32_t lookup;            // If not 0, guesses ahead from the text so far. The text is the same.
+  // The text ends before the first of these. The session keeps the tokens that spelled it.
+  const char* const* stop_strings;
+  size_t stop_string_count;
+  ingot_text_callback on_text;
+  void* user;
+} ingot_generate_options;
+#define INGOT_GENERATE_OPTIONS_INIT \
+  {sizeof(ingot_generate_options), 128, 0, -1, -1, -1, -1, -1, 0, NULL, 0, NULL, NULL}
+
+typedef enum ingot_stop_reason {
+  INGOT_STOP_TOKEN = 0,
+  INGOT_STOP_MAX_TOKENS = 1,
+  INGOT_STOP_CONTEXT_FULL = 2,
+  INGOT_STOP_STRING = 3,
+  INGOT_STOP_CALLBACK = 4
+} ingot_stop_reason;
+
+// Each appends the prompt, and then the tokens that it samples. `reason` may be null. A failure
+// after the first new token leaves the session with the prompt and the new tokens so far.
+//
+// Control tokens in a text prompt count as such, so give a user's text to a chat instead.
+ingot_status ingot_session_generate(ingot_session* session, const char* prompt, size_t size,
+                                    const ingot_generate_options* options,
+                                    ingot_stop_reason* reason);
+ingot_status ingot_session_generate_from_tokens(ingot_session* session, const int32_t* prompt,
+                                                size_t count, const ingot_generate_options* options,
+                                                ingot_stop_reason* reason);
+
+// Chat
+
+// Lays out turns for a session, which then reads only what is new. No message's text ever becomes a
+// control token.
+typedef struct ingot_chat ingot_chat;
+
+typedef struct ingot_chat_options {
+  size_t size;
+  const char* system;  // The system message. Null for none.
+  // "chatml", "llama2", "llama3" or "mistral". Null takes the one that the tokenizer fits.
+  const char* format;
+  // For a model whose template states the date, such as "26 Jul 2024". Null takes today's.
+  const char* date;
+  // What a message does when the context is full. If 0, it fails with INGOT_CONTEXT_FULL.
+  int32_t drop_oldest_turns;
+} ingot_chat_options;
+#define INGOT_CHAT_OPTIONS_INIT {sizeof(ingot_chat_options), NULL, NULL, NULL, 0}
+
+// The chat's first reply replaces whatever the session held, apart from a start that they share.
+ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* options,
+                             ingot_chat** chat);
+void ingot_chat_close(ingot_chat* chat);
+
+// Adds the user's message, and generates the answer. If it is stopped or fails after some text, the
+// chat keeps that text as the answer.
+ingot_status ingot_chat_reply(ingot_chat* chat, const char* message, size_t size,
+                              const ingot_generate_options* options, ingot_stop_reason* reason);
+// Adds an earlier turn without running the model, as when a chat is taken up again.
+ingot_status ingot_chat_add_turn(ingot_chat* chat, const char* message, size_t message_size,
+                                 const char* answer, size_t answer_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <vector>
+
+#include "runtime/c/handles.h"
+#include "runtime/cpu/backend.h"
+#include "runtime/model/model_file.h"
+
+namespace {
+
+using namespace ingot;
+using namespace ingot::c_api;
+
+cpu::Options backend_options(const ingot_model_options& options) {
+  cpu::Options result = {.threads = options.threads};
+  if (options.isa != nullptr) result.isa = cpu::isa_named(options.isa);
+  if (options.executor != nullptr) {
+    result.executor = [run = options.executor, user = options.user](int count, void (*task)(void*),
+                                                                    void* argument) {
+      run(user, count, task, argument);
+    };
+  }
+  return result;
+}
+
+template <class Read>
+void open(const ingot_model_options* given, ingot_model** handle, const Read& read) {
+  not_null(handle, "model");
+  const ingot_model_options options =
+      options_of(given, ingot_model_options INGOT_MODEL_OPTIONS_INIT,
+                 offsetof(ingot_model_options, user) + sizeof(void*));
+  const cpu::Options machine = backend_options(options);
+  auto opened = std::make_unique<ingot_model>(read(options.verify != 0), cpu::make_backend(machine),
+                                              options.log, options.user);
+  const runtime::ModelInfo& info = opened->model.data().info;
+  opened->log(format("Opened a {} model in {}. It runs {} kernels on {} threads.", info.spec.family,
+                     info.scheme.empty() ? "float" : info.scheme, name_of(machine.resolved_isa()),
+                     opened->backend->threads().size()));
+  *handle = opened.release();
+}
+
+}  // namespace
+
+ingot_status ingot_model_open(const char* path, const ingot_model_options* options,
+                              ingot_model** model) {
+  return guarded([&] {
+    const std::filesystem::path file = &not_null(path, "path");
+    open(options, model, [&](bool verify) {
+      return verify ? runtime::Model(runtime::read_model_file(file, true))
+                    : runtime::Model::open(file);
+    });
+  });
+}
+
+ingot_status ingot_model_open_memory(const void* bytes, size_t size,
+                                     const ingot_model_options* options, ingot_model** model) {
+  return guarded([&] {
+    const auto file = array_of(static_cast<const std::byte*>(bytes), size, "bytes");
+    open(options, model,
+         [&](bool verify) { return runtime::Model(runtime::view_model_file(file, verify)); });
+  });
+}
+
+void ingot_model_close(ingot_model* model) { delete model; }
+
+size_t ingot_model_vocabulary(const ingot_model* model) {
+  return model == nullptr ? 0 : model->model.spec().vocabulary;
+}
+
+size_t ingot_model_max_context(const ingot_model* model) {
+  return model == nullptr ? 0 : model->model.spec().max_positions;
+}
+
+ingot_status ingot_tokenize(const ingot_model* model, const char* text, size_t size, uint32_t flags,
+                            int32_t* tokens, size_t capacity, size_t* count) {
+  return guarded([&] {
+    require(flags <= (INGOT_TOKENIZE_START | INGOT_TOKENIZE_SPECIAL), "the flags {} are unknown",
+            flags);
+    const std::span<int32_t> target = array_of(tokens, capacity, "tokens");
+    const std::vector<int32_t> ids =
+        not_null(model, "model")
+            .model.tokenizer()
+            .encode(text_of(text, size, "text"),
+                    {.post_process = (flags & INGOT_TOKENIZE_START) != 0,
+                     .parse_special = (flags & INGOT_TOKENIZE_SPECIAL) != 0});
+    report_size(ids.size(), capacity, count);
+    std::ranges::copy(ids, target.begin());
+  });
+}
+
+ingot_status ingot_detokenize(const ingot_model* model, const int32_t* tokens, size_t size,
+                              char* text, size_t capacity, size_t* count) {
+  return guarded([&] {
+    const runtime::Model& opened = not_null(model, "model").model;
+    const std::span<char> target = array_of(text, capacity, "text");
+    const std::span<const int32_t> ids = array_of(tokens, size, "tokens");
+    if (!ids.empty()) opened.transformer().check(ids, 0, INT64_MAX);
+    const std::string decoded = opened.tokenizer().decode(ids);
+    report_size(decoded.size(), capacity, count);
+    std::ranges::copy(decoded, target.begin());
+  });
+}

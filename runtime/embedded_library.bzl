@@ -1,0 +1,81 @@
+"""The libraries that products link: the C API, with all its C++ sealed inside."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+
+# One object of all the code that the API reaches, with the parts of libstdc++ that it uses. Only
+# ingot_* stays global, so a host with any C++ compiler, or with none, meets no clash.
+_SEAL = """
+set -e
+compiler=$1 objcopy=$2 ar=$3 archive=$4 exports=$5
+shift 5
+roots=$(grep -o 'ingot_[a-z_]*(' "$exports" | sed 's/^/-Wl,-u,/; s/($//')
+"$compiler" -r -nostdlib -Wl,--force-group-allocation,--gc-sections $roots "$@" \
+  -l:libstdc++.a -lgcc -o "$archive.o"
+"$objcopy" --wildcard --weaken-symbol='_Z*' "$archive.o"
+"$objcopy" --strip-debug --wildcard --keep-global-symbol='ingot_*' "$archive.o"
+"$ar" rcsD "$archive" "$archive.o"
+rm "$archive.o"
+"""
+
+def _sealed_archive_impl(ctx):
+    toolchain = find_cpp_toolchain(ctx)
+    inputs = depset(transitive = [dep[CcInfo].linking_context.linker_inputs for dep in ctx.attr.deps])
+    objects = [
+        file
+        for linker_input in inputs.to_list()
+        for library in linker_input.libraries
+        for file in library.pic_objects or library.objects or []
+    ]
+    tools = [toolchain.compiler_executable, toolchain.objcopy_executable, toolchain.ar_executable]
+    ctx.actions.run_shell(
+        command = _SEAL,
+        arguments = tools + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects],
+        inputs = depset(objects + [ctx.file._header], transitive = [toolchain.all_files]),
+        outputs = [ctx.outputs.out],
+        mnemonic = "SealArchive",
+        use_default_shell_env = True,
+    )
+
+_sealed_archive = rule(
+    implementation = _sealed_archive_impl,
+    attrs = {
+        "deps": attr.label_list(providers = [CcInfo]),
+        "out": attr.output(),
+        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+        "_header": attr.label(default = "//runtime/c:ingot.h", allow_single_file = True),
+    },
+    toolchains = use_cpp_toolchain(),
+)
+
+def embedded_library(name, deps, libraries):
+    """libNAME.a, libNAME.so, and NAME, a cc_library of the first with the headers.
+
+    `libraries` are the shared ones that `deps` need.
+    """
+    public = ["//visibility:public"]
+    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps, visibility = public)
+    cc_library(
+        name = name,
+        srcs = ["lib%s.a" % name],
+        linkopts = ["-lm", "-pthread"],
+        linkstatic = True,
+        deps = libraries + ["//runtime/c:headers"],
+        visibility = public,
+    )
+    cc_binary(
+        name = "lib%s.so" % name,
+        additional_linker_inputs = ["//runtime/c:exports.map"],
+        linkopts = [
+            "-Wl,--version-script=$(location //runtime/c:exports.map)",
+            "-Wl,-soname,lib%s.so" % name,
+            "-Wl,-u,ingot_last_error",  # Brings in the archive's one object.
+            "-Wl,-z,defs",
+            # Threads that have used it hold its destructors.
+            "-Wl,-z,nodelete",
+            "-Wl,--as-needed",
+        ],
+        linkshared = True,
+        deps = [name],
+        visibility = public,
+    )

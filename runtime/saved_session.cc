@@ -1,0 +1,101 @@
+// A saved conversation: a Header, its tokens, and the cache of the first of them.
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+#include "runtime/session.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr std::string_view kMagic = "IngotKv1";
+constexpr size_t kSampledBytes = 1024;
+
+struct Header {
+  std::array<char, 8> magic;
+  uint64_t checksum;  // Of all that follows it.
+  uint64_t model;
+  int64_t tokens;
+  int64_t cached;
+};
+
+// Reads only the start of each parameter, which is enough to tell trained models apart.
+uint64_t identity_of(const ModelData& model) {
+  uint64_t hash = 0;
+  for (const auto& [name, weight] : model.parameters) {
+    const PackedMatrix* packed = weight.packed();
+    for (const Tensor* part : {packed != nullptr ? &packed->codes() : weight.dense(),
+                               packed != nullptr ? &packed->scales() : weight.dense()}) {
+      hash = XXH3_64bits_withSeed(
+          part->bytes().data(), std::min(part->bytes().size(), kSampledBytes), hash + part->size());
+    }
+  }
+  return XXH3_64bits_withSeed(model.info.kv_types.data(), model.info.kv_types.size(), hash);
+}
+
+uint64_t checksum_of(std::span<const std::byte> saved) {
+  const auto rest = saved.subspan(offsetof(Header, model));
+  return XXH3_64bits(rest.data(), rest.size());
+}
+
+// The rest of a tile may hold keys of tokens that were taken back. Its own are read again instead.
+int64_t in_whole_tiles(int64_t positions) { return positions / KvLayer::kTile * KvLayer::kTile; }
+
+}  // namespace
+
+size_t Session::saved_size() const {
+  return sizeof(Header) + tokens().size_bytes() + cache_.bytes_for(in_whole_tiles(cache_.length()));
+}
+
+void Session::save(std::span<std::byte> target) const {
+  require(target.size() == saved_size(), "the conversation takes {} bytes, not {}", saved_size(),
+          target.size());
+  Header header = {{}, 0, identity_of(model_.data()), length(), in_whole_tiles(cache_.length())};
+  std::ranges::copy(kMagic, header.magic.begin());
+  auto next = std::ranges::copy(std::as_bytes(tokens()), target.begin() + sizeof header).out;
+  for (const Tensor& piece : cache_.pieces(header.cached)) {
+    const Tensor readable = piece.on_host();
+    next = std::ranges::copy(readable.bytes(), next).out;
+  }
+  std::memcpy(target.data(), &header, sizeof header);
+  header.checksum = checksum_of(target);
+  std::memcpy(target.data(), &header, sizeof header);
+}
+
+void Session::restore(std::span<const std::byte> saved) {
+  Header header = {};
+  if (saved.size() >= sizeof header) std::memcpy(&header, saved.data(), sizeof header);
+  if (!std::ranges::equal(header.magic, kMagic))
+    fail(ErrorCode::kCorrupt, "this is not a conversation that this version of Ingot can restore");
+  const auto expect_whole = [](bool holds) {
+    if (!holds) fail(ErrorCode::kCorrupt, "the saved conversation is cut short or damaged");
+  };
+  expect_whole(header.checksum == checksum_of(saved) && header.cached >= 0 &&
+               header.cached <= header.tokens && header.cached == in_whole_tiles(header.cached));
+  require(header.model == identity_of(model_.data()), "another model saved this conversation");
+  if (header.tokens > capacity()) {
+    fail(ErrorCode::kContextFull, "the conversation has {} tokens, and the context takes {}",
+         header.tokens, capacity());
+  }
+  saved = saved.subspan(sizeof header);
+  expect_whole(std::ssize(saved) == 4 * header.tokens + cache_.bytes_for(header.cached));
+
+  std::vector<int32_t> tokens(header.tokens);
+  std::ranges::copy(saved.first(4 * tokens.size()),
+                    std::as_writable_bytes(std::span(tokens)).begin());
+  saved = saved.subspan(4 * tokens.size());
+  if (!tokens.empty()) transformer_.check(tokens, 0, capacity());
+  KvCache cache(model_.data().info, capacity());
+  cache.extend(header.cached, backend_->device());
+  for (const Tensor& piece : cache.pieces(header.cached)) {
+    Tensor(piece.dtype(), piece.shape(), saved.data(), backend_).copy_to(piece);
+    saved = saved.subspan(piece.byte_size());
+  }
+  tokens_ = std::move(tokens);
+  cache_ = std::move(cache);
+}
+
+}  // namespace ingot::runtime

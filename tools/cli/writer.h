@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/session.h"
+#include "tools/cli/commands.h"
+
+namespace ingot::cli {
+
+// What `generate` and `chat` share: a session, and the flags as its options.
+class Writer {
+ public:
+  Writer(const CommonFlags& common, const GenerateFlags& flags);
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  runtime::Session& session() { return session_; }
+  const runtime::GenerateOptions& options() const { return options_; }
+  // Streams to standard output, unless that is to hold JSON.
+  runtime::TextCallback printer() const;
+
+ private:
+  bool is_quiet_;
+  std::shared_ptr<Backend> backend_;
+  runtime::Session session_;
+  std::optional<runtime::Session> draft_;
+  runtime::GenerateOptions options_;
+};
+
+}  // namespace ingot::cli
