@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -6,6 +6,7 @@ ingot_library(
     name = "error",
     srcs = ["error.cc"],
     hdrs = ["error.h"],
+    copts = SMALL,
 )
 
 ingot_library(

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 load(":embedded_library.bzl", "embedded_library")
 
 package(default_visibility = ["//:runtime_and_above"])
@@ -7,6 +7,7 @@ ingot_library(
     name = "model",
     srcs = ["model.cc"],
     hdrs = ["model.h"],
+    copts = SMALL,
     deps = [
         "//core:error",
         "//runtime/model:hugging_face",

@@ -1,21 +1,23 @@
-"""The libraries that products link: the C API, with all its C++ sealed inside."""
+"""The libraries that products link: the C API, with all its C++ hidden inside."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
-# One object of all the code that the API reaches, with the parts of libstdc++ that it uses. Only
-# ingot_* stays global, so a host with any C++ compiler, or with none, meets no clash.
+# One object of all the code that the API reaches. Only ingot_* stays global, so a host's own copies of
+# templates meet no clash. The two members of libstdc++ hold what a host with GCC 12's would lack.
 _SEAL = """
 set -e
 compiler=$1 objcopy=$2 ar=$3 archive=$4 exports=$5
 shift 5
 roots=$(grep -o 'ingot_[a-z_]*(' "$exports" | sed 's/^/-Wl,-u,/; s/($//')
-"$compiler" -r -nostdlib -Wl,--force-group-allocation,--gc-sections $roots "$@" \
-  -l:libstdc++.a -lgcc -o "$archive.o"
-"$objcopy" --wildcard --weaken-symbol='_Z*' "$archive.o"
-"$objcopy" --strip-debug --wildcard --keep-global-symbol='ingot_*' "$archive.o"
-"$ar" rcsD "$archive" "$archive.o"
-rm "$archive.o"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"$ar" x --output="$work" "$("$compiler" -print-file-name=libstdc++.a)" floating_to_chars.o string-inst.o
+"$compiler" -r -nostdlib -Wl,--force-group-allocation,--gc-sections $roots "$@" "$work"/*.o -lgcc \\
+  -o "$work/ingot.o"
+"$objcopy" --wildcard --weaken-symbol='_Z*' "$work/ingot.o"
+"$objcopy" --strip-debug --wildcard --keep-global-symbol='ingot_*' "$work/ingot.o"
+"$ar" rcsD "$archive" "$work/ingot.o"
 """
 
 def _sealed_archive_impl(ctx):
@@ -54,7 +56,7 @@ def embedded_library(name, deps, libraries):
     `libraries` are the shared ones that `deps` need.
     """
     public = ["//visibility:public"]
-    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps, visibility = public)
+    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps + ["//runtime/c:call_terminate"], visibility = public)
     cc_library(
         name = name,
         srcs = ["lib%s.a" % name],

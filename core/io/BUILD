@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -11,6 +11,7 @@ ingot_library(
     name = "file",
     srcs = ["file.cc"],
     hdrs = ["file.h"],
+    copts = SMALL,
     deps = ["//core:error"],
 )
 
@@ -18,6 +19,7 @@ ingot_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
+    copts = SMALL,
     deps = [
         "//core:error",
         "@nlohmann_json",
@@ -28,6 +30,7 @@ ingot_library(
     name = "safetensors",
     srcs = ["safetensors.cc"],
     hdrs = ["safetensors.h"],
+    copts = SMALL,
     deps = [
         ":byte_sink",
         ":file",
@@ -42,6 +45,7 @@ ingot_library(
     name = "container",
     srcs = ["container.cc"],
     hdrs = ["container.h"],
+    copts = SMALL,
     deps = [
         ":json",
         ":safetensors",

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:core_and_above"])
 
@@ -23,6 +23,7 @@ ingot_library(
     name = "scheme_json",
     srcs = ["scheme_json.cc"],
     hdrs = ["scheme_json.h"],
+    copts = SMALL,
     deps = [
         ":scheme",
         "//core:util",

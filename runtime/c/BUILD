@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -28,12 +28,18 @@ ingot_library(
         "session.cc",
     ],
     hdrs = ["ingot.h"],
+    copts = SMALL,
     deps = [
         "//core:error",
         "//runtime:conversations",
         "//runtime/cpu:own_kernels",
         "//runtime/model:model_file",
     ],
+)
+
+ingot_library(
+    name = "call_terminate",
+    srcs = ["call_terminate.cc"],
 )
 
 ingot_library(

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 load(":highway.bzl", "highway_kernels")
 load(":integer_kernel.bzl", "x86_integer_kernel")
 
@@ -17,6 +17,7 @@ ingot_library(
     name = "thread_count",
     srcs = ["thread_count.cc"],
     hdrs = ["thread_count.h"],
+    copts = SMALL,
     deps = [
         "//core:error",
         "@cpuinfo",
@@ -298,7 +299,6 @@ ingot_library(
     name = "linear",
     srcs = ["linear.cc"],
     hdrs = ["linear.h"],
-    copts = ["-O3"],
     visibility = ["//visibility:private"],
     deps = [
         ":decoding_linear",

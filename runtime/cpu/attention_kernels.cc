@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -87,6 +88,24 @@ HWY_INLINE void for_vectors(int64_t count, const Step& step) {
   for (; first < count; first += 2 * kLanes) step.template operator()<2>(first);
 }
 
+// Turns a query's scores at `count` positions from `start` into weights, which are 0 where it does
+// not see, and writes its Partial but for the sums.
+HWY_NOINLINE void weigh(const Query& query, const KvLayer& cache, int64_t kv_head, int64_t start,
+                        int64_t count, float* scores) {
+  const float scale = 1 / std::sqrt(static_cast<float>(cache.keys.shape()[2]));
+  const int64_t begin = std::clamp(query.begin - start, int64_t{0}, count);
+  const int64_t length = std::clamp(query.end - start, begin, count) - begin;
+  float* seen = scores + begin;
+  if (cache.key_scales) multiply(cache.key_scales.row(kv_head) + start + begin, length, seen);
+  const float largest = largest_of(seen, length);
+  const Partial partial = {query.partial, cache.values.shape()[2]};
+  partial.total() = exponentiate(seen, length, largest, scale, seen);
+  partial.largest() = largest * scale;
+  if (cache.value_scales) multiply(cache.value_scales.row(kv_head) + start + begin, length, seen);
+  std::fill(scores, seen, 0.0f);
+  std::fill(seen + length, scores + count, 0.0f);
+}
+
 // Writes each query's Partial for one segment. `elements` is [head_size, kQueries], and the queries
 // come in order of position.
 template <int kQueries, class Stored>
@@ -112,20 +131,9 @@ HWY_NOINLINE void attend_segment(const Query* queries, const float* elements, co
         [&](int q, int64_t i) { return elements[i * kQueries + q]; }, results, first);
   });
 
-  const float scale = 1 / std::sqrt(static_cast<float>(head_size));
   for (int q = 0; q < kQueries; ++q) {
-    const int64_t begin = std::clamp(queries[q].begin - start, int64_t{0}, count);
-    const int64_t length = std::clamp(queries[q].end - start, begin, count) - begin;
-    float* seen = scores[q] + begin;
-    if (cache.key_scales) multiply(cache.key_scales.row(kv_head) + start + begin, length, seen);
-    const float largest = largest_of(seen, length);
-    const Partial partial = {queries[q].partial, padded};
-    partial.total() = exponentiate(seen, length, largest, scale, seen);
-    partial.largest() = largest * scale;
-    if (cache.value_scales) multiply(cache.value_scales.row(kv_head) + start + begin, length, seen);
-    std::fill(scores[q], seen, 0.0f);
-    std::fill(seen + length, scores[q] + count, 0.0f);
-    results[q] = partial.sums;
+    weigh(queries[q], cache, kv_head, start, count, scores[q]);
+    results[q] = queries[q].partial;
   }
 
   const Stored* values = cache.values.data<Stored>() + cache.value_index(kv_head, start);
@@ -160,55 +168,69 @@ void finish(Partial whole, int64_t head_size, float* output) {
     store(hn::Mul(load(whole.sums + i), inverse), output + i, head_size - i);
 }
 
-// Takes the task's queries from `first` on, kQueries at a time, and then the rest.
-template <class Stored, int kQueries = kMostQueries>
-void attend_queries(const AttentionTask& task, int64_t first) {
+struct SegmentKernel {
+  int64_t queries;
+  void (*run)(const Query*, const float*, const KvLayer&, int64_t, int64_t);
+};
+
+// The one for the most of `left` queries. Only the usual cache has one for each small count.
+template <class Stored, int kQueries = kLanes < 8 ? 3 : kMostQueries>
+SegmentKernel kernel_for(int64_t left) {
+  constexpr int kFewer = kQueries > 4                                   ? 4
+                         : std::is_same_v<Stored, F16> || kQueries == 1 ? kQueries - 1
+                                                                        : 1;
+  if constexpr (kFewer > 0) {
+    if (left < kQueries) return kernel_for<Stored, kFewer>(left);
+  }
+  return {kQueries, attend_segment<kQueries, Stored>};
+}
+
+// Attends for the task's queries from `first` on, as many as the kernel takes.
+HWY_NOINLINE void attend_queries(const AttentionTask& task, int64_t first, SegmentKernel kernel) {
   const AttentionShape& shape = task.shape;
+  const int64_t count = kernel.queries;
   const int64_t padded = task.rows.cache->values.shape()[2];
   const int64_t floats = Partial::floats(padded);
   thread_local std::vector<float> buffer;
-  float* elements = at_least(buffer, kQueries * (shape.head_size + 2 * floats));
-  float* newest = elements + kQueries * shape.head_size;
-  float* merged = newest + kQueries * floats;
-  for (; first + kQueries <= task.query_count(); first += kQueries) {
-    Query queries[kQueries];
-    for (int q = 0; q < kQueries; ++q) {
-      const int64_t position = task.position_of(first + q);
-      queries[q] = {
-          shape.first_visible(position), position + 1,
-          task.partials != nullptr ? task.partials + (first + q) * floats : newest + q * floats};
-      const float* source = task.queries + task.offset_of(first + q);
-      for (int64_t i = 0; i < shape.head_size; ++i) elements[i * kQueries + q] = source[i];
-      Partial{task.partials != nullptr ? queries[q].partial : merged + q * floats, padded}.total() =
-          0;
-    }
-    const int64_t first_seen = queries[0].begin / kSegment;
-    const int64_t last_seen = (queries[kQueries - 1].end - 1) / kSegment;
-    if (task.partials != nullptr) {
-      if (task.segment >= first_seen && task.segment <= last_seen)
-        attend_segment<kQueries, Stored>(queries, elements, *task.rows.cache, task.kv_head,
-                                         task.segment);
-      continue;
-    }
-    for (int64_t segment = first_seen; segment <= last_seen; ++segment) {
-      attend_segment<kQueries, Stored>(queries, elements, *task.rows.cache, task.kv_head, segment);
-      for (int q = 0; q < kQueries; ++q)
-        merge({newest + q * floats, padded}, {merged + q * floats, padded}, shape.head_size);
-    }
-    for (int q = 0; q < kQueries; ++q)
-      finish({merged + q * floats, padded}, shape.head_size,
-             task.output + task.offset_of(first + q));
+  float* elements = at_least(buffer, count * (shape.head_size + 2 * floats));
+  float* newest = task.partials != nullptr ? task.partials + first * floats
+                                           : elements + count * shape.head_size;
+  float* merged = elements + count * (shape.head_size + floats);
+  Query queries[kMostQueries] = {};
+  for (int64_t q = 0; q < count; ++q) {
+    const int64_t position = task.position_of(first + q);
+    queries[q] = {shape.first_visible(position), position + 1, newest + q * floats};
+    const float* source = task.queries + task.offset_of(first + q);
+    for (int64_t i = 0; i < shape.head_size; ++i) elements[i * count + q] = source[i];
+    for (float* partials : {newest, merged}) Partial{partials + q * floats, padded}.total() = 0;
   }
-  constexpr int kFewer = kQueries > 6 ? 6 : kQueries > 4 ? 4 : kQueries - 1;
-  if constexpr (kFewer > 0) attend_queries<Stored, kFewer>(task, first);
+  const int64_t first_seen = queries[0].begin / kSegment;
+  const int64_t last_seen = (queries[count - 1].end - 1) / kSegment;
+  if (task.partials != nullptr) {
+    if (task.segment >= first_seen && task.segment <= last_seen)
+      kernel.run(queries, elements, *task.rows.cache, task.kv_head, task.segment);
+    return;
+  }
+  for (int64_t segment = first_seen; segment <= last_seen; ++segment) {
+    kernel.run(queries, elements, *task.rows.cache, task.kv_head, segment);
+    for (int64_t q = 0; q < count; ++q)
+      merge({newest + q * floats, padded}, {merged + q * floats, padded}, shape.head_size);
+  }
+  for (int64_t q = 0; q < count; ++q)
+    finish({merged + q * floats, padded}, shape.head_size, task.output + task.offset_of(first + q));
 }
 
 void attend(const AttentionTask& task) {
   const DType type = task.rows.cache->keys.dtype();
-  if (type == DType::kF16) return attend_queries<F16>(task, 0);
-  if (type == DType::kI8) return attend_queries<int8_t>(task, 0);
-  if (type == DType::kE4m3) return attend_queries<E4m3>(task, 0);
-  attend_queries<float>(task, 0);
+  const auto choose = type == DType::kF16    ? kernel_for<F16>
+                      : type == DType::kI8   ? kernel_for<int8_t>
+                      : type == DType::kE4m3 ? kernel_for<E4m3>
+                                             : kernel_for<float>;
+  for (int64_t first = 0; first < task.query_count();) {
+    const SegmentKernel kernel = choose(task.query_count() - first);
+    attend_queries(task, first, kernel);
+    first += kernel.queries;
+  }
 }
 
 void merge_segments(const AttentionTask& task, int64_t segments, int64_t stride) {

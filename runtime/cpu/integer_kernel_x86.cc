@@ -25,12 +25,13 @@ template <Codes kCodes>
 constexpr bool kHasTwoSums = !INGOT_VNNI && (kCodes == Codes::kInt8 || kCodes == Codes::kE2m1);
 
 // Seven tokens fill AVX-512's registers. Where weights come from memory, spilling the sums of an
-// eighth costs less than a second pass.
-template <Codes kCodes>
-constexpr int kMostTokens = (kLanes == 8                  ? 4
-                             : kCodes == Codes::kUnpacked ? 7
-                                                          : 8) /
-                            (kHasTwoSums<kCodes> ? 2 : 1);
+// eighth costs less than a second pass. A lone last tile is not worth the code for so many.
+template <Codes kCodes, int kWidth>
+constexpr int kMostTokens = kWidth < kStrips ? 2
+                                             : (kLanes == 8                  ? 4
+                                                : kCodes == Codes::kUnpacked ? 7
+                                                                             : 8) /
+                                                   (kHasTwoSums<kCodes> ? 2 : 1);
 
 // Some blocks of a few strips: in the matrix, or in an unpacked panel.
 struct Strips {
@@ -122,7 +123,6 @@ void prefetch_block(const Strips& w, int64_t block, int64_t span) {
   }
 }
 
-// Spans of one block, the usual case, save the inner loop.
 template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
 [[gnu::flatten, gnu::noinline]] void multiply_strips(const IntegerProduct& p, const Strips& w,
                                                      const Part& part, int64_t token) {
@@ -155,22 +155,26 @@ template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
   }
 }
 
-template <Codes kCodes, int kWidth, int kTokens = kMostTokens<kCodes>>
+template <Codes kCodes, int kWidth, int kTokens = kMostTokens<kCodes, kWidth>>
 void multiply_tokens(const IntegerProduct& p, const Strips& w, const Part& part, int64_t token,
                      int64_t count) {
   if constexpr (kTokens > 1) {
     if (count < kTokens)
       return multiply_tokens<kCodes, kWidth, kTokens - 1>(p, w, part, token, count);
   }
-  p.blocks_per_span == 1 ? multiply_strips<kCodes, true, kWidth, kTokens>(p, w, part, token)
-                         : multiply_strips<kCodes, false, kWidth, kTokens>(p, w, part, token);
+  // Spans of one block save the inner loop, which shows where the multipliers are the limit.
+  if constexpr (kCodes == Codes::kUnpacked && kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
+    if (p.blocks_per_span == 1)
+      return multiply_strips<kCodes, true, kWidth, kTokens>(p, w, part, token);
+  }
+  multiply_strips<kCodes, false, kWidth, kTokens>(p, w, part, token);
 }
 
 // Takes the tokens in even shares, since a small last one would leave the multipliers waiting.
 template <Codes kCodes, int kWidth, class Between>
 void multiply_part(const IntegerProduct& p, const Strips& w, const Part& part,
                    const Between& between) {
-  const int64_t shares = (p.tokens + kMostTokens<kCodes> - 1) / kMostTokens<kCodes>;
+  const int64_t shares = (p.tokens + kMostTokens<kCodes, kWidth> - 1) / kMostTokens<kCodes, kWidth>;
   const int64_t small = p.tokens / shares;
   const int64_t larger = p.tokens % shares;
   for (int64_t share = 0, token = 0; share < shares; ++share) {

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -6,6 +6,7 @@ ingot_library(
     name = "spec",
     srcs = ["spec.cc"],
     hdrs = ["spec.h"],
+    copts = SMALL,
     deps = [
         "//core:backend",
         "//core:error",
@@ -16,6 +17,7 @@ ingot_library(
     name = "model_data",
     srcs = ["model_data.cc"],
     hdrs = ["model_data.h"],
+    copts = SMALL,
     deps = [
         ":spec",
         "//core:error",
@@ -39,6 +41,7 @@ ingot_library(
         "rope_config.h",
     ],
     hdrs = ["family.h"],
+    copts = SMALL,
     deps = [
         ":spec",
         "//core:tensor",
@@ -51,6 +54,7 @@ ingot_library(
     name = "chat_template",
     srcs = ["chat_template.cc"],
     hdrs = ["chat_template.h"],
+    copts = SMALL,
     deps = [
         "//core/io:file",
         "//core/io:json",
@@ -61,6 +65,7 @@ ingot_library(
     name = "hugging_face",
     srcs = ["hugging_face.cc"],
     hdrs = ["hugging_face.h"],
+    copts = SMALL,
     deps = [
         ":chat_template",
         ":family",
@@ -75,6 +80,7 @@ ingot_library(
     name = "model_file",
     srcs = ["model_file.cc"],
     hdrs = ["model_file.h"],
+    copts = SMALL,
     deps = [
         ":model_data",
         "//core:util",

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 ingot_library(
     name = "tokenizer",
@@ -29,6 +29,7 @@ ingot_library(
     name = "chat_format",
     srcs = ["chat_format.cc"],
     hdrs = ["chat_format.h"],
+    copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
         ":tokenizer",
@@ -42,6 +43,7 @@ ingot_library(
     name = "tokenizer_spec",
     srcs = ["tokenizer_spec.cc"],
     hdrs = ["tokenizer_spec.h"],
+    copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
         ":sentencepiece",

@@ -70,7 +70,8 @@ ensure_prefix() (
     rm -rf "$prefix"
     client=$(conda_client)
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$ingot_cache/mamba} "$client" create --yes --quiet \
-      --prefix "$prefix" --override-channels --channel conda-forge "${conda[@]}" >&2
+      --prefix "$prefix" --override-channels --channel conda-forge "${conda[@]}" >&2 ||
+      { echo "Cannot install ${conda[*]} from conda-forge." >&2 && exit 1; }
     if ((${#debian[@]})); then unpack_debian_packages "$prefix" "${debian[@]}" >&2; fi
     touch "$prefix/.complete"
   fi

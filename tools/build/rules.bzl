@@ -18,6 +18,9 @@ _COPTS = [
 # Test code itself is not worth optimizing.
 _TEST_COPTS = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 
+# For what a product links but runs only once, such as the readers of files.
+SMALL = ["-Os"]
+
 def ingot_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)
 

@@ -22,5 +22,5 @@ foreach(_ingot_name ingot_lean ingot)
   set_target_properties(ingot::${_ingot_name}_static PROPERTIES
     IMPORTED_LOCATION "${_ingot_root}/lib/lib${_ingot_name}.a"
     INTERFACE_INCLUDE_DIRECTORIES "${_ingot_root}/include"
-    INTERFACE_LINK_LIBRARIES "${_ingot_paths};m;pthread")
+    INTERFACE_LINK_LIBRARIES "${_ingot_paths};stdc++;m;pthread")
 endforeach()

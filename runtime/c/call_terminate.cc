@@ -1,4 +1,4 @@
-// See bridge_onednn_to_older_hosts in ./archive.
+// For hosts whose libstdc++ is older than GCC 14's.
 
 #include <cxxabi.h>
 
