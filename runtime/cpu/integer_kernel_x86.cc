@@ -163,7 +163,8 @@ void multiply_tokens(const IntegerProduct& p, const Strips& w, const Part& part,
       return multiply_tokens<kCodes, kWidth, kTokens - 1>(p, w, part, token, count);
   }
   // Spans of one block save the inner loop, which shows where the multipliers are the limit.
-  if constexpr (kCodes == Codes::kUnpacked && kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
+  if constexpr (kCodes != Codes::kE2m1 && kWidth == kStrips &&
+                kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
     if (p.blocks_per_span == 1)
       return multiply_strips<kCodes, true, kWidth, kTokens>(p, w, part, token);
   }

@@ -49,6 +49,7 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
   // These come first, so that a snapshot with all of its weights has them too.
   obtain("generation_config.json");
   obtain(kTokenizer);
+  if (!obtain("chat_template.jinja")) obtain("tokenizer_config.json");
   if (obtain(kWeights)) return std::nullopt;
   if (!obtain(kShardIndex)) return kWeights;
   for (const std::string& shard : read_shard_names(snapshot / kShardIndex)) {

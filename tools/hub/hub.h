@@ -20,7 +20,7 @@ bool is_model_id(std::string_view text);
 
 enum class Files {
   kTokenizer,  // tokenizer.json
-  kModel,      // config.json and safetensors; generation_config.json and tokenizer.json if present
+  kModel,  // config.json and safetensors; any generation_config.json, tokenizer and chat template
 };
 
 // Returns the folder that holds the files, all from one commit of the main branch. When the hub
