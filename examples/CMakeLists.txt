@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(ingot_examples C CXX)
 
-find_package(ingot REQUIRED)
+find_package(ingot 1 REQUIRED)
 
 add_executable(generate generate.c)
 target_link_libraries(generate ingot::ingot)

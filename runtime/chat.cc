@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "runtime/text/stop_strings.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
@@ -48,6 +49,9 @@ void Chat::add_turn(std::string_view message, std::string_view answer) {
 Generation Chat::reply(std::string_view message, GenerateOptions options,
                        const TextCallback& on_text) {
   require(!message.empty(), "the message is empty");
+  // The session checks these too, but only once it has been rewound.
+  if (options.sampling) options.sampling->check();
+  const StopStrings checked(options.stop_strings);
   std::vector<Message> messages = messages_;
   messages.push_back({Role::kUser, std::string(message)});
   const int64_t first_turn = messages.front().role == Role::kSystem ? 1 : 0;

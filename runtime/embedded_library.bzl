@@ -4,7 +4,8 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_c
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 # One object of all the code that the API reaches. Only ingot_* stays global, so a host's own copies of
-# templates meet no clash. The two members of libstdc++ hold what a host with GCC 12's would lack.
+# templates meet no clash. The two members of libstdc++ hold what a host with GCC 12's would lack. Its
+# constructors run first, so that a host's globals can use it.
 _SEAL = """
 set -e
 compiler=$1 objcopy=$2 ar=$3 archive=$4 exports=$5
@@ -15,7 +16,7 @@ trap 'rm -rf "$work"' EXIT
 "$ar" x --output="$work" "$("$compiler" -print-file-name=libstdc++.a)" floating_to_chars.o string-inst.o
 "$compiler" -r -nostdlib -Wl,--force-group-allocation,--gc-sections $roots "$@" "$work"/*.o -lgcc \\
   -o "$work/ingot.o"
-"$objcopy" --wildcard --weaken-symbol='_Z*' "$work/ingot.o"
+"$objcopy" --wildcard --weaken-symbol='_Z*' --rename-section .init_array=.init_array.00200 "$work/ingot.o"
 "$objcopy" --strip-debug --wildcard --keep-global-symbol='ingot_*' "$work/ingot.o"
 "$ar" rcsD "$archive" "$work/ingot.o"
 """

@@ -79,6 +79,8 @@ class Session::Writer {
     if (logits.device() != nullptr) host_logits_ = logits.on_host();
     Tensor& rows = logits.device() != nullptr ? host_logits_ : logits;
     earlier_.assign(session_.tokens_.begin(), session_.tokens_.end());
+    // Earlier turns end in one, which should not make this one longer.
+    std::erase_if(earlier_, [&](int32_t token) { return is_stop(token); });
     for (size_t i = 0; i < chosen_.size(); ++i) {
       if (i > 0) earlier_.push_back(guesses_[i - 1]);
       const std::span<float> row = rows.values().subspan(i * rows.columns(), rows.columns());
@@ -115,11 +117,13 @@ class Session::Writer {
                     session_.capacity() - session_.length());
   }
 
+  bool is_stop(int32_t token) const {
+    return std::ranges::count(defaults_.stop_tokens, token) > 0 ||
+           std::ranges::count(request_.options.stop_tokens, token) > 0;
+  }
+
   void append(int32_t token) {
-    if (std::ranges::count(defaults_.stop_tokens, token) +
-            std::ranges::count(request_.options.stop_tokens, token) >
-        0)
-      return stop(StopReason::kStopToken);
+    if (is_stop(token)) return stop(StopReason::kStopToken);
     session_.tokens_.push_back(token);
     result_.tokens.push_back(token);
     if (stream_) emit(stop_strings_.push(stream_->push(token)));

@@ -204,6 +204,22 @@ TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {
   }
 }
 
+TEST_F(Conversations, ThePenaltySparesStopTokens) {
+  Tokens prompt = prompt_;
+  GenerateOptions options = {1, Sampling()};
+  // A start from which the likeliest token is one that has occurred.
+  for (int32_t i = 0;
+       std::ranges::count(prompt, session().generate(prompt, options).tokens.at(0)) == 0; ++i) {
+    ASSERT_LT(i, 90);
+    prompt.push_back(session().generate(prompt, options).tokens.at(0));
+  }
+  const int32_t repeated = session().generate(prompt, options).tokens.at(0);
+  options.sampling->repetition_penalty = 100;
+  EXPECT_NE(session().generate(prompt, options).tokens.at(0), repeated);
+  options.stop_tokens = {repeated};
+  EXPECT_EQ(session().generate(prompt, options).stop_reason, StopReason::kStopToken);
+}
+
 TEST_F(Conversations, ATokenAllocatesNothing) {
   Session used(model_, {cpu::make_backend({1})});
   const GenerateOptions options = {100, Sampling{0.8f, 20, 0.9f}};

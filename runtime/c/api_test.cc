@@ -1,7 +1,9 @@
+#include <pthread.h>
 #include <algorithm>
 #include <cmath>
 #include <iterator>
 #include <set>
+#include <thread>
 #include "runtime/c/testing.h"
 
 namespace ingot::testing {
@@ -18,6 +20,13 @@ std::string model_bytes() {
   std::ifstream file(kChatModel, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
+
+std::string early_text() { return Session(Model(kChatModel)).generate("The", {}, sampled(9)).text; }
+
+// Made before main() starts.
+const std::string kEarlyText = early_text();
+
+TEST(Handles, WorkInAHostsGlobals) { EXPECT_EQ(kEarlyText, early_text()); }
 
 class Api : public ::testing::Test {
  protected:
@@ -199,6 +208,21 @@ TEST_F(Api, TheCallbackGetsWholeCharactersAndMayStopButNotReenter) {
                std::domain_error);
 }
 
+TEST_F(Api, AThreadMayExitFromACallback) {
+  std::thread([&] {
+    session_.generate(prompt_, [](std::string_view) { pthread_exit(nullptr); });
+  }).join();
+  session_.rewind(0);
+  EXPECT_EQ(session_.generate(prompt_, {}, sampled(9)).text, fresh(prompt_, sampled(9)));
+}
+
+TEST_F(Api, NarrowingAGreedyModelsChoiceMakesItDraw) {
+  ingot_generate_options options = INGOT_GENERATE_OPTIONS_INIT;
+  const std::string greedy = fresh(prompt_, options);
+  options.top_k = 40;
+  EXPECT_NE(fresh(prompt_, options), greedy);
+}
+
 TEST_F(Api, ThePenaltyAndMinPChangeTheChoice) {
   ingot_generate_options options = sampled(60);
   options.temperature = 0;
@@ -298,11 +322,13 @@ TEST_F(Api, AFullChatFailsOrDropsItsOldestTurnsAsAsked) {
     const std::string held = model.detokenize(session.tokens());
     if (drops == 0) {
       EXPECT_EQ(held, "");
+      EXPECT_EQ(ingot_chat_turns(chat.handle()), 4U);
       continue;
     }
     EXPECT_THAT(held, AllOf(StartsWith("<|im_start|>system\nRule"), HasSubstr("fourth"),
                             Not(HasSubstr("first"))));
     EXPECT_THAT(log, HasSubstr("dropped"));
+    EXPECT_LT(ingot_chat_turns(chat.handle()), 5U);
   }
 }
 

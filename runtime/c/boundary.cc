@@ -60,4 +60,6 @@ ingot_status record_failure() noexcept {
 
 }  // namespace ingot::c_api
 
+int32_t ingot_version(void) { return INGOT_VERSION; }
+
 const char* ingot_last_error(void) { return ingot::c_api::last_error.data(); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <span>
 #include <string_view>
 
@@ -18,11 +19,12 @@ struct BufferTooSmall {};
 ingot_status record_failure() noexcept;
 
 template <class Body>
-ingot_status guarded(const Body& body) noexcept {
+ingot_status guarded(const Body& body) {
   try {
     body();
     return INGOT_OK;
   } catch (...) {
+    if (!std::current_exception()) throw;  // The thread is exiting, from inside a callback.
     return record_failure();
   }
 }
@@ -55,7 +57,8 @@ inline void report_size(size_t needed, size_t capacity, size_t* count) {
 }
 
 // A struct from an older header leaves the later fields at their defaults. `first_size` is its size
-// in the first version.
+// in the first version. No struct may end in padding, since a field added there would leave its
+// size unchanged.
 template <class Options>
 Options options_of(const Options* given, Options defaults, size_t first_size) {
   if (given == nullptr) return defaults;

@@ -20,6 +20,8 @@ runtime::GenerateOptions translated(const ingot_generate_options& options, Sampl
   const auto set = [](auto& field, auto value) {
     if (!(value < 0)) field = value;
   };
+  if (sampling.temperature == 0 && (options.top_k >= 0 || options.top_p >= 0 || options.min_p >= 0))
+    sampling.temperature = 1;
   set(sampling.repetition_penalty, options.repetition_penalty);
   set(sampling.temperature, options.temperature);
   set(sampling.top_k, options.top_k);
@@ -89,7 +91,7 @@ ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* g
     ingot_chat*& handle = not_null(chat, "chat");
     const ingot_chat_options options =
         options_of(given, ingot_chat_options INGOT_CHAT_OPTIONS_INIT,
-                   offsetof(ingot_chat_options, drop_oldest_turns) + sizeof(int32_t));
+                   offsetof(ingot_chat_options, reserved) + sizeof(int32_t));
     runtime::ChatOptions settings = {.drops_oldest_turns = options.drop_oldest_turns != 0};
     if (options.system != nullptr) settings.system = options.system;
     if (options.format != nullptr) settings.format = options.format;
@@ -105,10 +107,19 @@ ingot_status ingot_chat_reply(ingot_chat* chat, const char* message, size_t size
   if (chat == nullptr) return guarded([&] { not_null(chat, "chat"); });
   return generate(&chat->session, options, reason, [&](Conversation& c, const auto&... settings) {
     const int64_t before = chat->chat.dropped_turns();
-    runtime::Generation result = chat->chat.reply(text_of(message, size, "message"), settings...);
-    if (const int64_t dropped = chat->chat.dropped_turns() - before; dropped > 0)
-      c.model.log(
-          format("The context was full, so the chat dropped its {} oldest turns.", dropped));
+    const auto report_dropped = [&] {
+      if (const int64_t dropped = chat->chat.dropped_turns() - before; dropped > 0)
+        c.model.log(
+            format("The context was full, so the chat dropped its {} oldest turns.", dropped));
+    };
+    runtime::Generation result;
+    try {
+      result = chat->chat.reply(text_of(message, size, "message"), settings...);
+    } catch (...) {
+      report_dropped();
+      throw;
+    }
+    report_dropped();
     return result;
   });
 }
@@ -121,4 +132,12 @@ ingot_status ingot_chat_add_turn(ingot_chat* chat, const char* message, size_t m
                           text_of(answer, answer_size, "answer"));
     });
   });
+}
+
+size_t ingot_chat_turns(ingot_chat* chat) {
+  size_t turns = 0;
+  // Each has two messages, and a system message rounds away.
+  with_session(chat == nullptr ? nullptr : &chat->session,
+               [&](Conversation& /*same*/) { turns = chat->chat.messages().size() / 2; });
+  return turns;
 }

@@ -103,6 +103,18 @@ TEST(Guest, WithTheHostsExecutorItStartsNoThread) {
   EXPECT_GT(host.loops, 0);
 }
 
+TEST(Guest, AThreadThatWaitsInTheExecutorCannotRunAnotherSession) {
+  Host host;
+  const Model model(kChatModel, host.options());
+  Session other(model);
+  host.hooked_loop = 1;
+  host.hook = [&] {
+    EXPECT_THAT(ingot_session_step(other.handle(), 1), Fails(INGOT_INVALID_ARGUMENT, "executor"));
+  };
+  EXPECT_EQ(conversation(model, 5), conversation(Model(kChatModel), 5));
+  other.step(1);
+}
+
 TEST(Guest, CancellingALongPrefillEndsItWithinAChunk) {
   Host host;
   const Model model(kChatModel, host.options());

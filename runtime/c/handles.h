@@ -23,6 +23,9 @@ struct ingot_model {
 
 namespace ingot::c_api {
 
+// While this thread waits in a host's executor, other threads are reading its kernels' buffers.
+inline thread_local bool is_in_executor = false;
+
 // Shared by a session's handle and its chats.
 class Conversation {
  public:
@@ -32,6 +35,7 @@ class Conversation {
   // Runs body() as the one call on this conversation.
   template <class Body>
   void exclusively(const Body& body) {
+    require(!is_in_executor, "this thread is waiting in Ingot's executor, so it cannot call Ingot");
     require(!busy_.exchange(true), "the session is in another call");
     const auto release = [](std::atomic<bool>* flag) { *flag = false; };
     const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy_, release);
@@ -58,7 +62,7 @@ namespace ingot::c_api {
 
 // Guards body(conversation) as the one call on the session.
 template <class Body>
-ingot_status with_session(ingot_session* session, const Body& body) noexcept {
+ingot_status with_session(ingot_session* session, const Body& body) {
   return guarded([&] {
     Conversation& conversation = *not_null(session, "session").conversation;
     conversation.exclusively([&] { body(conversation); });

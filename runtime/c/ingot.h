@@ -9,7 +9,8 @@
 //
 // Threads. Any number of threads may use one model. A session and its chats take one call at a
 // time, apart from ingot_session_cancel; a second one, even from a callback, is refused. No other
-// call may be using a handle when it is closed.
+// call may be using a handle when it is closed. A thread that is ending, as the main one is in
+// the destructors of globals, has lost its buffers: it may close handles, and nothing else.
 //
 // Options. Start each struct from its _INIT macro, which sets `size`; later versions add fields at
 // the end. A null pointer to options takes the defaults. All text is UTF-8.
@@ -23,6 +24,10 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+// It grows with each release that adds to this header. ingot_version() gives the library's own.
+#define INGOT_VERSION 1
+int32_t ingot_version(void);
 
 typedef enum ingot_status {
   INGOT_OK = 0,
@@ -47,7 +52,8 @@ const char* ingot_last_error(void);
 typedef struct ingot_model ingot_model;
 
 // Calls task(argument) `count` times, on any threads, and returns when all the calls have. They
-// never wait for each other, so they may also run one after another.
+// never wait for each other, so they may also run one after another. If the waiting thread takes up
+// other work meanwhile, any call on a session in that work is refused.
 typedef void (*ingot_executor)(void* user, int32_t count, void (*task)(void*), void* argument);
 
 // Gets a line that says what the library chose or did. It runs on the thread that called in.
@@ -116,8 +122,8 @@ void ingot_session_close(ingot_session* session);
 ingot_status ingot_session_prefill(ingot_session* session, const int32_t* tokens, size_t count);
 ingot_status ingot_session_step(ingot_session* session, int32_t token);
 
-// These two point into the session, until a call changes it. There are logits only after a prefill
-// or a step, and ingot_model_vocabulary() of them.
+// These two point into the session, until a call changes it. There are ingot_model_vocabulary()
+// logits, from a prefill or a step until the next call that generates, even in vain, or rewinds.
 ingot_status ingot_session_logits(ingot_session* session, const float** logits);
 ingot_status ingot_session_tokens(ingot_session* session, const int32_t** tokens, size_t* count);
 
@@ -144,13 +150,14 @@ typedef struct ingot_generate_options {
   size_t size;
   size_t max_tokens;
   uint64_t seed;
-  // They apply in this order. For each, a negative value takes the model's own.
-  float repetition_penalty;  // Divides the logit of each token in the conversation. 1 is none.
+  // They apply in this order. For each, a negative value takes the model's own. Where that is
+  // greedy, setting top_k, top_p or min_p brings a temperature of 1.
+  float repetition_penalty;  // Lowers each token that has occurred, but stop tokens. 1 is none.
   float temperature;         // 0 takes the likeliest token.
   int32_t top_k;             // Keeps the k likeliest tokens. 0 keeps all.
   float top_p;               // Keeps the fewest that together are this likely.
   float min_p;               // Keeps those with this share of the likeliest one's probability.
-  int32_t lookup;            // If not 0, guesses ahead from the text so far. The text is the same.
+  int32_t lookup;            // If not 0, guesses ahead from the text so far, to save time.
   // The text ends before the first of these. The session keeps the tokens that spelled it.
   const char* const* stop_strings;
   size_t stop_string_count;
@@ -182,7 +189,7 @@ ingot_status ingot_session_generate_from_tokens(ingot_session* session, const in
 // Chat
 
 // Lays out turns for a session, which then reads only what is new. No message's text ever becomes a
-// control token.
+// token that the tokenizer marks as special.
 typedef struct ingot_chat ingot_chat;
 
 typedef struct ingot_chat_options {
@@ -194,8 +201,9 @@ typedef struct ingot_chat_options {
   const char* date;
   // What a message does when the context is full. If 0, it fails with INGOT_CONTEXT_FULL.
   int32_t drop_oldest_turns;
+  int32_t reserved;  // 0.
 } ingot_chat_options;
-#define INGOT_CHAT_OPTIONS_INIT {sizeof(ingot_chat_options), NULL, NULL, NULL, 0}
+#define INGOT_CHAT_OPTIONS_INIT {sizeof(ingot_chat_options), NULL, NULL, NULL, 0, 0}
 
 // The chat's first reply replaces whatever the session held, apart from a start that they share.
 ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* options,
@@ -203,12 +211,15 @@ ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* o
 void ingot_chat_close(ingot_chat* chat);
 
 // Adds the user's message, and generates the answer. If it is stopped or fails after some text, the
-// chat keeps that text as the answer.
+// chat keeps that text as the answer. Before any, the chat stays as it was, and its session may
+// have been rewound.
 ingot_status ingot_chat_reply(ingot_chat* chat, const char* message, size_t size,
                               const ingot_generate_options* options, ingot_stop_reason* reason);
 // Adds an earlier turn without running the model, as when a chat is taken up again.
 ingot_status ingot_chat_add_turn(ingot_chat* chat, const char* message, size_t message_size,
                                  const char* answer, size_t answer_size);
+// How many of the latest turns it still holds. 0 for null, or while the session is in a call.
+size_t ingot_chat_turns(ingot_chat* chat);
 
 #ifdef __cplusplus
 }

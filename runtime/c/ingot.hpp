@@ -76,6 +76,7 @@ Generation generated(Generate generate, Handle* handle, std::string_view text,
       if (own.on_text) own.on_text({piece, size});
     } catch (...) {
       own.failure = std::current_exception();
+      if (!own.failure) throw;  // The thread is exiting.
     }
     return own.failure ? 1 : 0;
   };

@@ -16,7 +16,9 @@ cpu::Options backend_options(const ingot_model_options& options) {
   if (options.executor != nullptr) {
     result.executor = [run = options.executor, user = options.user](int count, void (*task)(void*),
                                                                     void* argument) {
+      is_in_executor = true;
       run(user, count, task, argument);
+      is_in_executor = false;
     };
   }
   return result;
@@ -45,6 +47,9 @@ ingot_status ingot_model_open(const char* path, const ingot_model_options* optio
   return guarded([&] {
     const std::filesystem::path file = &not_null(path, "path");
     open(options, model, [&](bool verify) {
+      std::error_code ignored;  // Reading the file reports it.
+      if (verify && std::filesystem::is_directory(file, ignored))
+        fail(ErrorCode::kUnsupported, "{} is a folder, which has no checksums to verify", path);
       return verify ? runtime::Model(runtime::read_model_file(file, true))
                     : runtime::Model::open(file);
     });

@@ -15,9 +15,12 @@ namespace {
 // Rust's \w: letters, marks, decimal digits, connectors, joiners, and the enclosed Latin letters.
 // PCRE2 decides, because it has the Unicode version of Rust's regex crate and utf8proc's is newer.
 bool is_word(char32_t character) {
-  static const Regex kWord(
+  // Never freed, since a host may still be generating as its process exits.
+  static const Regex& kWord = *new Regex(
       "[\\p{L}\\p{Nl}\\p{M}\\p{Nd}\\p{Pc}\u200C\u200D"
-      "\u24B6-\u24E9\U0001F130-\U0001F149\U0001F150-\U0001F169\U0001F170-\U0001F189]");
+      "\u24B6-\u24E9\U0001F130-\U0001F149\U0001F150-\U0001F169\U0001F170-\U0001F189]");  // Outlives
+                                                                                         // a host's
+                                                                                         // globals.
   std::string text;
   append_character(character, text);
   bool found = false;

@@ -110,12 +110,14 @@ std::shared_ptr<T> own(T* pointer, void (*release)(T*)) {
 
 // The default limit on backtracking would end the match of a long run of spaces, which is linear.
 pcre2_match_context* unlimited_context() {
-  static const auto kContext = [] {
-    auto context = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-    pcre2_set_match_limit(context.get(), std::numeric_limits<uint32_t>::max());
+  // Never freed, since a host may still be generating as its process exits.
+  static pcre2_match_context* const kContext = [] {
+    pcre2_match_context* context = pcre2_match_context_create(nullptr);
+    if (context == nullptr) throw std::bad_alloc();
+    pcre2_set_match_limit(context, std::numeric_limits<uint32_t>::max());
     return context;
   }();
-  return kContext.get();
+  return kContext;
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ def _prefix(ctx):
         return ctx.path(prefix)
 
     # Bazel was started without bazelw, as another workspace may be. Let that install the prefix.
-    result = ctx.execute([ctx.path(Label("//:bazelw")), "--print-prefix"], timeout = 3600, quiet = False)
+    ctx.report_progress("Installing Ingot's libraries, which happens once")
+    result = ctx.execute([ctx.path(Label("//:bazelw")), "--print-prefix"], timeout = 3600)
     if result.return_code != 0:
         fail("Ingot's libraries could not be installed: " + result.stderr)
     return ctx.path(result.stdout.strip())
