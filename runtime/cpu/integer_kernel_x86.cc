@@ -16,7 +16,7 @@ constexpr int kStrips = 2;
 constexpr int kPanelTiles = kStrips / kStripsPerTile;
 constexpr int64_t kPanelBlocks = 32;  // What stays in the first-level cache beside the inputs.
 constexpr int64_t kFewestPanelTokens = 17;
-constexpr int64_t kNearPrefetchBytes = 1024;
+constexpr int64_t kNearPrefetchBytes = 2048;
 
 // Without VNNI, products are summed in 16 bits, which hold a block's 16 only if weights have 4
 // bits. So int8 is multiplied as two nibbles, and the biased E2M1's low and high ones are summed
