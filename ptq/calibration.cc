@@ -56,7 +56,8 @@ runtime::Session Calibration::session() const {
   return runtime::Session(
       pending_.model,
       {.backend = std::make_shared<WatchingBackend>(
-           std::shared_ptr<Backend>(pending_.backend, &pending_.backend->forward()), watcher)});
+           std::shared_ptr<Backend>(pending_.backend, &pending_.backend->forward()), watcher),
+       .runs_whole_blocks = true});
 }
 
 runtime::Model freeze(const PendingModel& pending) {

@@ -11,7 +11,7 @@ using namespace ingot::testing;
 
 Plan plan_for(const std::string& text) {
   return plan_of(recipe_of(text),
-                 runtime::read_hugging_face_config("testdata/tiny_llama/config.json"));
+                 runtime::read_hugging_face_folder("testdata/tiny_llama").info.spec);
 }
 
 std::string name_of(const std::optional<QuantSpec>& grid) {

@@ -14,6 +14,7 @@ Session::Session(Model model, const SessionOptions& options)
       transformer_(model_.transformer().on(backend_->device())),
       chunk_(options.chunk.value_or(backend_->device() != nullptr ? 2048 : 192)),
       cancelled_(options.cancelled),
+      runs_whole_blocks_(options.runs_whole_blocks),
       cache_(model_.data().info,
              options.context == 0 ? model_.spec().max_positions : options.context) {
   require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);
@@ -53,12 +54,18 @@ void Session::catch_up(int64_t end) {
   while (cache_.length() < end) {
     stop_if_cancelled();
     const auto chunk = unread().first(std::min(chunk_, end - cache_.length()));
-    transformer_.states(*backend_, {{{&cache_, chunk}}}, workspace_, 0);
+    last_states({{{&cache_, chunk}}}, 0);
   }
 }
 
 void Session::catch_up_to_last_chunk() {
   catch_up(cache_.length() + (std::ssize(unread()) - 1) / chunk_ * chunk_);
+}
+
+const Tensor& Session::last_states(std::span<const Continuation> batch, int64_t rows) {
+  if (!runs_whole_blocks_) return transformer_.states(*backend_, batch, workspace_, rows);
+  const Tensor& all = transformer_.states(*backend_, batch, workspace_);
+  return last_states_ = all.slice_rows(all.rows() - rows, rows);
 }
 
 void Session::predict(std::span<const Continuation> batch, int64_t rows) {
@@ -68,7 +75,7 @@ void Session::predict(std::span<const Continuation> batch, int64_t rows) {
   }
   if (logits_.address() != logits_storage_.address() || logits_.rows() != rows)
     logits_ = logits_storage_.slice_rows(0, rows);
-  transformer_.logits(*backend_, transformer_.states(*backend_, batch, workspace_, rows), logits_);
+  transformer_.logits(*backend_, last_states(batch, rows), logits_);
 }
 
 std::span<const float> Session::feed(std::span<const int32_t> tokens) {
@@ -134,7 +141,7 @@ std::span<const int32_t> Session::reuse_prefix(std::span<const int32_t> wanted) 
 }
 
 Session Session::fork() const {
-  Session copy(model_, {backend_, capacity(), chunk_, cancelled_});
+  Session copy(model_, {backend_, capacity(), chunk_, cancelled_, runs_whole_blocks_});
   copy.tokens_ = tokens_;
   copy.cache_ = cache_.clone();
   return copy;

@@ -24,6 +24,9 @@ struct SessionOptions {
   // While any thread holds this true, the session fails with kCancelled before its next pass. It
   // must outlive the session and its forks.
   const std::atomic<bool>* cancelled = nullptr;
+  // For a back end that watches. Otherwise the last block skips most of its work on tokens whose
+  // logits are not wanted.
+  bool runs_whole_blocks = false;
 };
 
 // One conversation with a model. Use it from one thread at a time. Tokens that are refused, being
@@ -83,6 +86,8 @@ class Session {
   // The same for whole chunks alone. It leaves at least one token, and at most a chunk.
   void catch_up_to_last_chunk();
   std::span<const int32_t> unread() const { return tokens().subspan(cache_.length()); }
+  // Runs one pass, and returns the states of its last `rows` tokens.
+  const Tensor& last_states(std::span<const Continuation> batch, int64_t rows);
   // Runs one pass, and leaves the logits of its last `rows` tokens in logits_.
   void predict(std::span<const Continuation> batch, int64_t rows);
   // Appends tokens, and takes them back if `run` throws.
@@ -93,10 +98,12 @@ class Session {
   Transformer transformer_;  // Its weights are where the back end computes.
   int64_t chunk_;
   const std::atomic<bool>* cancelled_;
+  bool runs_whole_blocks_;
   // The cache holds a start of them. A sampled token is not run until another is wanted.
   std::vector<int32_t> tokens_;
   KvCache cache_;
   Workspace workspace_;
+  Tensor last_states_;  // Only with whole blocks.
   Tensor logits_storage_;
   Tensor logits_;
   Tensor host_logits_;  // Only with a device.

@@ -1,7 +1,6 @@
 #include "core/io/pickle.h"
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_map>
 #include <utility>
 
@@ -172,7 +171,7 @@ class Machine {
   template <class Integer>
   Integer read() {
     Integer value = 0;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
@@ -209,7 +208,7 @@ class Machine {
   void push_long(std::string_view digits) {
     if (digits.size() > sizeof(int64_t)) return push({});
     int64_t value = !digits.empty() && static_cast<int8_t>(digits.back()) < 0 ? -1 : 0;
-    std::memcpy(&value, digits.data(), digits.size());
+    digits.copy(reinterpret_cast<char*>(&value), digits.size());
     push({Kind::kInteger, value});
   }
 

@@ -231,7 +231,7 @@ TEST_F(Api, ThePenaltyAndMinPChangeTheChoice) {
   options.min_p = 1;
   EXPECT_EQ(fresh("a", options), greedy);
   options.repetition_penalty = 100;
-  const std::string varied = session_.generate("a", {}, options).text;
+  session_.generate("a", {}, options);
   const Tokens tokens = session_.tokens();
   EXPECT_GT(tokens.size(), 20U);
   EXPECT_EQ(std::set(tokens.begin(), tokens.end()).size(), tokens.size());

@@ -71,16 +71,16 @@ void condition(ThreadPool& threads, const Tensor& input, const Tensor& scales,
 }
 
 // Integer kernels do their own rounding. The result lasts until this thread's next call.
-const Tensor& prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
+const Tensor* prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
                              Family family) {
   const std::optional<QuantSpec> grid = family == Family::kInteger ? std::nullopt : layer.inputs;
-  if (!grid && !layer.input_scales) return input;
+  if (!grid && !layer.input_scales) return &input;
   thread_local Tensor storage;
   thread_local Tensor prepared;
   if (storage.size() < input.size()) storage = Tensor::empty(DType::kF32, {input.size()});
   prepared = storage.slice_rows(0, input.size()).reshaped(input.shape());
   condition(threads, input, layer.input_scales, grid, prepared);
-  return prepared;
+  return &prepared;
 }
 
 void multiply(Isa isa, ThreadPool& threads, const Choice& choice, const Tensor& input,
@@ -120,7 +120,7 @@ void linear(Isa isa, ThreadPool& threads, const Tensor& input,
         break;
       }
     }
-    multiply(isa, threads, choice, prepared_input(threads, input, first, choice.family),
+    multiply(isa, threads, choice, *prepared_input(threads, input, first, choice.family),
              projections.first(count));
     for (const auto& [layer, output] : projections.first(count)) {
       if (layer->outputs) condition(threads, *output, {}, layer->outputs, *output);

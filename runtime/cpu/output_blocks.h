@@ -48,7 +48,9 @@ void for_each_in_lanes(ThreadPool& threads, int64_t count, const Take& take) {
       const int64_t lane = (thread + turn) % lane_count;
       const int64_t end = start_of(lane + 1);
       const std::atomic_ref next(lanes[lane].next);
-      for (int64_t i = 0; next < end && (i = next++) < end;) take(i, turn == 0 && i + 1 < end);
+      while (next < end) {
+        if (const int64_t i = next++; i < end) take(i, turn == 0 && i + 1 < end);
+      }
     }
   });
 }
