@@ -128,6 +128,7 @@ sh_test(
     name = "libraries_test",
     size = "small",
     srcs = ["libraries_test.sh"],
+    args = ["$(CC)"],
     data = [
         ":libingot.a",
         ":libingot.so",
@@ -135,4 +136,5 @@ sh_test(
         ":libingot_lean.so",
         "//runtime/c:ingot.h",
     ],
+    toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
 )

@@ -8,8 +8,9 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 # constructors run first, so that a host's globals can use it.
 _SEAL = """
 set -e
-compiler=$1 objcopy=$2 ar=$3 archive=$4 exports=$5
-shift 5
+compiler=$1 archive=$2 exports=$3
+shift 3
+objcopy=$("$compiler" -print-prog-name=objcopy) ar=$("$compiler" -print-prog-name=ar)
 roots=$(grep -o 'ingot_[a-z_]*(' "$exports" | sed 's/^/-Wl,-u,/; s/($//')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -30,10 +31,9 @@ def _sealed_archive_impl(ctx):
         for library in linker_input.libraries
         for file in library.pic_objects or library.objects or []
     ]
-    tools = [toolchain.compiler_executable, toolchain.objcopy_executable, toolchain.ar_executable]
     ctx.actions.run_shell(
         command = _SEAL,
-        arguments = tools + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects],
+        arguments = [toolchain.compiler_executable] + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects],
         inputs = depset(objects + [ctx.file._header], transitive = [toolchain.all_files]),
         outputs = [ctx.outputs.out],
         mnemonic = "SealArchive",

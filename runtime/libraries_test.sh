@@ -2,6 +2,9 @@
 # What the libraries show to a host, and what they ask of it.
 set -euo pipefail
 
+# The compiler's own binutils, since the machine may have none.
+PATH=$(dirname "$("$1" -print-prog-name=nm)"):$PATH
+
 declared=$(grep -o 'ingot_[a-z_]*(' runtime/c/ingot.h | tr -d '(' | sort -u)
 for library in runtime/libingot{,_lean}.so; do
   diff <(echo "$declared") <(nm --dynamic --defined-only --format=just-symbols "$library" | sort)
