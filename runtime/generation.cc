@@ -76,8 +76,7 @@ class Session::Writer {
     const auto draws = std::span(draws_).first(chosen_.size());
     if (sampling_.repetition_penalty == 1)
       return session_.backend_->choose_tokens(logits, sampling_, draws, chosen_);
-    if (logits.device() != nullptr) host_logits_ = logits.on_host();
-    Tensor& rows = logits.device() != nullptr ? host_logits_ : logits;
+    Tensor rows = logits.on_host();
     earlier_.assign(session_.tokens_.begin(), session_.tokens_.end());
     // Earlier turns end in one, which should not make this one longer.
     std::erase_if(earlier_, [&](int32_t token) { return is_stop(token); });
@@ -162,7 +161,6 @@ class Session::Writer {
   std::vector<int32_t> chosen_;
   std::vector<double> draws_;
   std::vector<int32_t> earlier_;
-  Tensor host_logits_;
   Generation result_;
   bool is_done_ = false;
 };

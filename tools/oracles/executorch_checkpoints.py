@@ -20,6 +20,7 @@ from checkpoint_support import GROUP, Tensors
 from executorch.examples.models.llama.llama_transformer import construct_transformer
 from executorch.examples.models.llama.model_args import ModelArgs
 from executorch.examples.models.llama.source_transformation import pre_quantization, quantize
+from ingot_file import TILE_ROWS, untile, values_of_codes
 from safetensors.torch import load_file
 from torchao.quantization.utils import group_quantize_tensor_symmetric
 
@@ -123,11 +124,12 @@ def write_tiny() -> None:
 
 
 def unpacked(stored: Tensors, name: str, columns: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The codes and scales of a matrix in an .ingot file: see core/quant/packed_matrix.h."""
-    lanes = stored[f"{name}.codes"].unflatten(2, (16, 4)).transpose(1, 2).flatten(0, 1)
-    is_int4 = lanes[0].numel() < columns
-    codes = torch.cat([lanes & 15, lanes >> 4], 2).char() - 8 if is_int4 else lanes.view(torch.int8)
-    return codes.flatten(1), stored[f"{name}.scales"].transpose(1, 2).flatten(0, 1).float()
+    """The codes and scales of a matrix in an .ingot file."""
+    tiles = stored[f"{name}.codes"].numpy()
+    is_int4 = tiles[0].size < TILE_ROWS * columns
+    codes = values_of_codes(tiles, "int4" if is_int4 else "int8")
+    scales = untile(stored[f"{name}.scales"].float().numpy())
+    return torch.from_numpy(codes).char(), torch.from_numpy(scales)
 
 
 def count_unchanged(state: Tensors, stored: Tensors, head_size: int) -> int:
