@@ -88,6 +88,7 @@ _LIBRARIES = {
     ),
     "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
     "indicators": (["include/indicators"], []),
+    "libcsv": (["usr/include/csv.h"], ["usr/lib/x86_64-linux-gnu/libcsv.so.3"]),
     "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),
     "nlohmann_json": (["include/nlohmann"], []),
     "onednn": (["include/oneapi"], ["lib/libdnnl.so.3"]),
@@ -95,6 +96,7 @@ _LIBRARIES = {
     "simde": (["include/simde"], []),
     "utf8proc": (["include/utf8proc.h"], ["lib/libutf8proc.so.3"]),
     "xxhash": (["include/xxhash.h"], ["lib/libxxhash.so.0"]),
+    "zlib": (["include/zlib.h", "include/zconf.h"], ["lib/libz.so.1"]),
 }
 
 def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
