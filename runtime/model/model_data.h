@@ -25,9 +25,14 @@ struct ModelInfo {
   GenerationDefaults generation;
   std::string tokenizer_json;  // Empty if the model has none, and works on token ids.
   Tensor tokenizer_tables;     // Tokenizer::tables(), if they are at hand.
-  std::string chat_template;   // The model's own Jinja source, if any. Only exports use it.
-  std::string scheme;          // The preset that it was made with. Empty for a float model.
-  std::string recipe;          // For people: the whole recipe that it was made with.
+  // The spellings of the tokens that have a role, by transformers' name for it, such as
+  // "eos_token". A chat template reads them as variables.
+  std::map<std::string, std::string> special_tokens;
+  std::string chat_template;  // The Jinja source that lays out its chats, if it has one.
+  // Its other templates, by name. As in transformers, "tool_use" lays out a chat that has tools.
+  std::map<std::string, std::string> named_chat_templates;
+  std::string scheme;  // The preset that it was made with. Empty for a float model.
+  std::string recipe;  // For people: the whole recipe that it was made with.
   std::vector<DType> kv_types = {DType::kF32};  // One for each block, or one for all.
 
   DType kv_type(int64_t block) const { return kv_types.at(kv_types.size() == 1 ? 0 : block); }

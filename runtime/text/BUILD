@@ -32,11 +32,20 @@ ingot_library(
     copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
+        ":conversation",
         ":tokenizer",
         ":unicode",
         "//core:error",
-        "//core:util",
     ],
+)
+
+ingot_library(
+    name = "conversation",
+    srcs = ["conversation.cc"],
+    hdrs = ["conversation.h"],
+    copts = SMALL,
+    visibility = ["//:runtime_and_above"],
+    deps = ["//core:util"],
 )
 
 ingot_library(

@@ -6,15 +6,11 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/names.h"
 #include "runtime/text/unicode.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
 namespace {
-
-constexpr Names<Role, 3> kRoles = {
-    {{Role::kSystem, "system"}, {Role::kUser, "user"}, {Role::kAssistant, "assistant"}}};
 
 // Only a special token will do, since a message could spell any other.
 std::optional<int32_t> control_token(const Tokenizer& tokenizer, std::string_view spelling) {
@@ -53,9 +49,9 @@ struct Writer {
 };
 
 void write_chatml(std::span<const Message> messages, Writer& out) {
-  for (const auto& [role, content] : messages) {
+  for (const Message& message : messages) {
     out.control("<|im_start|>");
-    out.turn(role, format("{}\n", name_in(kRoles, role)), content, "<|im_end|>");
+    out.turn(message.role, format("{}\n", name_of(message.role)), message.content, "<|im_end|>");
     out.text("\n");
   }
 }
@@ -69,7 +65,7 @@ std::string_view trimmed(std::string_view text) {
 void write_llama3(std::span<const Message> messages, Writer& out) {
   const auto write_turn = [&](Role role, std::string header, std::string_view content) {
     out.control("<|start_header_id|>");
-    out.text(name_in(kRoles, role));
+    out.text(name_of(role));
     out.control("<|end_header_id|>");
     out.turn(role, std::move(header), trimmed(content), "<|eot_id|>");
   };
@@ -81,7 +77,7 @@ void write_llama3(std::span<const Message> messages, Writer& out) {
                has_system ? std::string_view(messages.front().content) : "");
     messages = messages.subspan(has_system ? 1 : 0);
   }
-  for (const auto& [role, content] : messages) write_turn(role, "\n\n", content);
+  for (const Message& message : messages) write_turn(message.role, "\n\n", message.content);
 }
 
 // Removes the system message, if one comes first, and checks that the others alternate.
@@ -95,7 +91,7 @@ std::optional<std::string> take_system(std::span<const Message>& messages, std::
     require(messages[i].role == (i % 2 == 0 ? Role::kUser : Role::kAssistant),
             "in the {} format, user and assistant take turns after one optional system "
             "message; this {} message is out of turn",
-            name, name_in(kRoles, messages[i].role));
+            name, name_of(messages[i].role));
   }
   return system;
 }
@@ -104,7 +100,8 @@ std::optional<std::string> take_system(std::span<const Message>& messages, std::
 void write_llama2(std::span<const Message> messages, Writer& out) {
   const std::optional<std::string> system = take_system(messages, "llama2");
   for (size_t i = 0; i < messages.size(); ++i) {
-    const auto& [role, content] = messages[i];
+    const Role role = messages[i].role;
+    const std::string& content = messages[i].content;
     if (role == Role::kUser) {
       const std::string lead = system && i == 0 ? format("<<SYS>>\n{}\n<</SYS>>\n\n", *system) : "";
       out.control("<s>");
@@ -122,7 +119,8 @@ void write_mistral(std::span<const Message> messages, Writer& out) {
   const bool spaced = out.tokenizer.style() == TokenizerStyle::kSentencePiece;
   out.control("<s>");
   for (size_t i = 0; i < messages.size(); ++i) {
-    const auto& [role, content] = messages[i];
+    const Role role = messages[i].role;
+    const std::string& content = messages[i].content;
     if (role == Role::kUser) {
       std::string lead = spaced ? " " : "";
       if (system && i + 2 >= messages.size()) lead += *system + "\n\n";
@@ -175,8 +173,6 @@ std::string_view name_fitting(const Tokenizer& tokenizer) {
 }
 
 }  // namespace
-
-Role role_named(std::string_view name) { return value_in(kRoles, name, "role"); }
 
 std::vector<std::string> ChatFormat::names() {
   std::vector<std::string> all(kLayouts.size());

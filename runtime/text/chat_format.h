@@ -6,19 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/text/conversation.h"
 #include "runtime/text/tokenizer.h"
 
 namespace ingot::runtime {
-
-enum class Role { kSystem, kUser, kAssistant };
-
-// From "system", "user" or "assistant".
-Role role_named(std::string_view name);
-
-struct Message {
-  Role role;
-  std::string content;
-};
 
 struct ChatTokens {
   std::vector<int32_t> ids;
