@@ -162,7 +162,7 @@ ingot_library(
         "unicode.h",
         "utf8.h",
     ],
-    visibility = ["//runtime:__pkg__"],
+    visibility = ["//runtime:__subpackages__"],
     deps = [
         "//core:error",
         "@utf8proc",
