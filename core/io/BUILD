@@ -199,3 +199,43 @@ ingot_library(
         "//core:util",
     ],
 )
+
+ingot_library(
+    name = "text_stream",
+    srcs = [
+        "binary_formats.cc",
+        "binary_formats.h",
+        "text_stream.cc",
+    ],
+    hdrs = ["text_stream.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "@libiconv",
+        "@zlib",
+    ],
+)
+
+ingot_library(
+    name = "json_records",
+    srcs = ["json_records.cc"],
+    hdrs = ["json_records.h"],
+    deps = [
+        ":limits",
+        ":text_stream",
+        "//core:error",
+        "@nlohmann_json",
+    ],
+)
+
+ingot_library(
+    name = "csv_rows",
+    srcs = ["csv_rows.cc"],
+    hdrs = ["csv_rows.h"],
+    deps = [
+        ":limits",
+        ":text_stream",
+        "//core:error",
+        "@libcsv",
+    ],
+)

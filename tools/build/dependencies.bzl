@@ -89,6 +89,7 @@ _LIBRARIES = {
     "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
     "indicators": (["include/indicators"], []),
     "libcsv": (["usr/include/csv.h"], ["usr/lib/x86_64-linux-gnu/libcsv.so.3"]),
+    "libiconv": (["include/iconv.h"], ["lib/libiconv.so.2"]),
     "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),
     "nlohmann_json": (["include/nlohmann"], []),
     "onednn": (["include/oneapi"], ["lib/libdnnl.so.3"]),
