@@ -79,14 +79,59 @@ void keep_nucleus(Candidates& candidates, float top_p) {
   candidates.resize(kept);
 }
 
+// In nats. No weight is 0.
+double entropy_of(const Candidates& candidates) {
+  const double total = total_weight(candidates);
+  double entropy = 0;
+  for (const Candidate& c : candidates) entropy -= c.weight / total * std::log(c.weight / total);
+  return entropy;
+}
+
+void keep_typical(Candidates& candidates, float typical_p) {
+  const double total = total_weight(candidates);
+  const double typical_log_weight = std::log(total) - entropy_of(candidates);
+  const auto distance = [&](Candidate c) {
+    return static_cast<float>(std::abs(std::log(c.weight) - typical_log_weight));
+  };
+  // Each stands for the candidate of that index, and the nearest is the likeliest.
+  Candidates nearest;
+  for (const Candidate& c : candidates)
+    nearest.push_back({-distance(c), static_cast<int32_t>(nearest.size())});
+  std::ranges::sort(nearest, kLikelier);
+  float furthest = 0;
+  double sum = 0;
+  for (size_t i = 0; i < nearest.size() && sum < typical_p * total; ++i) {
+    sum += candidates[nearest[i].token].weight;
+    furthest = -nearest[i].weight;
+  }
+  std::erase_if(candidates, [&](Candidate c) { return distance(c) > furthest; });
+}
+
+void keep_as_likely_as(Candidates& candidates, double probability) {
+  const double floor = std::min<double>(probability * total_weight(candidates),
+                                        std::ranges::min(candidates, kLikelier).weight);
+  std::erase_if(candidates, [&](Candidate c) { return c.weight < floor; });
+}
+
+[[gnu::cold]] void make_late_cuts(Candidates& candidates, const Sampling& sampling) {
+  std::erase_if(candidates, [](Candidate c) { return c.weight == 0; });
+  if (sampling.typical_p < 1) keep_typical(candidates, sampling.typical_p);
+  keep_as_likely_as(candidates, sampling.epsilon_cutoff);
+  if (const double eta = sampling.eta_cutoff; eta > 0)
+    keep_as_likely_as(candidates, std::min(eta, std::sqrt(eta) / std::exp(entropy_of(candidates))));
+}
+
 }  // namespace
 
 Sampling SamplingChanges::applied_to(Sampling own) const {
   // Whoever narrows the choice of tokens wants one to be drawn.
   if (own.temperature == 0 && (top_k || top_p || min_p)) own.temperature = 1;
-  return {temperature.value_or(own.temperature), top_k.value_or(own.top_k),
-          top_p.value_or(own.top_p), min_p.value_or(own.min_p),
-          repetition_penalty.value_or(own.repetition_penalty)};
+  own.temperature = temperature.value_or(own.temperature);
+  own.top_k = top_k.value_or(own.top_k);
+  own.top_p = top_p.value_or(own.top_p);
+  own.min_p = min_p.value_or(own.min_p);
+  own.repetition_penalty = repetition_penalty.value_or(own.repetition_penalty);
+  return own;
 }
 
 void Sampling::check() const {
@@ -97,6 +142,10 @@ void Sampling::check() const {
   require(min_p >= 0 && min_p <= 1, "min_p must be from 0 to 1, not {}", min_p);
   require(std::isfinite(repetition_penalty) && repetition_penalty > 0,
           "the repetition penalty must be above 0, not {}", repetition_penalty);
+  require(typical_p > 0 && typical_p <= 1, "typical_p must be above 0 and at most 1, not {}",
+          typical_p);
+  for (const float cutoff : {epsilon_cutoff, eta_cutoff})
+    require(cutoff >= 0 && cutoff < 1, "a cutoff must be 0 or more and below 1, not {}", cutoff);
 }
 
 void penalize_repeats(std::span<const int32_t> earlier, float penalty, std::span<float> logits) {
@@ -132,12 +181,14 @@ int32_t choose_token(std::span<const float> logits, const Sampling& sampling, do
   if (sampling.top_p < 1) keep_nucleus(candidates, sampling.top_p);
   if (sampling.min_p > 0)
     std::erase_if(candidates, [&](Candidate c) { return c.weight < sampling.min_p; });
+  if (sampling.has_late_cuts()) make_late_cuts(candidates, sampling);
   double left = draw * total_weight(candidates);
   for (const Candidate& candidate : candidates) {
     left -= candidate.weight;
     if (left < 0) return candidate.token;
   }
-  return next_reaching(logits, 0, best);
+  // Rounding left some of the draw over.
+  return std::ranges::min(candidates, kLikelier).token;
 }
 
 }  // namespace ingot

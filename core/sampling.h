@@ -13,8 +13,13 @@ struct Sampling {
   float top_p = 1;        // Keeps the fewest tokens that together are this likely.
   float min_p = 0;  // Keeps those with at least this share of the likeliest one's probability.
   float repetition_penalty = 1;  // For penalize_repeats(), which needs the conversation.
+  // Keeps the tokens whose surprise is nearest the entropy, until together they are this likely.
+  float typical_p = 1;
+  float epsilon_cutoff = 0;  // Keeps those that are at least this likely, or else the likeliest.
+  float eta_cutoff = 0;      // As epsilon_cutoff, at min(eta, sqrt(eta) * exp(-entropy)).
 
   void check() const;
+  bool has_late_cuts() const { return typical_p < 1 || epsilon_cutoff > 0 || eta_cutoff > 0; }
 };
 
 // What a caller asks for in place of a model's own sampling.

@@ -115,6 +115,7 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
   if (model.start()) {
     const Container start = runtime::to_container(*model.start());
     container.manifest[kStartKey] = start.manifest;
+    container.version = std::max(container.version, start.version);
     insert(container.tensors, kStartPrefix, start.tensors);
   }
   TrainerState stored = state;

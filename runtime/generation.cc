@@ -11,6 +11,7 @@
 #include "core/names.h"
 #include "core/random.h"
 #include "runtime/guesser.h"
+#include "runtime/model/token_rules.h"
 #include "runtime/session.h"
 #include "runtime/text/stop_strings.h"
 #include "runtime/text/text_stream.h"
@@ -27,6 +28,11 @@ std::string_view name_of(StopReason reason) {
   return name_in(kNames, reason);
 }
 
+Sampling sampling_of(const GenerationDefaults& defaults, const SamplingChanges& changes) {
+  if (!changes.temperature) refuse_unsupported_rules(defaults);
+  return changes.applied_to(defaults.sampling);
+}
+
 // One request's progress.
 class Session::Writer {
  public:
@@ -35,10 +41,11 @@ class Session::Writer {
       : request_(request),
         session_(*request.session),
         defaults_(session_.model_.data().info.generation),
-        sampling_(request.options.sampling.value_or(defaults_.sampling)),
+        sampling_(request.options.sampling ? *request.options.sampling : sampling_of(defaults_)),
+        rules_(defaults_, request.options.stop_tokens, request.options.stop_strings),
         random_(request.options.seed),
         guesser_(request.options.speculation, session_),
-        stop_strings_(request.options.stop_strings),
+        stop_strings_(rules_.stop_strings()),
         start_(session_.length()) {
     require(!request.prompt.empty(), "the prompt is empty");
     require(request.options.max_tokens >= 0, "max_tokens must be 0 or more, not {}",
@@ -47,7 +54,7 @@ class Session::Writer {
             "a model that is split among ranks cannot have a draft model");
     sampling_.check();
     session_.check(request.prompt);
-    if (session_.model_.has_tokenizer() || !request.options.stop_strings.empty())
+    if (session_.model_.has_tokenizer() || !rules_.stop_strings().empty())
       stream_.emplace(session_.model_.tokenizer(), DecodeOptions{.continuation = true});
   }
 
@@ -81,16 +88,15 @@ class Session::Writer {
 
   void sample(Tensor& logits) {
     const auto draws = std::span(draws_).first(chosen_.size());
-    if (sampling_.repetition_penalty == 1)
+    if (sampling_.repetition_penalty == 1 && !rules_.change_logits())
       return session_.backend_->choose_tokens(logits, sampling_, draws, chosen_);
     Tensor rows = logits.on_host();
     earlier_.assign(session_.tokens_.begin(), session_.tokens_.end());
-    // Earlier turns end in one, which should not make this one longer.
-    std::erase_if(earlier_, [&](int32_t token) { return is_stop(token); });
     for (size_t i = 0; i < chosen_.size(); ++i) {
       if (i > 0) earlier_.push_back(guesses_[i - 1]);
       const std::span<float> row = rows.values().subspan(i * rows.columns(), rows.columns());
-      penalize_repeats(earlier_, sampling_.repetition_penalty, row);
+      rules_.apply(earlier_, std::ssize(result_.tokens) + static_cast<int64_t>(i),
+                   sampling_.repetition_penalty, row);
       chosen_[i] = choose_token(row, sampling_, draws[i]);
     }
   }
@@ -123,15 +129,11 @@ class Session::Writer {
                     session_.capacity() - session_.length());
   }
 
-  bool is_stop(int32_t token) const {
-    return std::ranges::count(defaults_.stop_tokens, token) > 0 ||
-           std::ranges::count(request_.options.stop_tokens, token) > 0;
-  }
-
   void append(int32_t token) {
-    if (is_stop(token)) return stop(StopReason::kStopToken);
+    if (rules_.is_stop(token)) return stop(StopReason::kStopToken);
     session_.tokens_.push_back(token);
     result_.tokens.push_back(token);
+    if (stream_ && token >= session_.model_.tokenizer().size()) ++result_.textless_tokens;
     if (stream_) emit(stop_strings_.push(stream_->push(token)));
     stop_strings_.found() ? stop(StopReason::kStopString) : stop_at_limits();
   }
@@ -158,6 +160,7 @@ class Session::Writer {
   Session& session_;
   const GenerationDefaults& defaults_;
   Sampling sampling_;
+  TokenRules rules_;
   Random random_;
   Guesser guesser_;
   StopStrings stop_strings_;

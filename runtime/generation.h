@@ -15,6 +15,11 @@
 namespace ingot::runtime {
 
 class Session;
+struct GenerationDefaults;
+
+// A model's own sampling with a caller's changes. If the model asks for a way of decoding that
+// Ingot lacks, such as beam search, this fails and names it, unless the caller gives a temperature.
+Sampling sampling_of(const GenerationDefaults& defaults, const SamplingChanges& changes = {});
 
 // Guesses the next few tokens, and checks them all in one pass over the weights. Where a model's
 // logits do not depend on the chunk, as with w4a8, its text stays the same, greedy or sampled.
@@ -29,7 +34,8 @@ struct Speculation {
 
 struct GenerateOptions {
   int64_t max_tokens = 128;
-  std::optional<Sampling> sampling;  // None takes the model's own.
+  // None takes the model's own. Its rules on tokens, such as suppress_tokens, hold either way.
+  std::optional<Sampling> sampling;
   uint64_t seed = 0;
   Speculation speculation;
   // The text ends before the first of these. The session keeps the tokens that spelled it.
@@ -48,6 +54,8 @@ struct Generation {
   StopReason stop_reason = StopReason::kMaxTokens;
   int64_t guessed_tokens = 0;
   int64_t right_guesses = 0;
+  // How many of the tokens are rows of the embedding that the tokenizer lacks. They have no text.
+  int64_t textless_tokens = 0;
 };
 
 // Gets new text after each token, in whole UTF-8 characters, so a piece may be empty. It may throw

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "runtime/model/hugging_face.h"
 #include "runtime/model/model_file.h"
+#include "runtime/model/tokenizer_files.h"
 
 namespace ingot::runtime {
 
@@ -16,6 +17,7 @@ struct Model::Parts {
       return Tokenizer::from_json(data.info.tokenizer_json, data.info.tokenizer_tables);
     });
     data.info.tokenizer_tables = tokenizer->tables();
+    derive_special_tokens(*tokenizer, data.info);
   }
 
   ModelData data;
@@ -48,6 +50,16 @@ const Tokenizer& Model::tokenizer() const {
          "the model has no tokenizer.json, so it works on token ids, not on text");
   }
   return *parts_->tokenizer;
+}
+
+void Model::check_rows(std::span<const int32_t> tokens) const {
+  for (const int32_t& token : tokens) {
+    if (token < spec().vocabulary || !has_tokenizer() || token >= tokenizer().size()) continue;
+    fail(ErrorCode::kInvalidArgument,
+         "the text uses the token '{}', which the model never learned: its id is {}, and the "
+         "embedding has only {} rows",
+         tokenizer().decode({&token, 1}), token, spec().vocabulary);
+  }
 }
 
 }  // namespace ingot::runtime

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 
 #include "runtime/model/model_data.h"
 #include "runtime/model/transformer.h"
@@ -27,6 +28,9 @@ class Model {
   bool has_tokenizer() const { return !data().info.tokenizer_json.empty(); }
   // Fails if the model has none.
   const Tokenizer& tokenizer() const;
+  // A tokenizer may have more tokens than the embedding has rows. This fails, and spells the token,
+  // if one of these is such a token.
+  void check_rows(std::span<const int32_t> tokens) const;
 
  private:
   struct Parts;

@@ -22,6 +22,7 @@ Session::Session(Model model, const SessionOptions& options)
 }
 
 void Session::check(std::span<const int32_t> tokens) const {
+  model_.check_rows(tokens);
   transformer_.check(tokens, length(), capacity());
 }
 
@@ -136,6 +137,7 @@ void Session::rewind(int64_t length) {
 }
 
 std::span<const int32_t> Session::reuse_prefix(std::span<const int32_t> wanted) {
+  model_.check_rows(wanted);
   transformer_.check(wanted, 0, capacity());
   const int64_t shared =
       std::ranges::mismatch(tokens_, wanted.first(wanted.size() - 1)).in1 - tokens_.begin();

@@ -10,7 +10,7 @@
 namespace ingot {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kNewestVersion = 2;
 constexpr const char* kManifestKey = "ingot.manifest";
 constexpr const char* kManifestChecksumKey = "ingot.manifest_xxh3";
 
@@ -34,7 +34,7 @@ std::string bytes_of(const Tensor& tensor) {
 void write_container(const std::filesystem::path& path, std::string_view kind, Container container,
                      const Progress& progress) {
   Json& manifest = container.manifest;
-  manifest["version"] = kFormatVersion;
+  manifest["version"] = container.version;
   manifest["kind"] = kind;
   Json& checksums = manifest["xxh3"] = Json::object();
   for (const auto& [name, tensor] : container.tensors) {
@@ -60,10 +60,10 @@ Container container_of(Safetensors file, std::string_view kind, bool verify) {
   Json manifest = parse_json_object(text);
   const int64_t version = integer_of(manifest.at("version"));
   if (version < 1) fail(ErrorCode::kCorrupt, "there is no format version {}", version);
-  if (version > kFormatVersion) {
+  if (version > kNewestVersion) {
     fail(ErrorCode::kUnsupported,
-         "the file has format version {}, and this Ingot reads version {}; use a newer Ingot",
-         version, kFormatVersion);
+         "the file has format version {}, and this Ingot reads up to version {}; use a newer Ingot",
+         version, kNewestVersion);
   }
   if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
     fail(ErrorCode::kInvalidArgument, "this is a {} file, not a {} file{}", found, kind,
@@ -76,7 +76,7 @@ Container container_of(Safetensors file, std::string_view kind, bool verify) {
       fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
     }
   }
-  return Container{std::move(manifest), std::move(file.tensors)};
+  return Container{std::move(manifest), std::move(file.tensors), version};
 }
 
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify) {

@@ -17,6 +17,9 @@ namespace ingot {
 struct Container {
   Json manifest;
   TensorMap tensors;
+  // The lowest format version that holds it. A writer raises it when it stores something with which
+  // an older reader would compute something else.
+  int64_t version = 1;
 };
 
 // Text and messages are stored as u8 tensors.

@@ -38,6 +38,10 @@ inline constexpr int64_t kContext = 1 << 24;
 
 // A tokenizer's tables are indexed by id, so a damaged id must not size them.
 inline constexpr int64_t kTokenIds = 1 << 22;
+// Of all the chat templates beside a model's default one.
+inline constexpr int64_t kNamedTemplateBytes = 4'000'000;
+// The tokens that have a role, such as eos_token.
+inline constexpr int64_t kNamedTokens = 1000;
 // Each is a level of recursion.
 inline constexpr int64_t kPreTokenizerSteps = 64;
 // Those that a tokenizer puts around every text.

@@ -15,12 +15,13 @@ using namespace ingot::c_api;
 
 struct StoppedByCallback {};
 
-runtime::GenerateOptions translated(const ingot_generate_options& options, Sampling sampling) {
+runtime::GenerateOptions translated(const ingot_generate_options& options,
+                                    const runtime::GenerationDefaults& own) {
   // NaN is not negative, so it goes on to be refused.
   const auto given = [](auto value) { return value < 0 ? std::nullopt : std::optional(value); };
-  sampling = SamplingChanges{given(options.temperature), given(options.top_k), given(options.top_p),
-                             given(options.min_p), given(options.repetition_penalty)}
-                 .applied_to(sampling);
+  const Sampling sampling = runtime::sampling_of(
+      own, {given(options.temperature), given(options.top_k), given(options.top_p),
+            given(options.min_p), given(options.repetition_penalty)});
   runtime::GenerateOptions result = {
       count_of(options.max_tokens), sampling, options.seed, {.lookup = options.lookup != 0}};
   for (const char* text : array_of(options.stop_strings, options.stop_string_count, "stop_strings"))
@@ -53,7 +54,7 @@ ingot_status generate(ingot_session* session, const ingot_generate_options* give
     ingot_stop_reason ending = INGOT_STOP_CALLBACK;
     c.logits = {};
     try {
-      const Sampling& own = c.model.model.data().info.generation.sampling;
+      const runtime::GenerationDefaults& own = c.model.model.data().info.generation;
       ending = reason_of(run(c, translated(options, own), on_text).stop_reason);
     } catch (const StoppedByCallback&) {  // NOLINT(bugprone-empty-catch): `ending` says so.
     }

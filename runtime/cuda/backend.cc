@@ -74,7 +74,7 @@ class CudaBackend final : public Backend {
 
   void choose_tokens(const Tensor& logits, const Sampling& sampling, std::span<const double> draws,
                      std::span<int32_t> tokens) override {
-    if (sampling.min_p > 0)
+    if (sampling.min_p > 0 || sampling.has_late_cuts())
       return Backend::choose_tokens(logits.on_host(), sampling, draws, tokens);
     const int64_t vocabulary = logits.columns();
     require(vocabulary > 0 && vocabulary <= kLargestVocabulary,

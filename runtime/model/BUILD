@@ -49,25 +49,55 @@ ingot_library(
 )
 
 ingot_library(
-    name = "chat_template",
-    srcs = ["chat_template.cc"],
-    hdrs = ["chat_template.h"],
+    name = "token_rules",
+    srcs = ["token_rules.cc"],
+    hdrs = ["token_rules.h"],
     copts = SMALL,
     deps = [
+        ":model_data",
+        "//core/io:json_integer",
+        "//runtime/text:stop_strings",
+    ],
+)
+
+ingot_library(
+    name = "tokenizer_files",
+    srcs = [
+        "chat_template.cc",
+        "chat_template.h",
+        "tokenizer_files.cc",
+    ],
+    hdrs = ["tokenizer_files.h"],
+    copts = SMALL,
+    deps = [
+        ":model_data",
         "//core/io:file",
+        "//core/io:json",
         "//core/io:json_file",
+        "//core/io:limits",
+        "//core/io:text_file",
+        "//runtime/text:bpe",
+        "//runtime/text:tokenizer",
+        "//runtime/text:unicode",
     ],
 )
 
 ingot_library(
     name = "hugging_face",
-    srcs = ["hugging_face.cc"],
-    hdrs = ["hugging_face.h"],
+    srcs = [
+        "generation_config.cc",
+        "hugging_face.cc",
+    ],
+    hdrs = [
+        "generation_config.h",
+        "hugging_face.h",
+    ],
     copts = SMALL,
     deps = [
-        ":chat_template",
         ":family",
         ":model_data",
+        ":token_rules",
+        ":tokenizer_files",
         "//core/io:file",
         "//core/io:json",
         "//core/io:json_file",
@@ -84,6 +114,7 @@ ingot_library(
     copts = SMALL,
     deps = [
         ":model_data",
+        ":token_rules",
         "//core:util",
         "//core/io:container",
         "//core/io:json_integer",
@@ -124,5 +155,18 @@ ingot_test(
         "//core/io:file",
         "//core/io:json",
         "//core/io:safetensors",
+    ],
+)
+
+ingot_test(
+    name = "tokenizer_files_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":hugging_face",
+        ":model_file",
+        ":tokenizer_files",
+        "//core:testing",
+        "//core/io:container",
+        "//core/io:file",
     ],
 )

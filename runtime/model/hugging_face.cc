@@ -7,11 +7,11 @@
 
 #include "core/io/file.h"
 #include "core/io/json_file.h"
-#include "core/io/json_integer.h"
 #include "core/io/safetensors.h"
 #include "core/io/shard_index.h"
-#include "runtime/model/chat_template.h"
 #include "runtime/model/family.h"
+#include "runtime/model/generation_config.h"
+#include "runtime/model/tokenizer_files.h"
 
 namespace ingot::runtime {
 namespace {
@@ -54,38 +54,11 @@ ModelSpec spec_of_config(const Json& json) {
   return spec;
 }
 
-void read_generation(const Json& json, GenerationDefaults& defaults) {
-  const Config config(json);
-  if (config.has("eos_token_id")) {
-    defaults.stop_tokens.clear();
-    // One id, or a list: iterating a JSON number yields that number.
-    for (const Json& id : json["eos_token_id"]) {
-      defaults.stop_tokens.push_back(
-          reading_json("eos_token_id", [&] { return integer_as<int32_t>(id); }));
-    }
-  }
-  if (const char* key = "bos_token_id"; config.has(key))
-    defaults.start_token = reading_json(key, [&] { return integer_as<int32_t>(json[key]); });
-  Sampling& sampling = defaults.sampling;
-  if (config.value("do_sample", false)) {
-    sampling.temperature = config.value("temperature", 1.0f);
-    sampling.top_k = config.integer("top_k", 50);
-    sampling.top_p = config.value("top_p", 1.0f);
-    sampling.min_p = config.value("min_p", 0.0f);
-  }
-  sampling.repetition_penalty = config.value("repetition_penalty", sampling.repetition_penalty);
-  sampling.check();
-}
-
-void read_generation_and_text(const fs::path& folder, ModelInfo& info) {
-  if (const fs::path path = folder / "generation_config.json"; is_present(path))
-    read_json_file(path, [&](const Json& json) { read_generation(json, info.generation); });
-  if (const fs::path path = folder / "tokenizer.json"; is_present(path)) {
-    info.tokenizer_json = read_settings_file(path);
-    if (info.tokenizer_json.empty()) fail(ErrorCode::kCorrupt, "{} is empty", path.string());
-  }
-  if (std::string text = read_chat_template(folder); !text.empty())
-    info.chat_template = std::move(text);
+void take_default_tokens(const Json& config, ModelInfo& info) {
+  const Family& family = family_named(info.spec.family);
+  if (!config.contains("bos_token_id")) info.generation.start_token = family.start_token;
+  if (!config.contains("eos_token_id") && family.stop_token)
+    info.generation.stop_tokens = {*family.stop_token};
 }
 
 std::vector<fs::path> whole_or_shards(const fs::path& file) {
@@ -108,6 +81,10 @@ void settle_tie(ModelData& model) {
 }
 
 ModelData read_hugging_face_folder(const fs::path& folder) {
+  if (is_present(folder / "adapter_config.json")) {
+    fail(ErrorCode::kUnsupported, "{} holds a PEFT adapter; `ingot convert` merges it",
+         folder.string());
+  }
   ModelData model;
   read_json_file(folder / "config.json", [&](const Json& json) {
     if (Config(json).has("quantization_config")) {
@@ -115,8 +92,10 @@ ModelData read_hugging_face_folder(const fs::path& folder) {
     }
     model.info.spec = spec_of_config(json);
     read_generation(json, model.info.generation);
+    if (!is_present(folder / "generation_config.json")) take_default_tokens(json, model.info);
   });
-  read_generation_and_text(folder, model.info);
+  read_generation_config(folder, model.info.generation);
+  read_tokenizer_files(folder, tokenizer_in(folder), model.info);
   const std::vector<fs::path> files = whole_or_shards(folder / "model.safetensors");
   if (files.empty()) {
     fail(ErrorCode::kNotFound, "{} has neither model.safetensors nor model.safetensors.index.json",

@@ -68,19 +68,6 @@ TEST(HuggingFace, AnAbsentKeyIsNotANullOne) {
               ::testing::ElementsAre(0, 9, 9));
 }
 
-TEST(HuggingFace, CarriesTheChatTemplate) {
-  const fs::path folder = patched("tiny_llama");
-  const auto read = [&] { return read_hugging_face_folder(folder).info.chat_template; };
-  EXPECT_EQ(read(), "");
-  write_file(folder / "tokenizer_config.json", R"({"chat_template": "plain"})");
-  EXPECT_EQ(read(), "plain");
-  write_file(folder / "tokenizer_config.json", R"({"chat_template": [
-      {"name": "tools", "template": "a"}, {"name": "default", "template": "b"}]})");
-  EXPECT_EQ(read(), "b");
-  write_file(folder / "chat_template.jinja", "own file");
-  EXPECT_EQ(read(), "own file");
-}
-
 TEST(HuggingFace, RefusesByNameWhatItCannotRun) {
   for (const auto& [patch, message] : std::vector<std::pair<const char*, std::string>>{
            {R"({"model_type": "mamba"})", "config.json: unknown model_type 'mamba'"},
@@ -127,6 +114,32 @@ TEST(HuggingFace, GenerationConfigTakesPrecedence) {
   fs::remove(folder / "generation_config.json");
   EXPECT_THAT(read_hugging_face_folder(folder).info.generation.stop_tokens,
               ::testing::ElementsAre(9));
+}
+
+TEST(HuggingFace, AFamilyHasTheStartAndStopTokensThatNoFileNames) {
+  const fs::path folder = patched("tiny_llama", R"({"bos_token_id": null, "eos_token_id": null})");
+  const auto read = [&] { return read_hugging_face_folder(folder).info.generation; };
+  write_file(folder / "generation_config.json", "{}");
+  EXPECT_THAT(read().stop_tokens, ::testing::IsEmpty());
+  fs::remove(folder / "generation_config.json");
+  EXPECT_THAT(read().stop_tokens, ::testing::ElementsAre(2));
+  EXPECT_EQ(read().start_token, 1);
+}
+
+TEST(HuggingFace, GenerationConfigReplacesEverySettingOfTheConfig) {
+  const fs::path folder = patched("tiny_llama", R"({"do_sample": true, "suppress_tokens": [3]})");
+  const auto read = [&] { return read_hugging_face_folder(folder).info.generation; };
+  EXPECT_EQ(read().sampling.temperature, 0);
+  EXPECT_EQ(read().rules_json, "");
+  fs::remove(folder / "generation_config.json");
+  EXPECT_EQ(read().sampling.top_k, 50);
+  EXPECT_EQ(read().rules_json, R"({"suppress_tokens":[3]})");
+}
+
+TEST(HuggingFace, NeverIgnoresAnAdapter) {
+  const fs::path folder = patched("tiny_llama");
+  write_file(folder / "adapter_config.json", "{}");
+  EXPECT_THAT([&] { read_hugging_face_folder(folder); }, Refuses("PEFT adapter"));
 }
 
 TEST(HuggingFace, TakesGpt2WithBareNamesMasksAndAStoredHead) {

@@ -17,6 +17,9 @@ struct GenerationDefaults {
   std::vector<int32_t> stop_tokens;
   std::optional<int32_t> start_token;
   Sampling sampling;
+  // The other fields of generation_config.json that change the tokens, such as "suppress_tokens",
+  // as a JSON object for TokenRules. Empty if there are none.
+  std::string rules_json;
 };
 
 // Everything about a model but its parameters.

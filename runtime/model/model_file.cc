@@ -9,6 +9,7 @@
 #include "core/io/json_integer.h"
 #include "core/names.h"
 #include "core/quant/scheme_json.h"
+#include "runtime/model/token_rules.h"
 #include "runtime/text/tokenizer.h"
 
 namespace ingot::runtime {
@@ -70,6 +71,27 @@ void visit_fields(Info& info, const Fields& field) {
   field("/recipe", info.recipe);
 }
 
+// Of Sampling. They are stored only if one of them has an effect, in version 2.
+template <class Info, class Fields>
+void visit_late_cuts(Info& info, const Fields& field) {
+  field("/generation/typical_p", info.generation.sampling.typical_p);
+  field("/generation/epsilon_cutoff", info.generation.sampling.epsilon_cutoff);
+  field("/generation/eta_cutoff", info.generation.sampling.eta_cutoff);
+}
+
+using Texts = std::map<std::string, std::string>;
+
+// An empty map has no key. Readers of version 1 that predate these keys have no use for them.
+void write_texts(const Texts& texts, const char* key, Json& manifest) {
+  for (const auto& [name, text] : texts) manifest[key][name] = text;
+}
+
+void read_texts(const Json& manifest, const char* key, Texts& texts) {
+  if (!manifest.contains(key)) return;
+  for (const auto& [name, text] : manifest[key].get_ref<const Json::object_t&>())
+    text.get_to(texts[name]);
+}
+
 struct FieldWriter {
   Json& manifest;
 
@@ -107,7 +129,8 @@ Tensor take(TensorMap& tensors, const std::string& name) {
 
 Container layers_to_container(const ModelData& model) {
   Container container;
-  auto& [manifest, tensors] = container;
+  Json& manifest = container.manifest;
+  TensorMap& tensors = container.tensors;
   manifest["packed"] = manifest["activations"] = Json::object();
   for (const auto& [name, weight] : model.parameters) {
     if (const PackedMatrix* packed = weight.packed()) {
@@ -153,12 +176,23 @@ ModelData layers_from_container(Container container) {
 Container to_container(const ModelData& model) {
   model.check();
   Container container = layers_to_container(model);
-  auto& [manifest, tensors] = container;
+  Json& manifest = container.manifest;
+  TensorMap& tensors = container.tensors;
   const ModelInfo& info = model.info;
   visit_fields(info, FieldWriter{manifest});
   if (info.generation.start_token) {
     manifest["generation"]["start_token"] = *info.generation.start_token;
   }
+  if (info.generation.sampling.has_late_cuts()) {
+    visit_late_cuts(info, FieldWriter{manifest});
+    container.version = 2;
+  }
+  if (!info.generation.rules_json.empty()) {
+    manifest["generation"]["rules"] = parse_json_object(info.generation.rules_json);
+    container.version = 2;
+  }
+  write_texts(info.special_tokens, "special_tokens", manifest);
+  write_texts(info.named_chat_templates, "chat_templates", manifest);
   for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
   if (!info.tokenizer_json.empty()) {
     tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
@@ -173,9 +207,16 @@ ModelData from_container(Container container) {
   const Json& manifest = container.manifest;
   ModelInfo info;
   visit_fields(info, FieldReader{manifest});
-  if (const Json& generation = manifest.at("generation"); generation.contains("start_token")) {
+  const Json& generation = manifest.at("generation");
+  if (generation.contains("start_token"))
     info.generation.start_token = integer_as<int32_t>(generation["start_token"]);
+  if (generation.contains("typical_p")) visit_late_cuts(info, FieldReader{manifest});
+  if (generation.contains("rules")) {
+    info.generation.rules_json = generation["rules"].dump();
+    const TokenRules checked(info.generation);
   }
+  read_texts(manifest, "special_tokens", info.special_tokens);
+  read_texts(manifest, "chat_templates", info.named_chat_templates);
   info.kv_types.clear();
   for (const Json& type : manifest.at("kv_types")) info.kv_types.push_back(dtype_from(type));
   if (container.tensors.contains(kTokenizerName)) {
@@ -211,7 +252,12 @@ uint64_t fingerprint(const ModelData& model) {
 int64_t model_file_size_bound(const ModelData& model) {
   constexpr int64_t kBytesPerTokenizerByte = 4;  // With its tables.
   constexpr int64_t kHeaderBytesPerParameter = 2048;
-  return model.byte_size() + kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json) +
+  // The manifest is JSON in a JSON string, so a line end or a quote takes up to four bytes.
+  int64_t manifest_text = std::ssize(model.info.generation.rules_json);
+  for (const auto& [name, source] : model.info.named_chat_templates)
+    manifest_text += std::ssize(source);
+  return model.byte_size() + 4 * manifest_text +
+         kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json) +
          std::ssize(model.info.chat_template) +
          kHeaderBytesPerParameter * std::ssize(model.parameters);
 }

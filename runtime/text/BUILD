@@ -139,6 +139,7 @@ ingot_library(
         "byte_level.h",
         "vocabulary.h",
     ],
+    visibility = ["//runtime:__subpackages__"],
     deps = [
         ":sentencepiece",
         ":tokenizer_spec",
@@ -205,7 +206,7 @@ ingot_library(
     name = "stop_strings",
     srcs = ["stop_strings.cc"],
     hdrs = ["stop_strings.h"],
-    visibility = ["//runtime:__pkg__"],
+    visibility = ["//runtime:__subpackages__"],
     deps = [
         ":unicode",
         "//core:error",

@@ -55,6 +55,7 @@ std::vector<int32_t> checked(std::vector<int32_t> tokens, const runtime::Model& 
                              const std::string& path, int64_t minimum) {
   require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
           path, tokens.size(), minimum);
+  with_subject(path, [&] { model.check_rows(tokens); });
   const int32_t largest = std::ranges::max(tokens);
   require(largest < model.spec().vocabulary,
           "{} has token {}, outside the model's vocabulary of {}", path, largest,
@@ -96,15 +97,14 @@ runtime::Model load_float_model(const fs::path& path) {
   return model;
 }
 
-runtime::Tokenizer load_tokenizer(const std::string& name) {
+runtime::ModelInfo load_text_info(const std::string& name) {
   const fs::path path = locate(name, hub::Files::kTokenizer);
-  if (!fs::is_directory(path) || qat::is_checkpoint(path)) {
-    ThreadPool threads(1);
-    return load_model(path, threads).tokenizer();
-  }
-  const fs::path file = path / "tokenizer.json";
-  const std::string json = read_text_file(file);
-  return with_subject(file.string(), [&] { return runtime::Tokenizer::from_json(json); });
+  if (importing::is_importable(path) && !qat::is_checkpoint(path))
+    return importing::read_text_info(path);
+  ThreadPool threads(1);
+  const runtime::Model model = load_model(path, threads);
+  model.tokenizer();  // Fails if there is none.
+  return model.data().info;
 }
 
 std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,

@@ -23,8 +23,9 @@ runtime::Model load_model(const std::filesystem::path& path, ThreadPool& threads
                           std::optional<DType> dtype = std::nullopt);
 // Refuses a checkpoint and a quantized model.
 runtime::Model load_float_model(const std::filesystem::path& path);
-// Needs no weights, and downloads none.
-runtime::Tokenizer load_tokenizer(const std::string& name);
+// A model's tokenizer, special tokens, chat templates and defaults for generating; the rest may be
+// unset. It needs no weights, and downloads none. Fails if there is no tokenizer.
+runtime::ModelInfo load_text_info(const std::string& name);
 
 // For training or scoring: fails unless the file holds text of at least `minimum` tokens.
 std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,

@@ -9,6 +9,17 @@
 #include "tools/cli/progress_bar.h"
 
 namespace ingot::cli {
+namespace {
+
+// Their added tokens may differ: an older file lacks those that only tokenizer_config.json lists.
+bool have_same_vocabulary(const runtime::ModelInfo& first, const runtime::ModelInfo& second) {
+  if (first.tokenizer_json == second.tokenizer_json) return true;
+  return !first.tokenizer_json.empty() && !second.tokenizer_json.empty() &&
+         runtime::parse_tokenizer_json(first.tokenizer_json).bpe.vocabulary ==
+             runtime::parse_tokenizer_json(second.tokenizer_json).bpe.vocabulary;
+}
+
+}  // namespace
 
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original) {
   runtime::ModelData start = runtime::read_model_file(path, /*verify=*/true);
@@ -16,9 +27,8 @@ runtime::ModelData read_start(const std::string& path, const runtime::Model& ori
           "--start {} is not a model that `quantize` or `qat` wrote", path);
   runtime::ModelSpec spec = original.spec();
   spec.tied_head = start.info.spec.tied_head;  // A recipe may untie it.
-  require(
-      spec == start.info.spec && start.info.tokenizer_json == original.data().info.tokenizer_json,
-      "--start {} was made from another model", path);
+  require(spec == start.info.spec && have_same_vocabulary(start.info, original.data().info),
+          "--start {} was made from another model", path);
   return start;
 }
 

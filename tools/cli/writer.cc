@@ -37,7 +37,7 @@ Writer::Writer(const CommonFlags& common, const GenerateFlags& flags)
                    runtime::SessionOptions{backend_});
   }
   options_ = {flags.max_tokens,
-              flags.sampling.applied_to(model.info.generation.sampling),
+              runtime::sampling_of(model.info.generation, flags.sampling),
               flags.seed,
               {flags.lookup, draft_ ? &*draft_ : nullptr},
               flags.stop_strings};

@@ -44,12 +44,19 @@ bool is_id_part(std::string_view part) {
 std::optional<std::string> gather(const Request& request, const fs::path& snapshot,
                                   const std::function<bool(const std::string&)>& obtain) {
   if (!obtain(request.first_file())) return request.first_file();
-  if (request.files == Files::kTokenizer) return std::nullopt;
-  if (request.check_config) request.check_config(snapshot / kConfig);
+  if (request.files == Files::kModel && request.check_config)
+    request.check_config(snapshot / kConfig);
   // These come first, so that a snapshot with all of its weights has them too.
-  obtain("generation_config.json");
-  obtain(kTokenizer);
-  if (!obtain("chat_template.jinja")) obtain("tokenizer_config.json");
+  for (const char* name : {kConfig, "generation_config.json", kTokenizer, "tokenizer_config.json",
+                           "special_tokens_map.json", "added_tokens.json"}) {
+    obtain(name);
+  }
+  if (obtain("chat_template.jinja")) {
+    // Only the hub's API lists a folder, and mirrors lack it. transformers documents these names.
+    for (const char* name : {"tool_use", "rag"})
+      obtain(format("additional_chat_templates/{}.jinja", name));
+  }
+  if (request.files == Files::kTokenizer) return std::nullopt;
   if (obtain(kWeights)) return std::nullopt;
   if (!obtain(kShardIndex)) return kWeights;
   for (const std::string& shard : read_shard_names(snapshot / kShardIndex)) {

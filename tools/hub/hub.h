@@ -19,8 +19,8 @@ using Progress = std::function<void(std::string_view file, int64_t done, int64_t
 bool is_model_id(std::string_view text);
 
 enum class Files {
-  kTokenizer,  // tokenizer.json
-  kModel,  // config.json and safetensors; any generation_config.json, tokenizer and chat template
+  kTokenizer,  // tokenizer.json, and whichever there are of the settings and chat templates.
+  kModel,      // Also the weights. It needs a config.json, and can do without a tokenizer.json.
 };
 
 // Returns the folder that holds the files, all from one commit of the main branch. When the hub

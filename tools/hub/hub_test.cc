@@ -120,10 +120,15 @@ TEST_F(HubTest, ResolvesMainOnceAndThenAsksNothingItKnows) {
   EXPECT_EQ(mock_.hub.take_requests().size(), 1);
 }
 
-TEST_F(HubTest, FetchesOnlyTheTokenizerWhenAsked) {
+TEST_F(HubTest, FetchesAllOfTheTokenizerAndNoWeightsWhenAsked) {
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                           "chat_template.jinja", "additional_chat_templates/tool_use.jinja"}) {
+    mock_.files[name] = name;
+  }
   const fs::path snapshot = download_model(MockHub::kId, Files::kTokenizer, {});
-  EXPECT_THAT(std::vector<fs::path>(fs::directory_iterator(snapshot), {}),
-              ElementsAre(snapshot / "tokenizer.json"));
+  EXPECT_FALSE(fs::exists(snapshot / kWeights));
+  mock_.files.erase(kWeights);
+  expect_whole(snapshot);
 }
 
 TEST_F(HubTest, FetchesEachShardOnce) {

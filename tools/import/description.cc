@@ -2,9 +2,10 @@
 
 #include "core/io/file.h"
 #include "core/io/json_file.h"
-#include "runtime/model/chat_template.h"
 #include "runtime/model/family.h"
+#include "runtime/model/generation_config.h"
 #include "runtime/model/hugging_face.h"
+#include "runtime/model/tokenizer_files.h"
 #include "runtime/text/tokenizer.h"
 #include "tools/import/meta_params.h"
 
@@ -24,9 +25,15 @@ fs::path find_config(const fs::path& checkpoint, const fs::path& folder) {
        checkpoint.string());
 }
 
+fs::path folder_of(const fs::path& checkpoint) {
+  std::error_code ignored;  // Reading the file reports it.
+  return fs::is_directory(checkpoint, ignored) ? checkpoint : checkpoint.parent_path();
+}
+
 // Keeps the tables, so that they are not built again when the model is run or saved.
 runtime::Tokenizer parse_tokenizer(runtime::ModelInfo& info) {
-  runtime::Tokenizer tokenizer = runtime::Tokenizer::from_json(info.tokenizer_json);
+  runtime::Tokenizer tokenizer =
+      runtime::Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables);
   info.tokenizer_tables = tokenizer.tables();
   return tokenizer;
 }
@@ -80,22 +87,61 @@ Description read_description(const fs::path& config) {
 }
 
 Description describe(const fs::path& checkpoint, const Options& options) {
-  std::error_code ignored;  // Reading the file reports it.
-  const fs::path folder =
-      fs::is_directory(checkpoint, ignored) ? checkpoint : checkpoint.parent_path();
+  const fs::path folder = folder_of(checkpoint);
   const fs::path config = options.config ? *options.config : find_config(checkpoint, folder);
   Description description = read_description(config);
   runtime::ModelInfo& info = description.info;
-  runtime::read_generation_and_text(config.parent_path(), info);
   // The checkpoint's own files come before those beside a configuration from elsewhere.
-  if (config.parent_path() != folder) runtime::read_generation_and_text(folder, info);
-  if (!info.tokenizer_json.empty() && !options.tokenizer && description.is_meta)
-    infer_special_tokens(parse_tokenizer(info), info.generation);
+  std::vector<fs::path> folders = {config.parent_path()};
+  if (config.parent_path() != folder) folders.push_back(folder);
+  bool has_generation_config = false;
+  for (const fs::path& place : folders) {
+    has_generation_config |= runtime::read_generation_config(place, info.generation);
+    // A tokenizer that is being replaced may well be one that Ingot cannot read.
+    runtime::read_tokenizer_files(
+        place, options.tokenizer ? fs::path() : runtime::tokenizer_in(place), info);
+  }
+  if (options.tokenizer) return description;
+  if (description.is_meta) {
+    if (!info.tokenizer_json.empty()) infer_special_tokens(parse_tokenizer(info), info.generation);
+  } else if (!has_generation_config) {
+    read_json_file(config, [&](const Json& json) { runtime::take_default_tokens(json, info); });
+  }
   return description;
 }
 
+runtime::ModelInfo read_text_info(const fs::path& path) {
+  const fs::path folder = folder_of(path);
+  runtime::ModelInfo info;
+  // The model itself may be one that Ingot cannot run.
+  if (const fs::path config = folder / "config.json"; is_present(config)) {
+    read_json_file(config, [&](const Json& json) {
+      info.spec.family = runtime::Config(json).value<std::string>("model_type", "");
+      runtime::read_generation(json, info.generation);
+    });
+  }
+  runtime::read_generation_config(folder, info.generation);
+  runtime::read_tokenizer_files(folder, runtime::tokenizer_in(folder), info);
+  if (info.tokenizer_json.empty()) {
+    fail(ErrorCode::kNotFound, "cannot read {}: No such file or directory",
+         (folder / "tokenizer.json").string());
+  }
+  with_subject((folder / "tokenizer.json").string(), [&] {
+    const runtime::Tokenizer tokenizer = parse_tokenizer(info);
+    if (is_present(folder / "params.json")) infer_special_tokens(tokenizer, info.generation);
+    runtime::derive_special_tokens(tokenizer, info);
+  });
+  return info;
+}
+
 void adopt_tokenizer(const fs::path& tokenizer_json, runtime::ModelInfo& info) {
-  info.tokenizer_json = read_settings_file(tokenizer_json);
+  const std::string own_template = info.chat_template;
+  const auto own_named_templates = info.named_chat_templates;
+  runtime::read_tokenizer_files(tokenizer_json.parent_path(), tokenizer_json, info);
+  if (!own_template.empty()) {
+    info.chat_template = own_template;
+    info.named_chat_templates = own_named_templates;
+  }
   with_subject(tokenizer_json.string(), [&] {
     const runtime::Tokenizer tokenizer = parse_tokenizer(info);
     // A padding token is often added without a row of its own.
@@ -105,8 +151,6 @@ void adopt_tokenizer(const fs::path& tokenizer_json, runtime::ModelInfo& info) {
     }
     infer_special_tokens(tokenizer, info.generation);
   });
-  if (info.chat_template.empty())
-    info.chat_template = runtime::read_chat_template(tokenizer_json.parent_path());
 }
 
 }  // namespace ingot::importing

@@ -42,6 +42,10 @@ bool is_importable(const std::filesystem::path& path);
 Imported read_checkpoint(const std::filesystem::path& path, ThreadPool& threads,
                          const Options& options = {}, const Progress& progress = {});
 
+// What the small files say, for a folder or a checkpoint in one: the tokenizer, its special tokens,
+// the chat templates and the defaults for generating. The spec has only its family.
+runtime::ModelInfo read_text_info(const std::filesystem::path& path);
+
 // Replaces the model's tokenizer. One without stop tokens or a chat template takes the tokenizer's.
 void adopt_tokenizer(const std::filesystem::path& tokenizer_json, runtime::ModelInfo& info);
 

@@ -74,6 +74,6 @@ TensorMap rename(TensorMap stored) {
 
 }  // namespace
 
-const Family kGpt2 = {read_spec, rename};
+const Family kGpt2 = {read_spec, rename, 50256, 50256};
 
 }  // namespace ingot::runtime

@@ -12,6 +12,6 @@ ModelSpec read_spec(const Config& config) {
 
 }  // namespace
 
-const Family kLlama = {read_spec, drop_rotary_buffers};
+const Family kLlama = {read_spec, drop_rotary_buffers, 1, 2};
 
 }  // namespace ingot::runtime

@@ -12,6 +12,6 @@ ModelSpec read_spec(const Config& config) {
 
 }  // namespace
 
-const Family kMistral = {read_spec, drop_rotary_buffers};
+const Family kMistral = {read_spec, drop_rotary_buffers, 1, 2};
 
 }  // namespace ingot::runtime
