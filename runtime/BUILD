@@ -49,6 +49,7 @@ ingot_library(
         "generation.h",
         "session.h",
     ],
+    copts = SMALL,
     deps = [
         ":model",
         "//core:backend",

@@ -4,7 +4,7 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_c
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 # One object of all the code that the API reaches. Only ingot_* stays global, so a host's own copies of
-# templates meet no clash. The two members of libstdc++ hold what a host with GCC 12's would lack. Its
+# templates meet no clash. The member of libstdc++ holds what a host with GCC 12's would lack. Its
 # constructors run first, so that a host's globals can use it.
 _SEAL = """
 set -e
@@ -14,7 +14,7 @@ objcopy=$("$compiler" -print-prog-name=objcopy) ar=$("$compiler" -print-prog-nam
 roots=$(grep -o 'ingot_[a-z_]*(' "$exports" | sed 's/^/-Wl,-u,/; s/($//')
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-"$ar" x --output="$work" "$("$compiler" -print-file-name=libstdc++.a)" floating_to_chars.o string-inst.o
+"$ar" x --output="$work" "$("$compiler" -print-file-name=libstdc++.a)" string-inst.o
 "$compiler" -r -nostdlib -Wl,--force-group-allocation,--gc-sections $roots "$@" "$work"/*.o -lgcc \\
   -o "$work/ingot.o"
 "$objcopy" --wildcard --weaken-symbol='_Z*' --rename-section .init_array=.init_array.00200 "$work/ingot.o"
@@ -57,7 +57,7 @@ def embedded_library(name, deps, libraries):
     `libraries` are the shared ones that `deps` need.
     """
     public = ["//visibility:public"]
-    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps + ["//runtime/c:call_terminate"], visibility = public)
+    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps + ["//runtime/c:older_hosts"], visibility = public)
     cc_library(
         name = name,
         srcs = ["lib%s.a" % name],

@@ -18,3 +18,7 @@ for archive in runtime/libingot{,_lean}.a; do
   if nm --demangle "$archive" | grep -E 'ingot::(qat|ptq|ops)::|Training|protobuf|curl_|MPI_|GOMP_'; then exit 1; fi
 done
 if nm runtime/libingot_lean.a | grep dnnl_; then exit 1; fi
+# The libstdc++ of GCC 12 ends at these two versions.
+if nm --dynamic --undefined-only runtime/libingot{,_lean}.so | grep -E '@(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))$'; then
+  echo "The libraries need a newer libstdc++ than GCC 12's" >&2 && exit 1
+fi

@@ -37,9 +37,13 @@ ingot_library(
     ],
 )
 
+# What the libstdc++ of a host with GCC 12 lacks.
 ingot_library(
-    name = "call_terminate",
-    srcs = ["call_terminate.cc"],
+    name = "older_hosts",
+    srcs = [
+        "call_terminate.cc",
+        "quad_to_chars.cc",
+    ],
 )
 
 ingot_library(

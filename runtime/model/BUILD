@@ -135,6 +135,7 @@ ingot_library(
         "share.h",
         "transformer.h",
     ],
+    copts = SMALL,
     deps = [
         ":model_data",
         "//core:backend",
