@@ -46,3 +46,8 @@ filegroup(
         ":tiny_llama",
     ],
 )
+
+filegroup(
+    name = "jinja",
+    srcs = ["jinja/golden.json"],
+)

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "SMALL", "ingot_library")
+load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 
 ingot_library(
     name = "jinja",
@@ -22,5 +22,26 @@ ingot_library(
         "//core/io:limits",
         "//runtime/text:unicode",
         "@utf8proc",
+        "@xxhash",
+    ],
+)
+
+ingot_test(
+    name = "template_test",
+    data = ["//testdata:jinja"],
+    deps = [
+        ":jinja",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)
+
+ingot_test(
+    name = "budget_test",
+    size = "medium",
+    deps = [
+        ":jinja",
+        "//core:testing",
     ],
 )

@@ -29,9 +29,10 @@ std::string filled(const char* pattern, std::string_view a, std::string_view b) 
 
 Budget::Budget(int64_t values, int64_t bytes) {
   const int64_t size = bytes + kBytesPerValue * values;
-  const int64_t squared = std::min(values, kSquaredValues);
+  const int64_t paired = std::min(values, kPairedValues);
   output_bytes_ = kOutputBytes + kOutputPerByte * size;
-  account.steps_left = account.steps = kSteps + kStepsPerByte * size + squared * squared;
+  account.steps_left = account.steps =
+      kSteps + kStepsPerByte * size + kStepsPerPair * paired * paired;
   account.bytes_left = account.bytes = kMemoryBytes + kMemoryPerByte * size;
 }
 
@@ -55,12 +56,12 @@ void hold_memory(size_t bytes) {
 
 void release_memory(size_t bytes) noexcept { account.bytes_left += static_cast<int64_t>(bytes); }
 
-Nesting::Nesting() {
+Nesting::Nesting(int levels) : levels_(levels) {
   Account& mine = account;
-  if (mine.depth == kNesting) past_limit(kNesting, "levels of nesting");
+  if (mine.depth + levels > kNesting) past_limit(kNesting, "levels of nesting");
   if (mine.steps_left == 0) past_limit(mine.steps, "steps");
   --mine.steps_left;
-  ++mine.depth;
+  mine.depth += levels;
   depth_ = &mine.depth;
 }
 

@@ -26,11 +26,12 @@ inline constexpr int64_t kOutputPerByte = 8;
 inline constexpr int64_t kMemoryBytes = 32'000'000;
 inline constexpr int64_t kMemoryPerByte = 16;
 // A step is a node of the template, an item of a list, or a few bytes of a string.
-inline constexpr int64_t kSteps = 10'000'000;
+inline constexpr int64_t kSteps = 2'000'000;
 inline constexpr int64_t kStepsPerByte = 8;
-// Some templates look at every turn for each turn, or copy all their text so far. So the square of
-// the number of values is added to the steps, for up to this many values.
-inline constexpr int64_t kSquaredValues = 50'000;
+// Some templates look at every turn for each turn, or copy all their text so far. So there are more
+// steps for each pair of values, up to a number of values.
+inline constexpr int64_t kStepsPerPair = 2;
+inline constexpr int64_t kPairedValues = 50'000;
 
 // These many bytes make a step, when they are copied or compared in bulk, and when they are
 // decoded.
@@ -56,16 +57,19 @@ void spend(size_t steps);
 void hold_memory(size_t bytes);
 void release_memory(size_t bytes) noexcept;
 
-// One level of recursion, which also takes a step.
+// A level of recursion, which also takes a step. A level stands for up to about 250 bytes of stack,
+// so a function that needs much more counts as several.
 class Nesting {
  public:
-  Nesting();
-  ~Nesting() { --*depth_; }
+  Nesting() : Nesting(1) {}
+  explicit Nesting(int levels);
+  [[gnu::always_inline]] ~Nesting() { *depth_ -= levels_; }
   Nesting(const Nesting&) = delete;
   Nesting& operator=(const Nesting&) = delete;
 
  private:
   int* depth_;
+  int levels_;
 };
 
 // An allocator that charges the budget.

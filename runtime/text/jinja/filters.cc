@@ -55,6 +55,7 @@ Value generate(const Call& call, const Value& items, bool (*step)(Generator&, Va
 // it.
 Value apply_named(std::span<const Builtin> table, const Call& outer, size_t index,
                   const Value& item) {
+  const Nesting nesting(3);
   const std::string_view name = outer[index].text();
   const Builtin* builtin = find_builtin(table, name);
   if (builtin == nullptr)

@@ -122,6 +122,7 @@ class Interpreter {
   }
 
   [[gnu::noinline]] Value collect(const Node& node, Frame& frame, Kind kind) {
+    const Nesting nesting;
     Collection items;
     for (size_t i = 0; i < node.children.size(); ++i) {
       Value item = evaluate(node[i], frame);
@@ -135,6 +136,7 @@ class Interpreter {
   }
 
   [[gnu::noinline]] Value slice(const Node& node, Frame& frame) {
+    const Nesting nesting;
     Collection parts;
     for (const Node* part : node.children)
       parts.add(part == nullptr ? Value::none() : evaluate(*part, frame));
@@ -142,6 +144,7 @@ class Interpreter {
   }
 
   [[gnu::noinline]] Value chain(const Node& node, Frame& frame) {
+    const Nesting nesting;
     Value left = evaluate(node[0], frame);
     const Operator first = node[1].joint;
     const bool compares = first >= Operator::kEqual && first <= Operator::kNotIn;
@@ -163,6 +166,7 @@ class Interpreter {
 
   // It takes a scope whose body is an expression. `item` is for the target of a loop's condition.
   [[gnu::noinline]] Value evaluate_scope(const Node& scope, Frame& outer, const Value* item) {
+    const Nesting nesting;
     Frame frame(*this, &outer);
     frame.start(scope);
     if (item != nullptr) assign(scope[0][0], *item, frame);
@@ -364,7 +368,7 @@ class Interpreter {
 
   [[gnu::noinline]] void run_loop(const Node& node, const Value& items, int64_t depth, Frame& outer,
                                   String& out) {
-    const Nesting nesting;
+    const Nesting nesting(3);
     Iteration iteration{*this, node, outer, Cursor(items)};
     Loop& loop = iteration.loop.as<Loop>();
     loop.depth = depth;

@@ -100,6 +100,7 @@ struct Writer {
   }
 
   [[gnu::noinline]] void write_dict(const Value& dict, int level) {
+    const Nesting nesting;
     const Collection& items = dict.as<Collection>();
     if (!style.sort_keys) return write_items(items, true, level);
     Collection ordered;

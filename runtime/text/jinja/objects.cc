@@ -1,8 +1,9 @@
 #include "runtime/text/jinja/objects.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <bit>
-#include <functional>
 
 #include "runtime/text/utf8.h"
 
@@ -17,15 +18,22 @@ long double exact(const Value& number) {
   return number.is_integer() ? static_cast<long double>(number.number()) : real_of(number);
 }
 
-size_t hash(const Value& key) {
+// The seed is an address, so that a message cannot be made of keys that are known to collide.
+uint64_t hash_bytes(const void* bytes, size_t size) {
+  spend(size / kCopiedPerStep);
+  return XXH3_64bits_withSeed(bytes, size, reinterpret_cast<uintptr_t>(&kSearchedKeys));
+}
+
+uint64_t hash(const Value& key) {
   const Nesting nesting;
-  size_t bits = 0;
   if (key.is_number()) {
-    bits = std::hash<double>()(real_of(key));
-  } else if (key.is_between(Kind::kLongInteger, Kind::kString)) {
-    spend(key.as<String>().size() / kScannedPerStep);
-    bits = std::hash<std::string_view>()(key.as<String>().view());
-  } else if (key.is_between(Kind::kTuple, Kind::kRange)) {
+    const double number = truthy(key) ? real_of(key) : 0;  // The two zeros are one key.
+    return hash_bytes(&number, sizeof number);
+  }
+  if (key.is_between(Kind::kLongInteger, Kind::kString))
+    return hash_bytes(key.as<String>().view().data(), key.as<String>().size());
+  uint64_t bits = 0;
+  if (key.is_between(Kind::kTuple, Kind::kRange)) {
     for (const Value& item : key.as<Collection>()) bits = bits * 31 + hash(item) + 1;
   }
   return bits;

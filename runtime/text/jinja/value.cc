@@ -6,18 +6,18 @@
 namespace ingot::runtime::jinja {
 
 // They are out of line because nearly every function of the engine copies and destroys values.
-Value::Value(const Value& other) = default;
-Value::Value(Value&& other) noexcept
+[[gnu::flatten]] Value::Value(const Value& other) = default;
+[[gnu::flatten]] Value::Value(Value&& other) noexcept
     : kind_(std::exchange(other.kind_, Kind::kUndefined)),
       depth_(other.depth_),
       source_(other.source_),
       number_(other.number_),
       object_(std::move(other.object_)) {}
-Value::~Value() = default;
+[[gnu::flatten]] Value::~Value() = default;
 
 Value& Value::operator=(const Value& other) { return *this = Value(other); }
 
-Value& Value::operator=(Value&& other) noexcept {
+[[gnu::flatten]] Value& Value::operator=(Value&& other) noexcept {
   kind_ = std::exchange(other.kind_, Kind::kUndefined);
   depth_ = other.depth_;
   source_ = other.source_;
