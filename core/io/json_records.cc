@@ -67,7 +67,9 @@ class Builder : public nlohmann::json_sax<RecordJson> {
     std::ranges::replace_if(quoted, [](uint8_t letter) { return letter < ' '; }, ' ');
     fail(ErrorCode::kCorrupt, "not valid UTF-8 JSON, or cut short: {:.200}, at the end of `{}`{}",
          cause, quoted,
-         quoted.ends_with('\'') ? ". Python prints single quotes; json.dumps writes JSON" : "");
+         quoted.ends_with('\'')
+             ? ". That is how Python prints a value; write it with json.dumps or to_json"
+             : "");
   }
 
  private:

@@ -50,14 +50,19 @@ void refuse_tokens_and_weights(Fields& fields) {
     if (contains(print_record_json(labels->value), "-100")) fields.refuse({"labels"}, kTokens);
   }
   for (const std::string_view name : {"weight", "sample_weight", "loss_weight", "train"}) {
-    const Field* field = fields.take_filled({name});
-    if (field != nullptr && field->as_flag() != true)
+    const Field* field = fields.find_filled({name});
+    if (field == nullptr || field->value.is_structured() || field->as_flag() == true) continue;
+    // Words, such as "2 kg", are metadata.
+    if (field->as_flag() == false ||
+        field->text().find_first_not_of("0123456789.eE+-") == std::string::npos)
       fields.refuse({name}, "all records count alike; remove the field, or the record");
   }
 }
 
 // Only what was preferred may be learned, so a rejected answer must not pass for one.
 void refuse_preferences(Fields& fields) {
+  const Field* field = fields.find_filled(kPreferences);
+  if (field == nullptr || (field->value.is_boolean() && fields.find({"text"}) != nullptr)) return;
   fields.refuse(kPreferences,
                 "Ingot does not train on preferences. To learn the chosen answers, rename 'chosen' "
                 "to 'response' (or to 'messages', if it is the whole chat) and remove 'rejected'");
@@ -100,8 +105,9 @@ Record from_column(Fields& fields, const std::string& name, bool is_table) {
   if (is_table && fields.find({name}) == nullptr && !fields.name_of({name}).empty())
     return Document{};
   Field& column = fields.take_required({name});
-  if (holds_messages(column, /*may_be_spelled=*/true)) return from_messages(fields, column);
-  return Document{column.text()};
+  if (!holds_messages(column, /*may_be_spelled=*/true)) return Document{column.text()};
+  refuse_tokens_and_weights(fields);
+  return from_messages(fields, column);
 }
 
 Completion from_completion(Fields& fields, const Field& prompt, const Field& completion) {
@@ -171,16 +177,16 @@ Record from_pair(Fields& fields, Field& question, Field* answer, const LayoutOpt
 }
 
 [[noreturn]] void refuse_layout(Fields& fields, const Field* question, const Field* answer) {
-  // A null or an empty cell is the likelier cause where half of a pair is there.
-  for (const FieldNames names : {question == nullptr ? kQuestions : kAnswers,
-                                 question == nullptr ? kOtherQuestions : kOtherAnswers}) {
-    if ((question != nullptr || answer != nullptr) && !fields.name_of(names).empty())
-      fields.take_required(names);
-  }
-  if (question == nullptr && answer == nullptr && !fields.name_of({"text", "messages"}).empty()) {
-    const std::string_view name = fields.take_required({"text", "messages"}).name;
-    fail(ErrorCode::kInvalidArgument, "'{}' has no messages", name);
-  }
+  // The names may be right, and a value missing.
+  const auto require_value = [&](FieldNames names) {
+    if (!fields.name_of(names).empty()) fields.take_required(names);
+  };
+  if (question == nullptr) require_value(kQuestions);
+  if (answer == nullptr) require_value(kAnswers);
+  if (question == nullptr) require_value(kOtherQuestions);
+  if (answer == nullptr) require_value(kOtherAnswers);
+  require_value({"text", "messages"});
+  require(fields.find({"messages"}) == nullptr, "'messages' has no messages");
   for (Field* field : fields.unused()) {
     if (!holds_messages(*field, /*may_be_spelled=*/true) || field == question) continue;
     fail(ErrorCode::kInvalidArgument,
@@ -211,12 +217,8 @@ bool repeats_chosen(Fields& fields, const Field& messages) {
 
 }  // namespace
 
-bool is_whole_record_field(std::string_view name) {
-  return is_named(name, {"text"}) || is_named(name, kConversations);
-}
-
 bool is_layout_field(std::string_view name) {
-  return is_whole_record_field(name) ||
+  return is_named(name, {"text"}) || is_named(name, kConversations) ||
          std::ranges::any_of(
              std::array{kQuestions, kAnswers, kOtherQuestions, kOtherAnswers, kPreferences},
              [&](FieldNames names) { return is_named(name, names); });
@@ -232,6 +234,10 @@ Record read_record(Fields& fields, const LayoutOptions& options) {
 
   Field* text = fields.find({"text"});
   Field* answer = fields.find(kAnswers);
+  // Some exports fill the columns that a row lacks with empty strings.
+  if (text != nullptr && !text->is_blank() && answer != nullptr && answer->value == "" &&
+      fields.find_filled(kQuestions) == nullptr)
+    answer = nullptr;
   const bool is_completion = answer != nullptr && is_named(answer->name, {"completion"});
   Field* question = is_completion ? fields.find({"prompt"}) : nullptr;
   if (question != nullptr) return from_pair(fields, *question, answer, options);

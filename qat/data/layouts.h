@@ -19,8 +19,6 @@ struct LayoutOptions {
 
 // Whether some layout takes its text from a field of this name.
 bool is_layout_field(std::string_view name);
-// Whether a field of this name makes a record by itself.
-bool is_whole_record_field(std::string_view name);
 
 // The fields that are left unused do not change the record's meaning. The Document may be empty.
 Record read_record(Fields& fields, const LayoutOptions& options);

@@ -54,9 +54,12 @@ TEST(Layouts, OfOneExchange) {
 }
 
 TEST(Layouts, OfStrings) {
-  expect_all_give(Document{"T"}, {"{'text': 'T', 'messages': null, 'completion': null}",
-                                  "{'text': 'T', 'prompt': 'p', 'label': false, 'labels': [3]}",
-                                  "{'text': 'T', 'Text': 'U', 'user': 'ann', 'reply': 'r'}"});
+  expect_all_give(
+      Document{"T"},
+      {"{'text': 'T', 'messages': null, 'completion': null}",
+       "{'text': 'T', 'prompt': 'p', 'label': false, 'labels': [3]}",
+       "{'text': 'T', 'instruction': '', 'output': '', 'weight': '2 kg', 'rejected': false}",
+       "{'text': 'T', 'Text': 'U', 'user': 'ann', 'reply': 'r'}"});
   expect_all_give(Completion{"<s>Be brief. Q", " A"},
                   {"{'prompt': '<s>Be brief. Q', 'completion': ' A', 'text': 'z', 'label': 0}",
                    "{'prompt': '<s>Be brief. Q', 'completion': ' A', 'system': 'Be brief.', "

@@ -38,7 +38,7 @@ Role role_of(std::string_view name) {
     return Role::kAssistant;
   if (is_named(name, {"observation", "function", "function_response", "tool_response", "ipython"}))
     return Role::kTool;
-  return runtime::role_named(lower_case(format("{:.40}", name)));
+  return runtime::role_named(lower_case(name.size() > 40 ? format("{:.40}", name) : name));
 }
 
 // What the fields of a message or of a part say about its loss, if anything.

@@ -8,8 +8,9 @@
 #include "core/io/json_records.h"
 #include "core/io/text_stream.h"
 #include "core/names.h"
-#include "qat/data/file_kind.h"
+#include "qat/data/file_start.h"
 #include "qat/data/layouts.h"
+#include "qat/data/table_shape.h"
 
 namespace ingot::qat {
 namespace {
@@ -23,6 +24,15 @@ RecordJson& as_object(RecordJson& json) {
     append_field(json, "messages", std::move(list));
   }
   return json;
+}
+
+// By default, pandas writes one object of columns, each of which maps a row's number to its value.
+void refuse_columns(const RecordJson& json) {
+  const auto is_column = [](const RecordJson& value) {
+    return value.is_object() && value.contains("0");
+  };
+  require(json.empty() || !json.is_object() || !std::ranges::all_of(json, is_column),
+          "it holds columns, not records; save it with to_json(orient=\"records\")");
 }
 
 class RecordReader {
@@ -69,9 +79,11 @@ DataFileSummary read_json(TextStream& text, const FileStart& start, const ReadOp
                                                {JsonContainer::kObjects, "JSON"},
                                                {JsonContainer::kArray, "JSON array"}}};
   RecordReader reader({options.text_column}, visitor);
-  const JsonContainer container =
-      for_each_json_record(text, !options.text_column && begins_with_messages(start),
-                           [&](RecordJson& json) { reader.read(json); });
+  const JsonContainer container = for_each_json_record(
+      text, !options.text_column && begins_with_messages(start), [&](RecordJson& json) {
+        refuse_columns(json);
+        reader.read(json);
+      });
   return reader.finish(text, std::string(name_in(kKinds, container)));
 }
 
@@ -110,6 +122,8 @@ DataFileSummary read_table(TextStream& text, const TableShape& shape, const Read
   for_each_csv_row(text, shape.dialect, [&](CsvRow& row) {
     if (row.number == shape.header_row) names = column_names(row.cells);
     if (row.number <= shape.header_row) return;
+    // A table that was copied from Markdown is within a code fence.
+    if (shape.header_row > 1 && row.cells == std::vector<std::string>{"```"}) return;
     // Tables that were joined repeat their header.
     if (reader.has_records() && names.size() > 1 && column_names(row.cells) == names) return;
     RecordJson object = object_of(names, row.cells);
@@ -141,9 +155,13 @@ DataFileSummary read_data(const std::filesystem::path& path, const ReadOptions& 
   TextStream text(path, progress);
   const FileStart start = {text.head(), text.head_is_all(), is_named_as_table(path)};
   DataFileSummary summary;
-  if (is_json(start)) {
+  const std::optional<TableShape> shape = find_table(start, options.text_column);
+  // Under a header, each row of a table may be mostly JSON.
+  const bool has_header =
+      shape && shape->header_row == 1 && after(start.text, kSpace).find_first_of("{[") != 0;
+  if (!has_header && is_json(start)) {
     summary = read_json(text, start, options, visitor);
-  } else if (const std::optional<TableShape> shape = find_table(start, options.text_column)) {
+  } else if (shape) {
     summary = read_table(text, *shape, options, visitor);
   } else {
     require(!options.text_column, "{} is neither JSON nor a table, so it has no field '{}'",

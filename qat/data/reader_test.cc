@@ -77,6 +77,7 @@ TEST(DataFiles, EachKindGivesTheSameRecordsWhateverItsName) {
       {" Question,ANSWER ,\n\n,\n" + kRows + "  \n,,\n", "CSV"},
       {"Parts desk,\n# Exported in May\n,\n" + kCsv, "CSV"},
       {"Conversations,\n" + kCsv, "CSV"},
+      {"```csv\n" + kCsv + "```\n", "CSV"},
       {"Conversations\n" + kCsv, "CSV"},
       {kCsv.substr(0, kCsv.find("Café")) + kMark + "question,answer\nCafé?, Yes", "CSV"},
       {",answer,question\n0,\"Bin 4;\nleft\",\"A 5\"\" bolt, please\"\n1, Yes,Café?", "CSV"},
@@ -149,6 +150,8 @@ TEST(DataFiles, ProseStaysProseWhateverItsName) {
         repeated("It costs 1,000 dollars\n", 20),
         counted,
         "PAR1 is a receptor.\n"s,
+        "Conversation\nAnn: Hi\nBob: Hello\n"s,
+        "p {font: a,b}\nh1 {font: a,b}\n"s,
         repeated("<|user|>Hi<|assistant|>Hello\n", 3)}) {
     for (const char* name : {"data", "data.json"}) {
       const Contents contents = read_bytes(text, {}, name);
@@ -186,10 +189,15 @@ TEST(DataFiles, RecordsThatCannotBeReadAreNeverProse) {
        "row 2: a cell begins with a quote"},
       {"question,answer,answer\na,b,c\n", "both 'answer' and 'answer'"},
       {"question,answer\n", "is empty"},
+      {"id,question,answer\nTotal,,\n", "'question' is null or an empty cell"},
+      {R"({"text": {"0": "a", "1": "b"}})", "orient="},
+      {"question, answer\nWell, why?, So, then.\n", "it has 4 cells"},
       {"[]", "is empty"},
       {" \n", "is empty"},
       {"", "is empty"}};
   for (const auto& [bytes, cause] : causes) expect_refusal(bytes, cause);
+  EXPECT_THAT([] { read_bytes("prompt\nWhy?\n", {}, "data.csv"); },
+              FailsWith(ErrorCode::kInvalidArgument, "this has 'prompt'"));
 }
 
 TEST(DataFiles, CellsMayHoldLists) {
@@ -198,6 +206,11 @@ TEST(DataFiles, CellsMayHoldLists) {
   const std::vector<Record> expected = {exchange_of("a", "b")};
   EXPECT_EQ(read_bytes("messages\n" + messages).records, expected);
   EXPECT_EQ(read_bytes("id,messages,tools\n7," + messages + ",[]").records, expected);
+  EXPECT_EQ(read_bytes("messages\tid\n"
+                       R"([{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}])"
+                       "\t7")
+                .records,
+            expected);
   EXPECT_EQ(read_bytes("id,chat\n7," + messages, {"chat"}).records, expected);
   EXPECT_EQ(read_bytes(R"(prompt,completion
 "[{""role"": ""user"", ""content"": ""a""}]",b)")

@@ -84,7 +84,8 @@ ToolUse::ToolUse(Fields& record, bool wrap) {
       });
     });
   }
-  if (has_stray_null(tools_)) remove_padding(tools_, nullptr);
+  is_padded_ = has_stray_null(tools_);
+  if (is_padded_) remove_padding(tools_, nullptr);
   for (const RecordJson& tool : tools_) {
     const RecordJson& function = tool.contains("function") ? member(tool, "function") : tool;
     if (const RecordJson& name = member(function, "name"); name.is_string())

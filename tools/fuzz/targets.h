@@ -26,8 +26,11 @@ extern const Target kTables;
 extern const Target kText;
 extern const Target kRecords;
 extern const Target kPlainText;
+extern const Target kJsonData;
+extern const Target kCsvData;
+extern const Target kConversation;
 
-inline constexpr Names<const Target*, 10> kTargets = {{
+inline constexpr Names<const Target*, 13> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
@@ -38,6 +41,9 @@ inline constexpr Names<const Target*, 10> kTargets = {{
     {&kText, "text"},
     {&kRecords, "records"},
     {&kPlainText, "plain_text"},
+    {&kJsonData, "json_data"},
+    {&kCsvData, "csv_data"},
+    {&kConversation, "conversation"},
 }};
 
 // For what must hold of any input that was accepted. It throws std::logic_error.

@@ -1,13 +1,9 @@
 #pragma once
 
-// Tells records from prose, by the start of a file's text.
+// The start of a file's text, which tells JSON from prose.
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include <algorithm>
 #include <string_view>
-
-#include "core/io/csv_rows.h"
 
 namespace ingot::qat {
 
@@ -19,20 +15,18 @@ struct FileStart {
   bool is_named_as_table = false;
 };
 
+inline constexpr std::string_view kSpace = " \t\r\n";
+
+// The text without the run of these letters that it begins with.
+inline std::string_view after(std::string_view text, std::string_view letters) {
+  return text.substr(std::min(text.find_first_not_of(letters), text.size()));
+}
+
 // True also for JSON that is damaged or under a title, which must be refused, not learned as prose.
 bool is_json(const FileStart& start);
 
 // Whether the JSON begins with a list of messages, which is one record, and not with a list of
 // records.
 bool begins_with_messages(const FileStart& start);
-
-struct TableShape {
-  CsvDialect dialect;
-  int64_t header_row;  // As CsvRow counts. The rows above it are titles.
-};
-
-// Also finds a table whose columns no layout has.
-std::optional<TableShape> find_table(const FileStart& start,
-                                     const std::optional<std::string>& text_column);
 
 }  // namespace ingot::qat

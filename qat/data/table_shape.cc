@@ -1,47 +1,19 @@
-#include "qat/data/file_kind.h"
+#include "qat/data/table_shape.h"
 
 #include <algorithm>
 #include <span>
 #include <vector>
 
-#include "core/error.h"
 #include "qat/data/layouts.h"
+#include "qat/data/messages.h"
 
 namespace ingot::qat {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-constexpr std::string_view kSpace = " \t\r\n";
-// The lines above a table's header, or around JSON, that may be a title, comments or a code fence.
+// The most rows above a header that names a layout's field, and above any other header.
 constexpr int64_t kTitleRows = 10;
-constexpr int64_t kStrayLines = 3;
-
-std::string_view after(std::string_view text, std::string_view letters) {
-  return text.substr(std::min(text.find_first_not_of(letters), text.size()));
-}
-
-// Whether an object begins here, perhaps within lists. Python's single quotes count too.
-bool opens_object(std::string_view text) {
-  text = after(text, "[ \t\r\n");
-  if (!text.starts_with('{')) return false;
-  text = after(text.substr(1), kSpace);
-  if (text.starts_with('}')) return true;
-  if (!text.starts_with('"') && !text.starts_with('\'')) return false;
-  const size_t end = text.find(text[0], 1);
-  return end == kNone || after(text.substr(end + 1), kSpace).starts_with(':');
-}
-
-// Whether the text is only lists of strings or numbers, such as token ids.
-bool is_plain_lists(std::string_view text) {
-  if (!after(text, kSpace).starts_with('[')) return false;
-  while (!(text = after(text, "[],0123456789.- \t\r\n")).empty()) {
-    if (text[0] != '"') return false;
-    size_t end = 1;
-    while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return true;
-}
+constexpr int64_t kTitleRowsOfUnknown = 3;
 
 using Rows = std::span<const CsvRow>;
 
@@ -62,8 +34,8 @@ bool has_names(const CsvRow& row, int64_t words) {
     cell = after(cell, kSpace);
     cell = cell.substr(0, cell.find_last_not_of(' ') + 1);
     return cell.empty() ||
-           (std::ranges::count(cell, ' ') < words && cell.find_first_of(".!?") != cell.size() - 1 &&
-            !after(cell, "0123456789").empty());
+           (std::ranges::count(cell, ' ') < words && cell.find_last_of(".!?") != cell.size() - 1 &&
+            cell.find_first_of("{}<>=") == kNone && !after(cell, "0123456789").empty());
   });
 }
 
@@ -116,43 +88,35 @@ class Candidate {
   // Without a known name, only rows of one width tell a table, and separators that prose would not
   // have.
   std::optional<TableShape> with_any_header() const {
-    for (int64_t i = 0; i < std::min(std::ssize(rows_), kStrayLines + 1); ++i) {
+    for (int64_t i = 0; i < std::min(std::ssize(rows_), kTitleRowsOfUnknown + 1); ++i) {
       const CsvRow& first = rows_[i];
       const Rows rest = Rows(rows_).subspan(i + 1);
       if (filled_cells(first) < 2 || rest.empty()) continue;
       const bool is_header =
           has_names(first, 3) && !is_padded(first) && has_bare_separator(first, separator_);
-      const bool is_regular = tenths_pass(rest, 9, [&](const CsvRow& row) {
-        return row.cells.size() == first.cells.size() || (is_header && filled_cells(row) > 1);
-      });
+      // Under a header, a table that was typed may have separators that lack their quotes.
+      const auto as_wide = [&](const CsvRow& row) {
+        return row.cells.size() == first.cells.size();
+      };
+      const auto is_cut = [](const CsvRow& row) { return filled_cells(row) > 1; };
+      const bool is_regular =
+          tenths_pass(rest, 9, as_wide) || (is_header && i == 0 && tenths_pass(rest, 9, is_cut));
       const bool is_bare = tenths_pass(Rows(rows_).subspan(i), 9, [&](const CsvRow& row) {
         return filled_cells(row) > 1 && has_bare_separator(row, separator_);
       });
-      const bool has_enough = rest.size() >= (is_header && i == 0 ? 1 : 2);
+      // The less it looks like a table's top, the more rows must agree.
+      const bool has_enough = std::ssize(rest) >= (i == 0 ? 1 : 2) * (is_header ? 1 : 2 + i);
       if (is_regular && (start_.is_named_as_table || (has_enough && (is_header || is_bare))))
         return TableShape{{separator_, is_padded(first)}, first.number};
     }
     return std::nullopt;
   }
 
-  // Prose may begin with the heading "Text", but then a blank line follows.
   std::optional<TableShape> with_one_column() const {
-    for (int64_t i = 0; i < std::min(std::ssize(rows_), start_.is_named_as_table ? kTitleRows : 1);
-         ++i) {
-      const CsvRow& row = rows_[i];
-      if (row.cells.size() != 1) continue;
-      const std::string& name = row.cells[0];
-      if (text_column_ ? !is_named(name, {*text_column_}) : !is_whole_record_field(name)) continue;
-      // Otherwise "Conversations" is a title.
-      if (!text_column_ && !is_named(name, {"text"}) && i + 1 < std::ssize(rows_) &&
-          !rows_[i + 1].cells.empty() && !rows_[i + 1].cells[0].starts_with('['))
-        continue;
-      const bool has_next = i + 1 < std::ssize(rows_) && rows_[i + 1].number == row.number + 1;
-      if (text_column_ || start_.is_named_as_table || (has_next && name == "text") ||
-          (has_next && std::ssize(rows_) == rows_.back().number) ||
-          (rows_.size() == 1 && !start_.is_all)) {
-        return TableShape{{separator_}, row.number};
-      }
+    const int64_t rows = std::min(std::ssize(rows_), start_.is_named_as_table ? kTitleRows : 1);
+    for (int64_t i = 0; i < rows; ++i) {
+      if (rows_[i].cells.size() == 1 && is_known(rows_[i].cells[0]) && heads_column(i))
+        return TableShape{{separator_}, rows_[i].number};
     }
     return std::nullopt;
   }
@@ -173,13 +137,30 @@ class Candidate {
     if (start_.is_named_as_table) return true;
     const std::vector<CsvRow> rows =
         first_csv_rows(start_.text, start_.is_all, {separator_, is_padded(header)});
-    const Rows rest = Rows(rows).subspan(std::min(index + 1, std::ssize(rows)));
+    Rows rest = Rows(rows).subspan(std::min(index + 1, std::ssize(rows)));
+    if (known > 1 && rest.size() > 1) rest = rest.first(rest.size() - 1);  // It may be a footer.
     const auto as_wide = [&](const CsvRow& row) { return row.cells.size() == header.cells.size(); };
     const bool is_separated =
         tenths_pass(rest, 9, [](const CsvRow& row) { return row.cells.size() != 1; });
     if (!is_padded(header)) return is_separated || (index == 0 && filled_cells(header) > 1);
+    // A sentence may have such words between its commas, so the rows must look like a table's too.
+    const bool is_all_known = index == 0 && known > 1 && known == filled_cells(header);
     return !rest.empty() && is_separated && has_names(header, known > 1 ? 3 : 1) &&
-           tenths_pass(rest, known > 1 ? 5 : 9, as_wide);
+           (is_all_known || tenths_pass(rest, known > 1 ? 5 : 9, as_wide));
+  }
+
+  // A line such as "Text" or "Conversations" may also be the title of prose, or of a wider table.
+  bool heads_column(int64_t index) const {
+    const std::string& name = rows_[index].cells[0];
+    if (text_column_) return is_named(name, {*text_column_});
+    const bool is_text = is_named(name, {"text"});
+    if (index + 1 == std::ssize(rows_)) return start_.is_named_as_table || !start_.is_all;
+    const CsvRow& next = rows_[index + 1];
+    const std::string_view cell = next.cells.empty() ? std::string_view() : next.cells[0];
+    if (spells_messages(cell)) return true;
+    if (start_.is_named_as_table) return is_text || cell.find_first_of(",;\t") == kNone;
+    const bool has_no_blank_line = std::ssize(rows_) == rows_.back().number;
+    return is_text && (has_no_blank_line || (name == "text" && next.number == 2));
   }
 
   const FileStart& start_;
@@ -197,47 +178,6 @@ std::optional<char> stated_separator(std::string_view text) {
 }
 
 }  // namespace
-
-bool is_json(const FileStart& start) {
-  std::string_view rest = after(start.text, kSpace);
-  if (is_plain_lists(rest)) return true;
-  int64_t values = 0;
-  int64_t stray_lines = 0;
-  size_t json_bytes = 0;
-  for (; !rest.empty(); rest = after(rest, ", \t\r\n")) {
-    if ((rest[0] != '{' && rest[0] != '[') || !opens_object(rest)) {
-      if (++stray_lines > kTitleRows + values) return false;
-      rest.remove_prefix(std::min(rest.find_first_of("\r\n"), rest.size()));
-      continue;
-    }
-    JsonScanner scanner;
-    const size_t bytes = scanner.scan(rest);
-    rest.remove_prefix(bytes);
-    // Prose that begins by quoting some JSON goes on with words.
-    const bool more_json = after(rest, kSpace).find_first_of("{}[]\"") == 0;
-    if (values == 0 && stray_lines == 0 && (!scanner.is_whole() || more_json)) return true;
-    json_bytes += bytes;
-    ++values;
-  }
-  return 2 * json_bytes > after(start.text, kSpace).size() &&
-         stray_lines <= kStrayLines + values / 10;
-}
-
-bool begins_with_messages(const FileStart& start) {
-  const std::string_view text = after(start.text, kSpace);
-  if (!text.starts_with('[')) return false;
-  std::string_view item = after(text.substr(1), kSpace);
-  if (!item.starts_with('{')) return false;
-  JsonScanner scanner;
-  item = item.substr(0, scanner.scan(item));
-  try {
-    RecordJson first = parse_record_json(item);
-    return (first.contains("role") && first.contains("content")) ||
-           (first.contains("from") && first.contains("value"));
-  } catch (const Error&) {
-    return item.starts_with("{\"role\":") || item.starts_with("{\"from\":");
-  }
-}
 
 std::optional<TableShape> find_table(const FileStart& start,
                                      const std::optional<std::string>& text_column) {
