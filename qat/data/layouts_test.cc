@@ -33,8 +33,8 @@ TEST(Layouts, OfOneExchange) {
       exchange_of("Q", "A"),
       {"{" + kMessages + "}", "[" + kUser + ", " + kAnswer + "]",
        "[[" + kUser + ", " + kAnswer + "]]",
-       "{'conversations': [{'from': 'human', 'value': 'Q', 'weight': null}, {'from': 'gpt', "
-       "'value': 'A', 'weight': 1.0}], 'system': '', 'tools': '[]'}",
+       ("{'conversations': [{'from': 'human', 'value': 'Q', 'weight': null}, {'from': 'gpt', "
+        "'value': 'A', 'weight': 1.0}], 'system': '', 'tools': '[]'}"),
        "{'conversation': [{'role': 'User', 'content': 'Q', 'weight': 1}, " + kAnswer + "]}",
        "{'instruction': 'Q', 'input': '', 'output': 'A', 'history': []}",
        "{'instruction': 'Q', 'input': NaN, 'output': 'A', 'text': '### Q ### A', 'prompt': '### "
@@ -142,10 +142,10 @@ TEST(Layouts, OfToolUse) {
                "'content': [{'type': 'tool_use', 'name': 'f', 'input': {'z': 1.0, 'a': null}}]") +
            "}",
        "{'functions': [" + schema + "], " + calling("'function_call': " + call) + "}",
-       "{'conversations': [{'from': 'human', 'value': 'Q'}, {'from': 'function_call', 'value': "
-       "'{`name`: `f`, `arguments`: {`z`: 1.0, `a`: null}}'}, {'from': 'observation', 'value': "
-       "{'n': 4}}], 'tools': '[{`name`: `f`, `parameters`: {`properties`: {`z`: {}, `a`: {}}, "
-       "`required`: [`a`]}}]'}",
+       ("{'conversations': [{'from': 'human', 'value': 'Q'}, {'from': 'function_call', 'value': "
+        "'{`name`: `f`, `arguments`: {`z`: 1.0, `a`: null}}'}, {'from': 'observation', 'value': "
+        "{'n': 4}}], 'tools': '[{`name`: `f`, `parameters`: {`properties`: {`z`: {}, `a`: {}}, "
+        "`required`: [`a`]}}]'}"),
        // As it comes back from Parquet, beside records with other tools.
        "{'tools': [{'type': 'function', 'function': {'name': 'f', 'description': null, "
        "'parameters': {'properties': {'z': {'default': null}, 'a': {}, 'b': null}, 'required': "
