@@ -37,8 +37,7 @@ TEST(Layouts, OfOneExchange) {
         "'value': 'A', 'weight': 1.0}], 'system': '', 'tools': '[]'}"),
        "{'conversation': [{'role': 'User', 'content': 'Q', 'weight': 1}, " + kAnswer + "]}",
        "{'instruction': 'Q', 'input': '', 'output': 'A', 'history': []}",
-       "{'instruction': 'Q', 'input': NaN, 'output': 'A', 'text': '### Q ### A', 'prompt': '### "
-       "Q'}",
+       "{'instruction': 'Q', 'input': NaN, 'output': 'A', 'text': '# Q # A', 'prompt': '# Q'}",
        "{'instruction': '', 'input': 'Q', 'output': 'A'}",
        "{'Question': 'Q', 'Answer': 'A', 'messages': null, 'label': true}",
        "{'input': 'Q', 'output': 'A', 'user': 'ann'}", "{'prompt': 'Q', 'response': 'A'}",
