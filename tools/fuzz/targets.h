@@ -24,13 +24,14 @@ extern const Target kPytorch;
 extern const Target kTokenizer;
 extern const Target kTables;
 extern const Target kText;
+extern const Target kTemplate;
 extern const Target kRecords;
 extern const Target kPlainText;
 extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
 
-inline constexpr Names<const Target*, 13> kTargets = {{
+inline constexpr Names<const Target*, 14> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
@@ -39,6 +40,7 @@ inline constexpr Names<const Target*, 13> kTargets = {{
     {&kTokenizer, "tokenizer"},
     {&kTables, "tables"},
     {&kText, "text"},
+    {&kTemplate, "template"},
     {&kRecords, "records"},
     {&kPlainText, "plain_text"},
     {&kJsonData, "json_data"},
