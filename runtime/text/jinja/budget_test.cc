@@ -57,8 +57,8 @@ void check_nesting() {
            "{% macro f() %}{% for a in 'a' if f() %}{% endfor %}{% endmacro %}{{ f() }}",
            "{% for a in 'a' recursive %}{{ loop(a) }}{% endfor %}",
            "{% set o = namespace() %}{% set o.a = [o] %}{{ o }}",
-           "{% set o = namespace() %}{% set o.g = ([o] * 999)|map(attribute='g')|map('join') %}"
-           "{{ o.g|list }}",
+           ("{% set o = namespace() %}{% set o.g = ([o] * 999)|map(attribute='g')|map('join') %}"
+            "{{ o.g|list }}"),
        })
     expect_limit(source, "400 levels of nesting");
 

@@ -96,6 +96,7 @@ std::string_view type_name(Kind kind);
 
 // These fail if the value is of another type.
 const Value& expect(const Value& value, Kind kind);
+const Value& expect(Value&& value, Kind kind) = delete;
 const String& string_of(const Value& value);
 int64_t integer_of(const Value& value);
 double real_of(const Value& value);

@@ -124,8 +124,10 @@ Value find(Call& call) {
   const std::string_view part = call[0].text();
   const size_t at =
       (call.variant & kFromRight) != 0 ? search_backward(text, part) : search(text, part);
-  if (at != kNowhere && text.data() != nullptr)
-    return Value::integer(count_characters({call.self.text().data(), text.data() + at}));
+  if (at != kNowhere && text.data() != nullptr) {
+    const std::string_view whole = call.self.text();
+    return Value::integer(count_characters(whole.substr(0, text.data() - whole.data() + at)));
+  }
   if ((call.variant & kMustFind) != 0) invalid("the substring was not found");
   return Value::integer(-1);
 }
