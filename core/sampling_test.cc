@@ -33,6 +33,15 @@ TEST(ChooseToken, DrawsInProportion) {
   expect({.temperature = 0.5, .min_p = 0.45}, {0, 16 / 25., 0, 9 / 25.});
   expect({.temperature = 1, .min_p = 1}, {0, 1, 0, 0});
   expect({.temperature = 1e-30}, {0, 1, 0, 0});
+  // As transformers' warpers leave them.
+  expect({.temperature = 1, .typical_p = 0.25}, {0, 0, 0, 1});
+  expect({.temperature = 1, .typical_p = 0.45}, {0, 0, 0.4, 0.6});
+  expect({.temperature = 1, .typical_p = 0.6}, {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect({.temperature = 1, .epsilon_cutoff = 0.15}, {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect({.temperature = 1, .epsilon_cutoff = 0.9}, {0, 1, 0, 0});
+  expect({.temperature = 1, .eta_cutoff = 0.15}, {0, 4 / 9., 2 / 9., 3 / 9.});
+  expect({.temperature = 1, .eta_cutoff = 0.6}, {0, 4 / 7., 0, 3 / 7.});
+  expect({.temperature = 1e-30, .typical_p = 0.5, .eta_cutoff = 0.1}, {0, 1, 0, 0});
 }
 
 TEST(ChooseToken, FindsTheLikeliestAmongManyAndTheFirstOfEquals) {

@@ -127,6 +127,19 @@ ingot_test(
     ],
 )
 
+ingot_test(
+    name = "generation_config_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":session",
+        "//core:testing",
+        "//core/io:container",
+        "//runtime/cpu:backend",
+        "//runtime/model:hugging_face",
+        "//runtime/model:tokenizer_files",
+    ],
+)
+
 sh_test(
     name = "libraries_test",
     size = "small",

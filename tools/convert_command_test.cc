@@ -58,6 +58,22 @@ TEST_F(Command, OtherVerbsTakeAFloatPyTorchCheckpoint) {
                  "quantized already");
 }
 
+TEST_F(Command, EveryVerbMergesAnAdapter) {
+  const std::string adapter = stored("peft_patterns");
+  json({"convert", adapter, "-o", "merged.ingot"});
+  const auto tokens = [&](const std::string& model) {
+    return json({"generate", model, "--prompt", "The fire", "--max-tokens", "8"})["tokens"];
+  };
+  EXPECT_EQ(tokens(adapter), tokens("merged.ingot"));
+  EXPECT_NE(tokens(adapter), tokens(llama_));
+  EXPECT_EQ(json({"inspect", "merged.ingot"})["special_tokens"]["eos_token"], "<|endoftext|>");
+  json({"quantize", adapter, "-o", "first.ingot", "--method", "rtn"});
+  json({"quantize", "merged.ingot", "-o", "second.ingot", "--method", "rtn"});
+  EXPECT_EQ(tokens("first.ingot"), tokens("second.ingot"));
+  EXPECT_EQ(json({"tokenize", adapter, "--file", "data.txt"}),
+            json({"tokenize", llama_, "--file", "data.txt"}));
+}
+
 TEST_F(Command, ConvertNeverReplacesItsInputs) {
   const std::string checkpoint = read_file(stored("executorch/checkpoint.pth"));
   write_file(work_ / "model.pt", checkpoint);

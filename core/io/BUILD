@@ -25,9 +25,8 @@ ingot_library(
 )
 
 ingot_library(
-    name = "lfs_pointer",
-    hdrs = ["lfs_pointer.h"],
-    visibility = ["//visibility:private"],
+    name = "other_formats",
+    hdrs = ["other_formats.h"],
     deps = ["//core:error"],
 )
 
@@ -60,8 +59,8 @@ ingot_library(
         ":byte_sink",
         ":file",
         ":json",
-        ":lfs_pointer",
         ":limits",
+        ":other_formats",
         "//core:error",
         "//core:tensor",
         "//core:util",
@@ -165,8 +164,8 @@ ingot_library(
     hdrs = ["pytorch_file.h"],
     deps = [
         ":file",
-        ":lfs_pointer",
         ":limits",
+        ":other_formats",
         "//core:error",
         "//core:tensor",
         "//core:util",

@@ -31,6 +31,9 @@ inline constexpr int64_t kDimensions = 8;
 // Of a tensor's name, and of a tokenizer's added token.
 inline constexpr int64_t kNameBytes = 1000;
 
+// In a PEFT adapter's rank_pattern or alpha_pattern. Each is tried on each module.
+inline constexpr int64_t kAdapterPatterns = 10'000;
+
 inline constexpr int64_t kLayers = 1024;
 // Of a vocabulary, a width or a number of heads.
 inline constexpr int64_t kExtent = 1 << 24;

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/io/lfs_pointer.h"
 #include "core/io/limits.h"
+#include "core/io/other_formats.h"
 #include "core/io/pickle.h"
 #include "core/io/zip_file.h"
 #include "core/names.h"
@@ -78,7 +78,7 @@ std::string_view text_of(std::span<const std::byte> bytes) {
 
 void check_signature(std::string_view file) {
   if (file.starts_with("PK")) return;
-  refuse_lfs_pointer(file);
+  refuse_other_formats(file);
   if (file.starts_with("\x80")) {
     fail(ErrorCode::kUnsupported,
          "this is a bare pickle, as PyTorch wrote before 1.6; save it again with a newer PyTorch");

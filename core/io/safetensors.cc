@@ -10,8 +10,8 @@
 #include "core/error.h"
 #include "core/io/file.h"
 #include "core/io/json.h"
-#include "core/io/lfs_pointer.h"
 #include "core/io/limits.h"
+#include "core/io/other_formats.h"
 #include "core/names.h"
 
 namespace ingot {
@@ -40,7 +40,7 @@ constexpr Names<DType, 12> kTypeNames = {{
 
 std::string_view header_of(std::span<const std::byte> file) {
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  refuse_lfs_pointer(text);
+  refuse_other_formats(text);
   if (file.size() <= kLengthBytes) {
     fail(ErrorCode::kCorrupt, "the file is cut short: it has only {} bytes", file.size());
   }

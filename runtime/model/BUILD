@@ -64,10 +64,12 @@ ingot_library(
     name = "tokenizer_files",
     srcs = [
         "chat_template.cc",
-        "chat_template.h",
         "tokenizer_files.cc",
     ],
-    hdrs = ["tokenizer_files.h"],
+    hdrs = [
+        "chat_template.h",
+        "tokenizer_files.h",
+    ],
     copts = SMALL,
     deps = [
         ":model_data",
@@ -75,6 +77,7 @@ ingot_library(
         "//core/io:json",
         "//core/io:json_file",
         "//core/io:limits",
+        "//core/io:other_formats",
         "//core/io:text_file",
         "//runtime/text:bpe",
         "//runtime/text:tokenizer",

@@ -42,6 +42,22 @@ bool same_values(const Weight& first, const Weight& second) {
          same_bytes(a->offsets(), b->offsets());
 }
 
+void read_weights(const fs::path& folder, ModelData& model) {
+  const std::vector<fs::path> files = whole_or_shards(folder / "model.safetensors");
+  if (files.empty()) {
+    fail(ErrorCode::kNotFound, "{} has neither model.safetensors nor model.safetensors.index.json",
+         folder.string());
+  }
+  TensorMap tensors;
+  for (const fs::path& file : files) tensors.merge(read_safetensors(file).tensors);
+  with_subject(folder.string(), [&] {
+    tensors = family_named(model.info.spec.family).rename(std::move(tensors));
+    model.parameters.insert(tensors.begin(), tensors.end());
+    settle_tie(model);
+    model.check();
+  });
+}
+
 }  // namespace
 
 ModelSpec spec_of_config(const Json& json) {
@@ -81,34 +97,30 @@ void settle_tie(ModelData& model) {
 }
 
 ModelData read_hugging_face_folder(const fs::path& folder) {
-  if (is_present(folder / "adapter_config.json")) {
+  for (const char* name :
+       {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"}) {
+    if (!is_present(folder / name)) continue;
     fail(ErrorCode::kUnsupported, "{} holds a PEFT adapter; `ingot convert` merges it",
          folder.string());
   }
   ModelData model;
+  bool may_be_quantized = false;
   read_json_file(folder / "config.json", [&](const Json& json) {
-    if (Config(json).has("quantization_config")) {
-      fail(ErrorCode::kUnsupported, "it has a quantization_config; `ingot convert` reads those");
-    }
+    may_be_quantized = Config(json).has("quantization_config");
     model.info.spec = spec_of_config(json);
     read_generation(json, model.info.generation);
     if (!is_present(folder / "generation_config.json")) take_default_tokens(json, model.info);
   });
   read_generation_config(folder, model.info.generation);
   read_tokenizer_files(folder, tokenizer_in(folder), model.info);
-  const std::vector<fs::path> files = whole_or_shards(folder / "model.safetensors");
-  if (files.empty()) {
-    fail(ErrorCode::kNotFound, "{} has neither model.safetensors nor model.safetensors.index.json",
-         folder.string());
+  try {
+    read_weights(folder, model);
+  } catch (const Error& error) {
+    // A model that was saved in float again often keeps that key, so the key alone says little.
+    if (!may_be_quantized) throw;
+    fail(ErrorCode::kUnsupported,
+         "{}; it has a quantization_config, and `ingot convert` reads those", error.what());
   }
-  TensorMap tensors;
-  for (const fs::path& file : files) tensors.merge(read_safetensors(file).tensors);
-  with_subject(folder.string(), [&] {
-    tensors = family_named(model.info.spec.family).rename(std::move(tensors));
-    model.parameters.insert(tensors.begin(), tensors.end());
-    settle_tie(model);
-    model.check();
-  });
   return model;
 }
 

@@ -32,7 +32,8 @@ TEST(HuggingFace, ReadsOldAndNewConfigurations) {
   const ModelSpec spec = read_hugging_face_folder("testdata/tiny_llama").info.spec;
   EXPECT_EQ(spec.rope_theta, 50000);
   const fs::path old = patched("tiny_llama", R"({"rope_parameters": null, "rope_theta": 50000,
-      "head_dim": null, "mlp_bias": null, "dtype": null, "torch_dtype": "bfloat16"})");
+      "quantization_config": {"quant_method": "bitsandbytes"}, "head_dim": null, "mlp_bias": null,
+      "dtype": null, "torch_dtype": "bfloat16"})");
   EXPECT_EQ(read_hugging_face_folder(old).info.spec, spec);
 }
 
@@ -75,7 +76,7 @@ TEST(HuggingFace, RefusesByNameWhatItCannotRun) {
            {R"({"hidden_act": "relu"})", "hidden_act 'relu'"},
            {R"({"rope_parameters": {"rope_type": "longrope"}})", "rope_type 'longrope'"},
            {R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "type 'dynamic'"},
-           {R"({"quantization_config": {}})", "quantization_config"},
+           {R"({"quantization_config": {}, "num_hidden_layers": 3})", "quantization_config"},
            {R"({"hidden_size": "64"})", "hidden_size: expected a whole number"},
            {R"({"num_attention_heads": 0})", "number of heads"},
            {R"({"num_key_value_heads": 3})", "4 heads cannot share 3"},

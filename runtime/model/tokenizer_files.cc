@@ -10,6 +10,7 @@
 #include "core/io/file.h"
 #include "core/io/json_file.h"
 #include "core/io/limits.h"
+#include "core/io/other_formats.h"
 #include "runtime/model/chat_template.h"
 #include "runtime/text/vocabulary.h"
 
@@ -60,13 +61,27 @@ struct SpecialTokens {
             content_of(*entry);
             (value.is_object() ? by_role[entry.key()] : others.emplace_back()) = *entry;
           }
-        } else if (std::ranges::count(kRoles, key) > 0 ||
+        } else if (is_usual_role(key) ||
                    (key.ends_with("_token") && (value.is_string() || value.contains("content")))) {
           if (!value.is_null()) content_of(value);
           by_role[key] = value;
         }
       });
     }
+  }
+
+  // As transformers adds them.
+  Json::array_t in_order() {
+    Json::array_t tokens;
+    const auto append = [&](const Json& token) {
+      if (!token.is_null()) tokens.push_back(token);
+    };
+    for (const std::string_view role : kRoles) append(by_role[std::string(role)]);
+    for (const auto& [role, token] : by_role) {
+      if (!is_usual_role(role)) append(token);
+    }
+    for (const Json& token : others) append(token);
+    return tokens;
   }
 
   Json::object_t by_role;  // Null where a file says that there is none.
@@ -153,6 +168,29 @@ Json::object_t listed_tokens(const TokenizerSettings& settings, const AddedToken
   return listed;
 }
 
+// The listed tokens come first. A special token is added only if that leaves it missing.
+void add_tokens(const Json::object_t& listed, Json::array_t special, AddedTokenList& list) {
+  const auto add = [&](const Json& token, bool is_special) {
+    limits::check(content_of(token).size(), limits::kNameBytes, "bytes in a token");
+    const auto flag = [&](const char* key, bool otherwise = false) {
+      return token.contains(key) ? token[key].get<bool>() : otherwise;
+    };
+    is_special |= flag("special");
+    list.add({content_of(token), 0, is_special, flag("normalized", !is_special),
+              flag("single_word"), flag("lstrip"), flag("rstrip")});
+  };
+  Json::object_t is_new_and_special;
+  for (const Json& token : special) {
+    if (!list.contains(content_of(token))) is_new_and_special[content_of(token)];
+  }
+  for (const auto& [id, token] : listed) add(token, is_new_and_special.contains(content_of(token)));
+  // A token that has two roles takes the flags of the later one.
+  for (Json& token : special) {
+    if (list.contains(content_of(token))) token = "";
+  }
+  for (const Json& token : special) add(token, true);
+}
+
 std::string tokenizer_class_of(const Json& config, const ModelSpec& spec) {
   if (const char* key = "tokenizer_class"; config.contains(key) && config[key].is_string())
     return config[key];
@@ -166,15 +204,22 @@ Json read_if_present(const fs::path& path) {
 
 }  // namespace
 
-void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info) {
-  AddedTokenList list = with_subject("tokenizer.json", [&] { return AddedTokenList(info); });
+bool is_usual_role(std::string_view role) { return std::ranges::count(kRoles, role) > 0; }
+
+void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info,
+                              const fs::path& tokenizer_json) {
+  const auto beside = [&](const char* name) {
+    return fs::path(tokenizer_json).replace_filename(name).string();
+  };
+  AddedTokenList list = with_subject(tokenizer_json.string(), [&] { return AddedTokenList(info); });
   SpecialTokens special;
-  reading_json("tokenizer_config.json", [&] { special.read(settings.config); });
+  reading_json(beside("tokenizer_config.json"), [&] { special.read(settings.config); });
   // Whoever wrote an added_tokens_decoder wrote the two older files only for older readers.
   if (!settings.config.contains("added_tokens_decoder"))
-    reading_json("special_tokens_map.json", [&] { special.read(settings.special_tokens_map); });
+    reading_json(beside("special_tokens_map.json"),
+                 [&] { special.read(settings.special_tokens_map); });
 
-  reading_json("its added tokens", [&] {
+  reading_json("the tokens added to " + tokenizer_json.string(), [&] {
     const std::string tokenizer_class = tokenizer_class_of(settings.config, info.spec);
     for (const auto& [name, role, token] : kClassDefaults) {
       // transformers would also add one that is missing, as a token that no model has a row for.
@@ -184,36 +229,12 @@ void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info
     if (Json file = list.tokenizer_file(); file["padding"].contains("pad_token"))
       special.by_role.emplace("pad_token", file["padding"]["pad_token"]);
     limits::check(special.by_role.size(), limits::kNamedTokens, "named tokens");
-
-    Json::array_t in_order;
-    for (const std::string_view role : kRoles) in_order.push_back(special.by_role[role.data()]);
     info.special_tokens.clear();
     for (const auto& [role, token] : special.by_role) {
-      if (token.is_null()) continue;
       limits::check(role.size(), limits::kNameBytes, "bytes in a token's role");
-      info.special_tokens[role] = content_of(token);
-      in_order.push_back(token);
+      if (!token.is_null()) info.special_tokens[role] = content_of(token);
     }
-    for (const Json& token : special.others) in_order.push_back(token);
-    Json::object_t is_special;
-    for (const Json& token : in_order) {
-      if (!token.is_null()) is_special[content_of(token)];
-    }
-    const auto add = [&](const Json& token) {
-      const std::string& content = content_of(token);
-      limits::check(content.size(), limits::kNameBytes, "bytes in a token");
-      const auto flag = [&](const char* key, bool otherwise = false) {
-        return token.contains(key) ? token[key].get<bool>() : otherwise;
-      };
-      const bool is_marked =
-          flag("special") || (is_special.contains(content) && !list.contains(content));
-      list.add({content, 0, is_marked, flag("normalized", !is_marked), flag("single_word"),
-                flag("lstrip"), flag("rstrip")});
-    };
-    for (const auto& [id, token] : listed_tokens(settings, list)) add(token);
-    for (const Json& token : in_order) {
-      if (!token.is_null() && !list.contains(content_of(token))) add(token);
-    }
+    add_tokens(listed_tokens(settings, list), special.in_order(), list);
     list.store(info);
   });
 }
@@ -232,11 +253,12 @@ void read_tokenizer_files(const fs::path& folder, const fs::path& tokenizer_json
     info.tokenizer_json = read_settings_file(tokenizer_json);
     if (info.tokenizer_json.empty())
       fail(ErrorCode::kCorrupt, "{} is empty", tokenizer_json.string());
+    with_subject(tokenizer_json.string(), [&] { refuse_other_formats(info.tokenizer_json); });
   } else if (info.tokenizer_json.empty() || settings.config.empty()) {
     return;
   }
-  with_subject(folder.empty() ? "." : folder.string(),
-               [&] { apply_tokenizer_settings(settings, info); });
+  apply_tokenizer_settings(settings, info,
+                           tokenizer_json.empty() ? folder / "tokenizer.json" : tokenizer_json);
 }
 
 void derive_special_tokens(const Tokenizer& tokenizer, ModelInfo& info) {

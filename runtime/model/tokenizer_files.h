@@ -4,6 +4,7 @@
 // added_tokens.json and the chat templates.
 
 #include <filesystem>
+#include <string_view>
 
 #include "core/io/json.h"
 #include "runtime/model/model_data.h"
@@ -18,10 +19,14 @@ struct TokenizerSettings {
   Json added_tokens;
 };
 
+// Whether every tokenizer of transformers has this role, as it has "eos_token".
+bool is_usual_role(std::string_view role);
+
 // Sets info.special_tokens, and puts the tokens that the settings add or change into
 // info.tokenizer_json, with the ids that AutoTokenizer gives them. If there are none, that keeps
-// its bytes.
-void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info);
+// its bytes. Messages name the files as lying beside `tokenizer_json`.
+void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info,
+                              const std::filesystem::path& tokenizer_json = "tokenizer.json");
 
 // The folder's tokenizer.json, or an empty path if it has none.
 std::filesystem::path tokenizer_in(const std::filesystem::path& folder);

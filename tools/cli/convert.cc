@@ -26,7 +26,9 @@ runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, Th
 runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flags,
                                   ThreadPool& threads) {
   importing::Imported imported = importing::read_checkpoint(
-      path, threads, {flags.config, flags.tokenizer, flags.group_size, flags.quantized_head},
+      path, threads,
+      {flags.config, flags.tokenizer, flags.group_size, flags.quantized_head,
+       [](const std::string& id) { return locate_model(id); }},
       ProgressBar("reading").callback());
   for (const std::string& note : imported.notes) std::cerr << note << "\n";
   if (!imported.model.is_quantized()) {

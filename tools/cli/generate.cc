@@ -26,6 +26,12 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags) {
   if (!common.json && result.stop_reason == runtime::StopReason::kContextFull) {
     std::cerr << "\nThe context is full, at " << session.length() << " tokens.\n";
   }
+  if (result.textless_tokens > 0) {
+    std::cerr << format(
+        "\n{} of the tokens have no text: the embedding has {} rows, and the tokenizer only {} "
+        "tokens. Were tokens added to it in training, and not saved?\n",
+        result.textless_tokens, model.spec().vocabulary, model.tokenizer().size());
+  }
   return {{{"text", result.text},
            {"tokens", result.tokens},
            {"stop_reason", name_of(result.stop_reason)},

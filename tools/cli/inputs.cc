@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 fs::path locate(const std::string& name, hub::Files files) {
   std::error_code error;
   if (fs::exists(name, error)) return name;
-  if (!hub::is_model_id(name) || name.ends_with(".ingot")) {
+  if (!hub::is_model_id(name) || name.ends_with(".ingot") || name.ends_with(".gguf") ||
+      name.ends_with(".safetensors")) {
     fail(ErrorCode::kNotFound, "cannot read {}: {}", name,
          error ? error.message() : "No such file or directory");
   }
@@ -44,9 +45,12 @@ fs::path locate(const std::string& name, hub::Files files) {
   }
 }
 
+fs::path download_base(const std::string& id) { return locate(id, hub::Files::kModel); }
+
 runtime::Model open_model(const fs::path& path, ThreadPool& threads) {
   if (!importing::is_importable(path)) return runtime::Model::open(path);
-  importing::Imported imported = importing::read_checkpoint(path, threads);
+  importing::Imported imported =
+      importing::read_checkpoint(path, threads, {.download = download_base});
   for (const std::string& note : imported.notes) std::cerr << note << "\n";
   return with_subject(path.string(), [&] { return runtime::Model(std::move(imported.model)); });
 }
@@ -99,8 +103,10 @@ runtime::Model load_float_model(const fs::path& path) {
 
 runtime::ModelInfo load_text_info(const std::string& name) {
   const fs::path path = locate(name, hub::Files::kTokenizer);
-  if (importing::is_importable(path) && !qat::is_checkpoint(path))
-    return importing::read_text_info(path);
+  if (importing::is_importable(path) && !qat::is_checkpoint(path)) {
+    return importing::read_text_info(
+        path, [](const std::string& id) { return locate(id, hub::Files::kTokenizer); });
+  }
   ThreadPool threads(1);
   const runtime::Model model = load_model(path, threads);
   model.tokenizer();  // Fails if there is none.

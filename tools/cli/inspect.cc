@@ -55,6 +55,16 @@ std::string line_of(const Json& layer) {
                 layer.contains("tied_to") ? "tied" : size_text(layer["bytes"]), kernels);
 }
 
+void describe_text(const runtime::ModelInfo& info, Report& report) {
+  const runtime::GenerationDefaults& generation = info.generation;
+  report.json.update({{"stop_tokens", generation.stop_tokens},
+                      {"special_tokens", info.special_tokens},
+                      {"has_chat_template", !info.chat_template.empty()}});
+  report.text +=
+      format("It has {} chat template, and its stop tokens are {}.\n",
+             info.chat_template.empty() ? "no" : "a", Json(generation.stop_tokens).dump());
+}
+
 }  // namespace
 
 Report run_inspect(const CommonFlags& common, bool verify) {
@@ -89,6 +99,7 @@ Report run_inspect(const CommonFlags& common, bool verify) {
       "\n{}{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
       model.info.recipe, spec.family, scheme, size_text(bytes), 100 * model.quantized_share(),
       kv_text(model.info), spec.max_positions, verify ? " Every checksum matches." : "");
+  describe_text(model.info, report);
   return report;
 }
 

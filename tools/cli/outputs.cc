@@ -18,7 +18,7 @@ bool belongs_to_model(const fs::path& file) {
   const std::string name = file.filename().string();
   if (name.ends_with(".safetensors")) {
     return name.starts_with("model") || name.starts_with("checkpoint") ||
-           name.starts_with("consolidated");
+           name.starts_with("consolidated") || name.starts_with("adapter_");
   }
   return name.ends_with(".json") || name.ends_with(".jinja") ||
          (importing::has_pytorch_extension(file) && importing::is_importable(file));
@@ -40,8 +40,8 @@ void check_output(const fs::path& output, const std::vector<std::optional<std::s
   for (const auto& input : inputs) {
     if (!input) continue;
     refuse(*input);
-    // A PyTorch file is read together with those beside it.
-    const fs::path folder = importing::has_pytorch_extension(*input)
+    // Another tool's file is read together with those beside it.
+    const fs::path folder = fs::is_regular_file(*input, ignored) && importing::is_importable(*input)
                                 ? fs::absolute(*input).parent_path()
                                 : fs::path(*input);
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {

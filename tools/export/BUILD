@@ -17,6 +17,7 @@ ingot_library(
         ":staged_folder",
         "//core:util",
         "//core/io:file",
+        "//core/io:json",
         "//runtime/model:model_data",
     ],
 )
@@ -37,6 +38,7 @@ ingot_library(
         "//core:error",
         "//runtime/model:model_data",
         "//runtime/model:spec",
+        "//runtime/model:tokenizer_files",
         "//runtime/text:tokenizer_spec",
     ],
 )
@@ -86,7 +88,11 @@ ingot_library(
 
 ingot_library(
     name = "gguf_tokenizer",
-    srcs = ["gguf_tokenizer.cc"],
+    srcs = [
+        "gguf_chat.cc",
+        "gguf_chat.h",
+        "gguf_tokenizer.cc",
+    ],
     hdrs = ["gguf_tokenizer.h"],
     deps = [
         ":gguf_file",
@@ -128,6 +134,7 @@ ingot_library(
         "//core:util",
         "//core/io:json",
         "//runtime/model:model_data",
+        "//runtime/model:tokenizer_files",
     ],
 )
 

@@ -1,4 +1,5 @@
 #include "core/quant/grids.h"
+#include "runtime/model/tokenizer_files.h"
 #include "tools/export/export.h"
 #include "tools/export/test_readers.h"
 #include "tools/export/testing.h"
@@ -67,6 +68,28 @@ TEST_F(CompressedTensors, AFloatModelOfEveryFamilyComesBackTheSame) {
     for (const auto& [tensor, weight] : model.parameters)
       EXPECT_TRUE(Identical(*read.parameters.at(tensor).dense(), *weight.dense())) << tensor;
   }
+}
+
+TEST_F(CompressedTensors, CarriesSpecialTokensTemplatesAndRules) {
+  ModelData model = tiny_model("tiny_llama");
+  runtime::ModelInfo& info = model.info;
+  runtime::apply_tokenizer_settings(
+      {{{"eos_token", "<eos>"}, {"pad_token", "<|endoftext|>"}, {"image_token", "<image>"}},
+       Json::object(),
+       Json::object()},
+      info);
+  info.chat_template = "chat";
+  info.named_chat_templates = {{"tool_use", "tools"}, {"../odd", "odd"}};
+  info.generation = {{0, 7}, 0, {.temperature = 1, .typical_p = 0.9f}, R"({"num_beams":2})"};
+  exported(model);
+  const runtime::ModelInfo read = runtime::read_hugging_face_folder(folder_).info;
+  EXPECT_EQ(read.tokenizer_json, info.tokenizer_json);
+  EXPECT_EQ(read.special_tokens, info.special_tokens);
+  EXPECT_EQ(read.chat_template, "chat");
+  EXPECT_EQ(read.named_chat_templates, info.named_chat_templates);
+  EXPECT_EQ(read.generation.stop_tokens, info.generation.stop_tokens);
+  EXPECT_EQ(read.generation.sampling.typical_p, 0.9f);
+  EXPECT_EQ(read.generation.rules_json, info.generation.rules_json);
 }
 
 TEST_F(CompressedTensors, W4a16HasItsWeightsConfigAndTokenizer) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "core/io/json.h"
 #include "core/names.h"
 #include "tools/export/architecture.h"
 #include "tools/export/export.h"
@@ -86,13 +87,26 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
   }
 }
 
-void describe_sampling(const Sampling& sampling, GgufMetadata& metadata) {
+void describe_sampling(const runtime::GenerationDefaults& defaults, GgufMetadata& metadata,
+                       Notes& notes) {
+  const Sampling& sampling = defaults.sampling;
   metadata.set_real("general.sampling.temp", sampling.temperature);
   metadata.set_integer("general.sampling.top_k",
                        static_cast<int32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)));
   metadata.set_real("general.sampling.top_p", sampling.top_p);
   metadata.set_real("general.sampling.min_p", sampling.min_p);
   metadata.set_real("general.sampling.penalty_repeat", sampling.repetition_penalty);
+
+  const auto note = [&](std::string_view name, const std::string& value) {
+    notes.add(format("GGUF has no setting for {} = {:.80}, so llama.cpp will write other tokens",
+                     name, value));
+  };
+  if (sampling.typical_p < 1) note("typical_p", format("{}", sampling.typical_p));
+  if (sampling.epsilon_cutoff > 0) note("epsilon_cutoff", format("{}", sampling.epsilon_cutoff));
+  if (sampling.eta_cutoff > 0) note("eta_cutoff", format("{}", sampling.eta_cutoff));
+  if (defaults.rules_json.empty()) return;
+  const Json rules = parse_json_object(defaults.rules_json);
+  for (const auto& [name, value] : rules.items()) note(name, value.dump());
 }
 
 // That of the type which most matrices have.
@@ -117,7 +131,7 @@ Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData&
   note_kv_cache(model.info, notes);
   metadata.set_count("general.file_type", file_type_of(tensors));
   metadata.set_count("general.quantization_version", kQuantizationVersion);
-  describe_sampling(model.info.generation.sampling, metadata);
+  describe_sampling(model.info.generation, metadata, notes);
   describe_tokenizer(model.info, metadata, notes);
   return {write_gguf_file(file, metadata, tensors, progress), notes.lines()};
 }

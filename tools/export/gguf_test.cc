@@ -1,4 +1,5 @@
 #include "core/quant/grids.h"
+#include "runtime/model/tokenizer_files.h"
 #include "tools/export/export.h"
 #include "tools/export/test_readers.h"
 #include "tools/export/testing.h"
@@ -262,6 +263,48 @@ TEST_F(Gguf, HasATokenForEachRowAndTheChatTemplate) {
   EXPECT_EQ(keys["tokenizer.ggml.eot_token_id"], 641);
   EXPECT_EQ(keys["tokenizer.chat_template"], "{{ message }}<|eot_id|>");
   EXPECT_EQ(with_tokenizer("qwen2").keys["tokenizer.ggml.token_type"][643], 4);
+}
+
+// The tokens that tiny_llama's tokenizer gains have the ids from 300 on.
+ModelData with_special_tokens(const Json& config, int64_t rows) {
+  ModelData model = tiny_model("tiny_llama");
+  runtime::apply_tokenizer_settings({config, Json::object(), Json::object()}, model.info);
+  model.info.spec.vocabulary = rows;
+  return refilled(model);
+}
+
+TEST_F(Gguf, KeepsTheTokenizersOwnTokensAndStopsOnEachStopToken) {
+  ModelData model = with_special_tokens(
+      {{"eos_token", "<eos>"}, {"pad_token", "<pad>"}, {"additional_special_tokens", {"<turn>"}}},
+      320);
+  model.info.chat_template = "<turn>";
+  model.info.named_chat_templates = {{"tool_use", "tools"}};
+  model.info.generation.stop_tokens = {0, 302};
+  Json keys = exported(model).keys;
+  const auto id = [&](const char* role) {
+    return keys[format("tokenizer.ggml.{}_token_id", role)];
+  };
+  EXPECT_EQ(Json({id("eos"), id("padding"), id("eot"), id("eom")}), Json({300, 301, 302, 0}));
+  EXPECT_EQ(keys["tokenizer.chat_template.tool_use"], "tools");
+  EXPECT_EQ(keys["tokenizer.chat_templates"], Json::array({"tool_use"}));
+
+  // llama.cpp knows <|endoftext|>, 0, by its spelling.
+  model.info.generation.stop_tokens = {0, 11, 12, 310, 302};
+  keys = exported(model).keys;
+  EXPECT_EQ(Json({id("eot"), id("eom"), id("fim_pad"), id("fim_rep")}), Json({302, 11, 12, 310}));
+  model.info.generation.stop_tokens = {11, 12, 13, 14, 15, 16};
+  std::filesystem::remove(file_);
+  expect_refusal(model, "6 stop tokens");
+}
+
+TEST_F(Gguf, LeavesOutATokenWithoutARowAndNotesTheRules) {
+  ModelData model = with_special_tokens({{"pad_token", "<pad>"}}, 299);
+  model.info.generation.rules_json = R"({"suppress_tokens":[3]})";
+  const Json keys = exported(model).keys;
+  EXPECT_EQ(keys["tokenizer.ggml.tokens"].size(), 299);
+  EXPECT_EQ(keys["tokenizer.ggml.merges"].size(), 42);
+  EXPECT_FALSE(keys.contains("tokenizer.ggml.padding_token_id"));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("suppress_tokens = [3]"), HasSubstr("no row for: 2")));
 }
 
 TEST_F(Gguf, SentencePieceTokensScoreByTheirMerges) {

@@ -4,10 +4,12 @@
 #include <array>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/error.h"
 #include "runtime/text/sentencepiece.h"
+#include "tools/export/gguf_chat.h"
 #include "tools/export/vocabulary.h"
 
 namespace ingot::exporting {
@@ -104,10 +106,6 @@ void describe_sentencepiece(const Vocabulary& vocabulary, GgufMetadata& metadata
   metadata.set_text("tokenizer.ggml.pre", "default");
   metadata.set_list("tokenizer.ggml.scores", scores_of(vocabulary));
   metadata.set_flag("tokenizer.ggml.add_space_prefix", tokenizer.adds_space_prefix());
-  const auto unknown =
-      std::ranges::find(vocabulary.tokens, tokenizer.bpe.unknown_token, &Vocabulary::Token::text);
-  if (unknown != vocabulary.tokens.end())
-    metadata.set_count("tokenizer.ggml.unknown_token_id", unknown - vocabulary.tokens.begin());
 
   const bool moves_prefix =
       (tokenizer.adds_space_prefix() && !tokenizer.prepends_marker) ||
@@ -145,27 +143,26 @@ void describe_tokens(const Vocabulary& vocabulary, GgufMetadata& metadata) {
   metadata.set_list("tokenizer.ggml.token_type", types);
 }
 
-void describe_ends(const Vocabulary& vocabulary, GgufMetadata& metadata, Notes& notes) {
-  constexpr std::array kStopKeys = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
-                                    "tokenizer.ggml.eom_token_id"};
-  const std::vector<int32_t>& stops = vocabulary.stops;
-  for (size_t i = 0; i < std::min(stops.size(), kStopKeys.size()); ++i)
-    metadata.set_count(kStopKeys[i], stops[i]);
-  if (stops.empty()) notes.add("The model names no stop token, so llama.cpp will assume one");
-  if (stops.size() > kStopKeys.size())
-    notes.add(format("GGUF holds only {} of the {} stop tokens", kStopKeys.size(), stops.size()));
-  // Without this key, llama.cpp takes an ordinary token for it.
-  if (vocabulary.start || !stops.empty()) {
-    metadata.set_count("tokenizer.ggml.bos_token_id",
-                       vocabulary.start ? *vocabulary.start : stops.front());
+// GGUF has a row for each token. No text that the model can read has one of the others.
+void drop_tokens_without_rows(Vocabulary& vocabulary, Notes& notes) {
+  std::vector<Vocabulary::Token>& tokens = vocabulary.tokens;
+  const auto rowless = std::span(tokens).subspan(vocabulary.rows);
+  if (rowless.empty()) return;
+  if (std::ranges::count(rowless, Vocabulary::Kind::kLearned, &Vocabulary::Token::kind) >
+      vocabulary.rows / 32) {
+    fail(ErrorCode::kUnsupported,
+         "tokenizer.json has {} tokens and the embedding only {} rows; it must be another model's",
+         tokens.size(), vocabulary.rows);
   }
-
-  const TokenizerSpec& tokenizer = vocabulary.tokenizer;
-  const bool adds_stop = !stops.empty() && tokenizer.suffix == std::vector{stops.front()};
-  metadata.set_flag("tokenizer.ggml.add_bos_token", !tokenizer.prefix.empty());
-  metadata.set_flag("tokenizer.ggml.add_eos_token", adds_stop);
-  if (tokenizer.prefix.size() > 1 || (!tokenizer.suffix.empty() && !adds_stop))
-    notes.add("Token ids will differ: llama.cpp puts only a start and a stop token around a text");
+  notes.add(format("GGUF leaves out the tokens that the embedding has no row for: {}, from {} on",
+                   rowless.size(), rowless.front().text));
+  std::unordered_set<std::string> dropped;
+  for (const Vocabulary::Token& token : rowless) dropped.insert(token.text);
+  std::erase_if(vocabulary.tokenizer.bpe.merges, [&](const auto& merge) {
+    return dropped.contains(merge.first + merge.second) || dropped.contains(merge.first) ||
+           dropped.contains(merge.second);
+  });
+  tokens.resize(vocabulary.rows);
 }
 
 void note_text_handling(const TokenizerSpec& tokenizer, Notes& notes) {
@@ -188,21 +185,16 @@ void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, 
     notes.add("The model has no tokenizer, so llama.cpp can only run it on token ids");
     return;
   }
-  const Vocabulary vocabulary(info);
-  if (std::ssize(vocabulary.tokens) > info.spec.vocabulary) {
-    fail(ErrorCode::kUnsupported,
-         "tokenizer.json has {} tokens and the embedding only {} rows; GGUF needs a row for each",
-         vocabulary.tokens.size(), info.spec.vocabulary);
-  }
+  Vocabulary vocabulary(info);
+  drop_tokens_without_rows(vocabulary, notes);
   if (vocabulary.tokenizer.style == runtime::TokenizerStyle::kByteLevel) {
     describe_byte_level(vocabulary.tokenizer, metadata, notes);
   } else {
     describe_sentencepiece(vocabulary, metadata, notes);
   }
   describe_tokens(vocabulary, metadata);
-  describe_ends(vocabulary, metadata, notes);
+  describe_chat(info, vocabulary, metadata, notes);
   note_text_handling(vocabulary.tokenizer, notes);
-  if (!info.chat_template.empty()) metadata.set_text("tokenizer.chat_template", info.chat_template);
 }
 
 }  // namespace ingot::exporting

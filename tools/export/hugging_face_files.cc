@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/names.h"
+#include "runtime/model/tokenizer_files.h"
 #include "tools/export/architecture.h"
 #include "tools/export/vocabulary.h"
 
@@ -127,26 +128,35 @@ Json generation_config(const runtime::GenerationDefaults& defaults) {
                  {"top_k", sampling.top_k},
                  {"top_p", real(sampling.top_p)}});
     if (sampling.min_p > 0) json["min_p"] = real(sampling.min_p);
+    if (sampling.typical_p < 1) json["typical_p"] = real(sampling.typical_p);
+    if (sampling.epsilon_cutoff > 0) json["epsilon_cutoff"] = real(sampling.epsilon_cutoff);
+    if (sampling.eta_cutoff > 0) json["eta_cutoff"] = real(sampling.eta_cutoff);
   }
   if (defaults.sampling.repetition_penalty != 1)
     json["repetition_penalty"] = real(defaults.sampling.repetition_penalty);
+  if (!defaults.rules_json.empty()) json.update(parse_json_object(defaults.rules_json));
   return json;
 }
 
-Json tokenizer_config(const ModelInfo& info) {
+Json tokenizer_config(const ModelInfo& info, const Vocabulary& vocabulary) {
   // A family's own class would put its own steps in place of those in tokenizer.json.
   Json json = {{"tokenizer_class", "PreTrainedTokenizerFast"},
                {"model_input_names", Json::array({"input_ids", "attention_mask"})},
                {"model_max_length", info.spec.max_positions},
                {"clean_up_tokenization_spaces", false}};
-  const Vocabulary vocabulary(info);
-  // Naming an ordinary token here would make it special, and so change how text is cut.
-  const auto name = [&](const char* key, int32_t id) {
-    const Vocabulary::Token& token = vocabulary.tokens.at(id);
-    if (token.kind != Vocabulary::Kind::kLearned) json[key] = token.text;
-  };
-  if (vocabulary.start) name("bos_token", *vocabulary.start);
-  if (!vocabulary.stops.empty()) name("eos_token", vocabulary.stops.front());
+  for (const auto& [role, text] : vocabulary.special_tokens) {
+    // Naming an ordinary token here would make it special, and so change how text is cut.
+    if (std::ranges::count(vocabulary.tokenizer.added_tokens, text,
+                           &runtime::AddedToken::content) == 0)
+      continue;
+    (runtime::is_usual_role(role) ? json : json["extra_special_tokens"])[role] = text;
+  }
+  // Every version of transformers reads this list, and a name in it need not be a file's.
+  if (info.named_chat_templates.empty()) return json;
+  std::map<std::string, std::string> templates = info.named_chat_templates;
+  if (!info.chat_template.empty()) templates["default"] = info.chat_template;
+  for (const auto& [name, source] : templates)
+    json["chat_template"].push_back({{"name", name}, {"template", source}});
   return json;
 }
 
@@ -165,12 +175,19 @@ Json hugging_face_config(const ModelInfo& info, DType dtype) {
 
 std::map<std::string, std::string> hugging_face_text_files(const ModelInfo& info) {
   std::map<std::string, std::string> files;
-  files["generation_config.json"] = generation_config(info.generation).dump(2) + "\n";
+  Json generation = generation_config(info.generation);
   if (!info.tokenizer_json.empty()) {
+    const Vocabulary vocabulary(info);
+    if (const auto pad = vocabulary.id_of("pad_token")) generation["pad_token_id"] = *pad;
     files["tokenizer.json"] = info.tokenizer_json;
-    files["tokenizer_config.json"] = tokenizer_config(info).dump(2) + "\n";
+    files["tokenizer_config.json"] = reading_json(
+        "the chat template", [&] { return tokenizer_config(info, vocabulary).dump(2) + "\n"; });
   }
-  if (!info.chat_template.empty()) files["chat_template.jinja"] = info.chat_template;
+  files["generation_config.json"] = generation.dump(2) + "\n";
+  // This file would hide the named templates in tokenizer_config.json.
+  if (!info.chat_template.empty() &&
+      (info.named_chat_templates.empty() || info.tokenizer_json.empty()))
+    files["chat_template.jinja"] = info.chat_template;
   return files;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "runtime/model/tokenizer_files.h"
 
 namespace ingot::exporting {
 namespace {
@@ -28,28 +29,28 @@ std::vector<Vocabulary::Token> tokens_by_id(const runtime::TokenizerSpec& spec, 
   return tokens;
 }
 
+std::map<std::string, std::string> special_tokens_of(runtime::ModelInfo info) {
+  if (info.special_tokens.empty()) {
+    runtime::derive_special_tokens(
+        runtime::Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables), info);
+  }
+  return info.special_tokens;
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(const runtime::ModelInfo& info)
     : tokenizer(with_subject("tokenizer.json",
                              [&] { return runtime::parse_tokenizer_json(info.tokenizer_json); })),
-      tokens(tokens_by_id(tokenizer, info.spec.vocabulary)),
-      start(tokenizer.prefix.empty() ? info.generation.start_token : tokenizer.prefix.front()),
-      stops(info.generation.stop_tokens) {
-  const auto is_missing = [&](int32_t id) {
-    return id < 0 || id >= std::ssize(tokens) || tokens[id].kind == Kind::kUnused;
-  };
-  if (start && is_missing(*start)) start.reset();
-  std::erase_if(stops, is_missing);
-  // Llama 3 lists the end of a turn last of three. It is the one that the template uses most.
-  const auto uses = [&](int32_t id) {
-    int64_t count = 0;
-    const std::string& text = tokens[id].text;
-    for (size_t at = 0; (at = info.chat_template.find(text, at)) != std::string::npos; ++at)
-      ++count;
-    return count;
-  };
-  std::ranges::stable_sort(stops, std::greater<>(), uses);
+      rows(info.spec.vocabulary),
+      tokens(tokens_by_id(tokenizer, rows)),
+      special_tokens(special_tokens_of(info)) {}
+
+std::optional<int32_t> Vocabulary::id_of(const std::string& role) const {
+  const auto named = special_tokens.find(role);
+  if (named == special_tokens.end() || named->second.empty()) return std::nullopt;
+  const int64_t id = std::ranges::find(tokens, named->second, &Token::text) - tokens.begin();
+  return has_row(id) ? std::optional(static_cast<int32_t>(id)) : std::nullopt;
 }
 
 }  // namespace ingot::exporting

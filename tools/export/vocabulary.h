@@ -1,8 +1,9 @@
 #pragma once
 
-// A tokenizer's tokens by id, and which of them begin and end a text.
+// A tokenizer's tokens by id, and which of them have a role.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,10 +23,15 @@ struct Vocabulary {
   // `info` has a tokenizer.
   explicit Vocabulary(const runtime::ModelInfo& info);
 
+  // The id of the token that has this role, such as "eos_token", if the embedding has a row for it.
+  std::optional<int32_t> id_of(const std::string& role) const;
+  bool has_row(int64_t id) const { return id >= 0 && id < rows; }
+
   runtime::TokenizerSpec tokenizer;
-  std::vector<Token> tokens;  // At least one for each row of the embedding.
-  std::optional<int32_t> start;
-  std::vector<int32_t> stops;  // The first is the one that ends a turn of a chat.
+  int64_t rows;               // Of the embedding.
+  std::vector<Token> tokens;  // At least one for each row.
+  // ModelInfo::special_tokens, derived if the model names none.
+  std::map<std::string, std::string> special_tokens;
 };
 
 }  // namespace ingot::exporting

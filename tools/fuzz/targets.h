@@ -19,6 +19,9 @@ struct Target {
 extern const Target kSafetensors;
 extern const Target kManifest;
 extern const Target kConfig;
+extern const Target kGeneration;
+extern const Target kTokenizerSettings;
+extern const Target kAdapter;
 extern const Target kPickle;
 extern const Target kPytorch;
 extern const Target kTokenizer;
@@ -31,10 +34,13 @@ extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
 
-inline constexpr Names<const Target*, 14> kTargets = {{
+inline constexpr Names<const Target*, 17> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
+    {&kGeneration, "generation"},
+    {&kTokenizerSettings, "tokenizer_settings"},
+    {&kAdapter, "adapter"},
     {&kPickle, "pickle"},
     {&kPytorch, "pytorch"},
     {&kTokenizer, "tokenizer"},

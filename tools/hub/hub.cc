@@ -22,6 +22,8 @@ constexpr const char* kConfig = "config.json";
 constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
+constexpr const char* kAdapterConfig = "adapter_config.json";
+constexpr const char* kAdapterWeights = "adapter_model.safetensors";
 
 struct Request {
   std::string id;
@@ -43,8 +45,11 @@ bool is_id_part(std::string_view part) {
 // Returns the name of the first needed file that it could not get.
 std::optional<std::string> gather(const Request& request, const fs::path& snapshot,
                                   const std::function<bool(const std::string&)>& obtain) {
-  if (!obtain(request.first_file())) return request.first_file();
-  if (request.files == Files::kModel && request.check_config)
+  const bool has_first_file = obtain(request.first_file());
+  // A PEFT adapter may leave everything else to its base model.
+  const bool is_adapter = obtain(kAdapterConfig);
+  if (!has_first_file && !is_adapter) return request.first_file();
+  if (has_first_file && request.files == Files::kModel && request.check_config)
     request.check_config(snapshot / kConfig);
   // These come first, so that a snapshot with all of its weights has them too.
   for (const char* name : {kConfig, "generation_config.json", kTokenizer, "tokenizer_config.json",
@@ -57,8 +62,13 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
       obtain(format("additional_chat_templates/{}.jinja", name));
   }
   if (request.files == Files::kTokenizer) return std::nullopt;
+  if (is_adapter) {
+    if (!obtain(kAdapterWeights) && !obtain("adapter_model.bin")) return kAdapterWeights;
+    // This marks the output of torchtune, whose weights hold the adapter already.
+    obtain("adapter_model.pt");
+  }
   if (obtain(kWeights)) return std::nullopt;
-  if (!obtain(kShardIndex)) return kWeights;
+  if (!obtain(kShardIndex)) return is_adapter ? std::nullopt : std::optional(kWeights);
   for (const std::string& shard : read_shard_names(snapshot / kShardIndex)) {
     if (!obtain(shard)) return shard;
   }
@@ -83,11 +93,18 @@ void store(const Request& request, const RemoteFile& file, Remote& remote,
 fs::path from_hub(const Request& request, const Settings& settings, const ModelCache& cache) {
   using enum RemoteFile::Presence;
   Remote remote(settings, request.id, request.progress, /*is_patient=*/!cache.main_commit());
-  const RemoteFile first = remote.look_up("main", request.first_file());
+  RemoteFile first = remote.look_up("main", request.first_file());
   if (first.presence != kPresent) {
-    throw HubError(ErrorCode::kNotFound,
-                   format("{} has no {} for {}{}", settings.endpoint, first.name, request.id,
-                          first.presence == kNotServed ? ", or no such model" : ""));
+    const bool may_be_no_model = first.presence == kNotServed;
+    first = remote.look_up("main", kAdapterConfig);
+    if (first.presence != kPresent) {
+      throw HubError(
+          ErrorCode::kNotFound,
+          format("{} has no {} for {}{}", settings.endpoint, request.first_file(), request.id,
+                 may_be_no_model ? ", or no such model"
+                                 : "; if it holds GGUF files, name the model that they "
+                                   "were made from"));
+    }
   }
   store(request, first, remote, cache);
 

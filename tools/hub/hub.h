@@ -23,7 +23,8 @@ enum class Files {
   kModel,      // Also the weights. It needs a config.json, and can do without a tokenizer.json.
 };
 
-// Returns the folder that holds the files, all from one commit of the main branch. When the hub
+// Returns the folder that holds the files, all from one commit of the main branch. A PEFT adapter
+// needs only its own two files, and its base model is not fetched. When the hub
 // cannot be reached, or HF_HUB_OFFLINE is set, the cache serves. `check_config` runs before any
 // weights are fetched, so that it can reject a model by throwing.
 std::filesystem::path download_model(

@@ -131,6 +131,16 @@ TEST_F(HubTest, FetchesAllOfTheTokenizerAndNoWeightsWhenAsked) {
   expect_whole(snapshot);
 }
 
+TEST_F(HubTest, AnAdapterNeedsOnlyItsOwnFiles) {
+  mock_.files = {{"adapter_config.json", "{}"}};
+  EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "no adapter_model.safetensors"));
+  mock_.commit = std::string(40, 'b');
+  mock_.files["adapter_model.bin"] = "weights";
+  expect_whole(download());
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  expect_whole(download());
+}
+
 TEST_F(HubTest, FetchesEachShardOnce) {
   mock_.files = {{"config.json", "{}"},
                  {"generation_config.json", ""},

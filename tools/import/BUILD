@@ -3,6 +3,10 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 ingot_library(
     name = "import",
     srcs = [
+        "adapter.cc",
+        "adapter_config.cc",
+        "adapter_folder.cc",
+        "adapter_folder.h",
         "compressed_config.cc",
         "compressed_config.h",
         "compressed_layers.cc",
@@ -14,6 +18,8 @@ ingot_library(
         "meta_params.h",
         "naming.cc",
         "naming.h",
+        "other_quantizers.cc",
+        "other_quantizers.h",
         "stored_layer.cc",
         "stored_layer.h",
         "torchao_layers.cc",
@@ -21,7 +27,11 @@ ingot_library(
         "weight_files.cc",
         "weight_files.h",
     ],
-    hdrs = ["import.h"],
+    hdrs = [
+        "adapter.h",
+        "adapter_config.h",
+        "import.h",
+    ],
     visibility = ["//:tools_layer"],
     deps = [
         "//core:util",
@@ -29,6 +39,8 @@ ingot_library(
         "//core/io:json",
         "//core/io:json_file",
         "//core/io:json_integer",
+        "//core/io:limits",
+        "//core/io:other_formats",
         "//core/io:pytorch_file",
         "//core/io:safetensors",
         "//runtime/model:family",
@@ -51,6 +63,21 @@ ingot_test(
         "//core:tensor_testing",
         "//core:testing",
         "//core/io:pytorch_file",
+        "//core/io:safetensors",
+        "//runtime:session",
+    ],
+)
+
+ingot_test(
+    name = "folders_test",
+    data = [
+        "//testdata:checkpoints",
+        "//testdata:tiny_models",
+    ],
+    deps = [
+        ":import",
+        "//core:tensor_testing",
+        "//core:testing",
         "//core/io:safetensors",
         "//runtime:session",
     ],

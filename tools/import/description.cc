@@ -7,7 +7,10 @@
 #include "runtime/model/hugging_face.h"
 #include "runtime/model/tokenizer_files.h"
 #include "runtime/text/tokenizer.h"
+#include "tools/import/adapter_folder.h"
 #include "tools/import/meta_params.h"
+#include "tools/import/other_quantizers.h"
+#include "tools/import/weight_files.h"
 
 namespace ingot::importing {
 namespace {
@@ -20,14 +23,10 @@ fs::path find_config(const fs::path& checkpoint, const fs::path& folder) {
   }
   if (!is_present(checkpoint))
     fail(ErrorCode::kNotFound, "cannot read {}: No such file or directory", checkpoint.string());
+  if (checkpoint == folder) refuse_gguf_in(folder);
   fail(ErrorCode::kNotFound,
        "{} comes with neither a config.json nor a params.json; `convert` takes one as --config",
        checkpoint.string());
-}
-
-fs::path folder_of(const fs::path& checkpoint) {
-  std::error_code ignored;  // Reading the file reports it.
-  return fs::is_directory(checkpoint, ignored) ? checkpoint : checkpoint.parent_path();
 }
 
 // Keeps the tables, so that they are not built again when the model is run or saved.
@@ -78,6 +77,8 @@ Description read_description(const fs::path& config) {
       description.states_vocabulary = json.contains("vocab_size");
     }
     description.info.spec = runtime::spec_of_config(json);
+    description.other_quantizer = other_quantizer_in(json);
+    if (!description.other_quantizer.empty()) return description;
     for (const char* key : {"quantization_config", "compression_config"}) {
       if (description.compressed || !runtime::Config(json).has(key)) continue;
       description.compressed = reading_json(key, [&] { return CompressedConfig(json[key]); });
@@ -86,14 +87,21 @@ Description read_description(const fs::path& config) {
   });
 }
 
-Description describe(const fs::path& checkpoint, const Options& options) {
+Description describe(const fs::path& checkpoint, const std::optional<fs::path>& adapter,
+                     const Options& options) {
   const fs::path folder = folder_of(checkpoint);
-  const fs::path config = options.config ? *options.config : find_config(checkpoint, folder);
+  const fs::path config = options.config ? *options.config
+                          : adapter && is_present(*adapter / "config.json")
+                              ? *adapter / "config.json"
+                              : find_config(checkpoint, folder);
   Description description = read_description(config);
   runtime::ModelInfo& info = description.info;
-  // The checkpoint's own files come before those beside a configuration from elsewhere.
+  // Each folder's files replace those of the folders before it.
   std::vector<fs::path> folders = {config.parent_path()};
-  if (config.parent_path() != folder) folders.push_back(folder);
+  for (const fs::path& place : {folder, adapter.value_or(folder)}) {
+    std::erase(folders, place);
+    folders.push_back(place);
+  }
   bool has_generation_config = false;
   for (const fs::path& place : folders) {
     has_generation_config |= runtime::read_generation_config(place, info.generation);
@@ -110,18 +118,28 @@ Description describe(const fs::path& checkpoint, const Options& options) {
   return description;
 }
 
-runtime::ModelInfo read_text_info(const fs::path& path) {
+runtime::ModelInfo read_text_info(const fs::path& path, const Download& download) {
   const fs::path folder = folder_of(path);
-  runtime::ModelInfo info;
-  // The model itself may be one that Ingot cannot run.
-  if (const fs::path config = folder / "config.json"; is_present(config)) {
-    read_json_file(config, [&](const Json& json) {
-      info.spec.family = runtime::Config(json).value<std::string>("model_type", "");
-      runtime::read_generation(json, info.generation);
-    });
+  std::vector<fs::path> folders = {folder};
+  if (adapter_folder_of(path) && !has_model_weights(folder)) {
+    try {
+      folders.insert(folders.begin(), named_base_of(folder, download));
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kCancelled || runtime::tokenizer_in(folder).empty()) throw;
+    }
   }
-  runtime::read_generation_config(folder, info.generation);
-  runtime::read_tokenizer_files(folder, runtime::tokenizer_in(folder), info);
+  runtime::ModelInfo info;
+  for (const fs::path& place : folders) {
+    // The model itself may be one that Ingot cannot run.
+    if (const fs::path config = place / "config.json"; is_present(config)) {
+      read_json_file(config, [&](const Json& json) {
+        info.spec.family = runtime::Config(json).value<std::string>("model_type", "");
+        runtime::read_generation(json, info.generation);
+      });
+    }
+    runtime::read_generation_config(place, info.generation);
+    runtime::read_tokenizer_files(place, runtime::tokenizer_in(place), info);
+  }
   if (info.tokenizer_json.empty()) {
     fail(ErrorCode::kNotFound, "cannot read {}: No such file or directory",
          (folder / "tokenizer.json").string());
@@ -144,10 +162,11 @@ void adopt_tokenizer(const fs::path& tokenizer_json, runtime::ModelInfo& info) {
   }
   with_subject(tokenizer_json.string(), [&] {
     const runtime::Tokenizer tokenizer = parse_tokenizer(info);
-    // A padding token is often added without a row of its own.
-    for (int64_t id = info.spec.vocabulary; id < tokenizer.size(); ++id) {
+    // A few tokens are often added without rows of their own. Many more are another model's.
+    const int64_t rows = info.spec.vocabulary;
+    for (int64_t id = rows + rows / 32; id < tokenizer.size(); ++id) {
       require(tokenizer.is_special(static_cast<int32_t>(id)),
-              "it has {} tokens, and the model only {}", tokenizer.size(), info.spec.vocabulary);
+              "it has {} tokens, and the model only {}", tokenizer.size(), rows);
     }
     infer_special_tokens(tokenizer, info.generation);
   });

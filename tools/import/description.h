@@ -19,6 +19,7 @@ struct Description {
   bool states_vocabulary = true;
   bool states_split_pairs = false;  // ExecuTorch's use_hf_rope.
   std::optional<CompressedConfig> compressed;
+  std::string other_quantizer;  // As other_quantizer_in() names it.
   std::vector<std::string> notes;
 
   // Whether queries and keys in this naming have their rows in Meta's order.
@@ -28,7 +29,9 @@ struct Description {
 // From a config.json or a params.json alone.
 Description read_description(const std::filesystem::path& config);
 
-// Finds that file for a checkpoint, and adds its own tokenizer and the settings for generation.
-Description describe(const std::filesystem::path& checkpoint, const Options& options);
+// Finds that file for a checkpoint, and adds its tokenizer and the settings for generation. The
+// files in the folder of an adapter come before the checkpoint's.
+Description describe(const std::filesystem::path& checkpoint,
+                     const std::optional<std::filesystem::path>& adapter, const Options& options);
 
 }  // namespace ingot::importing

@@ -1,16 +1,17 @@
 #include "tools/import/import.h"
 
 #include <algorithm>
-#include <array>
-#include <fstream>
 #include <utility>
 
 #include "core/io/file.h"
 #include "runtime/model/family.h"
 #include "runtime/model/hugging_face.h"
+#include "tools/import/adapter.h"
+#include "tools/import/adapter_folder.h"
 #include "tools/import/compressed_layers.h"
 #include "tools/import/description.h"
 #include "tools/import/naming.h"
+#include "tools/import/other_quantizers.h"
 #include "tools/import/torchao_layers.h"
 #include "tools/import/weight_files.h"
 
@@ -103,34 +104,65 @@ void name_scheme(const Description& description, const Options& options, Importe
   }
 }
 
-}  // namespace
-
-bool is_importable(const fs::path& path) {
-  std::error_code ignored;  // Reading the file reports it.
-  if (!has_pytorch_extension(path)) return fs::is_directory(path, ignored);
-  // An .ingot file may have any name. Its header's length is followed by JSON.
-  std::array<char, 10> start = {};
-  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
-  return !std::string_view(start.data(), start.size()).ends_with(std::string_view("\0{\"", 3));
+TensorMap read_tensors(const fs::path& path, const Description& description) {
+  std::string quantizer = description.other_quantizer;
+  TensorMap tensors;
+  try {
+    tensors = read_weight_files(path, description.info.spec.width);
+    quantizer = other_quantizer_of(tensors, quantizer);
+  } catch (const Error& error) {
+    // A quantizer may store types that Ingot does not have.
+    if (quantizer.empty() || error.code() != ErrorCode::kUnsupported) throw;
+  }
+  if (!quantizer.empty()) with_subject(path.string(), [&] { refuse_quantizer(quantizer); });
+  return tensors;
 }
+
+// Meta's params.json may leave the size out, and a config.json may predate added tokens.
+void take_vocabulary_from(const Tensor& embedding, const Description& description,
+                          Imported& imported) {
+  runtime::ModelSpec& spec = imported.model.info.spec;
+  if (!description.states_vocabulary) spec.vocabulary = embedding.size() / spec.width;
+  if (embedding.rows() == spec.vocabulary || embedding.columns() != spec.width) return;
+  imported.notes.push_back(format("Its embedding has {} rows, where its configuration says {}.",
+                                  embedding.rows(), spec.vocabulary));
+  spec.vocabulary = embedding.rows();
+}
+
+}  // namespace
 
 Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Options& options,
                          const Progress& progress) {
   if (options.qat_group_size) Scheme::preset("8da4w", *options.qat_group_size);
   require(options.qat_group_size || !options.qat_quantized_head,
           "a quantized head needs the group size of its QAT");
-  Description description = describe(path, options);
-  TensorMap tensors = read_weight_files(path, description.info.spec.width);
+  const std::optional<fs::path> adapter = adapter_folder_of(path);
+  const fs::path source = adapter ? weights_folder_of(*adapter, options) : path;
+  Description description = describe(source, adapter, options);
+  TensorMap tensors = read_tensors(source, description);
+  if (adapter) {
+    tensors = with_adapter(*adapter, source, std::move(tensors), description.info.spec,
+                           options.download, threads, description.notes);
+  } else if (adapter_folder_of(folder_of(path))) {
+    description.notes.push_back(
+        format("{} is read without the PEFT adapter beside it. Name the folder to merge that.",
+               path.string()));
+  }
   return with_subject(path.string(), [&] {
     Imported imported = {{description.info}, description.notes};
     runtime::ModelData& model = imported.model;
     runtime::ModelSpec& spec = model.info.spec;
+    if (has_lora_tensors(tensors)) {
+      fail(ErrorCode::kUnsupported,
+           "it holds LoRA matrices, which Ingot merges only from a folder with PEFT's "
+           "adapter_config.json");
+    }
     tensors = unwrapped(std::move(tensors));
     const Naming naming = naming_of(tensors);
     tensors = runtime::family_named(spec.family).rename(renamed(std::move(tensors), naming));
     if (const auto embedding = tensors.find(runtime::kEmbeddingName + ".weight");
         embedding != tensors.end()) {
-      if (!description.states_vocabulary) spec.vocabulary = embedding->second.size() / spec.width;
+      take_vocabulary_from(embedding->second, description, imported);
       if (options.qat_quantized_head)
         tensors.emplace(runtime::kHeadName + ".weight", embedding->second);
     }
@@ -161,6 +193,11 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
   });
 }
 
-void check_config(const fs::path& config_json) { read_description(config_json); }
+void check_config(const fs::path& config_json) {
+  const std::string quantizer = read_description(config_json).other_quantizer;
+  // Float weights often keep the configuration of bitsandbytes, from training with QLoRA.
+  if (!quantizer.empty() && quantizer != "bitsandbytes")
+    with_subject(config_json.string(), [&] { refuse_quantizer(quantizer); });
+}
 
 }  // namespace ingot::importing

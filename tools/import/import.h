@@ -3,6 +3,7 @@
 // Reads the checkpoints of other tools. Quantized layers keep their codes and scales.
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "runtime/model/model_data.h"
 
 namespace ingot::importing {
+
+// Fetches a model by its hub id, and returns its folder.
+using Download = std::function<std::filesystem::path(const std::string& id)>;
 
 struct Options {
   // A config.json or a params.json, for a checkpoint that has none beside it.
@@ -23,6 +27,8 @@ struct Options {
   std::optional<int> qat_group_size;
   // Says that this QAT quantized a tied head too, as in transformers and unlike in torchtune.
   bool qat_quantized_head = false;
+  // For the base model of a PEFT adapter. Without it, that must be a local folder.
+  Download download;
 };
 
 struct Imported {
@@ -33,18 +39,19 @@ struct Imported {
 
 // .pt, .pth, .ckpt or .bin.
 bool has_pytorch_extension(const std::filesystem::path& file);
-// Whether `path` is a folder or a PyTorch file, and so not an .ingot file.
+// Whether `path` is a folder, a PyTorch file or another tool's safetensors, and so not
+// an .ingot file.
 bool is_importable(const std::filesystem::path& path);
 
-// `path` is a PyTorch file, or a folder of such files or of safetensors, in Hugging
-// Face's, Meta's or torchtune's naming. Float tensors stay mapped. Quantized ones are packed a
-// layer at a time, and their pages are released behind them.
+// `path` is a PyTorch or safetensors file, or a folder of them, in Hugging Face's, Meta's or
+// torchtune's naming. A PEFT adapter in a folder is merged. Other float tensors stay mapped.
+// Quantized ones are packed a layer at a time, and their pages are released behind them.
 Imported read_checkpoint(const std::filesystem::path& path, ThreadPool& threads,
                          const Options& options = {}, const Progress& progress = {});
 
 // What the small files say, for a folder or a checkpoint in one: the tokenizer, its special tokens,
 // the chat templates and the defaults for generating. The spec has only its family.
-runtime::ModelInfo read_text_info(const std::filesystem::path& path);
+runtime::ModelInfo read_text_info(const std::filesystem::path& path, const Download& download = {});
 
 // Replaces the model's tokenizer. One without stop tokens or a chat template takes the tokenizer's.
 void adopt_tokenizer(const std::filesystem::path& tokenizer_json, runtime::ModelInfo& info);

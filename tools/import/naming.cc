@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -12,11 +13,27 @@ namespace {
 
 using Replacement = std::pair<std::string_view, std::string_view>;
 
-constexpr auto kWrappers = std::to_array<Replacement>({
-    {"^module.", "^"},
-    {"_orig_mod.", ""},
-    {"_checkpoint_wrapped_module.", ""},
-    {"_fsdp_wrapped_module.", ""},
+// What PyTorch puts into names for compiling, sharding and recomputing, at any depth.
+constexpr auto kWrappers = std::to_array<std::string_view>(
+    {"_checkpoint_wrapped_module", "_fpw_module", "_fsdp_wrapped_module", "_orig_mod", "module"});
+
+// The outermost layers of a model, in any naming, and what transformers puts before each.
+constexpr auto kOutermost = std::to_array<Replacement>({
+    {"embed_tokens", "model."},
+    {"layers", "model."},
+    {"norm", "model."},
+    {"rotary_emb", "model."},
+    {"wte", "transformer."},
+    {"wpe", "transformer."},
+    {"h", "transformer."},
+    {"ln_f", "transformer."},
+    {"lm_head", ""},
+    {"tok_embeddings", ""},
+    {"output", ""},
+    {"rope", ""},
+});
+
+constexpr auto kTensorSubclass = std::to_array<Replacement>({
     {".weight.original_weight_tensor.tensor_impl.int_data", ".weight"},
     {".weight.original_weight_tensor.tensor_impl.scale", ".scales"},
     {".weight.original_weight_tensor.tensor_impl.zero_point", ".zeros"},
@@ -24,8 +41,6 @@ constexpr auto kWrappers = std::to_array<Replacement>({
 
 constexpr auto kOuterLayers = std::to_array<Replacement>({
     {"^tok_embeddings.", "^model.embed_tokens."},
-    {"^layers.", "^model.layers."},
-    {"^norm.", "^model.norm."},
     {"^output.", "^lm_head."},
 });
 
@@ -54,6 +69,11 @@ constexpr auto kTorchtuneLayers = std::to_array<Replacement>({
     {".mlp_norm.", ".post_attention_layernorm."},
 });
 
+void add(TensorMap& tensors, const std::string& name, Tensor tensor) {
+  if (!tensors.emplace(name, std::move(tensor)).second)
+    fail(ErrorCode::kCorrupt, "two tensors stand for {}", name);
+}
+
 // Makes each replacement in turn, in every name. A ^ stands for the name's start.
 TensorMap replaced(TensorMap tensors, std::span<const Replacement> replacements) {
   TensorMap result;
@@ -64,18 +84,45 @@ TensorMap replaced(TensorMap tensors, std::span<const Replacement> replacements)
            at = name.find(from, at + to.size()))
         name.replace(at, from.size(), to);
     }
-    if (!result.emplace(name.substr(1), std::move(tensor)).second)
-      fail(ErrorCode::kCorrupt, "two tensors stand for {}", name.substr(1));
+    add(result, name.substr(1), std::move(tensor));
   }
   return result;
 }
 
 }  // namespace
 
-TensorMap unwrapped(TensorMap tensors) { return replaced(std::move(tensors), kWrappers); }
+std::string unwrapped(std::string_view name) {
+  std::string result;
+  bool is_inside = false;
+  for (const auto range : std::views::split(name, '.')) {
+    const std::string_view part(range.begin(), range.end());
+    if (std::ranges::count(kWrappers, part) > 0) continue;
+    const auto* outermost = std::ranges::find(kOutermost, part, &Replacement::first);
+    if (!is_inside && outermost != kOutermost.end()) {
+      is_inside = true;
+      result = outermost->second;
+    }
+    result.append(part) += '.';
+  }
+  return result.substr(0, result.size() - 1);
+}
+
+bool is_of_value_head(std::string_view name) {
+  const std::string dotted = format(".{}", name);
+  return dotted.find(".v_head.") != std::string::npos ||
+         dotted.find(".value_head.") != std::string::npos;
+}
+
+TensorMap unwrapped(TensorMap tensors) {
+  TensorMap result;
+  for (auto& [name, tensor] : tensors) {
+    if (!is_of_value_head(name)) add(result, unwrapped(name), std::move(tensor));
+  }
+  return replaced(std::move(result), kTensorSubclass);
+}
 
 Naming naming_of(const TensorMap& tensors) {
-  if (tensors.contains("norm.scale")) return Naming::kTorchtune;
+  if (tensors.contains("model.norm.scale")) return Naming::kTorchtune;
   return tensors.contains("tok_embeddings.weight") ? Naming::kMeta : Naming::kHuggingFace;
 }
 

@@ -3,6 +3,8 @@
 // From the names and row orders of Meta and torchtune to those of Hugging Face.
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "core/tensor.h"
 
@@ -10,10 +12,19 @@ namespace ingot::importing {
 
 enum class Naming : uint8_t { kHuggingFace, kMeta, kTorchtune };
 
-// Removes what PyTorch's wrappers for compiling, sharding and recomputing add to names, and turns
-// torchao's tensor subclass into NAME.weight, NAME.scales and NAME.zeros.
+// A tensor's name in the model itself. Whatever comes before one of a model's outermost layers,
+// such as "base_model.model." or "_orig_mod.module.", gives way to the prefix that transformers has
+// there. PyTorch's wrappers of inner layers go too.
+std::string unwrapped(std::string_view name);
+
+// Reinforcement learning trains such a head beside a language model, which does not use it.
+bool is_of_value_head(std::string_view name);
+
+// Unwraps each name, drops a value head, and turns torchao's tensor subclass into NAME.weight,
+// NAME.scales and NAME.zeros.
 TensorMap unwrapped(TensorMap tensors);
 
+// Of unwrapped tensors.
 Naming naming_of(const TensorMap& tensors);
 
 // A layer's tensors keep their last part, such as .scales. Unknown names stay as they are.

@@ -6,6 +6,15 @@
 
 namespace ingot::importing {
 
+// A checkpoint is a folder, or a file in one.
+std::filesystem::path folder_of(const std::filesystem::path& checkpoint);
+
+// Whether the folder has weights under one of the names that transformers or Mistral give them.
+bool has_model_weights(const std::filesystem::path& folder);
+
+// Fails, and says what the file is, if the folder holds a GGUF file.
+void refuse_gguf_in(const std::filesystem::path& folder);
+
 // All the tensors of one file, or of the checkpoint in a folder. Shards are gathered, and Meta's
 // tensor-parallel slices are joined; for those, `width` is the model's.
 TensorMap read_weight_files(const std::filesystem::path& path, int64_t width);
