@@ -52,15 +52,7 @@ bool is_same_folder(const fs::path& first, const fs::path& second) {
 bool is_merged_already(const fs::path& folder, const Adapter& adapter, const TensorMap& weights,
                        const runtime::ModelSpec& spec, const Download& download,
                        ThreadPool& threads) {
-  std::optional<fs::path> base = local_base_of(folder);
-  if (!base && download) {
-    try {
-      base = named_base_of(folder, download);
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::kCancelled) throw;
-    }
-  }
-  if (base) {
+  if (const std::optional<fs::path> base = base_if_found(folder, download)) {
     const TensorMap base_weights = unwrapped(read_weight_files(*base, spec.width));
     return adapter.share_in(weights, &base_weights, threads) > 0.5;
   }
@@ -99,6 +91,15 @@ fs::path named_base_of(const fs::path& adapter, const Download& download) {
         error.code(),
         "{} is a PEFT adapter for '{}': {}. Set {} in its {} to the float model's folder or hub id",
         adapter.string(), name, error.what(), kBaseKey, kConfig);
+  }
+}
+
+std::optional<fs::path> base_if_found(const fs::path& adapter, const Download& download) {
+  try {
+    return named_base_of(adapter, download);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kCancelled) throw;
+    return std::nullopt;
   }
 }
 

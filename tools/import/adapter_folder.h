@@ -19,6 +19,9 @@ std::optional<std::filesystem::path> adapter_folder_of(const std::filesystem::pa
 // The folder of the model that the adapter's base_model_name_or_path names. That is a path from the
 // current folder, from the adapter's or from one above it, or else a hub id for `download`.
 std::filesystem::path named_base_of(const std::filesystem::path& adapter, const Download& download);
+// The same, for where the adapter can do without it.
+std::optional<std::filesystem::path> base_if_found(const std::filesystem::path& adapter,
+                                                   const Download& download);
 
 // The folder whose weights are read: the adapter's own or that of Options::config, if they hold a
 // model's, and else the named one.

@@ -96,6 +96,11 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
                               : find_config(checkpoint, folder);
   Description description = read_description(config);
   runtime::ModelInfo& info = description.info;
+  // A model that is saved beside its adapter often has no tokenizer.
+  if (adapter == folder && !options.tokenizer && runtime::tokenizer_in(folder).empty()) {
+    if (const auto base = base_if_found(folder, options.download))
+      runtime::read_tokenizer_files(*base, runtime::tokenizer_in(*base), info);
+  }
   // Each folder's files replace those of the folders before it.
   std::vector<fs::path> folders = {config.parent_path()};
   for (const fs::path& place : {folder, adapter.value_or(folder)}) {
@@ -121,11 +126,12 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
 runtime::ModelInfo read_text_info(const fs::path& path, const Download& download) {
   const fs::path folder = folder_of(path);
   std::vector<fs::path> folders = {folder};
-  if (adapter_folder_of(path) && !has_model_weights(folder)) {
-    try {
-      folders.insert(folders.begin(), named_base_of(folder, download));
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::kCancelled || runtime::tokenizer_in(folder).empty()) throw;
+  if (const std::optional<fs::path> adapter = adapter_folder_of(path)) {
+    if (runtime::tokenizer_in(folder).empty()) {
+      folders.insert(folders.begin(), named_base_of(*adapter, download));
+    } else if (!has_model_weights(folder)) {
+      if (const auto base = base_if_found(*adapter, download))
+        folders.insert(folders.begin(), *base);
     }
   }
   runtime::ModelInfo info;

@@ -122,6 +122,7 @@ TEST_F(Folder, AnAdapterIsNotMergedTwice) {
   put_weights(tensors_of(read(kAdapter)));
   put_adapter(kBase);
   expect_logits_of_peft(read(folder_));
+  EXPECT_EQ(read(folder_).info.tokenizer_json, read_file(kBase / "tokenizer.json"));
   put_adapter("/gone");
   EXPECT_THAT([&] { read(folder_); }, Refuses("seem to hold the adapter already"));
   write_file(folder_ / "adapter_model.pt", "torchtune's");
