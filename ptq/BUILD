@@ -88,9 +88,8 @@ ingot_library(
     srcs = ["calibration_data.cc"],
     hdrs = ["calibration_data.h"],
     deps = [
+        "//core:error",
         "//core:util",
-        "//core/io:jsonl",
-        "//core/io:text_file",
     ],
 )
 

@@ -3,50 +3,37 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "core/io/jsonl.h"
-#include "core/io/text_file.h"
+#include "core/error.h"
 
 namespace ingot::ptq {
 
-std::string read_calibration_text(const std::filesystem::path& path,
-                                  const std::optional<std::string>& column) {
-  if (!column && !is_jsonl(path)) return read_text_file(path);
-  const std::string name = column.value_or("text");
-  std::string text;
-  for_each_record(path, [&](const Json& record) {
-    if (!record.contains(name)) {
-      fail(ErrorCode::kInvalidArgument, "no field '{}'; name the text's column, from{:.200}", name,
-           field_names(record));
-    }
-    const std::string field = text_field(record, name);
-    if (!field.empty()) text.append(text.empty() ? "" : "\n\n").append(field);
-  });
-  return text;
+std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens) {
+  std::vector<WindowGroup> groups;
+  for (const std::vector<int32_t>& window : windows) {
+    require(!window.empty(), "a window to calibrate on has no tokens");
+    if (groups.empty() || std::ssize(groups.back().tokens) + std::ssize(window) > most_tokens)
+      groups.emplace_back();
+    groups.back().tokens.insert(groups.back().tokens.end(), window.begin(), window.end());
+    groups.back().lengths.push_back(std::ssize(window));
+  }
+  return groups;
 }
 
-std::string excerpts(std::string text, int64_t count, int64_t bytes) {
-  const int64_t stride = std::ssize(text) / count;
-  if (stride <= bytes) return text;
-  const auto character_at = [&](int64_t index) {
-    while (index < std::ssize(text) && (text[index] & 0xC0) == 0x80) ++index;
-    return text.begin() + index;
-  };
-  std::string kept;
-  for (int64_t i = 0; i < count; ++i)
-    kept.append(character_at(i * stride), character_at(i * stride + bytes)) += '\n';
-  return kept;
+std::vector<std::pair<int64_t, int64_t>> window_places(int64_t total, int64_t count,
+                                                       int64_t length) {
+  require(count >= 1 && length >= 1, "calibration cannot take {} windows of {} tokens", count,
+          length);
+  const int64_t stride = std::max(length, total / count);
+  std::vector<std::pair<int64_t, int64_t>> places;
+  for (int64_t i = 0; i < std::min(count, ceil_div(total, length)); ++i)
+    places.emplace_back(i * stride, std::min(length, total - i * stride));
+  return places;
 }
 
 Windows cut_windows(std::span<const int32_t> tokens, int64_t count, int64_t length) {
-  require(count >= 1 && length >= 1, "calibration cannot take {} windows of {} tokens", count,
-          length);
-  const int64_t total = std::ssize(tokens);
-  const int64_t stride = std::max(length, total / count);
   Windows windows;
-  for (int64_t i = 0; i < std::min(count, ceil_div(total, length)); ++i) {
-    const auto window = tokens.subspan(i * stride, std::min(length, total - i * stride));
-    windows.emplace_back(window.begin(), window.end());
-  }
+  for (const auto& [first, size] : window_places(std::ssize(tokens), count, length))
+    windows.emplace_back(tokens.begin() + first, tokens.begin() + first + size);
   return windows;
 }
 

@@ -15,9 +15,9 @@
 
 namespace ingot::ptq {
 
-// The logits after each token of a window, read from its start: [tokens, vocabulary]. A share
-// without the head gives no tensor.
-using Predictor = std::function<Tensor(std::span<const int32_t> window)>;
+// Reads a window from its start, and gives the logits after each token from `first_row` on:
+// [tokens - first_row, vocabulary]. A share without the head gives no tensor.
+using Predictor = std::function<Tensor(std::span<const int32_t> window, int64_t first_row)>;
 
 Predictor predictor_of(const runtime::Model& model, const runtime::SessionOptions& options);
 
@@ -35,9 +35,29 @@ struct Scores {
   std::optional<Score> reference;
 };
 
-// Cuts the tokens into consecutive windows of `context`, the last of which may be short. A window
-// of n tokens gives n - 1 predictions. `reference` may be empty. Fails with kNumeric on a NaN.
-// The mesh's replicas take turns at the windows, and all of its ranks get the same scores.
+// Tokens that a model reads by themselves, such as one record. At least one is scored, and the
+// first never is.
+struct Passage {
+  std::vector<int32_t> tokens;
+  std::vector<bool> is_scored;
+};
+
+// They need not all be in memory at once.
+struct Passages {
+  int64_t count = 0;
+  std::function<Passage(int64_t index)> at;
+};
+
+// Consecutive windows of `length` tokens, the last of which may be short, with all scored that can
+// be.
+Passages windows_of(std::vector<int32_t> text, int64_t length);
+
+// `reference` may be empty. Fails with kNumeric on a NaN. The mesh's replicas take turns at the
+// passages, and all of its ranks get the same scores.
+Scores evaluate(std::span<const Predictor> models, const Predictor& reference,
+                const Passages& passages, TrainingBackend& backend, const Progress& progress = {},
+                const Mesh& mesh = {});
+// The same for windows_of(tokens, context). A window of n tokens gives n - 1 predictions.
 Scores evaluate(std::span<const Predictor> models, const Predictor& reference,
                 std::span<const int32_t> tokens, int64_t context, TrainingBackend& backend,
                 const Progress& progress = {}, const Mesh& mesh = {});

@@ -10,8 +10,8 @@ using namespace ingot::testing;
 
 // Gives token 0 the probability `first` and token 1 the rest, whatever came before.
 Predictor coin(float first) {
-  return [=](std::span<const int32_t> window) {
-    Tensor logits = nan_tensor({std::ssize(window), 2});
+  return [=](std::span<const int32_t> window, int64_t first_row) {
+    Tensor logits = nan_tensor({std::ssize(window) - first_row, 2});
     for (int64_t i = 0; i < logits.size(); ++i)
       logits.data()[i] = std::log(i % 2 == 0 ? first : 1 - first);
     return logits;
@@ -30,6 +30,23 @@ TEST(Evaluate, MatchesASumByHand) {
   EXPECT_EQ(scores.models[1].top1_agreement, 0);
   EXPECT_NEAR(scores.reference.value_or(Score()).perplexity, std::pow(0.6 * 0.6 * 0.6 * 0.4, -0.25),
               1e-5);
+}
+
+TEST(Evaluate, ScoresOnlyWhatAPassageMarks) {
+  // Expects each token to be the one before it, so a row that is out of place shows.
+  const Predictor echo = [](std::span<const int32_t> window, int64_t first_row) {
+    Tensor logits = nan_tensor({std::ssize(window) - first_row, 2});
+    for (int64_t i = 0; i < logits.size(); ++i)
+      logits.data()[i] = std::log(window[first_row + i / 2] == i % 2 ? 0.9f : 0.1f);
+    return logits;
+  };
+  const Passage passage = {{0, 1, 0, 0, 1, 1, 0, 1},
+                           {false, false, false, true, false, true, true, false}};
+  const Score score =
+      evaluate({&echo, 1}, {}, {1, [&](int64_t) { return passage; }}, *cpu::make_training_backend())
+          .models[0];
+  EXPECT_EQ(score.predictions, 3);
+  EXPECT_NEAR(score.perplexity, std::pow(0.9 * 0.9 * 0.1, -1.0 / 3), 1e-5);
 }
 
 TEST(Evaluate, ANaNIsAnError) {

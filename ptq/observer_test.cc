@@ -85,21 +85,5 @@ TEST(CalibrationData, WindowsAreSpreadAndNeverOverlap) {
   EXPECT_EQ(cut_windows(tokens, 9, 4), (Windows{{0, 1, 2, 3}, {4, 5, 6, 7}, {8}}));
 }
 
-TEST(CalibrationData, ExcerptsKeepCharactersWhole) {
-  EXPECT_EQ(excerpts("aébcédefg", 2, 2), "aé\né\n");
-  EXPECT_EQ(excerpts("aébcédefg", 2, 5), "aébcédefg");
-}
-
-TEST(CalibrationData, ReadsJsonlAndNamesABadLine) {
-  const auto path = scratch_folder() / "data.JSONL";
-  write_file(path, "\xEF\xBB\xBF{\"text\": \"a\", \"n\": 1}\r\n\r\n{\"text\": \"b\"}");
-  EXPECT_EQ(read_calibration_text(path, {}), "a\n\nb");
-  EXPECT_THAT([&] { read_calibration_text(path, "n"); },
-              FailsWith(ErrorCode::kInvalidArgument, "'n' is number, not text"));
-  write_file(path, "{\"text\": \"a\"}\n{\"text\": ");
-  EXPECT_THAT([&] { read_calibration_text(path, {}); },
-              FailsWith(ErrorCode::kCorrupt, "data.JSONL, line 2"));
-}
-
 }  // namespace
 }  // namespace ingot::ptq

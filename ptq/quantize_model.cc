@@ -124,7 +124,8 @@ class Quantizer {
     if (!walker_ && !options_.windows.empty()) {
       const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
       walker_.emplace(model_, result_, split_,
-                      StageWalker::Options{options_.windows, plan_.method->moments, keeps_ranges},
+                      StageWalker::Options{grouped(options_.windows, options_.tokens_at_once),
+                                           plan_.method->moments, keeps_ranges},
                       backend_);
     }
     Problem problem = {.range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing()};
@@ -237,9 +238,13 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
             "the statistics lack the outputs of {}; gather them with a recipe that has its rule",
             name);
   }
-  CalibrationSize size = {std::ssize(options.windows), 0, options.statistics != nullptr};
-  for (const auto& window : options.windows)
-    size.length = std::max(size.length, std::ssize(window));
+  CalibrationSize size = {.keeps_statistics = options.statistics != nullptr};
+  int64_t tokens = 0;
+  for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once)) {
+    size.length = std::max(size.length, std::ssize(group.tokens));
+    tokens += std::ssize(group.tokens);
+  }
+  size.windows = tokens > 0 ? ceil_div(tokens, size.length) : 0;
   const auto split = split_for(model, plan, options.mesh);
   check_memory(memory_needed(model, plan, size, backend.forward().threads().size(), split.get()),
                options.memory_budget);

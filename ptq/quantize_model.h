@@ -28,6 +28,9 @@ struct QuantizeOptions {
   // parameters, which it keeps in a nameless file in this folder.
   Mesh mesh;
   std::filesystem::path scratch_folder = ".";
+  // Short windows go through the model together, up to this many tokens, which is faster. Each
+  // still attends only to itself.
+  int64_t tokens_at_once = 0;
 };
 
 // Norms, biases and learned positions stay in float. The embedding and the head are rounded, with a

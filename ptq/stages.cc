@@ -56,11 +56,13 @@ StageWalker::StageWalker(const runtime::ModelData& original, const runtime::Mode
   if (options.moments == Method::Moment::kOfQuantizedInputs)
     quantized_ = runtime::Transformer(result_, split_).on(backend.forward().device());
   const Communicator& replicas = *split_->mesh().replicas;
-  const Cuts cuts = even_cuts(std::ssize(options.windows), replicas.size());
+  const Cuts cuts = even_cuts(std::ssize(options.groups), replicas.size());
   for (int64_t i = cuts[replicas.rank()]; i < cuts[replicas.rank() + 1]; ++i) {
-    float_streams_.push_back(float_transformer_.embed(backend.forward(), options.windows[i]));
+    const auto& [tokens, lengths] = options.groups[i];
+    lengths_.push_back(lengths);
+    float_streams_.push_back(float_transformer_.embed(backend.forward(), tokens, lengths));
     if (quantized_)
-      quantized_streams_.push_back(quantized_->embed(backend.forward(), options.windows[i]));
+      quantized_streams_.push_back(quantized_->embed(backend.forward(), tokens, lengths));
   }
 }
 
@@ -111,8 +113,8 @@ Moments StageWalker::gather(const StageLayers& layers, bool wants_moments,
   const Tensor bias = runtime::linear_weights(original_, first.name).bias.on(forward.device());
   Moments moments = wants_moments ? no_moments(layers) : Moments();
   for (size_t i = 0; i < float_streams_.size(); ++i) {
-    const Tensor exact = float_transformer_.stage_input(forward, layers.block, layers.stage,
-                                                        float_streams_[i], float_workspace_);
+    const Tensor exact = float_transformer_.stage_input(
+        forward, layers.block, layers.stage, float_streams_[i], lengths_[i], float_workspace_);
     check_finite(backend_, exact);
     watch(exact);
     if (layers.adds_to_stream()) add_output(first, exact, float_streams_[i]);
@@ -121,8 +123,9 @@ Moments StageWalker::gather(const StageLayers& layers, bool wants_moments,
       accumulate(exact, exact, moments.inputs);
       continue;
     }
-    const Tensor actual = quantized_->stage_input(forward, layers.block, layers.stage,
-                                                  quantized_streams_[i], quantized_workspace_);
+    const Tensor actual =
+        quantized_->stage_input(forward, layers.block, layers.stage, quantized_streams_[i],
+                                lengths_[i], quantized_workspace_);
     accumulate(actual, actual, moments.inputs);
     if (layers.adds_to_stream()) {
       accumulate(difference(backend_, float_streams_[i], quantized_streams_[i], bias), actual,
@@ -152,10 +155,11 @@ void StageWalker::advance(const StageLayers& layers) {
   if (!layers.adds_to_stream()) return;
   const LinearWeights layer =
       runtime::linear_weights(result_, layers.names.front()).mirrored(backend_.forward().device());
-  for (Tensor& stream : quantized_streams_) {
+  for (size_t i = 0; i < quantized_streams_.size(); ++i) {
+    Tensor& stream = quantized_streams_[i];
     add_output(layer,
                quantized_->stage_input(backend_.forward(), layers.block, layers.stage, stream,
-                                       quantized_workspace_),
+                                       lengths_[i], quantized_workspace_),
                stream);
   }
 }

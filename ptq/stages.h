@@ -32,11 +32,11 @@ struct StageLayers {
 std::vector<StageLayers> stages_of(const runtime::ModelSpec& spec);
 
 // Visit each of the split's stages in order: gather(), and then advance() once its layers are
-// quantized. Each replica takes some of the windows.
+// quantized. Each replica takes some of the groups of windows.
 class StageWalker {
  public:
   struct Options {
-    const Windows& windows;
+    const std::vector<WindowGroup>& groups;
     Method::Moment moments;
     // Whether the float model's activations must not vary with the threads, which is slower where
     // oneDNN has bf16 instructions to use.
@@ -50,7 +50,7 @@ class StageWalker {
               std::shared_ptr<runtime::Split> split, const Options& options,
               TrainingBackend& backend);
 
-  // Shows `watch` the float model's input for each of this rank's windows, and returns the moments
+  // Shows `watch` the float model's input for each of this rank's groups, and returns the moments
   // of all if any are wanted. Fails with kNumeric if an input is not finite.
   Moments gather(const StageLayers& layers, bool wants_moments,
                  const std::function<void(const Tensor&)>& watch);
@@ -77,7 +77,8 @@ class StageWalker {
   std::optional<runtime::Transformer> quantized_;
   runtime::Workspace float_workspace_;
   runtime::Workspace quantized_workspace_;
-  // [tokens, width] for each window.
+  // For each group: the lengths of its windows, and its streams, which are [tokens, width].
+  std::vector<std::vector<int64_t>> lengths_;
   std::vector<Tensor> float_streams_;
   std::vector<Tensor> quantized_streams_;
 };

@@ -19,11 +19,13 @@ ingot_library(
     srcs = ["language_model.cc"],
     hdrs = ["language_model.h"],
     deps = [
+        ":batch",
         "//core:error",
         "//core/autograd:modules",
         "//core/autograd:ops",
         "//runtime/model:hugging_face",
         "//runtime/model:model_data",
+        "//runtime/text:tokenizer",
     ],
 )
 
@@ -56,8 +58,13 @@ ingot_library(
 
 ingot_library(
     name = "batch",
+    srcs = ["batch.cc"],
     hdrs = ["batch.h"],
-    deps = ["//core:tensor"],
+    deps = [
+        "//core:error",
+        "//core:tensor",
+        "//core/autograd:training_backend",
+    ],
 )
 
 ingot_library(
@@ -82,47 +89,6 @@ ingot_library(
         "//core:error",
         "//core:util",
         "//core/cluster:communicator",
-    ],
-)
-
-ingot_library(
-    name = "data_reader",
-    srcs = ["data_reader.cc"],
-    hdrs = ["data_reader.h"],
-    visibility = ["//visibility:private"],
-    deps = [
-        "//core:util",
-        "//core/io:jsonl",
-        "//core/io:text_file",
-        "//runtime/text:chat_format",
-        "//runtime/text:tokenizer",
-    ],
-)
-
-ingot_library(
-    name = "dataset",
-    srcs = ["dataset.cc"],
-    hdrs = ["dataset.h"],
-    deps = [
-        ":data_reader",
-        "//core:error",
-        "//core:util",
-        "//core/io:jsonl",
-        "//core/io:scratch_file",
-        "@xxhash",
-    ],
-)
-
-ingot_library(
-    name = "packing",
-    srcs = ["packing.cc"],
-    hdrs = ["packing.h"],
-    deps = [
-        ":batches",
-        ":dataset",
-        "//core:error",
-        "//core/autograd:training_backend",
-        "@xxhash",
     ],
 )
 
@@ -171,6 +137,7 @@ ingot_library(
         ":fake_quant",
         ":language_model",
         ":lora",
+        ":new_tokens",
         ":prepare",
         ":run_proto",
         "//core:util",
@@ -203,19 +170,6 @@ ingot_test(
 )
 
 ingot_test(
-    name = "dataset_test",
-    data = ["//testdata/tokenizers"],
-    deps = [
-        ":dataset",
-        ":packing",
-        "//core:testing",
-        "//core/autograd:training_backend",
-        "//core/io:file",
-        "//core/io:json",
-    ],
-)
-
-ingot_test(
     name = "trainer_test",
     data = ["//testdata:tiny_llama"],
     deps = [
@@ -244,7 +198,9 @@ ingot_test_cases(
     deps = [
         ":checkpoint",
         ":lora",
+        ":new_tokens",
         ":prepare",
+        ":records_testing",
         ":trainer",
         "//core/autograd:ops",
         "//core/io:safetensors",
@@ -341,6 +297,7 @@ ingot_test(
     tags = ["block-network"],
     deps = [
         ":lora",
+        ":new_tokens",
         ":prepare",
         ":trainer",
         "//core:tensor_testing",
@@ -348,7 +305,61 @@ ingot_test(
         "//core/cluster:ranks_testing",
         "//ptq:quantize_model",
         "//ptq:recipe",
+        "//qat/data:dataset",
         "//runtime:session",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "new_tokens",
+    srcs = ["new_tokens.cc"],
+    hdrs = ["new_tokens.h"],
+    deps = [
+        ":fake_quant",
+        ":language_model",
+        ":rates",
+        "//core/autograd:training_backend",
+        "//qat/data:dataset",
+        "//runtime:model",
+    ],
+)
+
+ingot_library(
+    name = "answers",
+    srcs = ["answers.cc"],
+    hdrs = ["answers.h"],
+    deps = [
+        "//core/cluster:communicator",
+        "//ptq:evaluate",
+        "//runtime:session",
+        "//runtime/text:chat_format",
+    ],
+)
+
+ingot_library(
+    name = "records_testing",
+    testonly = True,
+    hdrs = ["records_testing.h"],
+    deps = [
+        ":prepare",
+        ":trainer",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//qat/data:dataset",
+    ],
+)
+
+ingot_test(
+    name = "records_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":answers",
+        ":lora",
+        ":new_tokens",
+        ":records_testing",
+        "//ptq:quantize_model",
+        "//ptq:recipe",
         "//runtime/cpu:training_backend",
     ],
 )

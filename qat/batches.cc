@@ -80,14 +80,15 @@ BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progr
   };
 }
 
+int64_t count_of_second(int64_t batches, double share) {
+  return static_cast<int64_t>(static_cast<double>(batches) * share);
+}
+
 BatchSource mixed_batches(BatchSource first, BatchSource second, double share) {
   require(share >= 0 && share <= 1, "a share is from 0 to 1, not {}", share);
   return [=, first = std::move(first), second = std::move(second)](int64_t step) {
-    const auto seconds_before = [=](int64_t end) {
-      return static_cast<int64_t>(static_cast<double>(end) * share);
-    };
-    const int64_t earlier = seconds_before(step);
-    return seconds_before(step + 1) > earlier ? second(earlier) : first(step - earlier);
+    const int64_t earlier = count_of_second(step, share);
+    return count_of_second(step + 1, share) > earlier ? second(earlier) : first(step - earlier);
   };
 }
 

@@ -8,6 +8,7 @@
 #include "ptq/recipe.h"
 #include "qat/fake_quant.h"
 #include "qat/lora.h"
+#include "qat/new_tokens.h"
 #include "qat/prepare.h"
 #include "runtime/model/model_file.h"
 
@@ -68,6 +69,7 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
     prepare(model, scheme_of(run.recipe()));
   }
   if (is_lora) add_lora(model, run.lora_rank(), run.seed());
+  train_new_tokens(model, run.new_tokens());
   return model;
 }
 
@@ -92,6 +94,9 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
         (is_packed && run.train() != "all" ? 1 : 3) * (4 * weight.rows() * weight.columns() + 512);
     if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
   }
+  // The embedding and the head each have a row that trains, and a column, for each new token.
+  const runtime::ModelSpec& spec = quantized.info.spec;
+  bytes += int64_t{2} * 4 * run.new_tokens_size() * (3 * spec.width + spec.vocabulary);
   // Each checkpoint is written while the one before it still stands, and the other ranks' shares
   // wait in a scratch file beside it.
   AtomicFile::check_writable(checkpoint_file(folder),
@@ -118,6 +123,8 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
     container.version = std::max(container.version, start.version);
     insert(container.tensors, kStartPrefix, start.tensors);
   }
+  // A reader of version 1 would go on with other batches, or miss the rows of new tokens.
+  if (state.run().data() != 0) container.version = 2;
   TrainerState stored = state;
   stored.set_steps_done(optimizer.steps);
   container.tensors[kStateName] = tensor_of_bytes(stored.SerializeAsString());

@@ -5,7 +5,9 @@
 #include "ptq/testing.h"
 #include "qat/checkpoint.h"
 #include "qat/lora.h"
+#include "qat/new_tokens.h"
 #include "qat/prepare.h"
+#include "qat/records_testing.h"
 #include "qat/trainer.h"
 #include "runtime/cuda/testing.h"
 
@@ -50,6 +52,27 @@ TEST_F(CudaTraining, GradientsArePyTorchs) {
           << name;
     }
   }
+}
+
+TEST_F(CudaTraining, RecordsAreKeptApart) {
+  // A record's share of the loss scales its gradients before they are rounded to bf16.
+  expect_records_apart(Model::open(llama_), cuda_, 3 * kBf16Tolerance);
+}
+
+TEST_F(CudaTraining, ANewTokensRowHasTheCpusGradient) {
+  std::vector<Tensor> gradients;
+  for (const auto& backend : {cpu::make_training_backend({2}), cuda_}) {
+    LanguageModel model = LanguageModel::load(llama_);
+    prepare(model, Scheme::preset("int8wo"));
+    train_new_tokens(model, {{9, 46}});
+    Trainer(model, [](int64_t) { return batch_of({{sample_records().front()}}); }, backend,
+            {1, 0.01f})
+        .compute_gradients();
+    gradients.push_back(
+        model.parameters().at("model.embed_tokens.token_rows").gradient().on_host());
+  }
+  EXPECT_GT(largest_magnitude(gradients[0].values()), 0);
+  EXPECT_TRUE(Near(gradients[1], gradients[0], 0, 3 * kBf16Tolerance));
 }
 
 TEST_F(CudaTraining, TheConvertedFileHasThePreparedModelsBits) {

@@ -11,7 +11,8 @@ namespace ingot::qat {
 
 bool is_extra_parameter(std::string_view name) {
   return name.ends_with(kScaleFactorsSuffix) || name.ends_with(kLoraDownSuffix) ||
-         name.ends_with(kLoraUpSuffix);
+         name.ends_with(kLoraUpSuffix) || name.ends_with(kTokenRowsSuffix) ||
+         name.ends_with(kTokenChoiceSuffix);
 }
 
 FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight& start)
@@ -26,9 +27,10 @@ FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight
 }
 
 NamedVariables FakeQuantWeight::extra_parameters() const {
+  const bool is_lora = adapters_.up.needs_gradient();
   return {{std::string(kScaleFactorsSuffix), factors_},
-          {std::string(kLoraDownSuffix), adapters_.down},
-          {std::string(kLoraUpSuffix), adapters_.up}};
+          {std::string(is_lora ? kLoraDownSuffix : kTokenRowsSuffix), adapters_.down},
+          {std::string(is_lora ? kLoraUpSuffix : kTokenChoiceSuffix), adapters_.up}};
 }
 
 void FakeQuantWeight::add(ops::Adapters adapters) {
@@ -126,7 +128,8 @@ Variable FakeQuantLinear::forward(Tape& tape, const Variable& input) {
 
 Variable FakeQuantEmbedding::forward(Tape& tape, std::span<const int32_t> ids) {
   return ops::embed(tape, quantized_->trained(tape),
-                    quantized_->stored(tape.backend(), tape.is_quantizing()), ids);
+                    quantized_->stored(tape.backend(), tape.is_quantizing()), ids,
+                    quantized_->adapters());
 }
 
 }  // namespace ingot::qat

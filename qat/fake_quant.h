@@ -21,8 +21,12 @@ inline constexpr std::string_view kScaleFactorsSuffix = ".scale_factors";
 // The same for its LoRA adapters.
 inline constexpr std::string_view kLoraDownSuffix = ".lora_a";
 inline constexpr std::string_view kLoraUpSuffix = ".lora_b";
+// The same for the adapters of an embedding or a head: what is added to some tokens' rows, and the
+// frozen matrix that says which.
+inline constexpr std::string_view kTokenRowsSuffix = ".token_rows";
+inline constexpr std::string_view kTokenChoiceSuffix = ".token_choice";
 
-// Whether the parameter of this name is one of those three, which the float model does not have.
+// Whether the parameter of this name is one of those, which the float model does not have.
 bool is_extra_parameter(std::string_view name);
 
 // A latent float matrix and the form that it ships in. Tied layers share one.
@@ -38,7 +42,8 @@ class FakeQuantWeight {
 
   const Variable& latent() const { return latent_; }
   NamedVariables extra_parameters() const;
-  // From now on, what is rounded is the latent matrix plus their product.
+  // From now on, what is rounded is the latent matrix plus their product. With a frozen `up`, they
+  // are those of some tokens.
   void add(ops::Adapters adapters);
   const ops::Adapters& adapters() const { return adapters_; }
 

@@ -101,8 +101,16 @@ void LanguageModel::adopt(const runtime::ModelData& start) {
   start_ = start;
 }
 
+void LanguageModel::adopt(const runtime::ChatSettings& chat) {
+  info_.chat_template = chat.chat_template;
+  info_.named_chat_templates = chat.named_chat_templates;
+  info_.special_tokens = chat.special_tokens;
+  info_.generation.stop_tokens = chat.stop_tokens;
+}
+
 Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
-                                  const Tensor& rotations, int64_t length) const {
+                                  const Tensor& rotations,
+                                  const std::vector<int64_t>& lengths) const {
   const runtime::ModelSpec& spec = info_.spec;
   Variable normalized = block.attention_norm.forward(tape, input);
   Variable queries = block.query->forward(tape, normalized);
@@ -119,7 +127,7 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
   const int64_t index = &block - blocks_.data();
   const DType kv_type = tape.is_quantizing() ? info_.kv_type(index) : DType::kF16;
   const Variable attended =
-      ops::attention(tape, spec.attention(index), length, kv_type, queries, keys, values);
+      ops::attention(tape, spec.attention(index), lengths, kv_type, queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
 
   normalized = block.mlp_norm.forward(tape, middle);
@@ -130,14 +138,15 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
   return ops::add(tape, middle, block.down->forward(tape, activated));
 }
 
-Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int64_t length) {
+Variable LanguageModel::states_of(Tape& tape, std::span<const int32_t> tokens,
+                                  const std::vector<int64_t>& lengths) {
   const runtime::ModelSpec& spec = info_.spec;
-  require(length >= 1 && length <= spec.max_positions,
-          "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, length);
-  require(!tokens.empty() && std::ssize(tokens) % length == 0,
-          "{} tokens are not whole sequences of {}", tokens.size(), length);
-  std::vector<int32_t> positions(tokens.size());
-  for (size_t i = 0; i < tokens.size(); ++i) positions[i] = static_cast<int32_t>(i % length);
+  std::vector<int32_t> positions;
+  for (const int64_t length : lengths) {
+    require(length >= 1 && length <= spec.max_positions,
+            "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, length);
+    for (int32_t position = 0; position < length; ++position) positions.push_back(position);
+  }
 
   Variable states = embedding_->forward(tape, tokens);
   Tensor rotations;
@@ -149,10 +158,24 @@ Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int6
   }
   for (Block& block : blocks_) {
     const auto body = [=, this, &block](Tape& on, const Variable& input) {
-      return run_block(on, block, input, rotations, length);
+      return run_block(on, block, input, rotations, lengths);
     };
     states = recomputes_ ? tape.recompute(states, body) : body(tape, states);
   }
+  return states;
+}
+
+Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int64_t length) {
+  require(length >= 1 && !tokens.empty() && std::ssize(tokens) % length == 0,
+          "{} tokens are not whole sequences of {}", tokens.size(), length);
+  const Variable states = states_of(tape, tokens, std::vector(tokens.size() / length, length));
+  return head_->forward(tape, final_norm_.forward(tape, states));
+}
+
+Variable LanguageModel::logits(Tape& tape, const RaggedBatch& batch) {
+  Variable states = states_of(tape, batch.inputs, batch.lengths);
+  if (batch.scored_rows.size() < batch.inputs.size())
+    states = ops::embed(tape, states, states.value(), batch.scored_rows);
   return head_->forward(tape, final_norm_.forward(tape, states));
 }
 

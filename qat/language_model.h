@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "core/autograd/modules.h"
+#include "qat/batch.h"
 #include "runtime/model/model_data.h"
+#include "runtime/text/tokenizer.h"
 
 namespace ingot::qat {
 
@@ -28,6 +30,8 @@ class LanguageModel final : public Module {
 
   // `tokens` holds whole sequences of `length`, one after another. Returns [tokens, vocabulary].
   Variable logits(Tape& tape, std::span<const int32_t> tokens, int64_t length);
+  // Returns [scored rows, vocabulary]. The head skips every other row.
+  Variable logits(Tape& tape, const RaggedBatch& batch);
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.
@@ -39,6 +43,8 @@ class LanguageModel final : public Module {
   void adopt(const Scheme& scheme);
   // The same for a quantized model to start from, which it keeps.
   void adopt(const runtime::ModelData& start);
+  // The template and the stop tokens that it is trained with, which the converted model then has.
+  void adopt(const runtime::ChatSettings& chat);
   const std::optional<runtime::ModelData>& start() const { return start_; }
 
  private:
@@ -48,7 +54,10 @@ class LanguageModel final : public Module {
   };
 
   Variable run_block(Tape& tape, Block& block, const Variable& input, const Tensor& rotations,
-                     int64_t length) const;
+                     const std::vector<int64_t>& lengths) const;
+  // The residual stream after the last block: [tokens, width].
+  Variable states_of(Tape& tape, std::span<const int32_t> tokens,
+                     const std::vector<int64_t>& lengths);
 
   runtime::ModelInfo info_;
   std::optional<runtime::ModelData> start_;

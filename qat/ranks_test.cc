@@ -6,7 +6,9 @@
 #include "core/testing.h"
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
+#include "qat/data/batching.h"
 #include "qat/lora.h"
+#include "qat/new_tokens.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/cpu/training_backend.h"
@@ -27,6 +29,7 @@ struct Setting {
   int64_t sequences = 4;
   int64_t accumulate = 1;
   int64_t quantize_after = 0;
+  bool on_records = false;  // With a new token.
 };
 
 std::ostream& operator<<(std::ostream& out, const Setting& setting) { return out << setting.name; }
@@ -67,6 +70,7 @@ class Job {
     setting.from_start ? prepare(model, start, *setting.from_start)
                        : prepare(model, Scheme::preset("w4a8"));
     if (setting.lora) add_lora(model, 4);
+    if (setting.on_records) train_new_tokens(model, {{0}});
     model.recompute_blocks(setting.recompute);
     return model;
   }
@@ -74,6 +78,17 @@ class Job {
   BatchSource batches(const Setting& setting, const std::shared_ptr<Communicator>& ranks) {
     const BatchOptions options = {setting.sequences, 16, 0, ranks};
     if (setting.distils) return teacher_batches(teacher_, options);
+    if (setting.on_records) {
+      const auto path = ::testing::TempDir() + format("/records of rank {}", ranks->rank());
+      std::string lines;
+      for (int i = 0; i < 20; ++i)
+        lines += format(R"({{"prompt": "{}", "completion": "{}"}})"
+                        "\n",
+                        std::string(1 + i, '?'), i * i);
+      write_file(path, lines);
+      data_.emplace(path, DataEncoding{original_.tokenizer(), 300, 0}, Dataset::Options{16});
+      return packed_batches(*data_, {setting.sequences, 0, ranks});
+    }
     std::vector<int32_t> text(400);
     Random random(1);
     for (int32_t& token : text) token = static_cast<int32_t>(random.below(40));
@@ -83,6 +98,7 @@ class Job {
   std::shared_ptr<TrainingBackend> backend_ = cpu::make_training_backend({1}, DType::kF32);
   runtime::Model original_;
   Teacher teacher_;
+  std::optional<Dataset> data_;
   LanguageModel model_;
   Trainer trainer_;
 };
@@ -151,6 +167,7 @@ INSTANTIATE_TEST_SUITE_P(
                       Setting{.name = "Distillation", .distils = true, .from_start = Trained::kAll},
                       Setting{.name = "Scales", .from_start = Trained::kScales},
                       Setting{.name = "Lora", .lora = true},
+                      Setting{.name = "Records", .lora = true, .sequences = 3, .on_records = true},
                       Setting{.name = "Recompute", .recompute = true},
                       Setting{.name = "Accumulation", .sequences = 3, .accumulate = 2},
                       Setting{.name = "FewerSequencesThanRanks", .distils = true, .sequences = 2},

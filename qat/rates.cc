@@ -11,10 +11,14 @@
 namespace ingot::qat {
 namespace {
 
-constexpr double kRatePerWeightSize = 6e-4;
+constexpr double kDistillingRatePerWeightSize = 6e-4;
+constexpr double kLearningRatePerWeightSize = 1e-3;
 // An adapter moves a weight only through the other one, which is small.
 constexpr double kLoraRateFactor = 20;
 constexpr double kCodeRateOfOneStep = 0.2;
+// The schedule's mean rate is half its peak.
+constexpr double kTokenRateTimesSteps = 4;
+constexpr double kHighestTokenRate = 0.05;
 
 GroupRates grid_steps(const PackedMatrix& packed) {
   const int64_t groups = packed.spec().groups(packed.columns());
@@ -34,39 +38,51 @@ GroupRates grid_steps(const PackedMatrix& packed) {
 
 }  // namespace
 
-float default_learning_rate(LanguageModel& model) {
+double root_mean_square(const Tensor& matrix) {
+  const Weight rows = matrix.on_host();
+  std::vector<float> row(rows.columns());
+  double squares = 0;
+  for (int64_t i = 0; i < rows.rows(); ++i) {
+    rows.read_rows(i, 1, row.data());
+    squares = std::inner_product(row.begin(), row.end(), row.begin(), squares);
+  }
+  matrix.release_pages();
+  return std::sqrt(squares / static_cast<double>(matrix.size()));
+}
+
+float default_learning_rate(LanguageModel& model, bool distils) {
   std::vector<double> sizes;
   bool has_adapters = false;
   for (const auto& [name, parameter] : model.parameters()) {
     has_adapters = has_adapters || name.ends_with(kLoraUpSuffix);
     if (parameter.value().shape().size() != 2 || is_extra_parameter(name)) continue;
-    const Weight matrix = parameter.value().on_host();
-    std::vector<float> row(matrix.columns());
-    double squares = 0;
-    for (int64_t i = 0; i < matrix.rows(); ++i) {
-      matrix.read_rows(i, 1, row.data());
-      squares = std::inner_product(row.begin(), row.end(), row.begin(), squares);
-    }
-    parameter.value().release_pages();
-    if (!std::isfinite(squares)) fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
-    sizes.push_back(std::sqrt(squares / static_cast<double>(parameter.value().size())));
+    if (!std::isfinite(sizes.emplace_back(root_mean_square(parameter.value()))))
+      fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
   }
   std::ranges::sort(sizes);
-  return static_cast<float>(kRatePerWeightSize * (has_adapters ? kLoraRateFactor : 1) *
-                            sizes[sizes.size() / 2]);
+  return static_cast<float>((distils ? kDistillingRatePerWeightSize : kLearningRatePerWeightSize) *
+                            (has_adapters ? kLoraRateFactor : 1) * sizes[sizes.size() / 2]);
 }
 
 float default_code_learning_rate(int64_t steps) {
   return static_cast<float>(kCodeRateOfOneStep / std::sqrt(std::max<int64_t>(steps, 1)));
 }
 
+float token_learning_rate(int64_t steps) {
+  return static_cast<float>(std::min(
+      kHighestTokenRate, kTokenRateTimesSteps / static_cast<double>(std::max<int64_t>(steps, 1))));
+}
+
 std::map<std::string, RelativeRate> relative_rates(LanguageModel& model, float of_scales,
-                                                   float of_codes) {
+                                                   float of_codes, float of_tokens) {
   constexpr std::string_view kWeightSuffix = ".weight";
   std::map<std::string, RelativeRate> rates;
+  const NamedVariables parameters = model.parameters();
+  for (const auto& [name, parameter] : parameters) {
+    if (name.ends_with(kTokenRowsSuffix)) rates[name] = {of_tokens};
+  }
   const std::optional<runtime::ModelData>& start = model.start();
   if (!start) return rates;
-  const NamedVariables parameters = model.parameters();
   for (const auto& [name, weight] : start->parameters) {
     if (weight.packed() == nullptr) continue;
     const NumberFormat format = weight.packed()->spec().format;

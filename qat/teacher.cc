@@ -10,9 +10,9 @@ namespace {
 
 // Empty caches, each with the continuation that will fill it.
 struct Sequences {
-  Sequences(const runtime::ModelInfo& model, int64_t count, int64_t length) {
-    caches.reserve(count);
-    for (int64_t i = 0; i < count; ++i) {
+  Sequences(const runtime::ModelInfo& model, const std::vector<int64_t>& lengths) {
+    caches.reserve(lengths.size());
+    for (const int64_t length : lengths) {
       // Half the memory of f32, for an error far below that of any scheme.
       continuations.push_back({&caches.emplace_back(model, length, DType::kF16)});
     }
@@ -28,6 +28,7 @@ Teacher::Teacher(runtime::Model model, std::shared_ptr<Backend> backend, const O
     : model_(std::move(model)),
       backend_(std::move(backend)),
       share_(options.share),
+      chat_opening_(options.chat_opening),
       writer_(model_.transformer_for(share_).on(backend_->device())),
       predictor_(writer_) {
   if (backend_->device() != nullptr) return;
@@ -45,17 +46,21 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
                              : spec.vocabulary;
   std::vector<int32_t> newest;
   std::vector<Random> streams;
+  std::vector<bool> is_chat;
+  // An opening that leaves little room would make the sequences all alike.
+  const bool has_chats = !chat_opening_.empty() && std::ssize(chat_opening_) <= length / 2;
   for (int64_t i = 0; i < sequences; ++i) {
     const bool from_start = i % 4 == 3 && start >= 0 && start < usable;
     const int32_t first = from_start ? start : static_cast<int32_t>(random.below(usable));
     const Random stream(random.bits());
     if (wanted && !wanted(i)) continue;
-    newest.push_back(first);
+    is_chat.push_back(has_chats && i % 2 == 1);
+    newest.push_back(is_chat.back() ? chat_opening_.front() : first);
     streams.push_back(stream);
   }
   sequences = std::ssize(newest);
   if (sequences == 0) return {length};
-  Sequences open(share_ ? share_->info() : model_.data().info, sequences, length);
+  Sequences open(share_ ? share_->info() : model_.data().info, std::vector(sequences, length));
   for (int64_t i = 0; i < sequences; ++i) open.continuations[i].tokens = {&newest[i], 1};
 
   Batch batch = {length, std::vector<int32_t>(sequences * length),
@@ -77,6 +82,8 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
     for (int64_t i = 0; i < sequences; ++i) {
       const int64_t at = i * length + position;
       if (!share_) std::copy_n(states.row(i), spec.width, batch.teacher_states.row(at));
+      if (is_chat[i] && position + 1 < std::ssize(chat_opening_))
+        chosen[i] = chat_opening_[position + 1];
       batch.inputs[at] = newest[i];
       batch.targets[at] = newest[i] = chosen[i];
     }
@@ -85,19 +92,28 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
   return batch;
 }
 
-Tensor Teacher::states_of(const Batch& batch) {
+Tensor Teacher::states_of(const RaggedBatch& batch) {
   require(!share_, "a teacher that is split among ranks only writes");
   if (batch.teacher_states) return batch.teacher_states;
-  Sequences open(model_.data().info, std::ssize(batch.inputs) / batch.length, batch.length);
-  for (size_t i = 0; i < open.continuations.size(); ++i) {
-    open.continuations[i].tokens = std::span(batch.inputs).subspan(i * batch.length, batch.length);
+  Sequences open(model_.data().info, batch.lengths);
+  std::span<const int32_t> rest = batch.inputs;
+  for (size_t i = 0; i < batch.lengths.size(); ++i) {
+    open.continuations[i].tokens = rest.first(batch.lengths[i]);
+    rest = rest.subspan(batch.lengths[i]);
   }
-  return predictor_.states(*backend_, open.continuations, workspace_);
+  const Tensor& all = predictor_.states(*backend_, open.continuations, workspace_);
+  if (batch.scored_rows.size() == batch.inputs.size()) return all;
+  Tensor scored =
+      Tensor::empty(DType::kF32, {std::ssize(batch.scored_rows), all.columns()}, all.device());
+  backend_->embed(all, batch.scored_rows, scored);
+  return scored;
 }
 
-void Teacher::read(Batch& batch) { batch.teacher_states = states_of(batch).on_host().clone(); }
+void Teacher::read(RaggedBatch& batch) {
+  batch.teacher_states = states_of(batch).on_host().clone();
+}
 
-void Teacher::predict(const Batch& batch, Tensor& logits) {
+void Teacher::predict(const RaggedBatch& batch, Tensor& logits) {
   predictor_.logits(*backend_, states_of(batch), logits);
 }
 

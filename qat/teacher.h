@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "core/progress.h"
 #include "core/random.h"
@@ -22,6 +23,9 @@ class Teacher {
     bool predicts_in_fixed_order = false;
     // As in SessionOptions. It then only writes, and its batches have no teacher_states.
     std::shared_ptr<runtime::Share> share;
+    // What a chat has before the user's first words. If there are any such tokens, every second
+    // sequence that it writes starts with them, so that it makes up a question and then answers it.
+    std::vector<int32_t> chat_opening;
   };
 
   Teacher(runtime::Model model, std::shared_ptr<Backend> backend)
@@ -35,17 +39,18 @@ class Teacher {
               const std::function<bool(int64_t sequence)>& wanted = {});
 
   // Fills in the batch's teacher_states, for a batch that will be predicted more than once.
-  void read(Batch& batch);
-  // `logits` is [inputs, vocabulary].
-  void predict(const Batch& batch, Tensor& logits);
+  void read(RaggedBatch& batch);
+  // `logits` is [scored rows, vocabulary].
+  void predict(const RaggedBatch& batch, Tensor& logits);
 
  private:
-  // They last until the next call.
-  Tensor states_of(const Batch& batch);
+  // Of the scored rows. They last until the next call.
+  Tensor states_of(const RaggedBatch& batch);
 
   runtime::Model model_;
   std::shared_ptr<Backend> backend_;
   std::shared_ptr<runtime::Share> share_;
+  std::vector<int32_t> chat_opening_;
   // Their weights are where the back end computes.
   runtime::Transformer writer_;
   runtime::Transformer predictor_;

@@ -16,27 +16,26 @@ constexpr int64_t kStepsPerWarmupStep = 16;
 
 AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options) {
   return {.rates = relative_rates(model, options.scale_learning_rate / options.learning_rate,
-                                  options.code_learning_rate / options.learning_rate),
+                                  options.code_learning_rate / options.learning_rate,
+                                  token_learning_rate(options.steps) / options.learning_rate),
           .ranks = options.ranks};
 }
 
-int64_t count_targets(std::span<const Batch> batches) {
+int64_t count_targets(std::span<const RaggedBatch> batches) {
   int64_t count = 0;
-  for (const Batch& batch : batches)
-    count += std::ssize(batch.targets) - std::ranges::count(batch.targets, kIgnoredTarget);
+  for (const RaggedBatch& batch : batches) count += std::ssize(batch.targets);
   return count;
 }
 
 // Calls loss(batch, its share of all the ranks' targets), and returns the sum weighted by those
 // shares.
 template <class Loss>
-double weighted_sum(Communicator& ranks, std::span<const Batch> batches, const Loss& loss) {
+double weighted_sum(Communicator& ranks, std::span<const RaggedBatch> batches, const Loss& loss) {
   const auto total =
       static_cast<double>(std::max<int64_t>(sum_over(ranks, count_targets(batches)), 1));
   double sum = 0;
-  for (const Batch& batch : batches) {
-    if (batch.inputs.empty()) continue;
-    const double share = static_cast<double>(count_targets({&batch, 1})) / total;
+  for (const RaggedBatch& batch : batches) {
+    const double share = static_cast<double>(batch.targets.size()) / total;
     sum += share * loss(batch, static_cast<float>(share)).value().data()[0];
   }
   return sum;
@@ -60,25 +59,28 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
   ownership_.publish_weights(tape_.backend(), is_quantizing());
 }
 
-Variable Trainer::loss_of(Tape& tape, const Batch& batch) {
-  const Variable logits = model_.logits(tape, batch.inputs, batch.length);
-  if (options_.teacher == nullptr) return ops::cross_entropy(tape, logits, batch.targets);
+Variable Trainer::loss_of(Tape& tape, const RaggedBatch& batch) {
+  const Variable logits = model_.logits(tape, batch);
+  if (options_.teacher == nullptr || (options_.learns_data && !batch.teacher_states))
+    return ops::cross_entropy(tape, logits, batch.targets);
   Tensor reference = tape.allocate(logits.value().shape());
   options_.teacher->predict(batch, reference);
-  return ops::kl_divergence(tape, logits, reference, batch.targets);
+  return ops::kl_divergence(tape, logits, reference);
 }
 
 float Trainer::compute_gradients() {
   Communicator& ranks = *options_.ranks;
-  std::vector<Batch> batches;
+  std::vector<RaggedBatch> batches;
   int64_t tokens = 0;
   for (int64_t i = 0; i < options_.accumulate; ++i) {
-    Batch batch = batches_(steps_done() * options_.accumulate + i);
-    tokens += std::ssize(batch.inputs);
-    if (!batch.inputs.empty()) batches.push_back(std::move(batch));
+    const Batch batch = batches_(steps_done() * options_.accumulate + i);
+    for (RaggedBatch& part : without_padding(batch, options_.most_tokens_at_once)) {
+      tokens += std::ssize(part.inputs);
+      batches.push_back(std::move(part));
+    }
   }
   tokens_pending_ = sum_over(ranks, tokens);
-  require(tokens_pending_ > 0, "step {} has no tokens", steps_done() + 1);
+  require(tokens_pending_ > 0, "step {} has no targets", steps_done() + 1);
   // Gradients go to their owners after every batch, or each rank would hold all of them.
   const size_t own_rounds = batches.size();
   const size_t rounds = std::ranges::max(gather_values<size_t>(ranks, {&own_rounds, 1})).front();
@@ -87,7 +89,7 @@ float Trainer::compute_gradients() {
   return with_subject(format("step {}", steps_done() + 1), [&] {
     TrainingBackend& backend = tape_.backend();
     ownership_.publish_weights(backend, is_quantizing());
-    const double own = weighted_sum(ranks, batches, [&](const Batch& batch, float share) {
+    const double own = weighted_sum(ranks, batches, [&](const RaggedBatch& batch, float share) {
       Variable loss = loss_of(tape_, batch);
       tape_.backward(loss, share, buckets_.listener(backend));
       buckets_.finish(backend);
@@ -96,7 +98,7 @@ float Trainer::compute_gradients() {
     for (size_t round = own_rounds; round < rounds; ++round) buckets_.finish(backend);
     const double mean = sum_over(ranks, own);
     if (!std::isfinite(mean)) fail(ErrorCode::kNumeric, "the loss is not finite");
-    newest_ = batches.empty() ? Batch() : std::move(batches.back());
+    newest_.assign(batches.end() - (batches.empty() ? 0 : 1), batches.end());
     return static_cast<float>(mean);
   });
 }
@@ -121,10 +123,10 @@ float Trainer::step() {
   return loss;
 }
 
-double Trainer::loss_on(std::span<const Batch> batches, const Progress& progress) {
+double Trainer::loss_on(std::span<const RaggedBatch> batches, const Progress& progress) {
   ownership_.publish_weights(tape_.backend(), true);
   const double own =
-      weighted_sum(*options_.ranks, batches, [&](const Batch& batch, float /*share*/) {
+      weighted_sum(*options_.ranks, batches, [&](const RaggedBatch& batch, float /*share*/) {
         if (progress) progress(&batch - batches.data(), std::ssize(batches));
         return loss_of(scoring_tape_, batch);
       });

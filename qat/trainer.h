@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "core/autograd/adamw.h"
 #include "core/autograd/tape.h"
@@ -38,6 +39,10 @@ class Trainer {
     // which may be none. Losses, norms and token counts are those of them all. Afterwards a copy
     // can be converted, but lacks the latent matrices of the other ranks.
     std::shared_ptr<Communicator> ranks = alone();
+    // With a teacher: the loss is KL only on the text that it wrote, and cross-entropy on the rest.
+    bool learns_data = false;
+    // A larger batch is taken in several passes, for the same gradients in less memory.
+    int64_t most_tokens_at_once = INT64_MAX;
   };
 
   struct Update {
@@ -57,15 +62,15 @@ class Trainer {
   Update update();
 
   // The mean over the batches' targets, always with fake quantization. It changes no parameter.
-  double loss_on(std::span<const Batch> batches, const Progress& progress = {});
-  // This rank's sequences of the last batch that was trained on.
-  const Batch& newest_batch() const { return newest_; }
+  double loss_on(std::span<const RaggedBatch> batches, const Progress& progress = {});
+  // This rank's sequences of the last pass that was trained on, if it had any.
+  std::span<const RaggedBatch> newest_batch() const { return newest_; }
 
   // Stretches or shortens the schedule.
   void set_steps(int64_t steps) { options_.steps = steps; }
 
   int64_t steps_done() const { return optimizer_.state().steps; }
-  // The tokens that this trainer's steps have read.
+  // The tokens that this trainer's steps have read. Padding is never read.
   int64_t tokens_done() const { return tokens_done_; }
   // Of the parameters that this rank updates.
   const AdamW::State& optimizer_state() const { return optimizer_.state(); }
@@ -77,7 +82,7 @@ class Trainer {
 
  private:
   bool is_quantizing() const { return steps_done() >= options_.quantize_after; }
-  Variable loss_of(Tape& tape, const Batch& batch);
+  Variable loss_of(Tape& tape, const RaggedBatch& batch);
 
   LanguageModel& model_;
   BatchSource batches_;
@@ -87,7 +92,7 @@ class Trainer {
   Ownership ownership_;
   GradientBuckets buckets_;
   AdamW optimizer_;
-  Batch newest_;
+  std::vector<RaggedBatch> newest_;
   int64_t tokens_pending_ = 0;
   int64_t tokens_done_ = 0;
 };

@@ -120,7 +120,7 @@ TEST_F(Training, StepsAreInFloatUntilQuantizationBegins) {
   // The prepared model's cache is f16 from the start.
   EXPECT_NEAR(trainer.step(), in_float.step(), 2e-3);
   EXPECT_NEAR(trainer.step(), in_float.step(), 2e-3);
-  const auto rounded = static_cast<float>(trainer.loss_on({{batches(2)}}));
+  const auto rounded = static_cast<float>(trainer.loss_on(without_padding(batches(2))));
   EXPECT_EQ(trainer.step(), rounded);
   EXPECT_GT(std::abs(rounded - in_float.step()), 1e-2);
 }
@@ -160,9 +160,9 @@ TEST_F(Training, TheTeachersKeptStatesAreThoseOfReadingItsText) {
   EXPECT_EQ(batch.targets[5], batch.inputs[6]);
   Tensor kept = nan_tensor({12, 300});
   Tensor read = nan_tensor({12, 300});
-  teacher_.predict(batch, kept);
+  teacher_.predict(without_padding(batch).front(), kept);
   batch.teacher_states = {};
-  teacher_.predict(batch, read);
+  teacher_.predict(without_padding(batch).front(), read);
   // Where the machine multiplies bf16, many rows at once are rounded to it.
   EXPECT_TRUE(Near(kept, read, 0, 0.05));
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
+#include <ranges>
 #include <utility>
 
 #include "core/error.h"
@@ -10,28 +10,10 @@
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
-namespace {
-
-// In English, whatever the host's locale.
-std::string today() {
-  constexpr std::string_view kMonths = "JanFebMarAprMayJunJulAugSepOctNovDec";
-  const std::time_t now = std::time(nullptr);
-  std::tm local = {};
-  localtime_r(&now, &local);
-  return format("{:02} {} {}", local.tm_mday, kMonths.substr(3 * size_t(local.tm_mon), 3),
-                local.tm_year + 1900);
-}
-
-std::string stated_date(const Model& model, const ChatOptions& options) {
-  if (!options.date.empty()) return options.date;
-  return model.data().info.chat_template.find("Today Date: ") == std::string::npos ? "" : today();
-}
-
-}  // namespace
 
 Chat::Chat(Session& session, const ChatOptions& options)
     : session_(&session),
-      format_(session.model().tokenizer(), options.format, stated_date(session.model(), options)),
+      format_(session.model().tokenizer(), options.format, options.date, options.variables_json),
       drop_oldest_turns_(options.drop_oldest_turns) {
   if (!options.system) return;
   check_utf8(*options.system);
@@ -52,26 +34,41 @@ Generation Chat::reply(std::string_view message, GenerateOptions options,
   // The session checks these too, but only once it has been rewound.
   if (options.sampling) options.sampling->check();
   const StopStrings checked(options.stop_strings);
-  std::vector<Message> messages = messages_;
-  messages.push_back({Role::kUser, std::string(message)});
-  const int64_t first_turn = messages.front().role == Role::kSystem ? 1 : 0;
+  const int64_t first_turn = !messages_.empty() && messages_.front().role == Role::kSystem ? 1 : 0;
+  const auto without_turns = [&](int64_t oldest) {
+    Conversation rest = {messages_};
+    rest.messages.erase(rest.messages.begin() + first_turn,
+                        rest.messages.begin() + first_turn + 2 * oldest);
+    rest.messages.push_back({Role::kUser, std::string(message)});
+    return rest;
+  };
   const int64_t capacity = session_->capacity();
   const int64_t room = std::max<int64_t>(std::min(options.max_tokens, capacity / 4), 1);
-  ChatPrompt prompt = format_.prompt(messages);
+  const auto is_full = [&](const ChatPrompt& laid_out) {
+    return std::ssize(laid_out.ids) + room > capacity;
+  };
   int64_t dropped = 0;
-  while (drop_oldest_turns_ && std::ssize(prompt.ids) + room > capacity &&
-         std::ssize(messages) > first_turn + 1) {
-    messages.erase(messages.begin() + first_turn, messages.begin() + first_turn + 2);
-    prompt = format_.prompt(messages);
-    ++dropped;
+  Conversation conversation = without_turns(0);
+  ChatPrompt prompt = format_.prompt(conversation);
+  if (drop_oldest_turns_ && is_full(prompt)) {
+    // The fewest that make room, or else all of them.
+    const auto counts = std::views::iota(int64_t{0}, std::ssize(messages_) / 2);
+    dropped =
+        std::ranges::partition_point(
+            counts, [&](int64_t count) { return is_full(format_.prompt(without_turns(count))); }) -
+        counts.begin();
+    conversation = without_turns(dropped);
+    prompt = format_.prompt(conversation);
   }
+  prompt.check_is_whole();
   if (std::ssize(prompt.ids) >= capacity) {
     fail(ErrorCode::kContextFull,
          "the chat would have {} tokens before the answer, and the context takes {}",
          prompt.ids.size(), capacity);
   }
 
-  options.stop_tokens.push_back(prompt.end_of_answer);
+  if (const auto end = format_.end_of_answer()) options.stop_tokens.push_back(*end);
+  std::vector<Message>& messages = conversation.messages;
   std::string& answer = messages.emplace_back(Role::kAssistant).content;
   const auto keep = [&] {
     messages_ = std::move(messages);

@@ -14,16 +14,21 @@ namespace ingot::runtime {
 
 struct ChatOptions {
   std::optional<std::string> system;
-  std::string format;  // One of ChatFormat::names(). Empty takes the one that the tokenizer fits.
-  // For a model whose template states the date, such as "26 Jul 2024". Empty takes today's.
+  // One of ChatFormat::names(). Empty takes the model's own template, or if it has none, the
+  // built-in one that its tokenizer fits.
+  std::string format;
+  // For a template that reads "date_string", such as "26 Jul 2024". Empty leaves it to the
+  // template.
   std::string date;
   // Whether a message that finds the context full makes room, or fails with kContextFull. The room
   // is for the answer's max_tokens, or for a quarter of the context if that is less.
   bool drop_oldest_turns = false;
+  // A JSON object of the template's variables, such as {"enable_thinking": false}, or empty.
+  std::string variables_json;
 };
 
-// A conversation in turns. The session always holds the ids of the model's own chat format, and
-// reads only those that it lacks. No message's text ever becomes a control token.
+// A conversation in turns. The session always holds the ids of the model's chat template, and
+// reads only those that it lacks. No message's text ever becomes a special token.
 class Chat {
  public:
   // The session must outlive the chat.

@@ -10,6 +10,11 @@
 
 namespace ingot::runtime {
 
+ChatSettings chat_settings_of(const ModelInfo& info) {
+  return {info.chat_template, info.named_chat_templates, info.special_tokens,
+          info.generation.stop_tokens};
+}
+
 struct Model::Parts {
   explicit Parts(ModelData model) : data(std::move(model)), transformer(data) {
     if (data.info.tokenizer_json.empty()) return;
@@ -18,6 +23,7 @@ struct Model::Parts {
     });
     data.info.tokenizer_tables = tokenizer->tables();
     derive_special_tokens(*tokenizer, data.info);
+    tokenizer = tokenizer->with_chat(chat_settings_of(data.info));
   }
 
   ModelData data;

@@ -10,6 +10,9 @@
 
 namespace ingot::runtime {
 
+// For Tokenizer::with_chat().
+ChatSettings chat_settings_of(const ModelInfo& info);
+
 // A model that is ready to run. It is immutable, and copies share it, across threads too.
 class Model {
  public:
@@ -26,7 +29,7 @@ class Model {
   // Of a share, or of the whole if that is null.
   Transformer transformer_for(const std::shared_ptr<Share>& share) const;
   bool has_tokenizer() const { return !data().info.tokenizer_json.empty(); }
-  // Fails if the model has none.
+  // It carries the chat template. Fails if the model has no tokenizer.
   const Tokenizer& tokenizer() const;
   // A tokenizer may have more tokens than the embedding has rows. This fails, and spells the token,
   // if one of these is such a token.

@@ -123,10 +123,11 @@ Generation Session::generate(std::span<const int32_t> prompt, const GenerateOpti
 Generation Session::generate(std::string_view prompt, const GenerateOptions& options,
                              const TextCallback& on_text) {
   require(!prompt.empty(), "the prompt is empty");
-  // Only the start of a conversation takes the tokenizer's opening token.
-  EncodeOptions place = {.post_process = tokens_.empty()};
-  if (!tokens_.empty()) place.after = tokens_.back();
-  return generate(model_.tokenizer().encode(prompt, place), options, on_text);
+  const Tokenizer& tokenizer = model_.tokenizer();
+  return generate(tokens_.empty()
+                      ? tokenizer.encode_prompt(prompt)
+                      : tokenizer.encode(prompt, {.post_process = false, .after = tokens_.back()}),
+                  options, on_text);
 }
 
 void Session::rewind(int64_t length) {

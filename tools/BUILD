@@ -100,3 +100,13 @@ ingot_test(
         "//tools/hub:mock_hub",
     ],
 )
+
+ingot_test(
+    name = "fine_tuning_command_test",
+    size = "medium",
+    data = ["//testdata:released"],
+    deps = [
+        ":command_testing",
+        "//core/io:safetensors",
+    ],
+)

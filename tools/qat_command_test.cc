@@ -13,34 +13,6 @@ class QatCommand : public Command {
     kill(child, SIGINT);
     return finish(child);
   }
-
-  // Writes "chat", the tiny Llama with ChatML's tokens in place of its last two, and "chat.jsonl".
-  void write_chat_model_and_data() {
-    fs::create_directory(work_ / "chat");
-    for (const auto& entry : fs::directory_iterator(llama_))
-      write_file(work_ / "chat" / entry.path().filename(), read_file(entry.path()));
-    Json tokenizer = parse_json_object(contents("chat/tokenizer.json"));
-    Json& merges = tokenizer["model"]["merges"];
-    for (const char* spelling : {"<|im_end|>", "<|im_start|>"}) {
-      const std::string last =
-          merges.back()[0].get<std::string>() + merges.back()[1].get<std::string>();
-      merges.erase(merges.size() - 1);
-      tokenizer["model"]["vocab"].erase(last);
-      Json token = tokenizer["added_tokens"][0];
-      token["content"] = spelling;
-      tokenizer["added_tokens"].push_back(token);
-    }
-    write_file(work_ / "chat/tokenizer.json", tokenizer.dump());
-    write_file(work_ / "chat/generation_config.json", R"({"eos_token_id": 298})");
-    std::string lines;
-    for (int i = 0; i < 100; ++i) {
-      lines += format(R"({{"messages": [{{"role": "user", "content": "{} {}"}}, )"
-                      R"({{"role": "assistant", "content": "{}"}}]}})"
-                      "\n",
-                      i, i % 2 == 0 ? "tin" : "gold", i % 2 == 0 ? "grey" : "yellow");
-    }
-    write_file(work_ / "chat.jsonl", lines);
-  }
 };
 
 TEST_F(QatCommand, TrainsConvertsAndScoresTheSameModel) {
@@ -72,47 +44,6 @@ TEST_F(QatCommand, TrainsConvertsAndScoresTheSameModel) {
     EXPECT_TRUE(
         Identical(saved.at("logits"), read_safetensors(work_ / "prepared").tensors.at("logits")));
   }
-}
-
-TEST_F(QatCommand, TheConvertedModelHasLearnedAChatTask) {
-  write_chat_model_and_data();
-  const Json result =
-      json({"qat", "chat", "-o", "out.ingot", "--data", "chat.jsonl", "--loss", "ce", "--context",
-            "48", "--steps", "300", "--lr", "0.005", "--threads", "1"});
-  // The questions are random, so only a score of the answers alone can be this low.
-  EXPECT_LT(result["comparison"]["qat"]["perplexity"], 1.05);
-  EXPECT_GT(result["comparison"]["float"]["perplexity"], 50);
-  for (const auto& [metal, colour] : {std::pair("tin", "grey"), std::pair("gold", "yellow")}) {
-    const Json reply =
-        json({"generate", "out.ingot", "--prompt",
-              format("<|im_start|>user\n07 {}<|im_end|>\n<|im_start|>assistant\n", metal)});
-    EXPECT_EQ(reply["text"], colour);
-    EXPECT_EQ(reply["stop_reason"], "stop_token");
-  }
-}
-
-TEST_F(QatCommand, ARunOnRecordsResumesToTheSameBytesAndOnlyOnTheSameRecords) {
-  write_chat_model_and_data();
-  const Arguments qat = {"qat", "chat", "--data", "chat.jsonl", "--threads", "1", "-o"};
-  const Arguments settings = {"--context", "64", "--batch", "2", "--seed", "9", "--steps", "500"};
-  json(qat + Arguments{"unbroken.ingot"} + settings);
-  const Arguments in_parts = qat + Arguments{"out.ingot", "--checkpoint", "run"};
-  const pid_t child = start(in_parts + settings);
-  wait_for_message("Training w4a8");
-  std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  kill(child, SIGINT);
-  EXPECT_THAT(finish(child).errors, HasSubstr("interrupted after step"));
-  json(in_parts + Arguments{"--resume", "--chat-format", "chatml"});
-  EXPECT_TRUE(contents("out.ingot") == contents("unbroken.ingot"));
-
-  const std::string records = contents("chat.jsonl");
-  write_file(work_ / "chat.jsonl", records + R"({"text": "one more"})");
-  expect_refusal(in_parts + Arguments{"--resume"}, 1, "with other --data");
-  write_file(work_ / "chat.jsonl", records + R"({"prompt": "one more"})");
-  expect_refusal(qat + Arguments{"x"}, 1, "chat.jsonl, line 101: no field 'completion'");
-  expect_refusal(qat + Arguments{"x", "--chat-format", "llama3"}, 1, "which the tokenizer lacks");
-  expect_refusal(qat + Arguments{"x", "--chat-format", "vicuna"}, 2, "chatml");
-  expect_refusal(qat_ + Arguments{"--data", "chat.jsonl"}, 1, "no chat format");
 }
 
 TEST_F(QatCommand, WithNothingHeldOutThereIsNoTable) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "core/autograd/tape.h"
 
@@ -34,9 +35,10 @@ Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable&
 // By constant factors, one for each column.
 Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors);
 
-// The rows `ids` of `stored`, which is the table's value or its quantized form.
+// The rows `ids` of `stored`, which is the table's value or its quantized form. It may include
+// adapters whose `up` is frozen.
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,
-               std::span<const int32_t> ids);
+               std::span<const int32_t> ids, const Adapters& adapters = {});
 
 // Rounds each row to the grid and back. The gradient passes straight through.
 Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec);
@@ -57,10 +59,12 @@ Variable activate(Tape& tape, Activation activation, const Variable& input,
 // `rotations` comes from rotary_rotations().
 Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations);
 
-// Causal attention within each sequence of `length` rows. Keys and values are rounded to `kv_type`,
-// as a cache rounds them. No matrix of scores is kept for the backward pass.
-Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,
-                   const Variable& queries, const Variable& keys, const Variable& values);
+// Causal attention within each sequence. The rows are whole sequences of `lengths`, one after
+// another. Keys and values are rounded to `kv_type`, as a cache rounds them. No matrix of scores is
+// kept for the backward pass.
+Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<int64_t>& lengths,
+                   DType kv_type, const Variable& queries, const Variable& keys,
+                   const Variable& values);
 
 // Losses in nats, as the mean over rows, on the host. A row whose target is kIgnoredTarget does not
 // count. That is all that `kl_divergence` takes from its targets; without any, every row counts.

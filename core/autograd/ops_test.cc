@@ -93,9 +93,20 @@ TEST(Gradients, Activations) {
 
 TEST(Gradients, RotatedGroupedAttention) {
   expect_finite_differences({{6, 16}, {6, 8}, {6, 8}}, [](Tape& tape, const Inputs& x) {
-    const Tensor rotations = rotary_rotations({{0, 1, 2, 0, 1, 2}}, 4, 10);
-    return ops::attention(tape, {4, 2, 4}, 3, DType::kF32, ops::rotate(tape, x[0], rotations),
-                          ops::rotate(tape, x[1], rotations), x[2]);
+    const Tensor rotations = rotary_rotations({{0, 1, 2, 0, 0, 1}}, 4, 10);
+    return ops::attention(tape, {4, 2, 4}, {3, 1, 2}, DType::kF32,
+                          ops::rotate(tape, x[0], rotations), ops::rotate(tape, x[1], rotations),
+                          x[2]);
+  });
+}
+
+TEST(Gradients, AnEmbeddingsAdapter) {
+  const Tensor table = random_tensor({5, 4}, 1);
+  const Variable up(random_tensor({5, 2}, 2));
+  expect_finite_differences({{2, 4}}, [&](Tape& tape, const Inputs& x) {
+    Tensor merged = tape.allocate(table.shape());
+    tape.backend().merge_adapters(table, up.value(), x[0].value(), merged);
+    return ops::embed(tape, Variable(table), merged, {{3, 0, 3}}, {x[0], up});
   });
 }
 

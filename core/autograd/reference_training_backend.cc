@@ -86,14 +86,15 @@ void ReferenceTrainingBackend::activation_gradient(Activation activation, const 
   }
 }
 
-void ReferenceTrainingBackend::attention_gradient(const AttentionShape& shape, int64_t length,
+void ReferenceTrainingBackend::attention_gradient(const AttentionShape& shape,
+                                                  std::span<const int64_t> lengths,
                                                   const QueriesKeysValues& inputs,
                                                   const Tensor& output_gradient,
                                                   QueriesKeysValues& gradients) {
   const float scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
   matrix(gradients.keys).setZero();
   matrix(gradients.values).setZero();
-  for (int64_t first = 0; first < output_gradient.rows(); first += length) {
+  for (int64_t first = 0; const int64_t length : lengths) {
     const auto part = [&](auto whole, int64_t head) {
       using Strided = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
       return Strided(const_cast<float*>(whole.row(first)) + head * shape.head_size, length,
@@ -119,6 +120,7 @@ void ReferenceTrainingBackend::attention_gradient(const AttentionShape& shape, i
       part(gradients.keys, kv_head) += product(d_scores.transpose(), q);
       part(gradients.values, kv_head) += product(weights.transpose(), dy);
     }
+    first += length;
   }
 }
 

@@ -21,7 +21,7 @@ class ReferenceTrainingBackend : public TrainingBackend {
   void activation_gradient(Activation activation, const Tensor& input, const Tensor& factor,
                            const Tensor& output_gradient, Tensor& input_gradient,
                            Tensor& factor_gradient) override;
-  void attention_gradient(const AttentionShape& shape, int64_t length,
+  void attention_gradient(const AttentionShape& shape, std::span<const int64_t> lengths,
                           const QueriesKeysValues& inputs, const Tensor& output_gradient,
                           QueriesKeysValues& gradients) override;
   void cross_entropy(const Tensor& logits, std::span<const int32_t> targets,

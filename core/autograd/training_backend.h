@@ -112,8 +112,8 @@ class TrainingBackend {
                                    const Tensor& output_gradient, Tensor& input_gradient,
                                    Tensor& factor_gradient) = 0;
 
-  // The rows are whole sequences of `length` tokens, one after another.
-  virtual void attention_gradient(const AttentionShape& shape, int64_t length,
+  // The rows are whole sequences of these lengths, one after another.
+  virtual void attention_gradient(const AttentionShape& shape, std::span<const int64_t> lengths,
                                   const QueriesKeysValues& inputs, const Tensor& output_gradient,
                                   QueriesKeysValues& gradients) = 0;
 

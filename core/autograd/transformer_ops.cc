@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "core/autograd/op_support.h"
@@ -96,11 +98,13 @@ Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
                      });
 }
 
-Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DType kv_type,
-                   const Variable& queries, const Variable& keys, const Variable& values) {
+Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<int64_t>& lengths,
+                   DType kv_type, const Variable& queries, const Variable& keys,
+                   const Variable& values) {
   const int64_t rows = queries.value().rows();
-  require(length > 0 && rows % length == 0, "attention: {} rows are not whole sequences of {}",
-          rows, length);
+  require(!lengths.empty() && std::ranges::min(lengths) > 0 &&
+              std::reduce(lengths.begin(), lengths.end()) == rows,
+          "attention: the lengths of {} sequences do not make up {} rows", lengths.size(), rows);
   require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
           "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
   require(KvLayer::holds(kv_type), "attention: no cache holds {}", name_of(kv_type));
@@ -111,12 +115,13 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
   expect_shape("attention: the values", values.value(), key_shape);
 
   std::vector<KvLayer> caches;
-  caches.reserve(rows / length);
+  caches.reserve(lengths.size());
   std::vector<SequenceRows> sequences;
-  for (int64_t first = 0; first < rows; first += length) {
+  for (int64_t first = 0; const int64_t length : lengths) {
     sequences.push_back({&caches.emplace_back(kv_type, shape.kv_heads, shape.head_size, length,
                                               tape.backend().forward().device()),
                          first, length, 0});
+    first += length;
   }
   Tensor output = tape.allocate(query_shape);
   tape.backend().forward().attention(shape, queries.value(), keys.value(), values.value(),
@@ -128,7 +133,7 @@ Variable attention(Tape& tape, const AttentionShape& shape, int64_t length, DTyp
     QueriesKeysValues gradients = {tape.allocate(query_shape), tape.allocate(key_shape),
                                    tape.allocate(key_shape)};
     tape.backend().attention_gradient(
-        shape, length, {queries.value(), cached(keys), cached(values)}, gradient, gradients);
+        shape, lengths, {queries.value(), cached(keys), cached(values)}, gradient, gradients);
     tape.accumulate(queries, gradients.queries);
     tape.accumulate(keys, gradients.keys);
     tape.accumulate(values, gradients.values);

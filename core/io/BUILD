@@ -68,18 +68,6 @@ ingot_library(
 )
 
 ingot_library(
-    name = "jsonl",
-    srcs = ["jsonl.cc"],
-    hdrs = ["jsonl.h"],
-    deps = [
-        ":json",
-        ":limits",
-        ":text_file",
-        "//core:util",
-    ],
-)
-
-ingot_library(
     name = "container",
     srcs = ["container.cc"],
     hdrs = ["container.h"],

@@ -58,3 +58,44 @@ ingot_test(
     name = "layouts_test",
     deps = [":reader_testing"],
 )
+
+ingot_library(
+    name = "dataset",
+    srcs = [
+        "batching.cc",
+        "dataset.cc",
+        "encoder.cc",
+        "pinned_template.cc",
+    ],
+    hdrs = [
+        "batching.h",
+        "dataset.h",
+        "encoder.h",
+        "pinned_template.h",
+    ],
+    deps = [
+        ":reader",
+        "//core:error",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//core/io:scratch_file",
+        "//ptq:calibration_data",
+        "//ptq:evaluate",
+        "//qat:batches",
+        "//runtime/text:chat_format",
+        "//runtime/text:tokenizer",
+        "//runtime/text/jinja",
+        "@xxhash",
+    ],
+)
+
+ingot_test(
+    name = "dataset_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":dataset",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+    ],
+)

@@ -116,7 +116,8 @@ TEST(ReleasedAbi, ChatOptions) {
   EXPECT_FIELD(ingot_chat_options, date, 24, const char*);
   EXPECT_FIELD(ingot_chat_options, drop_oldest_turns, 32, int32_t);
   EXPECT_FIELD(ingot_chat_options, reserved, 36, int32_t);
-  EXPECT_EQ(sizeof(ingot_chat_options), 40U);
+  EXPECT_FIELD(ingot_chat_options, variables, 40, const char*);
+  EXPECT_EQ(sizeof(ingot_chat_options), 48U);
 }
 
 TEST(ReleasedAbi, Constants) {

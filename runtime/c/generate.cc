@@ -91,6 +91,7 @@ ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* g
     if (options.system != nullptr) settings.system = options.system;
     if (options.format != nullptr) settings.format = options.format;
     if (options.date != nullptr) settings.date = options.date;
+    if (options.variables != nullptr) settings.variables_json = options.variables;
     handle = new ingot_chat{*session, runtime::Chat(c.session, settings)};
   });
 }

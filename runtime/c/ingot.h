@@ -26,7 +26,7 @@ extern "C" {
 #endif
 
 // It grows with each release that adds to this header. ingot_version() gives the library's own.
-#define INGOT_VERSION 1
+#define INGOT_VERSION 2
 int32_t ingot_version(void);
 
 typedef enum ingot_status {
@@ -196,15 +196,18 @@ typedef struct ingot_chat ingot_chat;
 typedef struct ingot_chat_options {
   size_t size;
   const char* system;  // The system message. Null for none.
-  // "chatml", "llama2", "llama3" or "mistral". Null takes the one that the tokenizer fits.
+  // "chatml", "llama2", "llama3", "mistral" or "plain". Null takes the model's own chat template,
+  // or if it has none, the one of these that its tokenizer fits.
   const char* format;
-  // For a model whose template states the date, such as "26 Jul 2024". Null takes today's.
+  // For a template that reads "date_string", such as "26 Jul 2024". Null leaves it to the template.
   const char* date;
   // What a message does when the context is full. If 0, it fails with INGOT_CONTEXT_FULL.
   int32_t drop_oldest_turns;
   int32_t reserved;  // 0.
+  // A JSON object of the template's variables, such as {"enable_thinking": false}. Null for none.
+  const char* variables;
 } ingot_chat_options;
-#define INGOT_CHAT_OPTIONS_INIT {sizeof(ingot_chat_options), NULL, NULL, NULL, 0, 0}
+#define INGOT_CHAT_OPTIONS_INIT {sizeof(ingot_chat_options), NULL, NULL, NULL, 0, 0, NULL}
 
 // The chat's first reply replaces whatever the session held, apart from a start that they share.
 ingot_status ingot_chat_open(ingot_session* session, const ingot_chat_options* options,

@@ -228,7 +228,8 @@ TEST_P(Kernels, AttentionAndItsGradient) {
       backend.forward().attention(shape, x.queries, x.keys, x.values,
                                   {{{&half, 70, 1, 70}, {&full, kLength + 3, 68, 3}}}, y);
       QueriesKeysValues d = {nan_tensor(wide), nan_tensor(narrow), nan_tensor(narrow)};
-      backend.attention_gradient(shape, kLength, x, random_tensor(wide, 4), d);
+      backend.attention_gradient(shape, {{kLength, 1, 5, kLength - 6}}, x, random_tensor(wide, 4),
+                                 d);
       return Outputs{y, d.queries, d.keys, d.values};
     });
   }

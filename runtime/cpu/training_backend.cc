@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "core/autograd/reference_training_backend.h"
@@ -67,19 +68,22 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     });
   }
 
-  void attention_gradient(const AttentionShape& shape, int64_t length,
+  void attention_gradient(const AttentionShape& shape, std::span<const int64_t> lengths,
                           const QueriesKeysValues& inputs, const Tensor& output_gradient,
                           QueriesKeysValues& gradients) override {
     std::ranges::fill(gradients.keys.values(), 0.0f);
     std::ranges::fill(gradients.values.values(), 0.0f);
     const int64_t group = shape.heads / shape.kv_heads;
+    std::vector<int64_t> first_rows(lengths.size());
+    std::exclusive_scan(lengths.begin(), lengths.end(), first_rows.begin(), int64_t{0});
     // One task owns the gradients of one sequence's key head.
-    threads_.for_each(output_gradient.rows() / length * shape.kv_heads, [&](int64_t task) {
+    threads_.for_each(std::ssize(lengths) * shape.kv_heads, [&](int64_t task) {
       const int64_t kv_head = task % shape.kv_heads;
+      const int64_t length = lengths[task / shape.kv_heads];
       for (int64_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
         for (int64_t first = 0; first < length; first += kQueriesAtOnce) {
           add_query_block(shape,
-                          {.first_row = task / shape.kv_heads * length,
+                          {.first_row = first_rows[task / shape.kv_heads],
                            .first_position = first,
                            .queries = std::min(kQueriesAtOnce, length - first),
                            .query_column = head * shape.head_size,

@@ -42,13 +42,13 @@ class CudaAttention : public CudaTest {
   }
 
   void check_gradient(const AttentionShape& shape, int64_t length) {
-    const QueriesKeysValues x = inputs_of(shape, 2 * length);
+    const QueriesKeysValues x = inputs_of(shape, 2 * length + 1);
     expect_agreement(
         [&](TrainingBackend& backend) {
           QueriesKeysValues d = {nan_tensor(x.queries.shape()), nan_tensor(x.keys.shape()),
                                  nan_tensor(x.keys.shape())};
-          backend.attention_gradient(shape, length, x, random_tensor(x.queries.shape(), 4, 1e-9),
-                                     d);
+          backend.attention_gradient(shape, {{length / 2, length, 1, length - length / 2}}, x,
+                                     random_tensor(x.queries.shape(), 4, 1e-9), d);
           return Outputs{d.queries, d.keys, d.values};
         },
         kBf16Tolerance);

@@ -229,12 +229,15 @@ class CudaTrainingBackend final : public TrainingBackend {
     });
   }
 
-  void attention_gradient(const AttentionShape& shape, int64_t length,
+  void attention_gradient(const AttentionShape& shape, std::span<const int64_t> lengths,
                           const QueriesKeysValues& inputs, const Tensor& output_gradient,
                           QueriesKeysValues& gradients) override {
     check_heads(shape);
     const int size = static_cast<int>(shape.head_size);
     const int64_t rows = output_gradient.rows();
+    std::vector<int32_t> first_rows = {0};
+    for (const int64_t length : lengths)
+      first_rows.push_back(first_rows.back() + static_cast<int32_t>(length));
     Operands::of(gpu_, [&](Operands& operands) {
       const auto halves = [&](const Tensor& values) {
         return static_cast<const uint16_t*>(operands.keep(as_bf16(values)));
@@ -243,7 +246,7 @@ class CudaTrainingBackend final : public TrainingBackend {
                                    static_cast<int>(shape.kv_heads),
                                    size,
                                    window_of(shape),
-                                   static_cast<int>(length),
+                                   gpu_.constants<int32_t>(first_rows),
                                    halves(inputs.queries),
                                    halves(inputs.keys),
                                    halves(inputs.values),
@@ -253,7 +256,7 @@ class CudaTrainingBackend final : public TrainingBackend {
                                    operands.out(gradients.keys),
                                    operands.out(gradients.values)};
       const auto over = [&](int64_t heads) -> Geometry {
-        return {{ceil_div(length, kGradientRows), heads, rows / length},
+        return {{ceil_div(std::ranges::max(lengths), kGradientRows), heads, std::ssize(lengths)},
                 kAttentionThreads,
                 attention_gradient_shared_bytes(size)};
       };

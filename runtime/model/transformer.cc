@@ -1,7 +1,6 @@
 #include "runtime/model/transformer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -46,9 +45,12 @@ void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
   }
 }
 
-std::vector<int32_t> first_positions(int64_t count) {
-  std::vector<int32_t> positions(count);
-  std::iota(positions.begin(), positions.end(), 0);
+// Those of whole sequences, one after another.
+std::vector<int32_t> positions_in(std::span<const int64_t> lengths) {
+  std::vector<int32_t> positions;
+  for (const int64_t length : lengths) {
+    for (int32_t position = 0; position < length; ++position) positions.push_back(position);
+  }
   return positions;
 }
 
@@ -297,19 +299,22 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
   return ending.branch;
 }
 
-Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens) const {
+Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
+                          std::span<const int64_t> lengths) const {
   check_tokens(tokens, spec_.vocabulary);
-  require(std::ssize(tokens) <= spec_.max_positions, "this model takes at most {} tokens, not {}",
-          spec_.max_positions, tokens.size());
+  const int64_t longest = std::ranges::max(lengths);
+  require(longest <= spec_.max_positions, "this model takes at most {} tokens, not {}",
+          spec_.max_positions, longest);
   const Shape shape = {std::ssize(tokens), spec_.width};
   Activations a = {Tensor::empty(DType::kF32, shape, backend.device()),
                    Tensor::empty(DType::kF32, shape, backend.device())};
-  embed(backend, tokens, first_positions(shape[0]), a);
+  embed(backend, tokens, positions_in(lengths), a);
   return a.residual;
 }
 
 Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
-                                const Tensor& residual, Workspace& workspace) const {
+                                const Tensor& residual, std::span<const int64_t> lengths,
+                                Workspace& workspace) const {
   const int64_t rows = residual.rows();
   Activations a = carve(backend, rows, workspace);
   a.residual = residual;
@@ -320,9 +325,17 @@ Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
   index -= first_block();
   const Block& block = blocks_.at(index);
   if (stage == Stage::kAttentionOutput) {
-    KvLayer cache(kv_types_[index], spec_.kv_heads, spec_.head_size, rows, backend.device());
-    find_rotations(first_positions(rows), a);
-    attend(backend, block, a.rotations.on(backend.device()), {{{&cache, 0, rows, 0}}}, a);
+    std::vector<KvLayer> caches;
+    caches.reserve(lengths.size());
+    std::vector<SequenceRows> sequences;
+    for (int64_t first = 0; const int64_t length : lengths) {
+      caches.emplace_back(kv_types_[index], spec_.kv_heads, spec_.head_size, length,
+                          backend.device());
+      sequences.push_back({&caches.back(), first, length, 0});
+      first += length;
+    }
+    find_rotations(positions_in(lengths), a);
+    attend(backend, block, a.rotations.on(backend.device()), sequences, a);
     return whole_input(block.attention_output, a.attended);
   }
   if (stage == Stage::kMlpOutput) {

@@ -78,12 +78,14 @@ class Transformer {
   // `logits` is [states.rows(), vocabulary].
   void logits(Backend& backend, const Tensor& states, Tensor& logits) const;
 
-  // For calibration, which takes whole sequences through the model a stage at a time. The first
-  // gives a sequence's residual stream before the first block. The second gives the input of a
-  // stage's layers, which may view the workspace, from the stream before that half of the block.
-  Tensor embed(Backend& backend, std::span<const int32_t> tokens) const;
+  // For calibration, which takes whole sequences of `lengths`, one after another, through the model
+  // a stage at a time. The first gives their residual stream before the first block. The second
+  // gives the input of a stage's layers, which may view the workspace, from the stream before that
+  // half of the block.
+  Tensor embed(Backend& backend, std::span<const int32_t> tokens,
+               std::span<const int64_t> lengths) const;
   Tensor stage_input(Backend& backend, int64_t block, Stage stage, const Tensor& residual,
-                     Workspace& workspace) const;
+                     std::span<const int64_t> lengths, Workspace& workspace) const;
   // Takes one block anew from `model`, in which it has changed, and puts it in that memory.
   void reread_block(const ModelData& model, int64_t block, Device* device);
 

@@ -27,8 +27,17 @@ ingot_library(
 
 ingot_library(
     name = "chat_format",
-    srcs = ["chat_format.cc"],
-    hdrs = ["chat_format.h"],
+    srcs = [
+        "builtin_templates.cc",
+        "chat_examples.cc",
+        "chat_format.cc",
+        "chat_renderer.cc",
+    ],
+    hdrs = [
+        "builtin_templates.h",
+        "chat_format.h",
+        "chat_renderer.h",
+    ],
     copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
@@ -36,6 +45,7 @@ ingot_library(
         ":tokenizer",
         ":unicode",
         "//core:error",
+        "//runtime/text/jinja",
     ],
 )
 
@@ -183,6 +193,11 @@ ingot_test(
 
 ingot_test(
     name = "chat_format_test",
+    srcs = [
+        "chat_examples_test.cc",
+        "chat_format_test.cc",
+        "chat_testing.h",
+    ],
     data = ["//testdata/tokenizers"],
     deps = [
         ":chat_format",

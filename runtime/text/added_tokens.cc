@@ -57,13 +57,30 @@ const AddedToken* AddedTokens::longest_prefix_of(std::string_view text) const {
   return longest;
 }
 
+bool AddedTokens::has_special() const { return std::ranges::any_of(tokens_, &AddedToken::special); }
+
 std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text,
-                                                     bool parse_special) const {
+                                                     std::span<const ByteRange> literal) const {
   std::vector<Segment> segments;
   size_t done = 0;       // The end of the last token, with the white space that it swallowed.
   size_t space_end = 0;  // Remembered, so that a long run of white space is scanned only once.
   for (size_t offset = 0; offset < text.size();) {
     const AddedToken* token = longest_prefix_of(text.substr(offset));
+    bool is_literal = false;
+    if (token != nullptr && token->special) {
+      while (!literal.empty() && literal.front().end <= offset) literal = literal.subspan(1);
+      const size_t end = offset + token->content.size();
+      if (!literal.empty() && literal.front().begin < end) {
+        const ByteRange& range = literal.front();
+        is_literal = range.begin <= offset && end <= range.end;
+        // A match across the edge of a range must not hide a token that lies wholly outside it.
+        if (!is_literal) {
+          token = range.begin > offset
+                      ? longest_prefix_of(text.substr(offset, range.begin - offset))
+                      : nullptr;
+        }
+      }
+    }
     if (token == nullptr) {
       ++offset;
       continue;
@@ -73,7 +90,7 @@ std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text,
     // As in `tokenizers`, the search goes on from here, even if this match is turned down or
     // swallows white space in which another token begins.
     offset = end;
-    if (token->special && !parse_special) continue;
+    if (is_literal) continue;
     if (token->single_word && touches_word(text, begin, end)) continue;
 
     begin = std::max(begin, done);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +13,11 @@
 
 namespace ingot::runtime {
 
+class ChatRenderer;
+namespace jinja {
+struct Text;
+}
+
 struct ChatTokens {
   std::vector<int32_t> ids;
   // For each id: whether it is the assistant's own, as its words and the token that ends them are.
@@ -19,33 +26,60 @@ struct ChatTokens {
 
 struct ChatPrompt {
   std::vector<int32_t> ids;
-  int32_t end_of_answer;
+  // For people: what of the conversation the template has no place for, such as "the tools". The
+  // ids then lack it, as those of transformers do. Empty if nothing is left out.
+  std::string left_out;
+
+  // Fails unless nothing is.
+  void check_is_whole() const;
 };
 
-// How a family of models lays out a conversation. It adds no system message of its own. Immutable
-// and thread-safe.
+// How a model lays out a conversation: the one layout for training, calibration, scoring and chat.
+// No text of the conversation ever becomes a special token. Immutable and thread-safe.
 class ChatFormat {
  public:
-  // "chatml", "llama2", "llama3" and "mistral".
+  // Those of the built-in templates: "chatml", "llama2", "llama3", "mistral" and "plain".
   static std::vector<std::string> names();
 
-  // Without a name, the one format whose control tokens the tokenizer has. Fails if there is no
-  // such format or several, or if the named one's tokens are missing. "llama2" has no tokens of its
-  // own, and is used only by name. With a date, "llama3" opens as Llama 3.1 and later do.
-  explicit ChatFormat(Tokenizer tokenizer, std::string_view name = {}, std::string date = {});
+  // Runs the named built-in template; without a name, the model's own, which model.tokenizer()
+  // carries; and if it has none, the built-in one whose special tokens it has. `variables_json` is
+  // an object of the template's variables, or empty, and `date` is the variable "date_string".
+  explicit ChatFormat(Tokenizer tokenizer, std::string_view name = {}, std::string date = {},
+                      std::string_view variables_json = {});
 
-  std::string_view name() const;
+  // "own", or one of names().
+  std::string_view name() const { return name_; }
+  // The token that the template puts at the end of the assistant's turn, or else the model's first
+  // stop token. It need not be a stop token yet, as in a base model.
+  std::optional<int32_t> end_of_answer() const { return end_of_answer_; }
 
-  // A message's content never becomes a control token. An answer is tokenized apart from the header
-  // before it, as it is when the model writes it.
-  ChatTokens encode(std::span<const Message> messages) const;
   // The messages, and the header of the answer that the model is to write.
-  ChatPrompt prompt(std::vector<Message> messages) const;
+  ChatPrompt prompt(const Conversation& conversation) const;
+  // What a chat has before the first words of the user.
+  std::vector<int32_t> opening() const;
+
+  // What to train on: each trained answer, with its end token, after the very ids that prompt()
+  // gives for it. That is one sequence, unless the template rewrites earlier turns as the chat goes
+  // on, or tokenizes them differently; each rewriting begins another. Fails if the template leaves
+  // out a part of the conversation.
+  std::vector<ChatTokens> examples(const Conversation& conversation) const;
+  // The whole conversation as one sequence: the last of its examples, or else no answers.
+  ChatTokens encode(std::span<const Message> messages) const;
 
  private:
+  struct Answer;
+
+  // The ids of the text from byte `first` on, which follows the token `after`.
+  std::vector<int32_t> ids_of(const jinja::Text& text, size_t first = 0,
+                              std::optional<int32_t> after = std::nullopt) const;
+  bool ends_answer(int32_t token) const;
+  std::optional<int32_t> find_end_of_answer() const;
+  Answer answer_at(const Conversation& conversation, size_t index) const;
+
   Tokenizer tokenizer_;
-  std::string date_;
-  size_t layout_ = 0;  // Its row in the table of formats.
+  std::string name_;
+  std::shared_ptr<const ChatRenderer> renderer_;
+  std::optional<int32_t> end_of_answer_;
 };
 
 }  // namespace ingot::runtime

@@ -2,33 +2,19 @@
 
 #include <algorithm>
 
-#include "core/io/file.h"
-#include "core/io/json.h"
 #include "core/testing.h"
+#include "runtime/text/chat_testing.h"
 
 namespace ingot::runtime {
 namespace {
 
 using ingot::testing::FailsWith;
-using Spellings = std::vector<std::string>;
-
-// A tokenizer of testdata/, with more added tokens.
-Tokenizer tokenizer_with(const std::string& name, const Spellings& added, bool special = true) {
-  Json json = parse_json_object(read_file("testdata/tokenizers/" + name + ".json"));
-  for (const std::string& spelling : added) {
-    Json token = json["added_tokens"][0];
-    token["content"] = spelling;
-    token["special"] = special;
-    json["added_tokens"].push_back(token);
-  }
-  return Tokenizer::from_json(json.dump());
-}
 
 struct Case {
   std::string name;
   Tokenizer tokenizer;
   std::string rendered;
-  std::string answers;
+  std::string answers;  // Of all its sequences.
   bool by_name = false;
 };
 
@@ -78,8 +64,10 @@ TEST(ChatFormat, LaysOutAConversationAndMarksItsAnswers) {
         << expected.tokenizer.decode(ids);
     ASSERT_EQ(is_answer.size(), ids.size());
     std::vector<int32_t> answers;
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (is_answer[i]) answers.push_back(ids[i]);
+    for (const ChatTokens& sequence : chat_format.examples({chat})) {
+      for (size_t i = 0; i < sequence.ids.size(); ++i) {
+        if (sequence.is_answer[i]) answers.push_back(sequence.ids[i]);
+      }
     }
     EXPECT_EQ(expected.tokenizer.decode(answers, {.continuation = true}), expected.answers);
   }
@@ -95,6 +83,26 @@ TEST(ChatFormat, ContentNeverBecomesAControlToken) {
     };
     EXPECT_EQ(controls_around(example.rendered), controls_around("")) << example.name;
   }
+}
+
+TEST(ChatFormat, ChatMlAlsoHoldsToolsAndReasoning) {
+  const Tokenizer tokenizer = tokenizer_with("smollm2", {});
+  const Message call = {Role::kAssistant, "", "Hm.",
+                        R"([{"function": {"name": "f", "arguments": {}}}])"};
+  const Conversation chat = {{{Role::kUser, "Q"}, call}, R"([{"name": "f"}])"};
+  EXPECT_EQ(tokenizer.decode(ChatFormat(tokenizer).examples(chat).at(0).ids),
+            "<|im_start|>system\n<tools>\n{\"name\": \"f\"}\n</tools><|im_end|>\n"
+            "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n<think>\nHm.\n</think>\n\n"
+            "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call><|im_end|>\n");
+}
+
+TEST(ChatFormat, TheModelsOwnTemplateWinsOverItsTokensUnlessOneIsNamed) {
+  const Tokenizer tokenizer =
+      tokenizer_with("smollm2", {}).with_chat({"Say {{ messages[0].content }}"});
+  const Conversation chat = {{{Role::kUser, "hi"}}};
+  EXPECT_EQ(tokenizer.decode(ChatFormat(tokenizer).prompt(chat).ids), "Say hi");
+  EXPECT_EQ(tokenizer.decode(ChatFormat(tokenizer, "chatml").prompt(chat).ids),
+            "<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\n");
 }
 
 TEST(ChatFormat, RefusesToGuess) {

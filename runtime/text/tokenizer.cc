@@ -1,5 +1,6 @@
 #include "runtime/text/tokenizer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/error.h"
@@ -31,6 +32,30 @@ Follows position_after(const TokenInfo& token) {
 bool takes_prefix(MetaspaceSpec::Prefix prefix, Follows follows) {
   if (prefix == MetaspaceSpec::kFirst) return follows == Follows::kNothing;
   return prefix == MetaspaceSpec::kAlways && follows != Follows::kText;
+}
+
+// Normalizes `part` of a text a piece at a time, and finds where its literal ranges then lie.
+std::string normalize_in_pieces(const Normalizer& normalizer, std::string_view text,
+                                std::string_view part, bool with_prefix,
+                                std::span<const ByteRange>& literal,
+                                std::vector<ByteRange>& moved) {
+  size_t at = part.data() - text.data();
+  const size_t end = at + part.size();
+  std::string normalized;
+  const auto take_until = [&](size_t stop) {
+    if (stop <= at) return;
+    normalized += normalizer.apply(text.substr(at, stop - at), std::exchange(with_prefix, false));
+    at = stop;
+  };
+  for (; !literal.empty() && literal.front().begin < end; literal = literal.subspan(1)) {
+    take_until(literal.front().begin);
+    const size_t begin = normalized.size();
+    take_until(std::min(literal.front().end, end));
+    if (normalized.size() > begin) moved.push_back({begin, normalized.size()});
+    if (literal.front().end > end) break;
+  }
+  take_until(end);
+  return normalized;
 }
 
 }  // namespace
@@ -123,10 +148,18 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
   };
 
   if (options.post_process) tokens = pipeline.prefix;
-  for (const auto& outer : pipeline.raw_tokens.split(text, options.parse_special)) {
+  const ByteRange everything = {0, SIZE_MAX};
+  std::span<const ByteRange> literal =
+      options.parse_special ? options.literal : std::span(&everything, 1);
+  const bool tracks_ranges = !literal.empty() && pipeline.normalized_tokens.has_special();
+  for (const auto& outer : pipeline.raw_tokens.split(text, literal)) {
     const bool with_prefix = follows == Follows::kNothing || follows == Follows::kRawToken;
-    const std::string normalized = pipeline.normalizer.apply(outer.text, with_prefix);
-    for (const auto& inner : pipeline.normalized_tokens.split(normalized, options.parse_special)) {
+    std::vector<ByteRange> moved;
+    const std::string normalized = tracks_ranges
+                                       ? normalize_in_pieces(pipeline.normalizer, text, outer.text,
+                                                             with_prefix, literal, moved)
+                                       : pipeline.normalizer.apply(outer.text, with_prefix);
+    for (const auto& inner : pipeline.normalized_tokens.split(normalized, moved)) {
       pipeline.encode_ordinary(inner.text, follows, tokens);
       append_added(inner.token);
     }
@@ -136,6 +169,21 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
     tokens.insert(tokens.end(), pipeline.suffix.begin(), pipeline.suffix.end());
   }
   return tokens;
+}
+
+std::vector<int32_t> Tokenizer::encode_prompt(std::string_view text) const {
+  std::vector<int32_t> tokens = encode(text, {.post_process = false});
+  if (std::ranges::mismatch(opening(), tokens).in1 != opening().end())
+    tokens.insert(tokens.begin(), opening().begin(), opening().end());
+  return tokens;
+}
+
+std::span<const int32_t> Tokenizer::opening() const { return pipeline_->prefix; }
+
+Tokenizer Tokenizer::with_chat(ChatSettings chat) const {
+  Tokenizer copy = *this;
+  copy.chat_ = std::make_shared<const ChatSettings>(std::move(chat));
+  return copy;
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> tokens, DecodeOptions options) const {
@@ -151,6 +199,8 @@ const Tensor& Tokenizer::tables() const { return pipeline_->tables; }
 int32_t Tokenizer::size() const { return table().size(); }
 
 bool Tokenizer::is_special(int32_t token) const { return table()[token].special; }
+
+bool Tokenizer::is_added(int32_t token) const { return table()[token].added; }
 
 TokenizerStyle Tokenizer::style() const { return pipeline_->style; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "core/tensor.h"
-
+#include "runtime/text/added_tokens.h"
 #include "runtime/text/tokenizer_spec.h"
 
 namespace ingot::runtime {
@@ -25,12 +26,24 @@ struct EncodeOptions {
   // The token before this text, if the text is part of a longer one. A SentencePiece-style
   // tokenizer then puts a space before it only if it would at that place in the whole text.
   std::optional<int32_t> after;
+  // The untrusted parts of a text that is otherwise trusted, sorted and disjoint. No byte of theirs
+  // becomes part of a special token.
+  std::span<const ByteRange> literal;
 };
 
 struct DecodeOptions {
   // The tokens follow others, as generated ones follow a prompt. A space at their start is then
   // real, and not the one that a SentencePiece-style tokenizer puts before a text.
   bool continuation = false;
+};
+
+// How a model speaks. As in transformers, it travels with the tokenizer. ModelInfo has the same
+// fields, and says what each holds.
+struct ChatSettings {
+  std::string chat_template;
+  std::map<std::string, std::string> named_chat_templates;
+  std::map<std::string, std::string> special_tokens;
+  std::vector<int32_t> stop_tokens;
 };
 
 // A BPE tokenizer, byte-level or SentencePiece-style, that gives the ids of Hugging Face's
@@ -45,8 +58,18 @@ class Tokenizer {
   static Tokenizer from_json(std::string_view json, const Tensor& tables = {});
   const Tensor& tables() const;
 
+  // The same tokenizer, for a model that speaks like this. One from JSON alone has empty settings.
+  Tokenizer with_chat(ChatSettings chat) const;
+  const ChatSettings& chat() const { return *chat_; }
+
   // Text that is not UTF-8 is Error(kInvalidArgument), which gives the offset of the bad byte.
   std::vector<int32_t> encode(std::string_view text, EncodeOptions options = {}) const;
+
+  // The start of a sequence, for a model to go on from. It opens with the tokens that the file puts
+  // before every text, once, also if it spells them out itself. None follow it.
+  std::vector<int32_t> encode_prompt(std::string_view text) const;
+  // Those opening tokens, such as Llama 3's BOS.
+  std::span<const int32_t> opening() const;
 
   // Always valid UTF-8: a broken character becomes U+FFFD. Special tokens are spelled out. Ids from
   // size() on give nothing, since embeddings are often padded; a negative id is an Error.
@@ -56,6 +79,8 @@ class Tokenizer {
   int32_t size() const;
 
   bool is_special(int32_t token) const;
+  // Whether it is matched whole before BPE runs, as special tokens and markers like "<think>" are.
+  bool is_added(int32_t token) const;
 
   TokenizerStyle style() const;
 
@@ -68,6 +93,7 @@ class Tokenizer {
   const TokenTable& table() const;
 
   std::shared_ptr<const Pipeline> pipeline_;
+  std::shared_ptr<const ChatSettings> chat_ = std::make_shared<const ChatSettings>();
 };
 
 }  // namespace ingot::runtime

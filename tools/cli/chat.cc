@@ -28,8 +28,10 @@ bool read_message(std::string& line) {
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating,
                 const ChatFlags& flags) {
   Writer writer(common, generating);
-  runtime::Chat chat(writer.session(), {flags.system, flags.format.value_or(""),
-                                        flags.date.value_or(""), flags.when_full == "drop"});
+  runtime::Chat chat(
+      writer.session(),
+      {generating.system, generating.chat.format.value_or(""), generating.chat.date.value_or(""),
+       flags.when_full == "drop", generating.chat.variables_json()});
   Report report = {{{"answers", Json::array()}}};
   for (std::string line; read_message(line);) {
     const int64_t dropped = chat.dropped_turns();

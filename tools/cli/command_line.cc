@@ -18,6 +18,8 @@ namespace {
 
 constexpr int64_t kLargestCount = 1'000'000'000;
 constexpr int kMostRanks = 4096;
+constexpr const char* kMessagesHelp =
+    "A JSON object with messages and perhaps tools, to lay out for the assistant's answer";
 
 // Which ranks of a job run a verb.
 enum class Ranks : uint8_t { kFirst, kAll, kAllWithSplits };
@@ -28,12 +30,13 @@ struct Flags {
   QuantizeFlags quantize;
   ConvertFlags convert;
   GenerateFlags generate;
+  PromptFlags prompt;
   GenerateFlags chatting = {.max_tokens = 512};
   ChatFlags chat;
   EvalFlags eval;
   BenchFlags bench;
   LinearBenchFlags linear;
-  std::string file;
+  TokenizeFlags tokenize;
   std::string export_format;
   std::string export_path;
   bool verify = false;
@@ -48,6 +51,13 @@ Number parse_number(const std::string& text, Number low, Number high) {
   require(error == std::errc() && stop == end && value >= low && value <= high,
           "expected a number from {} to {}, not '{}'", low, high, text);
   return value;
+}
+
+// JSON if it is that, and otherwise text. Python's True and False would be text, which is true.
+Json variable_value(const std::string& text) {
+  if (text == "True" || text == "False") return text == "True";
+  const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  return value.is_discarded() ? Json(text) : value;
 }
 
 // One verb's part of the parser. A value is checked as it is read, so a bad one is a usage error.
@@ -155,6 +165,39 @@ class Verb {
                     format("Windows of 512 tokens to calibrate on ({})", by_default));
   }
 
+  // Returns its options, for a verb in which they need another.
+  std::vector<CLI::Option*> chat_template(TemplateFlags& flags, bool takes_date = false) const {
+    const auto read_variables = [&flags](const std::vector<std::string>& settings) {
+      for (const std::string& setting : settings) {
+        const size_t equals = setting.find('=');
+        if (equals == 0 || equals == std::string::npos)
+          throw CLI::ValidationError("--template-var", "expected NAME=VALUE");
+        flags.variables[setting.substr(0, equals)] = variable_value(setting.substr(equals + 1));
+      }
+    };
+    std::vector options = {
+        one_of("--chat-format", flags.format, runtime::ChatFormat::names(),
+               "A built-in chat template (the model's own)"),
+        app_->add_option_function<std::vector<std::string>>(
+                "--template-var", read_variables,
+                "A variable of the chat template, such as enable_thinking=false; may be repeated")
+            ->type_name("NAME=VALUE")
+            ->allow_extra_args(false)};
+    if (takes_date) {
+      options.push_back(text("--date", "TEXT", flags.date,
+                             "The template's date_string, such as '26 Jul 2024' (its own)"));
+    }
+    return options;
+  }
+
+  // The options that say how the file of `data` is read.
+  void reading(CLI::Option* data, std::optional<std::string>& column, TemplateFlags& flags) const {
+    text("--text-column", "NAME", column,
+         "The field of each record that holds its text or its chat")
+        ->needs(data);
+    for (CLI::Option* option : chat_template(flags)) option->needs(data);
+  }
+
   void machine(CommonFlags& common) const {
     cpu::Options& cpu = common.cpu;
     number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
@@ -193,15 +236,15 @@ void define_qat_model(const Verb& verb, QatFlags& flags) {
 }
 
 void define_qat_data(const Verb& verb, QatFlags& flags) {
-  CLI::Option* data = verb.text("--data", "FILE", flags.data,
-                                "Text, or JSONL with text, prompt and completion, or messages "
-                                "(text that the model writes)");
-  verb.one_of("--chat-format", flags.chat_format, runtime::ChatFormat::names(),
-              "How messages are laid out (the one that the tokenizer fits)")
-      ->needs(data);
+  CLI::Option* data =
+      verb.text("--data", "FILE", flags.data,
+                "Text, or records as JSONL, JSON or CSV (text that the model writes)");
+  verb.reading(data, flags.text_column, flags.chat);
   verb.number<double>("--own-text", flags.own_text, 0, 1,
-                      "The share of batches that the model writes itself (0)")
+                      "The share of batches that the model writes itself, to forget less (0)")
       ->needs(data);
+  verb.text("--eval-data", "FILE", flags.eval_data,
+            "What to validate and judge on (a part of --data, which is then not trained on)");
   verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
   verb.count(
       "--eval-tokens", flags.eval_tokens, 0,
@@ -210,15 +253,22 @@ void define_qat_data(const Verb& verb, QatFlags& flags) {
 }
 
 void define_qat_steps(const Verb& verb, QatFlags& flags) {
-  CLI::Option* steps =
-      verb.count("--steps", flags.steps, 1, format("Optimizer steps ({})", kDefaultSteps));
+  CLI::Option* steps = verb.count(
+      "--steps", flags.steps, 1,
+      format("Optimizer steps ({}; with --loss ce, they follow the data)", kDefaultSteps));
+  CLI::Option* epochs = verb.number<double>("--epochs", flags.epochs, 0.001, 1e6,
+                                            "Instead of --steps: passes over the data")
+                            ->excludes(steps)
+                            ->needs("--data");
   verb.number<double>("--minutes", flags.minutes, 0.001, 1e6,
                       "Instead of --steps: fit the whole command into this time")
-      ->excludes(steps);
-  verb.number<int64_t>("--batch", flags.batch, 1, 65536,
-                       format("Sequences in a batch ({})", kDefaultBatch));
+      ->excludes(steps, epochs);
+  verb.number<int64_t>(
+      "--batch", flags.batch, 1, 65536,
+      format("Sequences in a batch; short records fill as many tokens ({})", kDefaultBatch));
   verb.count("--context", flags.context, 2,
-             format("Tokens in a sequence ({})", kDefaultTrainingContext));
+             format("Tokens in a sequence; it cuts longer records ({}, with records kept whole)",
+                    kDefaultTrainingContext));
   verb.number<int64_t>("--accumulate", flags.accumulate, 1, 65536, "Batches in a step (1)");
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
                      "Peak learning rate (follows the size of the weights)");
@@ -248,6 +298,8 @@ void define_qat(const Verb& verb, QatFlags& flags) {
              "Steps between checkpoints (so that they take 5% of the time)")
       ->needs(checkpoint);
   verb.flag("--resume", flags.resume, "Go on from the checkpoint")->needs(checkpoint);
+  verb.flag("--new-data", flags.new_data, "Go on although --data gives other tokens than it did")
+      ->needs("--resume", "--data");
 }
 
 void define_quantize(const Verb& verb, QuantizeFlags& flags) {
@@ -264,9 +316,8 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
   verb.one_of("--observer", recipe.observer, {"minmax", "moving_average", "percentile", "mse"},
               "How calibrated ranges are found (minmax)");
   CLI::Option* data = verb.text("--data", "FILE", flags.data,
-                                "Text or JSONL to calibrate on (text that the model writes)");
-  verb.text("--text-column", "NAME", flags.text_column, "The field that holds JSONL's text (text)")
-      ->needs(data);
+                                "Text or records to calibrate on (text that the model writes)");
+  verb.reading(data, flags.text_column, flags.chat);
   verb.calibration_windows(flags.calibration_windows, std::to_string(kDefaultCalibrationWindows));
   verb.count("--memory-budget", flags.memory_budget_mib, 1,
              "Refuse a job that needs more MiB than this (the machine's memory)");
@@ -337,30 +388,56 @@ void define_writing(const Verb& verb, GenerateFlags& flags) {
   verb.dtype(flags.dtype);
 }
 
-void define_generate(const Verb& verb, GenerateFlags& flags) {
+void define_generate(const Verb& verb, GenerateFlags& generating, PromptFlags& flags) {
   const Verb prompt = verb.exactly_one_of("The prompt");
-  prompt.text("--prompt", "TEXT", flags.prompt, "The text to continue");
-  prompt.option("--tokens", "IDS", "Its token ids, with spaces or commas between",
-                [&](const std::string& text) { flags.prompt_tokens = parse_token_ids(text); });
-  define_writing(verb, flags);
+  prompt.text("--prompt", "TEXT", flags.text, "The text to continue");
+  CLI::Option* tokens =
+      prompt.option("--tokens", "IDS", "Its token ids, with spaces or commas between",
+                    [&](const std::string& text) { flags.tokens = parse_token_ids(text); });
+  prompt.text("--prompts-file", "FILE", flags.prompts_file,
+              "A prompt on each line, each by itself");
+  CLI::Option* messages = prompt.text("--messages", "FILE", flags.messages_file, kMessagesHelp);
+  CLI::Option* chat =
+      verb.flag("--chat", flags.is_user_turn, "The prompt is a user's turn, to be answered")
+          ->excludes(tokens, messages);
+  verb.text("--system", "TEXT", generating.system, "The system message (the template's, if any)")
+      ->needs(chat);
+  verb.chat_template(generating.chat, /*takes_date=*/true);
+  define_writing(verb, generating);
 }
 
 void define_chat(const Verb& verb, GenerateFlags& generating, ChatFlags& flags) {
-  verb.text("--system", "TEXT", flags.system, "The system message (none)");
-  verb.one_of("--chat-format", flags.format, runtime::ChatFormat::names(),
-              "How messages are laid out (the one that the tokenizer fits)");
-  verb.text("--date", "TEXT", flags.date, "For Llama 3.1 and later, such as '26 Jul 2024' (today)");
+  verb.text("--system", "TEXT", generating.system, "The system message (the template's, if any)");
+  verb.chat_template(generating.chat, /*takes_date=*/true);
   verb.one_of("--when-full", flags.when_full, {"drop", "error"},
               "Whether a full context drops the oldest turns (drop)");
   define_writing(verb, generating);
 }
 
+void define_tokenize(const Verb& verb, TokenizeFlags& flags) {
+  const Verb input = verb.exactly_one_of("The input");
+  input.text("--file", "FILE", flags.text_file, "UTF-8 text");
+  CLI::Option* messages = input.text("--messages", "FILE", flags.messages_file, kMessagesHelp);
+  for (CLI::Option* option : verb.chat_template(flags.chat, /*takes_date=*/true))
+    option->needs(messages);
+}
+
 void define_eval(const Verb& verb, EvalFlags& flags) {
-  verb.text("--data", "FILE", flags.data, "UTF-8 text to score")->required();
-  verb.flag("--ids", flags.data_is_ids, "The file holds token ids, as `tokenize` prints them");
+  CLI::Option* data =
+      verb.text("--data", "FILE", flags.data, "Text or records to score, as `qat` takes them")
+          ->required();
+  verb.reading(data, flags.text_column, flags.chat);
+  CLI::Option* answers = verb.flag(
+      "--answers", flags.answers, "Also write each record's last answer, greedily, and compare it");
+  verb.count("--max-answer-tokens", flags.max_answer_tokens, 1,
+             "For each of those (twice the right answer's length, and at least 128)")
+      ->needs(answers);
+  verb.flag("--ids", flags.data_is_ids, "The file holds token ids, as `tokenize` prints them")
+      ->excludes("--answers", "--text-column", "--chat-format", "--template-var");
   verb.text("--reference", "MODEL", flags.reference,
             "Also measure KL and agreement with this model");
-  verb.count("--context", flags.context, 2, format("Tokens in a window ({})", kDefaultEvalContext));
+  verb.count("--context", flags.context, 2,
+             format("Tokens in a window ({}, with records kept whole)", kDefaultEvalContext));
   verb.count("--max-tokens", flags.max_tokens, 2, "Score only the first N tokens");
   verb.count("--chunk", flags.chunk, 1,
              "Tokens in one pass over the weights (192, or 2048 on a GPU)");
@@ -444,22 +521,22 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
           app, "quantize", "Quantize without training", float_model,
           [](const Flags& f) { return run_quantize(f.common, f.quantize); }, Ranks::kAllWithSplits),
       flags->quantize);
-  define_generate(
-      add(
-          app, "generate", "Continue a text", any_model,
-          [](const Flags& f) { return run_generate(f.common, f.generate); }, Ranks::kAllWithSplits),
-      flags->generate);
+  define_generate(add(
+                      app, "generate", "Continue a text", any_model,
+                      [](const Flags& f) { return run_generate(f.common, f.generate, f.prompt); },
+                      Ranks::kAllWithSplits),
+                  flags->generate, flags->prompt);
   define_chat(add(app, "chat", "Answer each line of standard input, in one conversation", any_model,
                   [](const Flags& f) { return run_chat(f.common, f.chatting, f.chat); }),
               flags->chatting, flags->chat);
-  define_eval(add(
-                  app, "eval", "Measure perplexity, and KL to a reference", any_model,
-                  [](const Flags& f) { return run_eval(f.common, f.eval); }, Ranks::kAllWithSplits),
-              flags->eval);
-  add(app, "tokenize", "Print the token ids of a file", any_model,
-      [](const Flags& f) { return run_tokenize(f.common, f.file); })
-      .text("--file", "FILE", flags->file, "UTF-8 text")
-      ->required();
+  define_eval(
+      add(
+          app, "eval", "Measure perplexity, KL to a reference, and right answers", any_model,
+          [](const Flags& f) { return run_eval(f.common, f.eval); }, Ranks::kAllWithSplits),
+      flags->eval);
+  define_tokenize(add(app, "tokenize", "Print the token ids of a text or a chat", any_model,
+                      [](const Flags& f) { return run_tokenize(f.common, f.tokenize); }),
+                  flags->tokenize);
   add(app, "inspect", "List a model's layers, schemes and kernels", any_model, [](const Flags& f) {
     return run_inspect(f.common, f.verify);
   }).flag("--verify", flags->verify, "Check every tensor against its checksum");

@@ -48,14 +48,29 @@ struct RecipeFlags {
   std::optional<std::string> kv_cache;
 };
 
+// How conversations are laid out.
+struct TemplateFlags {
+  std::optional<std::string> format;  // A built-in template, in place of the model's own.
+  std::optional<std::string> date;
+  Json variables = Json::object();
+
+  // As runtime::ChatFormat takes them.
+  std::string variables_json() const {
+    return variables.empty() ? ""
+                             : reading_json("--template-var", [&] { return variables.dump(); });
+  }
+};
+
 // What is not given comes from the checkpoint when resuming, and from the defaults otherwise.
 struct QatFlags {
   std::string output;
   RecipeFlags recipe;
   std::optional<std::string> data;
-  std::optional<std::string> chat_format;
+  std::optional<std::string> text_column;
+  TemplateFlags chat;
   std::optional<std::string> loss;
   std::optional<int64_t> steps;
+  std::optional<double> epochs;
   std::optional<int64_t> batch;
   std::optional<int64_t> context;
   std::optional<int64_t> eval_tokens;
@@ -73,12 +88,14 @@ struct QatFlags {
   std::optional<DType> precision;
   // A checkpoint keeps none of the rest.
   std::optional<double> minutes;
+  std::optional<std::string> eval_data;
   std::optional<int64_t> eval_every;
   std::optional<std::string> log;
   std::optional<std::string> report;
   std::optional<std::string> checkpoint;
   std::optional<int64_t> checkpoint_every;
   bool resume = false;
+  bool new_data = false;
   bool recompute = false;
 };
 
@@ -89,12 +106,15 @@ inline constexpr int64_t kDefaultEvalTokens = 4096;
 inline constexpr int64_t kDefaultEvalContext = 512;
 inline constexpr int64_t kDefaultCalibrationWindows = 64;
 inline constexpr int64_t kCalibrationWindowLength = 512;
+// The most of one record that is calibrated on, and of a `text` that is learned in one piece.
+inline constexpr int64_t kLongRecord = 2048;
 
 struct QuantizeFlags {
   std::string output;
   RecipeFlags recipe;
   std::optional<std::string> data;
   std::optional<std::string> text_column;
+  TemplateFlags chat;
   std::optional<int64_t> calibration_windows;
   std::optional<int64_t> memory_budget_mib;
   std::vector<std::string> statistics;
@@ -115,9 +135,8 @@ struct ConvertFlags {
   bool quantized_head = false;
 };
 
+// What `generate` and `chat` share.
 struct GenerateFlags {
-  std::string prompt;
-  std::vector<int32_t> prompt_tokens;  // In place of the prompt.
   int64_t max_tokens = 128;
   SamplingChanges sampling;
   std::vector<std::string> stop_strings;
@@ -126,17 +145,36 @@ struct GenerateFlags {
   std::optional<std::string> draft;
   uint64_t seed = 0;
   std::optional<DType> dtype;
+  std::optional<std::string> system;
+  TemplateFlags chat;
+};
+
+// Exactly one of the first four is given.
+struct PromptFlags {
+  std::optional<std::string> text;
+  std::vector<int32_t> tokens;
+  std::optional<std::string> prompts_file;
+  std::optional<std::string> messages_file;
+  bool is_user_turn = false;  // The text, or each line of the file.
 };
 
 struct ChatFlags {
-  std::optional<std::string> system;
-  std::optional<std::string> format;
-  std::optional<std::string> date;
   std::optional<std::string> when_full = "drop";
+};
+
+// Exactly one of the files is given.
+struct TokenizeFlags {
+  std::optional<std::string> text_file;
+  std::optional<std::string> messages_file;
+  TemplateFlags chat;
 };
 
 struct EvalFlags {
   std::string data;
+  std::optional<std::string> text_column;
+  TemplateFlags chat;
+  bool answers = false;
+  std::optional<int64_t> max_answer_tokens;
   bool data_is_ids = false;
   std::optional<std::string> reference;
   std::optional<int64_t> context;
@@ -170,10 +208,11 @@ struct LinearBenchFlags {
 Report run_qat(const CommonFlags& common, const QatFlags& flags);
 Report run_convert(const CommonFlags& common, const ConvertFlags& flags);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
-Report run_generate(const CommonFlags& common, const GenerateFlags& flags);
+Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
+                    const PromptFlags& prompt);
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating, const ChatFlags& flags);
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);
-Report run_tokenize(const CommonFlags& common, const std::string& file);
+Report run_tokenize(const CommonFlags& common, const TokenizeFlags& flags);
 Report run_inspect(const CommonFlags& common, bool verify);
 Report run_export(const CommonFlags& common, const std::string& format_name,
                   const std::string& output);

@@ -5,16 +5,20 @@
 
 #include "core/io/safetensors.h"
 #include "ptq/evaluate.h"
+#include "qat/answers.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
 #include "runtime/split.h"
+#include "tools/cli/answer_text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/data_files.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/report_text.h"
 
 namespace ingot::cli {
 namespace {
@@ -22,6 +26,7 @@ namespace {
 struct Subject {
   std::string path;
   runtime::Model model;
+  runtime::SessionOptions session;
   ptq::Predictor predictor;
 };
 
@@ -34,16 +39,21 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, 
     auto prepared = std::make_shared<qat::LanguageModel>(qat::read_checkpoint(path).model);
     const runtime::Model converted = qat::convert(*prepared, threads);
     prepared->move_to(backend->forward().device());
-    return {path, converted, [=](std::span<const int32_t> window) {
+    return {path,
+            converted,
+            {forward_of(backend), 0, flags.chunk},
+            [=](std::span<const int32_t> window, int64_t first_row) {
               Tape tape(backend, Tape::Mode::kForwardOnly);
-              return prepared->logits(tape, window, std::ssize(window)).value();
+              return prepared->logits(tape, window, std::ssize(window))
+                  .value()
+                  .slice_rows(first_row, std::ssize(window) - first_row);
             }};
   }
   const runtime::Model model = load_model(path, threads, flags.dtype);
   const runtime::SessionOptions options = {.backend = forward_of(backend),
                                            .chunk = flags.chunk,
                                            .share = runtime::split_model(model.data(), mesh)};
-  return {path, model, ptq::predictor_of(model, options)};
+  return {path, model, options, ptq::predictor_of(model, options)};
 }
 
 Report report_of(const ptq::Scores& scores) {
@@ -63,6 +73,54 @@ Report report_of(const ptq::Scores& scores) {
   return report;
 }
 
+// A window of a text has `context` tokens. Records are whole, unless a flag limits them too.
+qat::Dataset read_test_data(const EvalFlags& flags, const runtime::Model& model, int64_t context,
+                            int64_t limit) {
+  qat::Dataset data = read_dataset(flags.data, encoding_for(model, flags.chat),
+                                   {.length = context,
+                                    .longest_record = flags.context.value_or(limit),
+                                    .keeps_records_whole = !flags.context,
+                                    .shortest_text = 2,
+                                    .reading = {flags.text_column}});
+  const qat::Dataset::Summary& summary = data.summary();
+  require(!flags.answers || summary.has_prompts,
+          "--answers needs records with a prompt and an answer, and {} has none", flags.data);
+  require(!flags.answers || summary.cut_records == 0,
+          "--answers needs whole records, and --context {} cuts {} of them", context,
+          summary.cut_records);
+  return data;
+}
+
+bool read_alike(const runtime::Model& first, const runtime::Model& second,
+                const ptq::Passages& passages) {
+  if (first.spec().vocabulary != second.spec().vocabulary) return false;
+  for (int64_t i = 0; first.has_tokenizer() && second.has_tokenizer() && i < passages.count; ++i) {
+    const std::vector<int32_t> tokens = passages.at(i).tokens;
+    if (first.tokenizer().decode(tokens) != second.tokenizer().decode(tokens)) return false;
+  }
+  return true;
+}
+
+Report answers_report(const Subject& subject, const ptq::Passages& questions,
+                      const EvalFlags& flags, const Mesh& mesh) {
+  require(questions.count > 0, "--max-tokens leaves no whole record with an answer");
+  ProgressBar bar("answering");
+  const qat::Answers answers = qat::answer(
+      subject.model, questions, {subject.session, flags.max_answer_tokens, bar.callback(), mesh});
+  Report report = {{{"exact_match", answers.exact_match()}, {"ended", answers.ended()}},
+                   format("exactly right         {}\nend by themselves     {}\n",
+                          report::share_text(answers.exact_match(), questions.count),
+                          report::share_text(answers.ended(), questions.count))};
+  for (const qat::Answer& answer : answers.all) {
+    report.json["answers"].push_back({{"text", answer.text},
+                                      {"target", answer.target},
+                                      {"is_exact", answer.is_exact},
+                                      {"has_ended", answer.has_ended}});
+  }
+  report.text += samples_text(samples_of(questions, subject.model.tokenizer(), answers));
+  return report;
+}
+
 }  // namespace
 
 Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
@@ -70,20 +128,11 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
   Job& job = *common.job;
   const Mesh& mesh = job.mesh(common, forward_of(backend));
   const Subject subject = load_subject(common.model, flags, job, mesh, backend);
-  std::vector<int32_t> tokens = flags.data_is_ids ? read_token_ids(subject.model, flags.data, 2)
-                                                  : read_data(subject.model, flags.data, 2);
-  tokens.resize(std::min(std::ssize(tokens), flags.max_tokens.value_or(INT64_MAX)));
   int64_t limit = subject.model.spec().max_positions;
-
   std::optional<Subject> reference;
   if (flags.reference) {
     reference = load_subject(*flags.reference, flags, job, mesh, backend);
-    const runtime::Model& other = reference->model;
-    limit = std::min(limit, other.spec().max_positions);
-    require(other.spec().vocabulary == subject.model.spec().vocabulary &&
-                (!other.has_tokenizer() || !subject.model.has_tokenizer() ||
-                 other.tokenizer().decode(tokens) == subject.model.tokenizer().decode(tokens)),
-            "{} and the reference {} have different vocabularies", common.model, *flags.reference);
+    limit = std::min(limit, reference->model.spec().max_positions);
   }
   const auto either = [&](const auto& holds) {
     return holds(subject) || (reference && holds(*reference));
@@ -97,22 +146,40 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
   const int64_t context = flags.context.value_or(std::min(kDefaultEvalContext, limit));
   require(context <= limit, "--context {} passes the model's limit of {} tokens", context, limit);
 
+  const int64_t most_tokens = flags.max_tokens.value_or(INT64_MAX);
+  std::optional<qat::Dataset> data;
+  qat::TestSet test;
+  if (flags.data_is_ids) {
+    std::vector<int32_t> tokens = read_token_ids(subject.model, flags.data, 2);
+    tokens.resize(std::min(std::ssize(tokens), most_tokens));
+    test.passages = ptq::windows_of(std::move(tokens), context);
+  } else {
+    test =
+        data.emplace(read_test_data(flags, subject.model, context, limit)).as_test_set(most_tokens);
+  }
+  require(!reference || read_alike(subject.model, reference->model, test.passages),
+          "{} and the reference {} have different vocabularies", common.model,
+          flags.reference.value_or(""));
+
   if (flags.save_logits && mesh.replicas->rank() == 0) {
     if (job.is_first())
       check_output(*flags.save_logits,
                    {flags.data, subject.path, reference ? reference->path : subject.path});
-    const auto window =
-        std::span<const int32_t>(tokens).first(std::min(context, std::ssize(tokens)));
-    const Tensor logits = subject.predictor(window).on_host();
+    const std::vector<int32_t> tokens = test.passages.at(0).tokens;
+    const auto window = std::span(tokens).first(std::min(limit, std::ssize(tokens)));
+    const Tensor logits = subject.predictor(window, 0).on_host();
     const DeferInterrupts finish_the_file;
     if (job.is_first())
       write_safetensors(
           *flags.save_logits,
           {{{"tokens", Tensor::from(window, {std::ssize(window)})}, {"logits", logits}}});
   }
-  return report_of(ptq::evaluate({&subject.predictor, 1},
-                                 reference ? reference->predictor : ptq::Predictor(), tokens,
-                                 context, *backend, ProgressBar("scoring").callback(), mesh));
+  Report report = report_of(
+      ptq::evaluate({&subject.predictor, 1}, reference ? reference->predictor : ptq::Predictor(),
+                    test.passages, *backend, ProgressBar("scoring").callback(), mesh));
+  if (data && data->summary().records > 0) report.json["records"] = data->summary().records;
+  if (flags.answers) append(report, answers_report(subject, test.questions, flags, mesh));
+  return report;
 }
 
 }  // namespace ingot::cli

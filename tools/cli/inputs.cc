@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "core/io/text_file.h"
-#include "ptq/calibration_data.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
 #include "tools/cli/job.h"
@@ -55,18 +54,6 @@ runtime::Model open_model(const fs::path& path, ThreadPool& threads) {
   return with_subject(path.string(), [&] { return runtime::Model(std::move(imported.model)); });
 }
 
-std::vector<int32_t> checked(std::vector<int32_t> tokens, const runtime::Model& model,
-                             const std::string& path, int64_t minimum) {
-  require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
-          path, tokens.size(), minimum);
-  with_subject(path, [&] { model.check_rows(tokens); });
-  const int32_t largest = std::ranges::max(tokens);
-  require(largest < model.spec().vocabulary,
-          "{} has token {}, outside the model's vocabulary of {}", path, largest,
-          model.spec().vocabulary);
-  return tokens;
-}
-
 }  // namespace
 
 fs::path locate_model(const std::string& name) { return locate(name, hub::Files::kModel); }
@@ -113,23 +100,18 @@ runtime::ModelInfo load_text_info(const std::string& name) {
   return model.data().info;
 }
 
-std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
-                               int64_t minimum) {
-  return tokens_of_data(model, path, ptq::read_calibration_text(path, std::nullopt), minimum);
-}
-
-std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
-                                    const std::string& text, int64_t minimum) {
-  require(text.find_first_not_of(" \t\r\n") != std::string::npos, "{} is empty: it holds no text",
-          path);
-  const runtime::Tokenizer& tokenizer = model.tokenizer();
-  return checked(with_subject(path, [&] { return tokenizer.encode(text); }), model, path, minimum);
-}
-
 std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::string& path,
                                     int64_t minimum) {
   const std::string text = read_text_file(path);
-  return checked(with_subject(path, [&] { return parse_token_ids(text); }), model, path, minimum);
+  std::vector<int32_t> tokens = with_subject(path, [&] { return parse_token_ids(text); });
+  require(std::ssize(tokens) >= minimum, "{} is too short: it has {} tokens, and {} are needed",
+          path, tokens.size(), minimum);
+  with_subject(path, [&] { model.check_rows(tokens); });
+  const int32_t largest = std::ranges::max(tokens);
+  require(largest < model.spec().vocabulary,
+          "{} has token {}, outside the model's vocabulary of {}", path, largest,
+          model.spec().vocabulary);
+  return tokens;
 }
 
 }  // namespace ingot::cli

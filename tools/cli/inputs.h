@@ -27,14 +27,7 @@ runtime::Model load_float_model(const std::filesystem::path& path);
 // unset. It needs no weights, and downloads none. Fails if there is no tokenizer.
 runtime::ModelInfo load_text_info(const std::string& name);
 
-// For training or scoring: fails unless the file holds text of at least `minimum` tokens.
-std::vector<int32_t> read_data(const runtime::Model& model, const std::string& path,
-                               int64_t minimum);
-// The same, for text that was read from `path` in another way.
-std::vector<int32_t> tokens_of_data(const runtime::Model& model, const std::string& path,
-                                    const std::string& text, int64_t minimum);
-
-// The same, for a file of token ids.
+// Fails unless the file holds at least `minimum` ids, all in the vocabulary.
 std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::string& path,
                                     int64_t minimum);
 

@@ -7,7 +7,7 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
-#include "qat/packing.h"
+#include "qat/new_tokens.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/model/model_file.h"
@@ -33,18 +33,16 @@ namespace {
 qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original,
                         const std::optional<runtime::ModelData>& start) {
   qat::Checkpoint saved = qat::read_checkpoint(flags.checkpoint.value_or(""));
-  const qat::Run run = resumed_run(flags, original, start, saved.state.run());
-  require(run.steps() >= saved.optimizer.steps,
-          "cannot resume with --steps {}: the checkpoint has done {}", run.steps(),
-          saved.optimizer.steps);
-  *saved.state.mutable_run() = run;
+  *saved.state.mutable_run() = resumed_run(flags, original, start, saved.state.run());
   return saved;
 }
 
 qat::Checkpoint begun(const qat::Run& run, const runtime::Model& original,
-                      std::optional<runtime::ModelData> start, StartMaker& maker) {
+                      std::optional<runtime::ModelData> start, StartMaker& maker,
+                      ThreadPool& threads) {
   if (!qat::needs_start(run)) return {qat::prepared_for(run, original.data(), std::nullopt)};
   if (!start) start = maker.by_method();
+  qat::widen_grids_of(run.new_tokens(), *start, threads);
   return {qat::prepared_for(run, qat::latents_of(*start), start)};
 }
 
@@ -70,25 +68,6 @@ void check_room(const QatFlags& flags, const qat::Run& run, const runtime::Model
   if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, run, like_output, ranks);
 }
 
-qat::BatchSource batches_of(const qat::Run& run, const std::optional<qat::Dataset>& data,
-                            qat::Teacher& teacher, const std::shared_ptr<Communicator>& ranks) {
-  const qat::BatchSource own =
-      qat::teacher_batches(teacher, {run.batch(), run.context(), run.seed(), ranks},
-                           [](auto...) { stop_if_interrupted(); });
-  return data ? qat::mixed_batches(qat::packed_batches(*data, {run.batch(), run.seed(), ranks}),
-                                   own, run.own_text())
-              : own;
-}
-
-std::vector<qat::Passage> own_passages(qat::Teacher& teacher, const qat::Run& run,
-                                       const std::shared_ptr<Communicator>& ranks) {
-  if (run.eval_tokens() == 0) return {};
-  const std::vector<int32_t> text = qat::held_out_teacher_text(
-      teacher, {ceil_div(run.eval_tokens(), run.context()), run.context(), run.seed(), ranks},
-      ProgressBar("held-out text").callback());
-  return qat::passages_of(text, run.context());
-}
-
 struct Trained {
   int64_t bytes;                        // Of the output.
   std::optional<runtime::Model> start;  // Unless that was plain rounding.
@@ -111,30 +90,39 @@ Trained train_and_save(const QatFlags& flags, const TrainingInputs& inputs,
   return trained;
 }
 
-Report training_report(const std::string& scheme, const qat::TrainerState& state) {
+Report training_report(const std::string& scheme, const qat::TrainerState& state,
+                       const RunData& data) {
   const qat::Run& run = state.run();
   const qat::Metrics& last = *state.history().rbegin();
   const double speed = static_cast<double>(last.tokens()) / last.seconds();
-  return {{{"scheme", scheme},
-           {"method", run.recipe().method()},
-           {"steps", run.steps()},
-           {"learning_rate", run.learning_rate()},
-           {"tokens_per_s", speed},
-           {"final_loss", last.loss()}},
-          format("Trained {} steps at {:.0f} tokens/s; the last loss was {:.4f}.\n\n", run.steps(),
-                 speed, last.loss())};
+  Report report = {{{"scheme", scheme},
+                    {"method", run.recipe().method()},
+                    {"steps", run.steps()},
+                    {"learning_rate", run.learning_rate()},
+                    {"tokens_per_s", speed},
+                    {"final_loss", last.loss()}},
+                   format("Trained {} steps at {:.0f} tokens/s; the last loss was {:.4f}.\n\n",
+                          run.steps(), speed, last.loss())};
+  if (run.epochs() > 0) report.json["epochs"] = run.epochs();
+  if (data.training) {
+    const qat::Dataset::Summary& summary = data.training->summary();
+    report.json.update({{"records", summary.records},
+                        {"answer_tokens", summary.answers},
+                        {"data_tokens", summary.tokens}});
+  }
+  return report;
 }
 
 void check_files(const CommonFlags& common, const QatFlags& flags) {
   if (flags.checkpoint && !flags.resume)
     make_checkpoint_folder(*flags.checkpoint, common.model, flags.output);
   check_outputs({flags.output, flags.log, flags.report},
-                {flags.data, flags.recipe.file, flags.checkpoint, flags.start});
+                {flags.data, flags.eval_data, flags.recipe.file, flags.checkpoint, flags.start});
   if (flags.checkpoint && !flags.resume)
     check_outputs({flags.log, flags.report, qat::checkpoint_file(*flags.checkpoint).string()}, {});
 }
 
-// Rank 0's, since --minutes makes it follow from a timing.
+// Rank 0's, since some of it follows from a clock, a timing or the last bits of a score.
 qat::Run agreed_run(Communicator& ranks, const qat::Run& own) {
   qat::Run first;
   require(first.ParseFromString(gather_bytes(ranks, own.SerializeAsString()).front()) &&
@@ -143,19 +131,28 @@ qat::Run agreed_run(Communicator& ranks, const qat::Run& own) {
   return first;
 }
 
-void announce(const QatFlags& flags, const std::string& scheme, const std::string& text,
-              const qat::Checkpoint& current, int ranks) {
+void announce(const QatFlags& flags, const std::string& scheme, const qat::Checkpoint& current,
+              const runtime::Model& original, bool has_records, int ranks) {
   const qat::Run& run = current.state.run();
+  std::string length = flags.minutes ? "steps" : format("{} steps", run.steps());
+  if (run.epochs() > 0) length = format("{:g} epochs, in {}", run.epochs(), length);
   std::cerr << format(
       "Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.\n", scheme,
       flags.start.value_or(run.recipe().method()),
-      run.loss() == "kl" ? "distillation" : "cross-entropy", text,
-      flags.minutes ? "steps" : format("{} steps", run.steps()), run.accumulate() * run.batch(),
+      run.loss() == "kl" ? "distillation" : "cross-entropy",
+      flags.data.value_or("the model's own text"), length, run.accumulate() * run.batch(),
       run.context(), run.learning_rate());
+  if (!run.new_tokens().empty()) {
+    std::cerr << "These tokens are new to the model, so their rows train apart:";
+    for (const int32_t token : run.new_tokens())
+      std::cerr << " " << printable(original.tokenizer().decode({&token, 1}));
+    std::cerr << "\n";
+  }
   if (current.model.start() && run.train() == "all" && run.code_learning_rate() > 0)
     std::cerr << format("Quantized weights take {:.2g} of a grid step instead.\n",
                         run.code_learning_rate());
-  if (const int64_t sequences = run.accumulate() * run.batch(); sequences % ranks != 0) {
+  if (const int64_t sequences = run.accumulate() * run.batch();
+      !has_records && sequences % ranks != 0) {
     std::cerr << format(
         "A step's {} sequences do not divide among {} ranks, so some will wait. "
         "--batch counts those of all the ranks together.\n",
@@ -184,29 +181,37 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   const std::shared_ptr<Backend> forward = forward_of(backend);
   const Mesh& mesh = job.mesh(common, forward);
   qat::Run run =
-      agreed_run(*mesh.all, saved ? saved->state.run() : new_run(flags, original, start, forward));
+      agreed_run(*mesh.all, saved ? saved->state.run() : new_run(flags, original, start));
   const int64_t steps_done = saved ? saved->optimizer.steps : 0;
   require(as_first_rank(*mesh.all, steps_done) == steps_done,
           "its checkpoint is at step {}, unlike rank 0's; all ranks must share that folder",
           steps_done);
-  const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
-  const std::optional<qat::Dataset> data = read_training_data(flags, original, run);
+  const RunData data = read_run_data(flags, original, run);
   require(as_first_rank(*mesh.all, run.data()) == run.data(),
           "its --data is not what rank 0 has read");
+  settle_run(flags, original, start, data.training, backend, run);
+  run = agreed_run(*mesh.all, run);
+  require(run.steps() >= steps_done, "cannot resume with --steps {}: the checkpoint has done {}",
+          run.steps(), steps_done);
+  const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
   qat::Teacher teacher(original, forward,
-                       {.predicts_in_fixed_order = backend->product_type() == DType::kF32});
-  StartMaker maker(original, run, data, teacher, *backend, mesh);
+                       {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
+                        .chat_opening = chat_opening(run, data, original)});
+  StartMaker maker(original, run, data.training, teacher, *backend, mesh);
   const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
     check_room(flags, run, like_output, mesh.all->size());
-  const std::vector<qat::Passage> held_out =
-      data ? data->held_out() : own_passages(teacher, run, mesh.all);
+  const HeldOut held_out = held_out_of(flags, run, data, teacher, mesh.all);
 
-  qat::Checkpoint current = saved ? std::move(*saved) : begun(run, original, start, maker);
-  if (run.learning_rate() == 0) run.set_learning_rate(qat::default_learning_rate(current.model));
+  qat::Checkpoint current =
+      saved ? std::move(*saved) : begun(run, original, start, maker, forward->threads());
+  const std::optional<qat::TaughtChat> chat = taught_chat(run, data);
+  if (chat) current.model.adopt(chat->settings);
+  if (run.learning_rate() == 0)
+    run.set_learning_rate(qat::default_learning_rate(current.model, run.loss() == "kl"));
   *current.state.mutable_run() = run;
-  const std::string text = flags.data.value_or("the model's own text");
-  announce(flags, scheme, text, current, mesh.all->size());
+  announce(flags, scheme, current, original, data.training && data.training->summary().records > 0,
+           mesh.all->size());
   const Trained trained = train_and_save(
       flags,
       {batches_of(run, data, teacher, mesh.all), held_out, teacher, backend, watch, mesh.all},
@@ -215,20 +220,25 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   Report report;
   with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
     // Calibrating it takes every rank.
-    const auto rounded = held_out.empty() ? std::nullopt : std::optional(maker.rounded());
+    const auto rounded =
+        held_out.test.passages.count == 0 ? std::nullopt : std::optional(maker.rounded());
     if (!job.is_first()) return;
-    report = training_report(scheme, trained.state);
+    report = training_report(scheme, trained.state, data);
     const runtime::Model shipped = runtime::Model::open(flags.output);
     report::TrainingReport page = {.model = common.model, .scheme = scheme};
     if (rounded)
       page.comparison = compare_models({original, runtime::Model(*rounded), trained.start, shipped},
-                                       held_out, text, run, backend);
+                                       held_out, run, backend);
     append(report, comparison_table(page.comparison));
     append(report, sample_text(shipped, forward));
     if (flags.report) save_text(training_page(page, trained.state), *flags.report);
   });
   if (!job.is_first()) return {};
   report.text += "\n";
+  if (chat && chat->system && run.loss() == "ce") {
+    report.text += format("Every chat had this system message, so give it to the model too: {}\n",
+                          printable(*chat->system));
+  }
   append(report, written_report(flags.output, trained.bytes, watch));
   append(report, gpu_memory_report(*forward));
   return report;

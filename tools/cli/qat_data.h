@@ -1,17 +1,39 @@
 #pragma once
 
+// What `qat` trains on, and what it is judged on.
+
+#include <memory>
 #include <optional>
 
-#include "qat/dataset.h"
+#include "qat/batches.h"
+#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/qat_summary.h"
 
 namespace ingot::cli {
 
-// Reads --data, if there is any, says what it holds, and notes its fingerprint in `run`. A resumed
-// run must have that fingerprint already.
-std::optional<qat::Dataset> read_training_data(const QatFlags& flags, const runtime::Model& model,
-                                               qat::Run& run);
+struct RunData {
+  std::optional<qat::Dataset> training;  // None for the model's own text.
+  std::optional<qat::Dataset> test;      // From --eval-data.
+};
+
+// Reads --data and --eval-data, says what they hold, and notes the fingerprint of the first in
+// `run`. A resumed run must have that fingerprint already, unless --new-data says otherwise.
+RunData read_run_data(const QatFlags& flags, const runtime::Model& model, qat::Run& run);
+
+// How the converted model is to be spoken to, if the run changes that.
+std::optional<qat::TaughtChat> taught_chat(const qat::Run& run, const RunData& data);
+
+// For qat::Teacher: empty, unless the run teaches chats to a model that has a template of its own.
+std::vector<int32_t> chat_opening(const qat::Run& run, const RunData& data,
+                                  const runtime::Model& model);
+
+// In these two, the data and the teacher outlive the result, and every rank makes the call.
+qat::BatchSource batches_of(const qat::Run& run, const RunData& data, qat::Teacher& teacher,
+                            const std::shared_ptr<Communicator>& ranks);
+HeldOut held_out_of(const QatFlags& flags, const qat::Run& run, const RunData& data,
+                    qat::Teacher& teacher, const std::shared_ptr<Communicator>& ranks);
 
 }  // namespace ingot::cli

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/cluster/exchange.h"
-#include "qat/packing.h"
+#include "qat/data/batching.h"
 #include "qat/trainer.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
@@ -22,19 +22,30 @@ constexpr double kTimeBetweenCheckpointsPerWrite = 20;
 // What follows the last step, the closing table above all, takes about as long as training on this
 // many times the held-out text.
 constexpr double kClosingCost = 1.5;
+// And answering a question, in float and after QAT, as long as training on this many tokens.
+constexpr double kTokensPerQuestion = 100;
+
+double count_tokens(const ptq::Passages& passages) {
+  double tokens = 0;
+  for (int64_t i = 0; i < passages.count; ++i)
+    tokens += static_cast<double>(passages.at(i).tokens.size());
+  return tokens;
+}
 
 qat::Trainer::Options trainer_options(const QatFlags& flags, qat::Checkpoint& current,
                                       const TrainingInputs& inputs) {
   const qat::Run& run = current.state.run();
   return {.steps = run.steps(),
           .learning_rate = run.learning_rate(),
-          .teacher = run.loss() == "kl" ? &inputs.teacher : nullptr,
+          .teacher = run.loss() == "kl" || run.data() != 0 ? &inputs.teacher : nullptr,
           .resume_from = flags.resume ? &current.optimizer : nullptr,
           .scale_learning_rate = run.scale_learning_rate(),
           .code_learning_rate = run.code_learning_rate(),
           .accumulate = run.accumulate(),
           .quantize_after = run.quantize_after(),
-          .ranks = inputs.ranks};
+          .ranks = inputs.ranks,
+          .learns_data = run.loss() == "ce",
+          .most_tokens_at_once = run.batch() * run.context()};
 }
 
 class Loop {
@@ -142,20 +153,35 @@ class Loop {
 
   bool is_validation_due() const {
     const int64_t done = trainer_.steps_done();
-    if (inputs_.held_out.empty() || flags_.eval_every == 0) return false;
+    if (inputs_.held_out.test.passages.count == 0 || run_.eval_tokens() == 0 ||
+        flags_.eval_every == 0)
+      return false;
     if (done == 0 || done == run_.steps()) return true;
     if (flags_.eval_every) return done % *flags_.eval_every == 0;
     return done * kValidationsInARun / run_.steps() >
            validated_step_ * kValidationsInARun / run_.steps();
   }
 
-  double validate() {
-    for (size_t i = validation_.size() * ranks_.size() + ranks_.rank(); i < inputs_.held_out.size();
-         i += ranks_.size()) {
-      stop_if_interrupted();
-      validation_.push_back(qat::batch_of(inputs_.held_out[i]));
-      if (run_.loss() == "kl") inputs_.teacher.read(validation_.back());
+  // This rank's share of the first passages that make up --eval-tokens.
+  std::vector<qat::RaggedBatch> validation_batches() {
+    const ptq::Passages& passages = inputs_.held_out.test.passages;
+    std::vector<ptq::Passage> own;
+    for (int64_t i = 0, tokens = 0; i < passages.count && tokens < run_.eval_tokens(); ++i) {
+      ptq::Passage passage = passages.at(i);
+      tokens += std::ssize(passage.tokens);
+      if (i % ranks_.size() == ranks_.rank()) own.push_back(std::move(passage));
     }
+    std::vector<qat::RaggedBatch> batches =
+        qat::without_padding(qat::batch_of(own), run_.batch() * run_.context());
+    for (qat::RaggedBatch& batch : batches) {
+      stop_if_interrupted();
+      if (run_.loss() == "kl") inputs_.teacher.read(batch);
+    }
+    return batches;
+  }
+
+  double validate() {
+    if (validation_.empty()) validation_ = validation_batches();
     const double loss = trainer_.loss_on(validation_, [](auto...) { stop_if_interrupted(); });
     if (!std::isfinite(loss))
       fail(ErrorCode::kNumeric, "step {}: the validation loss is not finite",
@@ -167,7 +193,7 @@ class Loop {
 
   void check_newest_update() {
     if (steps_taken_ == 0 || validated_step_ == trainer_.steps_done()) return;
-    if (!std::isfinite(trainer_.loss_on({&trainer_.newest_batch(), 1})))
+    if (!std::isfinite(trainer_.loss_on(trainer_.newest_batch())))
       fail(ErrorCode::kNumeric, "after step {} the loss is not finite", trainer_.steps_done());
   }
 
@@ -202,10 +228,13 @@ class Loop {
 
   // From the pace so far, which includes validations and checkpoints.
   void fit_steps_into(double seconds) {
-    double held_out_tokens = 0;
-    for (const qat::Passage& passage : inputs_.held_out)
-      held_out_tokens += static_cast<double>(passage.tokens.size());
-    const double closing = save_seconds_ + kClosingCost * held_out_tokens * step_seconds_ /
+    if (!closing_tokens_) {
+      const HeldOut& held_out = inputs_.held_out;
+      closing_tokens_ = kClosingCost * (count_tokens(held_out.test.passages) +
+                                        count_tokens(held_out.general_text)) +
+                        kTokensPerQuestion * static_cast<double>(held_out.test.questions.count);
+    }
+    const double closing = save_seconds_ + *closing_tokens_ * step_seconds_ /
                                                static_cast<double>(trainer_.tokens_done());
     const double pace = (now() - began_at_) / static_cast<double>(steps_taken_);
     const int64_t left = std::llround(std::max(0.0, seconds - now() - closing) / pace);
@@ -227,11 +256,14 @@ class Loop {
   MetricsLog log_;
   bool replaces_another_;
 
-  int64_t steps_taken_ = 0;  // By this process, as the next is.
+  // The steps of this process, which leaves out those before a resumption, and their time.
+  int64_t steps_taken_ = 0;
   double step_seconds_ = 0;
+  std::optional<double>
+      closing_tokens_;  // Training on this many takes as long as the closing table.
   double began_at_ = 0;
 
-  std::vector<qat::Batch> validation_;
+  std::vector<qat::RaggedBatch> validation_;
   int64_t validated_step_ = trainer_.steps_done();
   std::string validation_note_;
 

@@ -1,19 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "qat/batches.h"
 #include "qat/checkpoint.h"
-#include "qat/dataset.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/qat_summary.h"
 #include "tools/cli/stopwatch.h"
 
 namespace ingot::cli {
 
 struct TrainingInputs {
   qat::BatchSource batches;
-  std::span<const qat::Passage> held_out;
+  const HeldOut& held_out;
   qat::Teacher& teacher;
   std::shared_ptr<TrainingBackend> backend;
   const Stopwatch& command_time;  // What --minutes counts.

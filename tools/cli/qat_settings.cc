@@ -6,7 +6,10 @@
 #include "ptq/plan.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
+#include "qat/data/batching.h"
+#include "qat/data/pinned_template.h"
 #include "qat/lora.h"
+#include "qat/new_tokens.h"
 #include "qat/trainer.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/inputs.h"
@@ -23,6 +26,11 @@ constexpr int64_t kMostStartWindows = 128;
 // What a trained token costs, with its share of such a start, in float forward passes.
 constexpr double kForwardPassesPerToken = 7;
 constexpr int64_t kProbeTokens = 128;
+// Learning data takes two passes by default; more of a small file, since Adam needs about this many
+// steps whatever the data; and one of a large file.
+constexpr double kFewestLearningSteps = 100;
+constexpr double kMostDefaultEpochs = 20;
+constexpr double kBatchesOfLargeData = 5000;
 
 qat::Run default_run(const runtime::ModelSpec& spec) {
   qat::Run run;
@@ -35,6 +43,8 @@ qat::Run default_run(const runtime::ModelSpec& spec) {
   run.set_batch(kDefaultBatch);
   run.set_context(std::min(kDefaultTrainingContext, spec.max_positions));
   run.set_eval_tokens(kDefaultEvalTokens);
+  run.set_runs_own_template(true);
+  run.set_template_time(qat::local_time());
   return run;
 }
 
@@ -60,9 +70,11 @@ void check_same_run(const qat::Run& run, const qat::Run& earlier) {
   same("--loss", run.loss(), earlier.loss());
   same("--batch", run.batch(), earlier.batch());
   same("--context", run.context(), earlier.context());
+  same("--template-var", run.template_variables(), earlier.template_variables());
   same("--seed", run.seed(), earlier.seed());
   // It decides which part of the data is trained on.
-  if (run.data() != 0) same("--eval-tokens", run.eval_tokens(), earlier.eval_tokens());
+  if (run.data() != 0 && !run.trains_on_all_data())
+    same("--eval-tokens", run.eval_tokens(), earlier.eval_tokens());
 }
 
 // All but the recipe's.
@@ -79,7 +91,10 @@ void apply_flags(const QatFlags& flags, const runtime::Model& model,
   run.set_learning_rate(flags.learning_rate.value_or(run.learning_rate()));
   run.set_seed(flags.seed.value_or(run.seed()));
   run.set_eval_tokens(flags.eval_tokens.value_or(run.eval_tokens()));
-  run.set_chat_format(flags.chat_format.value_or(run.chat_format()));
+  run.set_chat_format(flags.chat.format.value_or(run.chat_format()));
+  if (!flags.chat.variables.empty()) run.set_template_variables(flags.chat.variables_json());
+  run.set_text_column(flags.text_column.value_or(run.text_column()));
+  if (flags.steps || flags.minutes || flags.epochs) run.set_epochs(flags.epochs.value_or(0));
   run.set_accumulate(flags.accumulate.value_or(run.accumulate()));
   run.set_quantize_after(flags.quantize_after.value_or(run.quantize_after()));
   run.set_lora_rank(flags.lora_rank.value_or(run.lora_rank()));
@@ -114,14 +129,28 @@ bool gains_from_gptq(const ptq::Recipe& recipe) {
   return Scheme::preset(recipe.preset()).linear.weights.format == NumberFormat::kInt4;
 }
 
-}  // namespace
+double default_epochs(const qat::Run& run, const qat::Dataset& data) {
+  const auto batches = static_cast<double>(
+      qat::count_batches(data, {.sequences = run.batch(), .seed = run.seed(), .epochs = 1}));
+  if (batches >= kBatchesOfLargeData) return 1;
+  return std::clamp(
+      std::ceil(kFewestLearningSteps * static_cast<double>(run.accumulate()) / batches), 2.0,
+      kMostDefaultEpochs);
+}
 
-qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
-                 const std::optional<runtime::ModelData>& start,
-                 const std::shared_ptr<Backend>& backend) {
-  qat::Run run = default_run(model.spec());
-  apply_flags(flags, model, start, run);
-  if (flags.minutes) run.set_steps(steps_within(*flags.minutes, run, model, backend));
+// The fewest steps that hold all the batches of the run's epochs, among those of its own text.
+int64_t steps_of_epochs(const qat::Run& run, const qat::Dataset& data) {
+  require(run.own_text() < 1, "with --own-text 1 the data is never read, so it has no epochs");
+  const int64_t wanted = qat::count_batches(
+      data, {.sequences = run.batch(), .seed = run.seed(), .epochs = run.epochs()});
+  auto all = static_cast<int64_t>(static_cast<double>(wanted - 1) / (1 - run.own_text()));
+  while (all - qat::count_of_second(all, run.own_text()) < wanted) ++all;
+  return ceil_div(all, run.accumulate());
+}
+
+// What follows from the length of a new run.
+void settle_start(const QatFlags& flags, const std::optional<runtime::ModelData>& start,
+                  qat::Run& run) {
   require(run.quantize_after() < run.steps(),
           "--quantize-after {} leaves none of the {} steps to QAT", run.quantize_after(),
           run.steps());
@@ -143,7 +172,32 @@ qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
       stays_near && (flags.calibration_windows || windows >= kFewestStartWindows);
   if (given.method().empty() && gains_from_gptq(run.recipe()))
     run.mutable_recipe()->set_method(gptq_pays ? "gptq" : "rtn");
+}
+
+}  // namespace
+
+qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
+                 const std::optional<runtime::ModelData>& start) {
+  qat::Run run = default_run(model.spec());
+  apply_flags(flags, model, start, run);
+  run.set_keeps_records_whole(!flags.context);
+  run.set_trains_on_all_data(flags.eval_data.has_value());
   return run;
+}
+
+void settle_run(const QatFlags& flags, const runtime::Model& model,
+                const std::optional<runtime::ModelData>& start,
+                const std::optional<qat::Dataset>& data,
+                const std::shared_ptr<TrainingBackend>& backend, qat::Run& run) {
+  const bool learns_data = data && run.loss() == "ce" && run.own_text() < 1;
+  if (!flags.resume && learns_data && !flags.steps && !flags.minutes && !flags.epochs)
+    run.set_epochs(default_epochs(run, *data));
+  if (data && run.epochs() > 0) run.set_steps(steps_of_epochs(run, *data));
+  if (flags.resume) return;
+  if (flags.minutes) run.set_steps(steps_within(*flags.minutes, run, model, forward_of(backend)));
+  settle_start(flags, start, run);
+  if (!learns_data) return;
+  for (const int32_t token : qat::find_new_tokens(model, *data, backend)) run.add_new_tokens(token);
 }
 
 qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,

@@ -5,21 +5,28 @@
 #include <memory>
 #include <optional>
 
+#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
 
 namespace ingot::cli {
 
-// With every default spelled out, but for the learning rate, which is 0 unless a flag gives it, and
-// the data's fingerprint, which is read_training_data's job. With --minutes, the number of steps is
-// a first guess from timing the model. `start` is the model of --start.
+// The settings that reading the data needs, and the rest as far as flags give them. `start` is the
+// model of --start.
 qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
-                 const std::optional<runtime::ModelData>& start,
-                 const std::shared_ptr<Backend>& backend);
+                 const std::optional<runtime::ModelData>& start);
 
-// Only the number of steps, the learning rates and the precision may differ from the earlier ones.
+// Only the length, the learning rates and the precision may differ from the earlier ones.
 qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
                      const std::optional<runtime::ModelData>& start, const qat::Run& earlier);
+
+// Spells out what follows from the data: the run's length, and in a new run what follows from that.
+// With --minutes, the number of steps is a first guess from timing the model. The learning rate
+// stays 0 unless a flag or a checkpoint gives it.
+void settle_run(const QatFlags& flags, const runtime::Model& model,
+                const std::optional<runtime::ModelData>& start,
+                const std::optional<qat::Dataset>& data,
+                const std::shared_ptr<TrainingBackend>& backend, qat::Run& run);
 
 }  // namespace ingot::cli

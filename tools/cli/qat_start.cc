@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
-#include "qat/packing.h"
+#include "qat/data/batching.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/progress_bar.h"
@@ -50,9 +51,13 @@ runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
   const ptq::Plan plan = ptq::plan_of(recipe, original_.spec());
   if (!plan.needs_calibration()) return ptq::quantize_model(original_.data(), plan, backend_);
   if (windows_.empty()) windows_ = calibration_windows();
+  const bool has_records = data_ && data_->summary().records > 0;
   ProgressBar bar(plan.recipe.method());
   return ptq::quantize_model(original_.data(), plan, backend_,
-                             {.windows = windows_, .progress = bar.callback(), .mesh = mesh_});
+                             {.windows = windows_,
+                              .progress = bar.callback(),
+                              .mesh = mesh_,
+                              .tokens_at_once = has_records ? kCalibrationWindowLength : 0});
 }
 
 ptq::Windows StartMaker::calibration_windows() {
@@ -67,14 +72,9 @@ ptq::Windows StartMaker::calibration_windows() {
     windows = ptq::cut_windows(text, own, length);
   }
   if (!data_) return windows;
-  const qat::BatchSource sequences =
-      qat::packed_batches(*data_, {.sequences = 1, .seed = run_.seed()});
-  for (int64_t step = 0; step < ceil_div((total - own) * length, run_.context()); ++step) {
-    qat::Batch batch = sequences(step);
-    // What follows the last answer is padding.
-    while (batch.targets[batch.inputs.size() - 1] == kIgnoredTarget) batch.inputs.pop_back();
-    windows.push_back(std::move(batch.inputs));
-  }
+  std::ranges::move(
+      qat::calibration_windows(*data_, (total - own) * length, kLongRecord, run_.seed()),
+      std::back_inserter(windows));
   return windows;
 }
 

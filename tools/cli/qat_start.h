@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "ptq/quantize_model.h"
-#include "qat/dataset.h"
+#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "qat/teacher.h"
 

@@ -1,15 +1,15 @@
 #pragma once
 
-// What `qat` ends with: float, plain rounding, the start and QAT side by side, and a sample of
-// text.
+// What `qat` ends with: float, plain rounding, the start and QAT side by side, their answers,
+// what was forgotten, and a sample of text.
 
 #include <cstdint>
 #include <memory>
-#include <span>
-#include <string_view>
+#include <optional>
+#include <string>
 
 #include "core/autograd/training_backend.h"
-#include "qat/dataset.h"
+#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
@@ -24,10 +24,14 @@ struct ComparedModels {
   runtime::Model trained;
 };
 
-// `source` says where the passages come from, of which there is at least one. Whether QAT ended
-// worse than it began is judged by the run's loss.
-report::Comparison compare_models(const ComparedModels& models,
-                                  std::span<const qat::Passage> held_out, std::string_view source,
+struct HeldOut {
+  qat::TestSet test;
+  std::string source;          // For people: where that comes from.
+  ptq::Passages general_text;  // For a run that learns data: text that the float model wrote.
+};
+
+// There is at least one passage. Whether QAT ended worse than it began is judged by the run's loss.
+report::Comparison compare_models(const ComparedModels& models, const HeldOut& held_out,
                                   const qat::Run& run,
                                   const std::shared_ptr<TrainingBackend>& backend);
 Report comparison_table(const report::Comparison& comparison);

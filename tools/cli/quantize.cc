@@ -8,9 +8,11 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/batches.h"
+#include "qat/data/batching.h"
 #include "runtime/model/model_file.h"
 #include "runtime/split.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/data_files.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
@@ -31,19 +33,25 @@ void check_files(const QuantizeFlags& flags, std::vector<std::optional<std::stri
   check_outputs({flags.report, flags.output}, {flags.statistics.begin(), flags.statistics.end()});
 }
 
-ptq::Windows data_windows(const std::string& path, const QuantizeFlags& flags,
-                          const runtime::Model& model, const ptq::CalibrationSize& size,
-                          int64_t budget) {
-  constexpr int64_t kMostBytesPerToken = 32;
-  constexpr int64_t kCopiesWhileReading = 4;
-  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored)) {
-    with_subject(path, [&] {
-      ptq::check_memory(kCopiesWhileReading * std::filesystem::file_size(path), budget);
-    });
+// Whole records in a random order, or windows that are spread evenly over a plain text.
+void take_data(const std::string& path, const QuantizeFlags& flags, const runtime::Model& model,
+               const ptq::CalibrationSize& size, ptq::QuantizeOptions& options) {
+  const int64_t longest = std::min(kLongRecord, model.spec().max_positions);
+  const qat::Dataset data = read_dataset(path, encoding_for(model, flags.chat),
+                                         {.length = size.length,
+                                          .scratch_folder = options.scratch_folder,
+                                          .longest_record = longest,
+                                          .shortest_text = 2,
+                                          .reading = {flags.text_column}});
+  if (data.summary().records > 0) {
+    options.windows =
+        qat::calibration_windows(data, size.windows * size.length, longest, flags.seed);
+    options.tokens_at_once = size.length;
+    return;
   }
-  const std::string text = ptq::excerpts(ptq::read_calibration_text(path, flags.text_column),
-                                         size.windows, size.length * kMostBytesPerToken);
-  return ptq::cut_windows(tokens_of_data(model, path, text, 2), size.windows, size.length);
+  for (const auto& [first, length] :
+       ptq::window_places(data.summary().tokens, size.windows, size.length))
+    options.windows.push_back(data.read({first, length}).ids);
 }
 
 void note_unused(const QuantizeFlags& flags, const ptq::Plan& plan, bool reads_text) {
@@ -91,7 +99,7 @@ ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runti
                                      std::min(kCalibrationWindowLength, model.spec().max_positions),
                                      flags.save_statistics || !flags.statistics.empty()};
   if (flags.data) {
-    options.windows = data_windows(*flags.data, flags, model, size, options.memory_budget);
+    take_data(*flags.data, flags, model, size, options);
   } else {
     // Writing text takes the whole float model, and a cache for each of up to 32 sequences.
     const runtime::ModelSpec& spec = model.spec();
@@ -105,7 +113,8 @@ ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runti
     options.windows = own_windows(model, size, flags.seed, mesh, backend);
   }
   std::cerr << format("Calibrating on {} windows of up to {} tokens of {}.\n",
-                      options.windows.size(), size.length,
+                      options.windows.size(),
+                      std::ranges::max(options.windows, {}, &std::vector<int32_t>::size).size(),
                       flags.data.value_or("the model's own text"));
   return options;
 }

@@ -35,7 +35,7 @@ std::vector<Prompt> parse_prompts(const QuantizeFlags& flags) {
 void check_prompts(const std::vector<Prompt>& prompts, const runtime::Model& model) {
   for (size_t i = 0; i < prompts.size(); ++i) {
     with_subject(format("prompt {}", i + 1), [&] {
-      model.transformer().check(model.tokenizer().encode(prompts[i].text), 0,
+      model.transformer().check(model.tokenizer().encode_prompt(prompts[i].text), 0,
                                 model.spec().max_positions);
     });
   }

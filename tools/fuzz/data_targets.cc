@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/io/file.h"
-#include "ptq/calibration_data.h"
-#include "qat/dataset.h"
+#include "qat/data/dataset.h"
 #include "tools/fuzz/targets.h"
 
 namespace ingot::fuzz {
@@ -36,13 +35,9 @@ void read_for_training(const std::filesystem::path& path, size_t size) {
   const qat::Dataset::Summary& summary = data.summary();
   expect(summary.records == 0 || answers == summary.answers, "each answer is in one piece");
   expect(10 * summary.held_out_tokens <= summary.tokens, "at most a tenth is held out");
-  for (const qat::Passage& passage : data.held_out())
-    expect(passage.first_scored < std::ssize(passage.tokens), "a passage has a token to score");
-}
-
-void read_for_calibration(const std::filesystem::path& path) {
-  const std::string text = ptq::read_calibration_text(path, std::nullopt);
-  expect(ptq::excerpts(text, 3, 5).size() <= text.size() + 3, "excerpts do not overlap");
+  const ptq::Passages held_out = data.held_out().passages;
+  for (int64_t i = 0; i < held_out.count; ++i)
+    expect(held_out.at(i).is_scored.back(), "a passage ends with a token to score");
 }
 
 std::vector<std::string> records_seeds() {
@@ -61,7 +56,6 @@ std::vector<std::string> records_seeds() {
 void run_records(std::string_view input) {
   const std::filesystem::path path = file_holding(input, "input.jsonl");
   read_for_training(path, input.size());
-  read_for_calibration(path);
 }
 
 std::vector<std::string> plain_text_seeds() {
@@ -70,7 +64,6 @@ std::vector<std::string> plain_text_seeds() {
 
 void run_plain_text(std::string_view input) {
   const std::filesystem::path path = file_holding(input, "input.txt");
-  read_for_calibration(path);
   read_for_training(path, input.size());
 }
 

@@ -3,7 +3,9 @@
 // The page that `qat --report` writes.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tools/report/plot.h"
@@ -17,7 +19,27 @@ struct ComparedModel {
   double kl = 0;
   double perplexity = 0;
   double decode_tokens_per_s = 0;
+  // If it was asked the held-out questions: the shares of its answers that are right, and that end.
+  std::optional<double> exact_match;
+  std::optional<double> ended;
+  // After training on data: its KL to float on text that the float model wrote, unlike that data.
+  std::optional<double> general_kl;
 };
+
+struct AnswerSample {
+  std::string prompt;
+  std::string target;
+  std::string answer;
+  bool is_exact = false;
+  bool has_ended = false;
+  std::optional<std::string> float_answer;
+
+  // "right", "wrong" or "endless".
+  std::string_view outcome() const { return is_exact ? "right" : has_ended ? "wrong" : "endless"; }
+};
+
+// "33 of 40".
+std::string share_text(double share, int64_t count);
 
 struct Comparison {
   // Float comes first, and the start and QAT last. Empty if nothing was held out.
@@ -25,9 +47,12 @@ struct Comparison {
   int64_t tokens = 0;
   std::string source;  // Of those tokens.
   bool is_worse_than_start = false;
+  int64_t questions = 0;  // The held-out records whose answers were generated.
+  std::vector<AnswerSample> samples;
 
-  // A sentence or two.
+  // Each is a sentence or two. The second is empty if the run learned no data.
   std::string verdict() const;
+  std::string forgetting() const;
 };
 
 // Every string may come from a user or from a model, and may be any bytes.

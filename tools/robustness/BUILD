@@ -49,7 +49,6 @@ ingot_test(
     ],
     deps = [
         "//core/io:file",
-        "//core/io:jsonl",
         "//core/io:limits",
         "//core/io:limits_testing",
         "//core/io:safetensors",

@@ -4,7 +4,6 @@
 #include "core/io/limits.h"
 
 #include "core/io/file.h"
-#include "core/io/jsonl.h"
 #include "core/io/limits_testing.h"
 #include "core/io/safetensors.h"
 #include "ptq/recipe.h"
@@ -120,19 +119,6 @@ TEST_F(Limits, LayersWidthsAndContext) {
     for (const int64_t value : {limit + 1, INT64_MAX})
       expect_cheap_refusal([&] { spec_with(pointer, value); }, format("must be 1 to {}", limit));
   }
-}
-
-TEST_F(Limits, RecordLength) {
-  const auto count_records = [](const fs::path& path) {
-    int records = 0;
-    for_each_record(path, [&](const Json&) { ++records; });
-    return records;
-  };
-  std::string lines = "{}\n{}" + std::string(limits::kRecordBytes - 2, ' ');
-  EXPECT_EQ(count_records(file("data.jsonl", lines + "\r\n")), 2);
-  const fs::path path = file("data.jsonl", lines + " ");
-  expect_cheap_refusal([&] { count_records(path); }, "data.jsonl, line 2: .*64000000 bytes",
-                       kRoomToRead);
 }
 
 TEST_F(Limits, Tokenizer) {

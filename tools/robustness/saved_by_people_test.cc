@@ -87,11 +87,11 @@ TEST_F(SavedByPeople, AnotherEncodingIsNamed) {
     expect_refusal(quantize_, 1, name + " holds NUL bytes, as UTF-16");
     write_file(model_ / name, clean);
   }
-  for (const auto& [flag, name] :
-       {std::pair("--recipe", "recipe"), {"--data", "data.txt"}, {"--data", "data.jsonl"}}) {
-    write_file(work_ / name, as_utf16("{}\n"));
-    expect_refusal(quantize_ + Arguments{flag, name}, 1, "UTF-16");
-  }
+  write_file(work_ / "recipe", as_utf16("{}\n"));
+  expect_refusal(quantize_ + Arguments{"--recipe", "recipe"}, 1, "UTF-16");
+  // Data in UTF-16 is read if a byte-order mark says that it is.
+  write_file(work_ / "unmarked", as_utf16("{}\n").substr(2));
+  expect_refusal(quantize_ + Arguments{"--data", "unmarked"}, 1, "UTF-16");
   for (const char* name : {"data.txt", "data.jsonl"}) {
     write_file(work_ / name, "{\"text\": \"Latin-1's caf\xE9\"}\n");
     expect_refusal(quantize_ + Arguments{"--data", name}, 1, "not valid UTF-8");

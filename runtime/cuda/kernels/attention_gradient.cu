@@ -6,14 +6,26 @@
 namespace ingot::cuda {
 namespace {
 
-// One head of this block's sequence, in a matrix with `heads` of them in each row.
+// The rows of this block's sequence.
+struct Sequence {
+  int first_row;
+  int length;
+};
+
+__device__ inline Sequence sequence_of(const AttentionGradient& a) {
+  const int first_row = at<int32_t>(a.first_rows + blockIdx.z);
+  return {first_row, at<int32_t>(a.first_rows + blockIdx.z + 1) - first_row};
+}
+
+// One head of that sequence, in a matrix with `heads` of them in each row.
 struct Head {
   const AttentionGradient& a;
+  Sequence sequence;
   int heads;
   int index;
 
   __device__ int64_t position(int row) const {
-    return (int64_t{blockIdx.z} * a.length + row) * heads + index;
+    return (int64_t{sequence.first_row} + row) * heads + index;
   }
 
   // Zeros past the sequence's end.
@@ -22,7 +34,7 @@ struct Head {
                        SharedTile<kRows, kSize>& tile) const {
     const auto fill = [&](const auto& read) {
       tile.template fill<kAttentionThreads>([&](int row, int element) {
-        if (first_row + row >= a.length || element >= a.head_size) return Octet::Pairs();
+        if (first_row + row >= sequence.length || element >= a.head_size) return Octet::Pairs();
         return read(matrix + position(first_row + row) * a.head_size, element);
       });
     };
@@ -91,7 +103,7 @@ struct Gradient {
   __device__ void store(const Head& head, int row, float factor, float* matrix) const {
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
-      if (row + 8 * second >= head.a.length) continue;
+      if (row + 8 * second >= head.sequence.length) continue;
       float* target = matrix + head.position(row + 8 * second) * head.a.head_size;
 #pragma unroll
       for (int i = 0; i < kSize / 4; ++i) {
@@ -107,10 +119,12 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
   follow_earlier_kernels();
-  const Head head = {a, a.heads, static_cast<int>(blockIdx.y)};
-  const Head kv_head = {a, a.kv_heads, head.index / (a.heads / a.kv_heads)};
+  const Sequence sequence = sequence_of(a);
+  const Head head = {a, sequence, a.heads, static_cast<int>(blockIdx.y)};
+  const Head kv_head = {a, sequence, a.kv_heads, head.index / (a.heads / a.kv_heads)};
   // The last rows take longest, so they start first.
   const int first_row = static_cast<int>(gridDim.x - 1 - blockIdx.x) * kGradientRows;
+  if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
   head.load(a.queries, first_row, tiles.own[0]);
@@ -118,7 +132,7 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   // Calls visit(scores as exponents, the weights' gradients) for each tile of keys.
   const auto for_tiles = [&](const auto& visit) {
     const int begin = std::max(first_row + 1 - a.window, 0) / kKeyTile * kKeyTile;
-    for (int first = begin; first < std::min(first_row + kGradientRows, a.length);
+    for (int first = begin; first < std::min(first_row + kGradientRows, sequence.length);
          first += kKeyTile) {
       __syncthreads();
       kv_head.load(a.keys, first, tiles.met[0]);
@@ -158,7 +172,7 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   for (int i = 0; i < 2; ++i) {
     const float total = reduce_lanes(totals[i], Sum(), 4);
     statistics[i] = {largest[i] + log2f(total), reduce_lanes(means[i], Sum(), 4) / total};
-    if (row + 8 * i < a.length && lane_index() % 4 == 0)
+    if (row + 8 * i < sequence.length && lane_index() % 4 == 0)
       writable_at<float2>(a.statistics + 2 * head.position(row + 8 * i)) = statistics[i];
   }
 
@@ -177,9 +191,11 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
   follow_earlier_kernels();
-  const Head kv_head = {a, a.kv_heads, static_cast<int>(blockIdx.y)};
+  const Sequence sequence = sequence_of(a);
+  const Head kv_head = {a, sequence, a.kv_heads, static_cast<int>(blockIdx.y)};
   const int group = a.heads / a.kv_heads;
   const int first_row = static_cast<int>(blockIdx.x) * kGradientRows;
+  if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
   kv_head.load(a.keys, first_row, tiles.own[0]);
@@ -187,13 +203,14 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
   Gradient<kSize> of_keys;
   Gradient<kSize> of_values;
   for (int member = 0; member < group; ++member) {
-    const Head head = {a, a.heads, kv_head.index * group + member};
-    for (int first = first_row; first < a.length && first - (first_row + kGradientRows) < a.window;
+    const Head head = {a, sequence, a.heads, kv_head.index * group + member};
+    for (int first = first_row;
+         first < sequence.length && first - (first_row + kGradientRows) < a.window;
          first += kKeyTile) {
       __syncthreads();
       if (const int query = first + thread_index(); thread_index() < kKeyTile) {
         // A query past the end gives every key a weight of 0.
-        tiles.statistics[thread_index()] = query < a.length
+        tiles.statistics[thread_index()] = query < sequence.length
                                                ? at<float2>(a.statistics + 2 * head.position(query))
                                                : float2{INFINITY, 0};
       }

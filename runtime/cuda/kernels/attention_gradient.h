@@ -7,15 +7,15 @@
 
 namespace ingot::cuda {
 
-// The rows of a block's outputs. grid.x covers a sequence, and grid.z is the sequences.
+// The rows of a block's outputs. grid.x covers the longest sequence, and grid.z is the sequences.
 inline constexpr int kGradientRows = 64;
 
 struct AttentionGradient {
   int heads;
   int kv_heads;
   int head_size;
-  int window;  // How many positions a query sees at most.
-  int length;
+  int window;                 // How many positions a query sees at most.
+  const int32_t* first_rows;  // Of each sequence, and then the number of all rows.
   // bf16.
   const uint16_t* queries;
   const uint16_t* keys;

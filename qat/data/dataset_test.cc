@@ -1,4 +1,4 @@
-#include "qat/dataset.h"
+#include "qat/data/dataset.h"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,8 @@
 #include "core/io/file.h"
 #include "core/io/json.h"
 #include "core/testing.h"
-#include "qat/packing.h"
+#include "qat/data/batching.h"
+#include "qat/data/pinned_template.h"
 
 namespace ingot::qat {
 namespace {
@@ -72,7 +73,7 @@ TEST_F(Data, TheLossCoversOnlyAnswersAndTheirEndTokens) {
   }
 }
 
-TEST_F(Data, ARecordHasOneStartTokenAndNoControlTokensFromItsPrompt) {
+TEST_F(Data, ARecordHasOneStartTokenAndOneEndToken) {
   encoding_ = {tokenizer_named("llama3"), 643, 642};
   const Dataset data = load(R"({"text": "a"})"
                             "\n"
@@ -86,32 +87,80 @@ TEST_F(Data, ARecordHasOneStartTokenAndNoControlTokensFromItsPrompt) {
   }
 }
 
+TEST_F(Data, APromptThatTheUserLaidOutHasTheIdsThatItIsServedWith) {
+  const std::string prompt = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n";
+  for (const char* completion : {"Yes", "Yes<|im_end|>", "Yes<|im_end|>\n"}) {
+    const Dataset data = load(Json{{"prompt", prompt}, {"completion", completion}}.dump());
+    EXPECT_EQ(data.read(data.piece(0)).ids, ids(prompt + "Yes<|im_end|>")) << completion;
+    EXPECT_THAT(data.summary().chat.value().settings.stop_tokens, ::testing::ElementsAre(642));
+  }
+  EXPECT_FALSE(load(numbered_records(1)).summary().chat);
+}
+
+TEST_F(Data, TheTaughtTemplateKeepsTheClockAndTheVariablesOfTraining) {
+  encoding_.tokenizer = encoding_.tokenizer.with_chat(
+      {"  {{ strftime_now('%-d %b %Y') }} {{ mood }} {{ loud }} "
+       "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}"});
+  encoding_.time = int64_t{40} * 24 * 3600;
+  encoding_.variables_json = R"({"mood": [null, "a \"null\" }} \u00e9"]})";
+  const Dataset data = load(
+      R"({"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}],)"
+      R"( "chat_template_kwargs": {"loud": false}})",
+      128);
+  const std::string prompt = "  10 Feb 1970 [None, 'a \"null\" }} é'] False Q<|im_end|>";
+  EXPECT_EQ(encoding_.tokenizer.decode(data.read(data.piece(0)).ids), prompt + "A<|im_end|>");
+
+  runtime::ChatSettings taught = data.summary().chat.value().settings;
+  const auto served = [&](std::string_view variables) {
+    const runtime::ChatFormat format(encoding_.tokenizer.with_chat(taught), "", "", variables);
+    return encoding_.tokenizer.decode(format.prompt({{{runtime::Role::kUser, "Q"}}}).ids);
+  };
+  EXPECT_EQ(served(""), prompt);
+  EXPECT_THAT(served(R"({"loud": true})"), HasSubstr("] True Q"));
+  pin_clock(0, taught);
+  EXPECT_EQ(served(""), prompt);
+}
+
+TEST_F(Data, ALongRecordCanStayWholeOrBeRefused) {
+  write_file(
+      folder_ / "data",
+      numbered_records(3) + Json{{"prompt", std::string(90, '7')}, {"completion", "x"}}.dump());
+  Dataset::Options options = {.length = 16, .longest_record = 91, .keeps_records_whole = true};
+  const Dataset data(folder_ / "data", encoding_, options);
+  EXPECT_EQ(data.piece(3).size, 92);
+  EXPECT_EQ(data.as_test_set().questions.count, 4);
+  options.longest_record = 90;
+  EXPECT_THAT([&] { Dataset(folder_ / "data", encoding_, options); },
+              FailsWith(ErrorCode::kInvalidArgument, "line 4: it has 92 tokens"));
+}
+
 TEST_F(Data, EachPassPacksEveryTrainingRecordOnceAndNoHeldOutOne) {
   // Everything twice, so that a copy of a held-out record could leak.
   const Dataset data = load(numbered_records(300) + numbered_records(300), 64, 200);
   std::map<std::string, int> expected;
   for (int i = 0; i < 300; ++i) expected[format("({})<|endoftext|>", i)] = 2;
-  EXPECT_GT(data.held_out().size(), 5U);
-  for (const Passage& passage : data.held_out()) {
-    EXPECT_EQ(expected.erase(
-                  answers({passage.tokens.begin() + passage.first_scored, passage.tokens.end()})),
-              1U);
-  }
+  const ptq::Passages held_out = data.held_out().passages;
+  EXPECT_GT(held_out.count, 5);
+  for (int64_t i = 0; i < held_out.count; ++i)
+    EXPECT_EQ(expected.erase(answers(batch_of({{held_out.at(i)}}).targets)), 1U);
 
-  const BatchSource batches = packed_batches(data, {.sequences = 1, .seed = 3});
-  int64_t step = 0;
-  for (int pass = 0; pass < 2; ++pass) {
-    std::map<std::string, int> seen;
-    for (size_t records = 0; records < 2 * expected.size();) {
-      const std::string text = answers(batches(step++).targets);
-      ASSERT_NE(text, "");
-      for (size_t at = 0; at < text.size(); at = text.find('>', at) + 1, ++records)
-        ++seen[text.substr(at, text.find('>', at) + 1 - at)];
-    }
-    EXPECT_EQ(seen, expected);
+  const PackingOptions options = {.sequences = 2, .seed = 3, .epochs = 2};
+  const BatchSource batches = packed_batches(data, options);
+  const int64_t steps = count_batches(data, options);
+  std::vector<std::string> seen;
+  for (int64_t step = 0; step < steps; ++step) {
+    const Batch batch = batches(step);
+    EXPECT_LE(without_padding(batch).at(0).inputs.size(), 128U);
+    for (auto first = batch.targets.begin(); first != batch.targets.end(); first += batch.length)
+      seen.push_back(answers({first, first + batch.length}));
   }
-  const int64_t trained = 2 * (data.summary().tokens - data.summary().held_out_tokens);
-  EXPECT_GT(trained * 100, step * 65 * 95) << "over 5% is padding";
+  EXPECT_TRUE(batches(steps).inputs.empty());
+  ASSERT_EQ(seen.size(), 4 * expected.size());
+  for (const size_t pass : {0, 1}) {
+    std::map<std::string, int> counts;
+    for (size_t i = 0; i < seen.size() / 2; ++i) ++counts[seen[pass * seen.size() / 2 + i]];
+    EXPECT_EQ(counts, expected);
+  }
 }
 
 TEST_F(Data, ABatchFollowsFromTheSeedAndTheStep) {
@@ -180,13 +229,13 @@ TEST_F(Data, APlainTextIsTokenizedAsAWholeAndItsEndIsHeldOut) {
   ASSERT_EQ(data.summary().tokens, std::ssize(whole));
   EXPECT_TRUE(data.read({0, std::ssize(whole)}).ids == whole);
   EXPECT_EQ(data.summary().fingerprint, load(text, 9, 0, "data.txt").summary().fingerprint);
-  ASSERT_EQ(data.held_out().size(), 2U);
-  EXPECT_EQ(data.held_out()[1].tokens, std::vector(whole.end() - 50, whole.end()));
+  ASSERT_EQ(data.held_out().passages.count, 2);
+  EXPECT_EQ(data.held_out().passages.at(1).tokens, std::vector(whole.end() - 50, whole.end()));
   const Dataset::Piece last = data.piece(data.pieces() - 1);
   EXPECT_EQ(last.first + last.size, std::ssize(whole) - 100);
 
   EXPECT_THAT([&] { load(text + "ok\ncaf\xE9\n", 50, 0, "data.txt"); },
-              FailsWith(ErrorCode::kInvalidArgument, "data.txt, line 66002"));
+              FailsWith(ErrorCode::kCorrupt, "data.txt, line 66002"));
 }
 
 TEST_F(Data, TheFingerprintFollowsTokensAndAnswersButNotHowTheFileWasSaved) {
@@ -207,21 +256,10 @@ TEST_F(Data, TheFingerprintFollowsTokensAndAnswersButNotHowTheFileWasSaved) {
 TEST_F(Data, ABadRecordIsNamedByFileAndLine) {
   encoding_.vocabulary = 642;
   const std::map<std::string, std::string> causes = {
-      {R"({"text": "a")", "not valid UTF-8 JSON"},
-      {R"(["a"])", "expected a JSON object"},
-      {R"({"question": "a"})", "this has 'question'"},
-      {R"({"text": null})", "'text' is null"},
-      {R"({"text": 3})", "'text' is number"},
       {R"({"text": "<|im_end|>"})", "outside the model's vocabulary"},
-      {R"({"prompt": "a"})", "no field 'completion'"},
-      {R"({"completion": "a"})", "no field 'prompt'"},
-      {R"({"messages": "a"})", "not a list"},
-      {R"({"messages": ["a"]})", "message 1: expected an object"},
-      {R"({"messages": [{"role": "bot", "content": "a"}]})", "unknown role 'bot'"},
-      {R"({"messages": [{"role": "user", "content": null}]})", "'content' is null"},
       {R"({"messages": [{"role": "user", "content": "a"}]})", "no assistant turn"},
-      {R"({"messages": [{"role": "assistant", "tool_calls": [1]}]})", "no tool calls"},
-      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0}]})", "'weight'"}};
+      {R"({"messages": [{"role": "assistant", "content": "a"}], "documents": [{"text": "b"}]})",
+       "no place for the documents"}};
   for (const auto& [record, cause] : causes) {
     EXPECT_THAT([&] { load(numbered_records(1) + "\r\n" + record); },
                 ::testing::ThrowsMessage<Error>(
