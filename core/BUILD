@@ -106,6 +106,7 @@ ingot_library(
 ingot_library(
     name = "tensor_testing",
     testonly = True,
+    srcs = ["tensor_testing.cc"],
     hdrs = ["tensor_testing.h"],
     deps = [
         ":tensor",
