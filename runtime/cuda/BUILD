@@ -76,9 +76,16 @@ ingot_library(
 
 ingot_library(
     name = "stream",
-    hdrs = ["stream.h"],
+    srcs = ["switches.cc"],
+    hdrs = [
+        "stream.h",
+        "switches.h",
+    ],
     visibility = [":__subpackages__"],
-    deps = ["//core:tensor"],
+    deps = [
+        "//core:tensor",
+        "//core:util",
+    ],
 )
 
 ingot_library(
@@ -202,6 +209,7 @@ ingot_library(
 
 CASES = [
     "attention",
+    "cluster",
     "gradients",
     "linear",
     "model",

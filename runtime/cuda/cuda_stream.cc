@@ -31,6 +31,12 @@ class CurrentDevice {
   int before_;
 };
 
+bool is_pinned(const void* host_memory) {
+  cudaPointerAttributes attributes = {};
+  check(cudaPointerGetAttributes(&attributes, host_memory), "copy memory");
+  return attributes.type != cudaMemoryTypeUnregistered;
+}
+
 class CudaStream final : public Stream {
  public:
   CudaStream(int device, const cudaDeviceProp& chip)
@@ -77,9 +83,9 @@ class CudaStream final : public Stream {
     const cudaMemcpyKind kind = direction == Direction::kToDevice ? cudaMemcpyHostToDevice
                                 : direction == Direction::kToHost ? cudaMemcpyDeviceToHost
                                                                   : cudaMemcpyDeviceToDevice;
-    // The host's memory is pageable, so CUDA has read it by the time this returns.
     check(cudaMemcpyAsync(target, source, bytes, kind, stream_.get()), "copy memory");
-    if (direction == Direction::kToHost)
+    // CUDA has read pageable memory by now, but not what the program around Ingot has pinned.
+    if (direction == Direction::kToHost || (direction == Direction::kToDevice && is_pinned(source)))
       check(cudaStreamSynchronize(stream_.get()), "finish its work");
   }
 
@@ -96,13 +102,15 @@ class CudaStream final : public Stream {
     };
     cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
+    const bool starts_early =
+        launch.may_start_early && kernels_can_wait_ && !properties_.switches.no_early_launch;
     const cudaLaunchConfig_t config = {
         .gridDim = {extent(0), extent(1), extent(2)},
         .blockDim = {static_cast<unsigned>(launch.geometry.threads)},
         .dynamicSmemBytes = static_cast<size_t>(launch.geometry.shared_bytes),
         .stream = stream_.get(),
         .attrs = &early,
-        .numAttrs = launch.may_start_early && kernels_can_wait_ ? 1U : 0U};
+        .numAttrs = starts_early ? 1U : 0U};
     void* parameter = const_cast<void*>(arguments);
     check(cudaLaunchKernelExC(&config, launch.entry, &parameter), "launch a kernel");
   }
@@ -164,6 +172,12 @@ class CudaStream final : public Stream {
     check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                properties_.shared_bytes - static_cast<int>(kernel.sharedSizeBytes)),
           "load a kernel");
+    // Kernels can overlap on a processor only if they divide its L1 and shared memory alike.
+    if (kernels_can_wait_ && !properties_.switches.no_carve_out) {
+      check(cudaFuncSetAttribute(entry, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                 cudaSharedmemCarveoutMaxShared),
+            "load a kernel");
+    }
     prepared_.insert(entry);
   }
 

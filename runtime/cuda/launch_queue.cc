@@ -17,7 +17,7 @@ void LaunchQueue::submit() {
   const std::string run = run_;
   run_.clear();
   const int64_t count = std::exchange(count_, 0);
-  if (count >= kShortestGraph) {
+  if (count >= kShortestGraph && !stream_.properties().switches.no_graphs) {
     if (const auto found = seen_.find(run); found != seen_.end()) {
       if (!found->second) found->second = stream_.capture([&] { launch_each(run); });
       ++launched_.graphs;

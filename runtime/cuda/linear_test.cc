@@ -49,6 +49,16 @@ TEST_F(CudaLinear, EveryPresetAtAwkwardShapes) {
     check(Scheme::preset(preset).linear, {17, 50, 3100});
 }
 
+TEST_F(CudaLinear, TheRingWrapsAroundWithoutBulkCopies) {
+  for (const char* preset : {"w4a8", "int4wo"}) {
+    const LinearWeights layer = layer_of(Scheme::preset(preset).linear, {17, 50, 3100});
+    const Tensor input = random_tensor({17, 3100}, 3);
+    EXPECT_TRUE(Identical(apply(*backend_with("no_bulk_copies"), layer, input),
+                          apply(*forward_, layer, input)))
+        << preset;
+  }
+}
+
 TEST_F(CudaLinear, EveryPairOfIntegerGroups) {
   for (const NumberFormat format : {NumberFormat::kInt4, NumberFormat::kInt8}) {
     for (const int group : {32, 64, 128, 512, kPerRow}) {

@@ -54,7 +54,30 @@ TEST_F(CudaModel, GeneratesWhatTheHostDoes) {
   }
 }
 
+// The first test to run on a new machine: every kind of launch that a token takes, in a second.
+TEST_F(CudaModel, Smoke) {
+  const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));
+  EXPECT_EQ(Session(model, {forward_}).generate(prompt_, {4, Sampling()}).tokens,
+            Session(model).generate(prompt_, {4, Sampling()}).tokens);
+}
+
+TEST_F(CudaModel, NoSwitchChangesABit) {
+  const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));
+  const auto logits_on = [&](const std::shared_ptr<Backend>& backend) {
+    return Session(model, {.backend = backend, .chunk = 1}).feed_all(prompt_).on_host();
+  };
+  const Tensor usual = logits_on(forward_);
+  for (const char* name : {"no_early_launch", "no_graphs", "no_bulk_copies", "no_carve_out"})
+    EXPECT_TRUE(Identical(logits_on(backend_with(name)), usual)) << name;
+
+  const auto plain = backend_with("no_graphs");
+  logits_on(plain);
+  EXPECT_EQ(dynamic_cast<Gpu&>(*plain->device()).queue().launched().graphs, 0);
+  EXPECT_THAT([&] { backend_with("no_graph"); }, FailsWith(ErrorCode::kUnsupported, "no_graphs"));
+}
+
 TEST_F(CudaModel, ADecodeStepIsOneGraphAndAllocatesNothing) {
+  if (gpu().properties().switches.no_graphs) GTEST_SKIP() << "graphs are switched off";
   Session session(quantized("tiny_llama", Scheme::preset("w4a8")), {forward_});
   using Counts = std::array<int64_t, 3>;
   std::vector<Counts> counts;

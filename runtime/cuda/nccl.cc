@@ -1,6 +1,7 @@
 #include <nccl.h>
 
 #include <deque>
+#include <exception>
 #include <utility>
 
 #include "core/cluster/exchange.h"
@@ -17,6 +18,7 @@ struct Nccl {
   decltype(&ncclGetUniqueId) new_id = INGOT_FIND(file, ncclGetUniqueId);
   decltype(&ncclCommInitRank) join = INGOT_FIND(file, ncclCommInitRank);
   decltype(&ncclCommDestroy) leave = INGOT_FIND(file, ncclCommDestroy);
+  decltype(&ncclCommAbort) abandon = INGOT_FIND(file, ncclCommAbort);
   decltype(&ncclGetErrorString) describe = INGOT_FIND(file, ncclGetErrorString);
   decltype(&ncclGroupStart) begin_group = INGOT_FIND(file, ncclGroupStart);
   decltype(&ncclGroupEnd) end_group = INGOT_FIND(file, ncclGroupEnd);
@@ -66,29 +68,33 @@ class NcclCommunicator final : public Communicator {
     if (rank() == 0) nccl_.check(nccl_.new_id(&id));
     nccl_.check(nccl_.join(&handle_, size(), as_first_rank(*host_, id), rank()));
   }
-  ~NcclCommunicator() override { nccl_.leave(handle_); }
+  // Leaving waits for the calls in flight, which after a failure the other ranks may never make.
+  ~NcclCommunicator() override {
+    (has_failed_ || std::uncaught_exceptions() > 0 ? nccl_.abandon : nccl_.leave)(handle_);
+  }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
 
   int rank() const override { return host_->rank(); }
   int size() const override { return host_->size(); }
   std::shared_ptr<Communicator> split(int color) override {
-    return link_gpus(host_->split(color), *gpu_);
+    const std::shared_ptr<Communicator> part = host_->split(color);
+    return part->size() == 1 ? part : link_gpus(part, *gpu_);
   }
 
   void all_reduce(Tensor values) override {
     if (values.device() == nullptr) return host_->all_reduce(values);
     in_order([&](cudaStream_t stream) {
-      nccl_.check(nccl_.all_reduce(values.address(), values.address(), values.size(), ncclFloat32,
-                                   ncclSum, handle_, stream));
+      check_call(nccl_.all_reduce(values.address(), values.address(), values.size(), ncclFloat32,
+                                  ncclSum, handle_, stream));
     });
   }
 
   void broadcast(Tensor values, int root) override {
     if (values.device() == nullptr) return host_->broadcast(values, root);
     in_order([&](cudaStream_t stream) {
-      nccl_.check(nccl_.broadcast(values.address(), values.address(), values.byte_size(), ncclUint8,
-                                  root, handle_, stream));
+      check_call(nccl_.broadcast(values.address(), values.address(), values.byte_size(), ncclUint8,
+                                 root, handle_, stream));
     });
   }
 
@@ -103,12 +109,12 @@ class NcclCommunicator final : public Communicator {
     };
     const auto width = [&](int part) { return (cuts[part + 1] - cuts[part]) * unit; };
     in_order([&](cudaStream_t stream) {
-      nccl_.check(nccl_.begin_group());
+      check_call(nccl_.begin_group());
       for (int part = 0; part < size(); ++part) {
-        nccl_.check(nccl_.broadcast(own.address(), at(stacked, rows * cuts[part]),
-                                    rows * width(part), ncclUint8, part, handle_, stream));
+        check_call(nccl_.broadcast(own.address(), at(stacked, rows * cuts[part]),
+                                   rows * width(part), ncclUint8, part, handle_, stream));
       }
-      nccl_.check(nccl_.end_group());
+      check_call(nccl_.end_group());
       for (int part = 0; rows > 1 && part < size(); ++part) {
         check(cudaMemcpy2DAsync(at(whole, cuts[part]), cuts.back() * unit,
                                 at(stacked, rows * cuts[part]), width(part), width(part), rows,
@@ -121,14 +127,14 @@ class NcclCommunicator final : public Communicator {
   void send(const Tensor& values, int to) override {
     if (values.device() == nullptr) return host_->send(values, to);
     in_order([&](cudaStream_t stream) {
-      nccl_.check(nccl_.send(values.address(), values.byte_size(), ncclUint8, to, handle_, stream));
+      check_call(nccl_.send(values.address(), values.byte_size(), ncclUint8, to, handle_, stream));
     });
   }
 
   void receive(Tensor values, int from) override {
     if (values.device() == nullptr) return host_->receive(values, from);
     in_order([&](cudaStream_t stream) {
-      nccl_.check(
+      check_call(
           nccl_.receive(values.address(), values.byte_size(), ncclUint8, from, handle_, stream));
     });
   }
@@ -142,12 +148,12 @@ class NcclCommunicator final : public Communicator {
       advance_sums();
     }
     in_order([&](cudaStream_t stream) { wait(sums_stream_.get(), mark(stream)); });
-    nccl_.check(nccl_.begin_group());
+    check_call(nccl_.begin_group());
     for (const auto& [values, root] : sums) {
-      nccl_.check(nccl_.reduce(values.address(), values.address(), values.size(), ncclFloat32,
-                               ncclSum, root, handle_, sums_stream_.get()));
+      check_call(nccl_.reduce(values.address(), values.address(), values.size(), ncclFloat32,
+                              ncclSum, root, handle_, sums_stream_.get()));
     }
-    nccl_.check(nccl_.end_group());
+    check_call(nccl_.end_group());
     running_.push_back({{sums.begin(), sums.end()}, mark(sums_stream_.get())});
   }
 
@@ -175,6 +181,11 @@ class NcclCommunicator final : public Communicator {
     Event end;
   };
 
+  void check_call(ncclResult_t status) {
+    has_failed_ = has_failed_ || status != ncclSuccess;
+    nccl_.check(status);
+  }
+
   template <class Queue>
   void in_order(const Queue& queue) {
     gpu_->exclusively([&] {
@@ -190,12 +201,12 @@ class NcclCommunicator final : public Communicator {
   std::shared_ptr<CUstream_st> sums_stream_;
   ncclComm_t handle_ = nullptr;
   std::deque<Bucket> running_;
+  bool has_failed_ = false;
 };
 
 }  // namespace
 
 std::shared_ptr<Communicator> link_gpus(std::shared_ptr<Communicator> ranks, Device& device) {
-  if (ranks->size() == 1) return ranks;
   return std::make_shared<NcclCommunicator>(std::move(ranks),
                                             dynamic_cast<Gpu&>(device).shared_from_this());
 }

@@ -117,6 +117,8 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
       std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
                         ceil_div(product.blocks, product.stage.blocks)));
   product.reads_weights_once = product.token_groups == 1;
+  product.copies_in_bulk = !gpu.switches.no_bulk_copies;
+  product.bounds_waits = gpu.switches.bounded_waits;
   return {shape,
           {{blocks},
            (product.tile_warps * product.token_warps + 1) * kWarpSize,

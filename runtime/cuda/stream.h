@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/dtype.h"
+#include "runtime/cuda/switches.h"
 
 namespace ingot::cuda {
 
@@ -17,6 +18,7 @@ struct Properties {
   int processors;
   int shared_bytes;  // The most that one block may have.
   int64_t memory_bytes;
+  Switches switches = Switches::of_environment();
 };
 
 struct Geometry {
@@ -63,6 +65,7 @@ class Stream {
   virtual int64_t free_bytes() = 0;
   // Waits for the work so far.
   virtual void release(void* memory) noexcept = 0;
+  // The host may change a source of its own as soon as this returns.
   virtual void copy(Direction direction, const void* source, void* target, int64_t bytes) = 0;
   virtual void clear(void* memory, int64_t bytes) = 0;
 

@@ -42,6 +42,17 @@ class CudaTest : public ::testing::Test {
     return gpu().properties().name != "shim" && std::getenv("INGOT_SMALL_SHAPES") == nullptr;
   }
 
+  // Another back end, with one more of the Switches.
+  static std::shared_ptr<Backend> backend_with(std::string_view name) {
+    constexpr const char* kVariable = "INGOT_CUDA_SWITCHES";
+    const char* set = std::getenv(kVariable);
+    const std::string before = set == nullptr ? "" : set;
+    const auto restore = [](const std::string* value) { setenv(kVariable, value->c_str(), 1); };
+    const std::unique_ptr<const std::string, decltype(restore)> restored(&before);
+    setenv(kVariable, format("{},{}", before, name).c_str(), 1);
+    return cuda::make_backend({2});
+  }
+
   // A tolerance of 0 asks for the same bits.
   void expect_agreement(const Run& run, double tolerance) {
     const Outputs expected = run(*reference_);

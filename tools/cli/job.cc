@@ -106,7 +106,7 @@ const Mesh& Job::mesh(const CommonFlags& common, std::shared_ptr<Backend> backen
           common.pipeline_parallel, common.tensor_parallel, copy, all_->size(), copy);
   backend_ = std::move(backend);
   Device* device = backend_->device();
-  mesh_ = Mesh::of(device != nullptr ? cuda::link_gpus(all_, *device) : all_,
+  mesh_ = Mesh::of(device != nullptr && all_->size() > 1 ? cuda::link_gpus(all_, *device) : all_,
                    common.pipeline_parallel, common.tensor_parallel);
   return mesh_;
 }

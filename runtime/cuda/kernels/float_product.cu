@@ -36,7 +36,12 @@ __device__ inline uint32_t int4_pair(uint32_t word, bool high) {
 struct PlainFormat {
   static constexpr bool kHasOffsets = false;
   // Whether unpack() has applied the group's scale already.
-  __device__ static bool includes_scale(const Product& /*a*/) { return false; }
+  static constexpr bool kIncludesScale = false;
+
+  template <class View>
+  __device__ static float2 scale_pair(const View& view, int tile, int group) {
+    return view.float_scale_pair(tile, group);
+  }
 };
 
 struct Int4 : PlainFormat {
@@ -50,15 +55,20 @@ struct Int4 : PlainFormat {
 
 struct AsymmetricInt4 : Int4 {
   static constexpr bool kHasOffsets = true;
+
+  template <class View>
+  __device__ static float2 scale_pair(const View& view, int tile, int group) {
+    return view.scale_pair(DType::kF32, tile, group);
+  }
 };
 
 struct Int4ThenE4m3 : PlainFormat {
-  __device__ static bool includes_scale(const Product& /*a*/) { return true; }
+  static constexpr bool kIncludesScale = true;
 
   template <class View>
   __device__ static void unpack(const View& view, const ProductMatrix& matrix, int tile, int block,
                                 Halves& halves) {
-    const float2 scales = view.scale_pair(view.a.scale_type, tile, view.group_of(block));
+    const float2 scales = scale_pair(view, tile, view.group_of(block));
     const float inner[2] = {scales.x / matrix.tensor_scale, scales.y / matrix.tensor_scale};
     unpack_nibbles(view.codes(tile) + block * 256, halves, [&](uint32_t word, bool high, int row) {
       const float2 codes = floats_of_f16_pair(int4_pair(word, high));
@@ -103,15 +113,21 @@ struct Fp8 : PlainFormat {
 };
 
 // NVFP4's scales cover half a block, and their products with the codes are exact in f16.
+template <DType kScaleType>
 struct Fp4 : PlainFormat {
-  __device__ static bool includes_scale(const Product& a) { return a.scale_type == DType::kE4m3; }
+  static constexpr bool kIncludesScale = kScaleType == DType::kE4m3;
+
+  template <class View>
+  __device__ static float2 scale_pair(const View& view, int tile, int group) {
+    return view.scale_pair(DType::kE8m0, tile, group);
+  }
 
   template <class View>
   __device__ static void unpack(const View& view, const ProductMatrix& /*matrix*/, int tile,
                                 int block, Halves& halves) {
     constexpr uint32_t k16384s = 0x74007400;
     uint32_t scales = kOnes;
-    if (includes_scale(view.a)) {
+    if (kIncludesScale) {
       const int group =
           std::min(2 * block + lane_index() % 4 / 2, view.a.groups - 1 - 2 * view.first_block);
       scales =
@@ -139,7 +155,7 @@ struct FloatMultiplier {
   __device__ void add(const View& view, const ProductMatrix& matrix) {
     // Each run is one chain of dependent products, so a warp with few outputs overlaps several.
     constexpr int kUnrolled = kShape.tiles == 1 ? 2 : 1;
-    const bool shares_scales = view.a.group_shift >= 7 || Format::includes_scale(view.a);
+    const bool shares_scales = view.a.group_shift >= 7 || Format::kIncludesScale;
     const int quads = shares_scales ? view.blocks / 4 : 0;
     INGOT_UNROLL(kUnrolled)
     for (int quad = 0; quad < quads; ++quad) add_run<4>(view, matrix, quad, 0);
@@ -159,9 +175,8 @@ struct FloatMultiplier {
 #pragma unroll
       for (int i = 0; i < kBlocks; ++i)
         Format::unpack(view, matrix, tile, first + i, weights[tile][i]);
-      scales[tile] = Format::includes_scale(view.a)
-                         ? float2{1, 1}
-                         : view.scale_pair(view.a.scale_type, tile, view.group_of(first));
+      scales[tile] = Format::kIncludesScale ? float2{1, 1}
+                                            : Format::scale_pair(view, tile, view.group_of(first));
       if (Format::kHasOffsets) offsets[tile] = view.offset_pair(tile, view.group_of(first));
     }
 #pragma unroll
@@ -199,7 +214,11 @@ struct FloatMultiplier {
 Kernel<Product> float_product_kernel(const QuantSpec& weights, WarpShape shape) {
   if (weights.format == NumberFormat::kInt8) return product_kernel<FloatMultiplier, Int8>(shape);
   if (weights.format == NumberFormat::kE4m3) return product_kernel<FloatMultiplier, Fp8>(shape);
-  if (weights.format == NumberFormat::kE2m1) return product_kernel<FloatMultiplier, Fp4>(shape);
+  if (weights.format == NumberFormat::kE2m1) {
+    return weights.scale_type == DType::kE4m3
+               ? product_kernel<FloatMultiplier, Fp4<DType::kE4m3>>(shape)
+               : product_kernel<FloatMultiplier, Fp4<DType::kE8m0>>(shape);
+  }
   if (weights.has_offset()) return product_kernel<FloatMultiplier, AsymmetricInt4>(shape);
   return weights.then_e4m3 ? product_kernel<FloatMultiplier, Int4ThenE4m3>(shape)
                            : product_kernel<FloatMultiplier, Int4>(shape);

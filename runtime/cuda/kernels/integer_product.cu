@@ -166,7 +166,7 @@ struct SpanMultiplier {
     const auto to_float = [](int sum) { return static_cast<float>(sum >> Format::kShift); };
 #pragma unroll
     for (int tile = 0; tile < kShape.tiles; ++tile) {
-      const float2 scales = view.scale_pair(view.a.scale_type, tile, view.group_of(last_block));
+      const float2 scales = view.float_scale_pair(tile, view.group_of(last_block));
 #pragma unroll
       for (int record = 0; record < kShape.records; ++record) {
         int (&span)[4] = spans[tile][record];

@@ -91,6 +91,8 @@ struct Product {
   int stages;
   StageLayout stage;
   bool reads_weights_once;
+  bool copies_in_bulk;  // Where the chip can.
+  bool bounds_waits;
 };
 
 // By int8 inputs, as core/backend.h defines it.

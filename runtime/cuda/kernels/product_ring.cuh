@@ -6,6 +6,7 @@
 // two rows lie side by side. Lane 4g + t takes columns 8t to 8t + 7 of each block.
 
 #include "runtime/cuda/kernels/common.cuh"
+#include "runtime/cuda/kernels/copies.cuh"
 #include "runtime/cuda/kernels/product.h"
 
 namespace ingot::cuda {
@@ -43,6 +44,16 @@ struct StageView {
     const uint32_t exponents = at<uint16_t>(scales(tile) + index);
     return {std::bit_cast<float>((exponents & 0xFF) << 23),
             std::bit_cast<float>(exponents >> 8 << 23)};
+  }
+  // The same for f16 or f32, whichever the product has. A branch here would keep the compiler from
+  // overlapping one block's tensor-core work with the next's.
+  __device__ float2 float_scale_pair(int tile, int group) const {
+    const bool is_f32 = a.scale_type == DType::kF32;
+    const uint8_t* pair = scales(tile) + (group * 16 + lane_index() / 4 * 2) * (is_f32 ? 4 : 2);
+    const uint32_t first = at<uint32_t>(pair);
+    const float second = at<float>(pair + (is_f32 ? 4 : 0));
+    const float2 halves = floats_of_f16_pair(first);
+    return {is_f32 ? std::bit_cast<float>(first) : halves.x, is_f32 ? second : halves.y};
   }
   __device__ float2 offset_pair(int tile, int group) const {
     return at<float2>(scales(tile) + (a.stage.offsets_at - a.stage.scales_at) + 64 * group +
@@ -132,26 +143,29 @@ __device__ inline void copy_weights(const Product& a, const Band& band, const Ri
   const int64_t first_scale = (tile * a.groups + first_group) * a.group_bytes;
   uint8_t* scales = next.stage() + i * a.stage.scale_bytes;
   const bool read_once = a.reads_weights_once;
-  start_copies(of_codes ? next.stage() + i * a.stage.code_bytes : scales + a.stage.scales_at,
-               of_codes ? band.matrix.codes + (tile * a.blocks + next.first_block) * a.block_bytes
-                        : band.matrix.scales + first_scale,
-               i >= band.tiles ? 0
-               : of_codes      ? next.blocks() * a.block_bytes
-                               : scale_bytes,
-               read_once, next.filled());
+  Copies(a.copies_in_bulk)
+      .start(of_codes ? next.stage() + i * a.stage.code_bytes : scales + a.stage.scales_at,
+             of_codes ? band.matrix.codes + (tile * a.blocks + next.first_block) * a.block_bytes
+                      : band.matrix.scales + first_scale,
+             i >= band.tiles ? 0
+             : of_codes      ? next.blocks() * a.block_bytes
+                             : scale_bytes,
+             read_once, next.filled());
   if (band.matrix.offsets == nullptr) return;
-  start_copies(scales + a.stage.offsets_at, band.matrix.offsets + first_scale,
-               lane_index() < band.tiles ? scale_bytes : 0, read_once, next.filled());
+  Copies(a.copies_in_bulk)
+      .start(scales + a.stage.offsets_at, band.matrix.offsets + first_scale,
+             lane_index() < band.tiles ? scale_bytes : 0, read_once, next.filled());
 }
 
 __device__ inline void copy_inputs(const Product& a, const Band& band, const RingCursor& next) {
   const InputLayout& layout = a.input_layout;
-  start_copies(next.stage() + a.stage.inputs_at,
-               a.inputs + band.token_group * layout.group_bytes() +
-                   next.first_block / 4 * layout.quad_bytes(),
-               lane_index() == 0 ? (next.blocks() + 3) / 4 * layout.quad_bytes() : 0, false,
-               next.filled());
-  arrive_after_copies(next.filled());
+  Copies(a.copies_in_bulk)
+      .start(next.stage() + a.stage.inputs_at,
+             a.inputs + band.token_group * layout.group_bytes() +
+                 next.first_block / 4 * layout.quad_bytes(),
+             lane_index() == 0 ? (next.blocks() + 3) / 4 * layout.quad_bytes() : 0, false,
+             next.filled());
+  Copies(a.copies_in_bulk).arrive_after(next.filled());
 }
 
 // Weights do not depend on earlier kernels, so they stream in while those still run.
@@ -162,11 +176,11 @@ __device__ inline void fill_ring(const Product& a, const Band& band) {
   for (RingCursor first = {a}; first.first_block < next.first_block; first.advance())
     copy_inputs(a, band, first);
   for (; !next.done(); next.advance()) {
-    wait(next.emptied(), next.parity ^ 1);
+    wait(next.emptied(), next.parity ^ 1, a.bounds_waits);
     copy_weights(a, band, next);
     copy_inputs(a, band, next);
   }
-  finish_copies();
+  Copies(a.copies_in_bulk).finish();
 }
 
 template <WarpShape kShape, bool kIntegers>
@@ -222,7 +236,7 @@ __global__ __launch_bounds__((Multiplier::kShape.most_warps() + 1) * kWarpSize,
   const int multiplying_warps = a.tile_warps * a.token_warps;
   if (thread_index() < a.stages) {
     const RingCursor place = {a, 0, thread_index()};
-    initialize(place.filled(), kCopyArrivals);
+    initialize(place.filled(), Copies(a.copies_in_bulk).arrivals());
     initialize(place.emptied(), multiplying_warps);
   }
   __syncthreads();
@@ -234,11 +248,10 @@ __global__ __launch_bounds__((Multiplier::kShape.most_warps() + 1) * kWarpSize,
   Multiplier multiplier;
   wait_for_earlier_kernels();
   for (RingCursor next = {a}; !next.done(); next.advance()) {
-    wait(next.filled(), next.parity);
+    wait(next.filled(), next.parity, a.bounds_waits);
     multiplier.add({a, next.stage(), first_tile, first_record, next.first_block, next.blocks()},
                    band.matrix);
-    __syncwarp();
-    if (lane_index() == 0) arrive(next.emptied());
+    Copies::release(next.emptied());
   }
   write_outputs<kShape, Multiplier::kIntegers>(
       a, band.matrix, band.first_tile + first_tile,

@@ -43,7 +43,15 @@ __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// An mbarrier, in shared memory. A phase ends when `count` arrivals have come.
+// Orders this thread's accesses to shared memory before bulk copies that are started later.
+__device__ inline void fence_before_bulk_copies() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+// An mbarrier, in shared memory. A phase ends when `count` arrivals, and any bytes that it expects,
+// have come.
 struct Barrier {
   uint64_t state;
 };
@@ -51,9 +59,7 @@ struct Barrier {
 __device__ inline void initialize(Barrier* barrier, int count) {
   asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(count)
                : "memory");
-#if __CUDA_ARCH__ >= 900
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
+  fence_before_bulk_copies();
 }
 
 __device__ inline void arrive(Barrier* barrier) {
@@ -62,31 +68,52 @@ __device__ inline void arrive(Barrier* barrier) {
       : "memory");
 }
 
-// Returns once the latest phase with this parity has ended.
-__device__ inline void wait(Barrier* barrier, int parity) {
+__device__ inline bool has_ended(Barrier* barrier, int parity) {
 #if __CUDA_ARCH__ >= 900
 #define INGOT_WAIT "try_wait"
 #else
 #define INGOT_WAIT "test_wait"
 #endif
-  for (uint32_t done = 0; done == 0;) {
-    asm volatile("{ .reg .pred p; mbarrier." INGOT_WAIT
-                 ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done)
-                 : "r"(shared_address(barrier)), "r"(parity)
-                 : "memory");
-  }
+  uint32_t done;
+  asm volatile("{ .reg .pred p; mbarrier." INGOT_WAIT
+               ".parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+               : "=r"(done)
+               : "r"(shared_address(barrier)), "r"(parity)
+               : "memory");
 #undef INGOT_WAIT
+  return done != 0;
 }
 
-// A whole warp calls these three, the last before it leaves. With the first, each lane starts a
-// copy of none or more 16-byte units from global to shared memory; what is `read_once` is the first
-// to leave L2. The second gives a barrier kCopyArrivals arrivals, and holds its phase open until
-// the warp's copies have landed.
-#if __CUDA_ARCH__ >= 900
-inline constexpr int kCopyArrivals = 1;
+// In units of 2^32 nanoseconds.
+__device__ inline uint32_t coarse_time() {
+  uint32_t time;
+  asm volatile("mov.u32 %0, %%globaltimer_hi;" : "=r"(time));
+  return time;
+}
 
-__device__ inline void start_copies(uint8_t* target, const uint8_t* source, int bytes,
+// Returns once the latest phase with this parity has ended. A bounded wait fails the launch after 4
+// to 9 seconds.
+__device__ inline void wait(Barrier* barrier, int parity, bool is_bounded) {
+  if (has_ended(barrier, parity)) return;
+  const uint32_t start = is_bounded ? coarse_time() : 0;
+  while (!has_ended(barrier, parity)) {
+    if (is_bounded && coarse_time() - start >= 2) __trap();
+  }
+}
+
+// Copies from global to shared memory, which copies.cuh puts together. Addresses and sizes are
+// multiples of 16.
+
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kHasBulkCopies = true;
+
+__device__ inline void expect_bytes(Barrier* barrier, int bytes) {
+  asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+               : "memory");
+}
+
+// The barrier counts the bytes as they land.
+__device__ inline void copy_in_bulk(uint8_t* target, const uint8_t* source, int bytes,
                                     bool read_once, Barrier* barrier) {
   uint64_t policy;
   if (read_once) {
@@ -94,47 +121,32 @@ __device__ inline void start_copies(uint8_t* target, const uint8_t* source, int 
   } else {
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
   }
-  if (bytes > 0) {
-    asm volatile(
-        "mbarrier.expect_tx.shared.b64 [%3], %2;"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
-        "[%1], %2, [%3], %4;" ::"r"(shared_address(target)),
-        "l"(source), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
-        : "memory");
-  }
-  __syncwarp();
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
+      "[%1], %2, [%3], %4;" ::"r"(shared_address(target)),
+      "l"(source), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
+      : "memory");
 }
-
-__device__ inline void arrive_after_copies(Barrier* barrier) {
-  if (threadIdx.x % 32 == 0) arrive(barrier);
-}
-
-__device__ inline void finish_copies() {}
 #else
-inline constexpr int kCopyArrivals = 32;
+inline constexpr bool kHasBulkCopies = false;
 
-// The lanes share each copy, so that their reads are neighbours.
-__device__ inline void start_copies(uint8_t* target, const uint8_t* source, int bytes,
-                                    bool /*read_once*/, Barrier* /*barrier*/) {
-  for (unsigned left = __ballot_sync(~0U, bytes > 0); left != 0; left &= left - 1) {
-    const int lane = __ffs(left) - 1;
-    const uint32_t to = __shfl_sync(~0U, shared_address(target), lane);
-    const uint64_t from = __shfl_sync(~0U, reinterpret_cast<uint64_t>(source), lane);
-    const int size = __shfl_sync(~0U, bytes, lane);
-    for (int at = threadIdx.x % 32 * 16; at < size; at += 32 * 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + at), "l"(from + at)
-                   : "memory");
-    }
-  }
+__device__ inline void expect_bytes(Barrier*, int) { __trap(); }
+__device__ inline void copy_in_bulk(uint8_t*, const uint8_t*, int, bool, Barrier*) { __trap(); }
+#endif
+
+__device__ inline void copy_16_bytes(uint8_t* target, uintptr_t source) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(target)),
+               "l"(source)
+               : "memory");
 }
 
-__device__ inline void arrive_after_copies(Barrier* barrier) {
+// These two concern the thread's calls of copy_16_bytes().
+__device__ inline void arrive_after_own_copies(Barrier* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
                : "memory");
 }
 
-__device__ inline void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-#endif
+__device__ inline void wait_for_own_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // Tensor-core products of a warp, sums += a * b, in the PTX manual's fragment layouts. Lane 4g + t
 // holds the sums of rows g and g + 8, in columns 2t and 2t + 1.

@@ -13,7 +13,9 @@ ingot_library(
 ingot_library(
     name = "shim",
     srcs = [
+        "barriers.cc",
         "instructions.cc",
+        "planted_faults.h",
         "shim_stream.cc",
     ],
     hdrs = ["instructions.h"],
@@ -32,5 +34,9 @@ ingot_library(
 
 ingot_test(
     name = "shim_test",
-    deps = [":shim"],
+    copts = ["-Wno-unknown-pragmas"],
+    deps = [
+        ":shim",
+        "//runtime/cuda/kernels:device_headers",
+    ],
 )

@@ -55,13 +55,8 @@ float dot_of_pairs(uint32_t a, uint32_t b, float sum) {
   return sum + (kWiden(a) * kWiden(b) + kWiden(a >> 16) * kWiden(b >> 16));
 }
 
-void require_aligned(const void* address) {
-  if (reinterpret_cast<uintptr_t>(address) % 16 != 0)
-    shim::abort_with("an address is not aligned to 16 bytes");
-}
-
 void gather_matrices(uint32_t (&parts)[4], const uint16_t* row, bool transposed) {
-  require_aligned(row);
+  shim::require_aligned(row);
   const std::byte* rows = shim::exchange(static_cast<const void*>(&row), sizeof row);
   for (unsigned i = 0; i < 4; ++i) {
     const auto element = [&](unsigned major, unsigned minor) -> uint32_t {
@@ -71,15 +66,6 @@ void gather_matrices(uint32_t (&parts)[4], const uint16_t* row, bool transposed)
     parts[i] = element(lane() / 4, lane() % 4 * 2) | element(lane() / 4, lane() % 4 * 2 + 1) << 16;
   }
 }
-
-struct Copy {
-  uint8_t* target;
-  const uint8_t* source;
-  int bytes;
-  const Barrier* barrier;
-  uint32_t phase;
-};
-std::vector<Copy> copies_in_flight;
 
 }  // namespace
 
@@ -103,35 +89,11 @@ void prefetch(const void* address) {
   [[maybe_unused]] const char byte = *static_cast<const volatile char*>(address);
 }
 
-void initialize(Barrier* barrier, int count) {
-  *barrier = {0, static_cast<uint16_t>(count), static_cast<uint16_t>(count)};
-}
-
-void arrive(Barrier* barrier) {
-  if (--barrier->pending > 0) return;
-  barrier->pending = barrier->count;
-  ++barrier->phases;
-}
-
-void wait(Barrier* barrier, int parity) {
-  while (static_cast<int>(barrier->phases % 2) == parity)
-    shim::wait_while_equal(&barrier->phases, barrier->phases);
-  std::erase_if(copies_in_flight, [&](const Copy& copy) {
-    const bool lands = copy.barrier == barrier && copy.phase < barrier->phases;
-    if (lands) std::memcpy(copy.target, copy.source, copy.bytes);
-    return lands;
-  });
-}
-
-void start_copies(uint8_t* target, const uint8_t* source, int bytes, bool /*read_once*/,
-                  Barrier* barrier) {
-  if (bytes > 0) {
-    for (const void* address : std::array<const void*, 3>{target, source, source + bytes})
-      require_aligned(address);
-    std::memset(target, 0xFF, bytes);
-    copies_in_flight.push_back({target, source, bytes, barrier, barrier->phases});
-  }
-  __syncwarp();
+unsigned __ballot_sync(unsigned /*all lanes*/, bool vote) {
+  const std::byte* votes = shim::exchange(&vote, sizeof vote);
+  unsigned bits = 0;
+  for (unsigned i = 0; i < 32; ++i) bits |= (given_by<bool>(votes, i) ? 1U : 0U) << i;
+  return bits;
 }
 
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {

@@ -51,6 +51,14 @@ inline void __syncthreads() { shim::block_barrier(); }
 inline void __syncwarp() { from_lane(0, 0); }
 
 template <class T>
+T __shfl_sync(unsigned /*all lanes*/, T value, int lane) {
+  return from_lane(value, lane);
+}
+
+unsigned __ballot_sync(unsigned all_lanes, bool vote);
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+
+template <class T>
 T __shfl_xor_sync(unsigned /*all lanes*/, T value, int bits) {
   return from_lane(value, threadIdx.x % 32 ^ bits);
 }
@@ -78,19 +86,28 @@ void prefetch(const void* address);
 
 struct Barrier {
   uint32_t phases;  // That have ended.
-  uint16_t count;
-  uint16_t pending;
+  uint8_t count;
+  uint8_t pending;
+  // Whether a thread arrived with no fence since its last wait: in this phase, and in the last.
+  bool lacks_fence;
+  bool lacked_fence;
 };
+void fence_before_bulk_copies();
 void initialize(Barrier* barrier, int count);
 void arrive(Barrier* barrier);
-void wait(Barrier* barrier, int parity);
+// A wait that cannot end aborts the test, bounded or not.
+void wait(Barrier* barrier, int parity, bool is_bounded);
 
-// A copy spoils its target at once, and lands only when someone has waited for it.
-inline constexpr int kCopyArrivals = 32;
-void start_copies(uint8_t* target, const uint8_t* source, int bytes, bool read_once,
+// A copy spoils its target at once, and lands only when someone has waited for it. The test aborts
+// if a phase's bulk copies are not the bytes that it expects, or if one follows a wait for readers
+// with no fence between their reads and it.
+inline constexpr bool kHasBulkCopies = true;
+void expect_bytes(Barrier* barrier, int bytes);
+void copy_in_bulk(uint8_t* target, const uint8_t* source, int bytes, bool read_once,
                   Barrier* barrier);
-inline void arrive_after_copies(Barrier* barrier) { arrive(barrier); }
-inline void finish_copies() {}
+void copy_16_bytes(uint8_t* target, uintptr_t source);
+void arrive_after_own_copies(Barrier* barrier);
+void wait_for_own_copies();
 
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);

@@ -43,6 +43,7 @@ struct Fiber {
   // While it waits.
   const uint32_t* word;
   uint32_t value;
+  Fences fences;
 };
 
 struct Meeting {
@@ -167,6 +168,13 @@ void abort_with(const char* reason) {
                position.block.y, position.block.z, position.thread.x, reason);
   std::abort();
 }
+
+void require_aligned(const void* address) {
+  if (reinterpret_cast<uintptr_t>(address) % 16 != 0)
+    abort_with("an address is not aligned to 16 bytes");
+}
+
+Fences& fences() { return block.fibers[position.thread.x].fences; }
 
 uint8_t* dynamic_shared_memory() { return block.shared; }
 

@@ -26,6 +26,16 @@ void run_grid(const Launch& launch, const void* arguments);
 
 [[noreturn]] void abort_with(const char* reason);
 
+// To 16 bytes.
+void require_aligned(const void* address);
+
+// Of the thread that is running. Both are false when it starts.
+struct Fences {
+  bool has_fenced;        // Since its last wait at a barrier.
+  bool follows_unfenced;  // Since its last fence, it has waited for a thread that had not fenced.
+};
+Fences& fences();
+
 // Filled with NaN bits for each block.
 uint8_t* dynamic_shared_memory();
 

@@ -1,14 +1,18 @@
 // A Stream whose device is the shim. Its memory comes from the heap, where AddressSanitizer watches
 // it.
 
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <new>
 #include <vector>
 
-#include "core/error.h"
 #include "runtime/cuda/backend.h"
 #include "runtime/cuda/shim/machine.h"
+#include "runtime/cuda/shim/planted_faults.h"
 #include "runtime/cuda/stream.h"
 
 namespace ingot::cuda {
@@ -34,6 +38,14 @@ void multiply(const Gemm& g) {
     convert_floats(DType::kF32, &rounded, g.output_type,
                    static_cast<std::byte*>(g.output) + i * size_of(g.output_type), 1);
   }
+}
+
+// By default so few processors that small tests reach the plans for large products, and sm_89's
+// shared memory. Under an H100's, tests also take the shapes of real models.
+Properties chosen_properties() {
+  if (std::getenv("INGOT_SHIM_AS_H100") != nullptr)
+    return {"shim as an H100", 132, 227 << 10, int64_t{8} << 30};
+  return {"shim", 2, 99 << 10, int64_t{1} << 30};
 }
 
 class ShimStream final : public Stream {
@@ -74,18 +86,20 @@ class ShimStream final : public Stream {
     work();
     captured_ = nullptr;
     return [steps] {
+      while (shim::is_planted("hanging_graph")) pause();
       for (const Work& step : steps) step();
     };
   }
-  double seconds_of(const Work& /*work*/) override {
-    fail(ErrorCode::kUnsupported, "the shim has no speed to measure");
+  // The shim has no speed to measure.
+  double seconds_of(const Work& work) override {
+    work();
+    return NAN;
   }
 
  private:
   void run(const Work& work) { captured_ != nullptr ? captured_->push_back(work) : work(); }
 
-  // So few processors that small tests reach the plans for large products; sm_89's shared memory.
-  Properties properties_ = {"shim", 2, 99 << 10, int64_t{1} << 30};
+  Properties properties_ = chosen_properties();
   std::map<void*, int64_t> sizes_;
   int64_t used_ = 0;
   std::vector<Work>* captured_ = nullptr;

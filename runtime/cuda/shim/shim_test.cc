@@ -6,6 +6,7 @@
 #include <functional>
 #include <vector>
 
+#include "runtime/cuda/kernels/copies.cuh"
 #include "runtime/cuda/shim/instructions.h"
 
 namespace ingot::cuda {
@@ -111,21 +112,51 @@ TEST(Shim, AMissingBarrierShowsWhicheverWarpWrites) {
   }
 }
 
+alignas(16) constexpr std::array<uint8_t, 16> kSource = {7};
+
 TEST(Shim, ACopyLandsOnlyForThoseWhoWait) {
-  alignas(16) const std::array<uint8_t, 16> source = {7};
-  std::array<int, 2> seen{};
-  Barrier barrier{};
-  run(32, [&](int lane) {
-    if (lane == 0) initialize(&barrier, kCopyArrivals);
+  for (const bool in_bulk : {true, false}) {
+    const Copies copies(in_bulk);
+    std::array<int, 2> seen{};
+    Barrier barrier{};
+    run(32, [&](int lane) {
+      if (lane == 0) initialize(&barrier, copies.arrivals());
+      __syncthreads();
+      copies.start(dynamic_shared_memory(), kSource.data(), lane == 5 ? 16 : 0, false, &barrier);
+      copies.arrive_after(&barrier);
+      seen[0] = *dynamic_shared_memory();
+      __syncthreads();
+      wait(&barrier, 0, false);
+      seen[1] = *dynamic_shared_memory();
+    });
+    EXPECT_EQ(seen, (std::array{0xFF, 7}));
+  }
+}
+
+// Thread 32 reads, and then lets thread 0 copy 16 bytes, of which that announces `expected`.
+void refill(bool fences, int expected) {
+  Barrier emptied{};
+  Barrier filled{};
+  run(64, [&](int thread) {
+    if (thread == 0) initialize(&emptied, 1), initialize(&filled, 1);
     __syncthreads();
-    start_copies(dynamic_shared_memory(), source.data(), lane == 0 ? 16 : 0, false, &barrier);
-    arrive_after_copies(&barrier);
-    seen[0] = *dynamic_shared_memory();
-    __syncthreads();
-    wait(&barrier, 0);
-    seen[1] = *dynamic_shared_memory();
+    if (thread == 32) {
+      if (fences) fence_before_bulk_copies();
+      arrive(&emptied);
+      wait(&filled, 0, false);
+    } else if (thread == 0) {
+      wait(&emptied, 0, false);
+      expect_bytes(&filled, expected);
+      copy_in_bulk(dynamic_shared_memory(), kSource.data(), 16, false, &filled);
+      arrive(&filled);
+    }
   });
-  EXPECT_EQ(seen, (std::array{0xFF, 7}));
+}
+
+TEST(ShimDeathTest, ABulkCopyNeedsAFenceAndItsBytesAnnounced) {
+  refill(true, 16);
+  EXPECT_DEATH(refill(false, 16), "no fence");
+  EXPECT_DEATH(refill(true, 32), "bytes that it expects");
 }
 
 TEST(ShimDeathTest, FaultsEndTheTest) {
