@@ -11,8 +11,8 @@ ingot_library(
     ],
 )
 
-ingot_binary(
-    name = "bench",
+ingot_library(
+    name = "bench_main",
     srcs = [
         "bench.cc",
         "random_weights.cc",
@@ -24,8 +24,17 @@ ingot_binary(
         "//qat:prepare",
         "//qat:trainer",
         "//runtime:session",
-        "//runtime/cuda:training_backend",
+        "//runtime/cuda:training_api",
         "//tools/cli:speed",
+    ],
+    alwayslink = True,
+)
+
+ingot_binary(
+    name = "bench",
+    deps = [
+        ":bench_main",
+        "//runtime/cuda:training_backend",
     ],
 )
 
@@ -34,9 +43,31 @@ ingot_test(
     name = "device_test",
     size = "medium",
     srcs = [],
+    env = {"INGOT_CUDA_SWITCHES": "bounded_waits"},
     deps = [
         "//qat:cuda_cases",
         "//runtime/cuda:cases",
         "//runtime/cuda:training_backend",
+    ],
+)
+
+# These two are for `archive --shim`.
+
+ingot_binary(
+    name = "bench_on_shim",
+    testonly = True,
+    deps = [
+        ":bench_main",
+        "//runtime/cuda:on_shim",
+    ],
+)
+
+ingot_binary(
+    name = "device_test_on_shim",
+    testonly = True,
+    deps = [
+        "//qat:cuda_cases",
+        "//runtime/cuda:cases",
+        "//runtime/cuda:on_shim",
     ],
 )

@@ -1,8 +1,8 @@
-// Benchmarks on random weights. Each line of standard input is a case, and gets a line of JSON:
+// Benchmarks on random weights. Each argument is a case, and gets a line of JSON:
 //
-//   model SHAPE SCHEME|bf16 DEPTH      prefill, decode, and greedy and sampled generation
-//   linear SCHEME M N K warm|cold      one layer beside cuBLAS
-//   qat SHAPE SCHEME BATCH CONTEXT     whole steps with cross-entropy
+//   model SHAPE SCHEME|bf16 DEPTH PREFILL DECODE   prefill, decode, and greedy and sampled
+//   generation linear SCHEME M N K warm|cold                  one layer beside cuBLAS qat SHAPE
+//   SCHEME BATCH CONTEXT                 whole steps with cross-entropy
 
 #include <algorithm>
 #include <iostream>
@@ -22,8 +22,6 @@
 namespace ingot::gpu {
 namespace {
 
-constexpr int64_t kDecodedTokens = 128;
-constexpr int64_t kPrefilledTokens = 2048;
 constexpr int kWarmSteps = 2;
 constexpr int kTimedSteps = 7;
 
@@ -49,6 +47,8 @@ class Bench {
     const runtime::ModelSpec spec = shape_named(next<std::string>(words));
     const auto scheme = next<std::string>(words);
     const auto depth = next<int64_t>(words);
+    const auto prefilled = next<int64_t>(words);
+    const auto decoded = next<int64_t>(words);
     const runtime::Model model(weights_.model(
         spec, scheme == "bf16" ? std::nullopt : std::optional(Scheme::preset(scheme)),
         DType::kBf16));
@@ -56,18 +56,16 @@ class Bench {
       runtime::Session session(model, {forward_});
       session.generate(std::vector<int32_t>(depth + 1, 1), {4, sampling});
       const cli::Stopwatch watch;
-      return static_cast<double>(
-                 session.generate({{1}}, {kDecodedTokens, sampling}).tokens.size()) /
+      return static_cast<double>(session.generate({{1}}, {decoded, sampling}).tokens.size()) /
              watch.seconds();
     };
-    return {
-        {"bytes", model.data().byte_size()},
-        {"prefill_tokens_per_s",
-         cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kPrefill, kPrefilledTokens, depth})},
-        {"decode_tokens_per_s",
-         cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kDecode, kDecodedTokens, depth})},
-        {"greedy_tokens_per_s", generation_speed({})},
-        {"sampled_tokens_per_s", generation_speed({0.8f, 40, 0.95f})}};
+    return {{"bytes", model.data().byte_size()},
+            {"prefill_tokens_per_s",
+             cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kPrefill, prefilled, depth})},
+            {"decode_tokens_per_s",
+             cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kDecode, decoded, depth})},
+            {"greedy_tokens_per_s", generation_speed({})},
+            {"sampled_tokens_per_s", generation_speed({0.8f, 40, 0.95f})}};
   }
 
   Json linear(std::istream& words) {
@@ -112,9 +110,9 @@ class Bench {
 }  // namespace
 }  // namespace ingot::gpu
 
-int main() {
+int main(int count, char** arguments) {
   int failures = 0;
-  for (std::string line; std::getline(std::cin, line);) {
+  for (const char* line : std::span(arguments + 1, count - 1)) {
     ingot::Json result = {{"case", line}};
     try {
       std::istringstream words(line);

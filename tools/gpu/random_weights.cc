@@ -18,7 +18,8 @@ runtime::ModelSpec shape_named(std::string_view name) {
     int64_t vocabulary, width, mlp_width, layers, heads, kv_heads;
     bool tied_head;
   };
-  constexpr Names<Sizes, 3> kShapes = {{{{49152, 576, 1536, 30, 9, 3, true}, "135m"},
+  constexpr Names<Sizes, 4> kShapes = {{{{64, 32, 64, 1, 2, 1, true}, "tiny"},
+                                        {{49152, 576, 1536, 30, 9, 3, true}, "135m"},
                                         {{128256, 2048, 8192, 16, 32, 8, true}, "1b"},
                                         {{128256, 4096, 14336, 32, 32, 8, false}, "8b"}}};
   const Sizes sizes = value_in(kShapes, name, "shape");

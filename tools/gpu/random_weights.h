@@ -11,7 +11,8 @@
 
 namespace ingot::gpu {
 
-// "135m", "1b" or "8b": the shapes of SmolLM2-135M, Llama 3.2 1B and Llama 3 8B.
+// "135m", "1b" or "8b": the shapes of SmolLM2-135M, Llama 3.2 1B and Llama 3 8B. "tiny" is for the
+// shim.
 runtime::ModelSpec shape_named(std::string_view name);
 
 class RandomWeights {
