@@ -94,9 +94,8 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
         (is_packed && run.train() != "all" ? 1 : 3) * (4 * weight.rows() * weight.columns() + 512);
     if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
   }
-  // The embedding and the head each have a row that trains, and a column, for each new token.
-  const runtime::ModelSpec& spec = quantized.info.spec;
-  bytes += int64_t{2} * 4 * run.new_tokens_size() * (3 * spec.width + spec.vocabulary);
+  // The embedding and the head each have a row that trains for each new token.
+  bytes += int64_t{2} * 3 * 4 * (run.new_tokens_size() + 1) * quantized.info.spec.width;
   // Each checkpoint is written while the one before it still stands, and the other ranks' shares
   // wait in a scratch file beside it.
   AtomicFile::check_writable(checkpoint_file(folder),
@@ -150,8 +149,10 @@ Checkpoint read_checkpoint(const fs::path& folder) {
     if (container.manifest.contains(kStartKey))
       start = runtime::from_container(
           {container.manifest.at(kStartKey), extract(container.tensors, kStartPrefix)});
-    LanguageModel model =
-        prepared_for(state.run(), runtime::from_container(std::move(container)), start);
+    const runtime::ModelData latents = runtime::from_container(std::move(container));
+    LanguageModel model = prepared_for(state.run(), latents, start);
+    // A start knows nothing of how the run has taught the model to speak.
+    model.adopt(runtime::chat_settings_of(latents.info));
     for (const auto& [name, parameter] : model.parameters()) {
       if (!is_extra_parameter(name)) continue;
       const auto extra = extras.extract(name);

@@ -8,11 +8,18 @@
 #include "core/error.h"
 
 namespace ingot::qat {
+namespace {
+
+Tensor copy_in_f32(const Tensor& values) {
+  return values.dtype() == DType::kF32 ? values.clone() : values.to(DType::kF32);
+}
+
+}  // namespace
 
 bool is_extra_parameter(std::string_view name) {
   return name.ends_with(kScaleFactorsSuffix) || name.ends_with(kLoraDownSuffix) ||
          name.ends_with(kLoraUpSuffix) || name.ends_with(kTokenRowsSuffix) ||
-         name.ends_with(kTokenChoiceSuffix);
+         name.ends_with(kTokenUnitSuffix);
 }
 
 FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight& start)
@@ -27,26 +34,41 @@ FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight
 }
 
 NamedVariables FakeQuantWeight::extra_parameters() const {
-  const bool is_lora = adapters_.up.needs_gradient();
   return {{std::string(kScaleFactorsSuffix), factors_},
-          {std::string(is_lora ? kLoraDownSuffix : kTokenRowsSuffix), adapters_.down},
-          {std::string(is_lora ? kLoraUpSuffix : kTokenChoiceSuffix), adapters_.up}};
+          {std::string(kLoraDownSuffix), adapters_.down},
+          {std::string(kLoraUpSuffix), adapters_.up},
+          {std::string(kTokenRowsSuffix), added_.rows},
+          {std::string(kTokenUnitSuffix), added_.unit}};
 }
 
 void FakeQuantWeight::add(ops::Adapters adapters) {
-  require(!adapters_.up, "{} has adapters already", name_);
+  require(!adapters_.up && !added_.rows, "{} has adapters already", name_);
   adapters_ = std::move(adapters);
+  stored_.reset();
+}
+
+void FakeQuantWeight::add(AddedRows added) {
+  require(!adapters_.up && !added_.rows, "{} has adapters already", name_);
+  added_ = std::move(added);
   stored_.reset();
 }
 
 uint64_t FakeQuantWeight::version() const {
   uint64_t total = 0;
-  for (const Variable* part : {&latent_, &factors_, &adapters_.down, &adapters_.up})
+  for (const Variable* part :
+       {&latent_, &factors_, &adapters_.down, &adapters_.up, &added_.rows, &added_.unit})
     total += *part ? part->version() : 0;
   return total;
 }
 
 Tensor FakeQuantWeight::merged(TrainingBackend& backend) const {
+  if (added_.rows) {
+    Tensor sum = copy_in_f32(latent_.value());
+    Tensor rows = added_.rows.value().clone();
+    backend.scale_columns(added_.unit.value(), rows);
+    backend.add_to_rows(rows, added_.tokens, sum);
+    return sum;
+  }
   if (!adapters_.up) return latent_.value();
   Tensor sum = backend.allocate(latent_.value().shape());
   backend.merge_adapters(latent_.value(), adapters_.up.value(), adapters_.down.value(), sum);
@@ -86,9 +108,13 @@ const Weight& FakeQuantWeight::stored(TrainingBackend& backend, bool quantized) 
 }
 
 Variable FakeQuantWeight::trained(Tape& tape) {
-  return factors_.needs_gradient() && tape.is_quantizing()
-             ? ops::with_learned_scales(tape, latent_, factors_, *stored(tape.backend()).packed())
-             : latent_;
+  const Variable whole =
+      factors_.needs_gradient() && tape.is_quantizing()
+          ? ops::with_learned_scales(tape, latent_, factors_, *stored(tape.backend()).packed())
+          : latent_;
+  if (!added_.rows) return whole;
+  return ops::with_added_rows(tape, whole, added_.tokens,
+                              ops::scale_columns(tape, added_.rows, added_.unit.value()));
 }
 
 Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
@@ -109,6 +135,14 @@ Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
     merge_adapters(base, adapters_.up.value().on_host(), adapters_.down.value().on_host(), values,
                    threads);
     base.release_pages();
+  } else if (added_.rows) {
+    std::exchange(values, copy_in_f32(values)).release_pages();
+    const Tensor rows = added_.rows.value().on_host();
+    const Tensor unit = added_.unit.value().on_host();
+    for (int64_t i = 0; i < rows.rows(); ++i) {
+      for (int64_t j = 0; j < rows.columns(); ++j)
+        values.row(added_.tokens[i])[j] += rows.row(i)[j] * unit.data()[j];
+    }
   }
   return with_subject(name_, [&]() -> Weight {
     if (spec_) return PackedMatrix::quantize(values, *spec_, threads);
@@ -128,8 +162,7 @@ Variable FakeQuantLinear::forward(Tape& tape, const Variable& input) {
 
 Variable FakeQuantEmbedding::forward(Tape& tape, std::span<const int32_t> ids) {
   return ops::embed(tape, quantized_->trained(tape),
-                    quantized_->stored(tape.backend(), tape.is_quantizing()), ids,
-                    quantized_->adapters());
+                    quantized_->stored(tape.backend(), tape.is_quantizing()), ids);
 }
 
 }  // namespace ingot::qat

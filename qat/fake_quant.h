@@ -21,10 +21,16 @@ inline constexpr std::string_view kScaleFactorsSuffix = ".scale_factors";
 // The same for its LoRA adapters.
 inline constexpr std::string_view kLoraDownSuffix = ".lora_a";
 inline constexpr std::string_view kLoraUpSuffix = ".lora_b";
-// The same for the adapters of an embedding or a head: what is added to some tokens' rows, and the
-// frozen matrix that says which.
+// The same for the two parts of AddedRows.
 inline constexpr std::string_view kTokenRowsSuffix = ".token_rows";
-inline constexpr std::string_view kTokenChoiceSuffix = ".token_choice";
+inline constexpr std::string_view kTokenUnitSuffix = ".token_unit";
+
+// What is added to some tokens' rows in an embedding or a head: `rows`, times `unit`.
+struct AddedRows {
+  std::vector<int32_t> tokens;
+  Variable rows;  // [tokens, columns]
+  Variable unit;  // [columns], frozen.
+};
 
 // Whether the parameter of this name is one of those, which the float model does not have.
 bool is_extra_parameter(std::string_view name);
@@ -42,9 +48,9 @@ class FakeQuantWeight {
 
   const Variable& latent() const { return latent_; }
   NamedVariables extra_parameters() const;
-  // From now on, what is rounded is the latent matrix plus their product. With a frozen `up`, they
-  // are those of some tokens.
+  // From now on, what is rounded is the latent matrix plus their product, or plus these rows.
   void add(ops::Adapters adapters);
+  void add(AddedRows added);
   const ops::Adapters& adapters() const { return adapters_; }
 
   // Packs again only if a parameter has changed: once for each optimizer step, however many forward
@@ -76,6 +82,7 @@ class FakeQuantWeight {
   std::optional<Weight> start_;
   Variable factors_;  // [rows, groups], or none.
   ops::Adapters adapters_;
+  AddedRows added_;
   std::optional<Weight> stored_;
   bool stored_is_quantized_ = true;
   uint64_t stored_version_ = 0;

@@ -79,17 +79,15 @@ void train_new_tokens(LanguageModel& prepared, std::span<const int32_t> tokens) 
   for (FakeQuantWeight* table : tables.found) {
     const Tensor& base = table->latent().value();
     // The rows train in units of the matrix's own size, so that one rate suits every model.
-    const auto unit = static_cast<float>(root_mean_square(base));
-    Tensor choice = Tensor::zeros(DType::kF32, {base.rows(), std::ssize(tokens)});
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      require(tokens[i] >= 0 && tokens[i] < base.rows(), "there is no token {} to train",
-              tokens[i]);
-      choice.row(tokens[i])[i] = unit;
-    }
-    table->add(
-        {Variable(Tensor::zeros(DType::kF32, {std::ssize(tokens), base.columns()}, base.device()),
-                  true),
-         Variable(choice.on(base.device()))});
+    Tensor unit = Tensor::empty(DType::kF32, {base.columns()});
+    std::ranges::fill(unit.values(), static_cast<float>(root_mean_square(base)));
+    for (const int32_t token : tokens)
+      require(token >= 0 && token < base.rows(), "there is no token {} to train", token);
+    table->add(AddedRows{
+        {tokens.begin(), tokens.end()},
+        Variable(Tensor::zeros(DType::kF32, {std::ssize(tokens), base.columns()}, base.device()),
+                 true),
+        Variable(unit.on(base.device()))});
   }
 }
 

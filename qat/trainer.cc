@@ -80,7 +80,6 @@ float Trainer::compute_gradients() {
     }
   }
   tokens_pending_ = sum_over(ranks, tokens);
-  require(tokens_pending_ > 0, "step {} has no targets", steps_done() + 1);
   // Gradients go to their owners after every batch, or each rank would hold all of them.
   const size_t own_rounds = batches.size();
   const size_t rounds = std::ranges::max(gather_values<size_t>(ranks, {&own_rounds, 1})).front();

@@ -188,6 +188,19 @@ TEST_F(FineTuning, ABaseModelGetsATemplateAndStopsAlsoUnderLora) {
   }
 }
 
+TEST_F(FineTuning, ARunFromAStartKeepsWhatItWasTaught) {
+  write_file(work_ / "chat/generation_config.json", R"({"eos_token_id": 0})");
+  const Arguments briefly = {"chat.jsonl", "--steps", "2", "--eval-tokens", "0"};
+  json(learn_ + briefly + Arguments{"--train", "scales", "--checkpoint", "run"});
+  json({"convert", "run", "-o", "converted.ingot"});
+  EXPECT_TRUE(contents("converted.ingot") == contents("out.ingot"));
+
+  const Json plain = json(learn_ + briefly + Arguments{"--chat-format", "plain"});
+  fs::rename(work_ / "out.ingot", work_ / "start.ingot");
+  EXPECT_EQ(json(learn_ + briefly + Arguments{"--start", "start.ingot"})["data_tokens"],
+            plain["data_tokens"]);
+}
+
 TEST_F(FineTuning, ATemplatesVariablesAreThoseOfTrainingUnlessTheyAreGiven) {
   give_template("{{ mood | default('calm') }}" + std::string(kTemplate));
   json(learn_ +

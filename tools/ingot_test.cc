@@ -42,7 +42,7 @@ TEST_F(Command, CalibratesOnTextJsonlOrItsOwnTextAndReusesStatistics) {
             0);
   EXPECT_TRUE(contents("jsonl.ingot") == contents("text.ingot"));
   EXPECT_TRUE(contents("reused.ingot") == contents("text.ingot"));
-  expect_refusal({"eval", llama_, "--data", "data.jsonl"}, 1, "no field 'text'");
+  expect_refusal({"eval", llama_, "--data", "data.jsonl"}, 1, "this has 'body'");
   expect_refusal(int8 + Arguments{"x", "--data", "data.jsonl"}, 1, "data.jsonl, line 2");
   expect_refusal({"quantize", gpt2_, "-o", "x", "--stats", "stats"}, 1, "another model's");
 

@@ -19,11 +19,8 @@ void merge_adapters(const Tensor& base, const Tensor& up, const Tensor& down, Te
   threads.for_ranges(base.rows(), base.columns(), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       rows.read_rows(row, 1, merged.row(row));
-      for (int64_t i = 0; i < down.rows(); ++i) {
-        // An adapter that only picks some rows of an embedding is nearly all zeros.
-        if (const float factor = up.row(row)[i]; factor != 0)
-          add_multiple(factor, down.row(i), base.columns(), merged.row(row));
-      }
+      for (int64_t i = 0; i < down.rows(); ++i)
+        add_multiple(up.row(row)[i], down.row(i), base.columns(), merged.row(row));
     }
   });
 }

@@ -88,6 +88,18 @@ Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable&
   });
 }
 
+Variable with_added_rows(Tape& tape, const Variable& table, const std::vector<int32_t>& ids,
+                         const Variable& rows) {
+  expect_shape("with_added_rows: the rows", rows.value(),
+               {std::ssize(ids), table.value().columns()});
+  return tape.record(table.value(), {table, rows}, [=](Tape& tape, const Tensor& gradient) {
+    Tensor of_rows = tape.allocate(rows.value().shape());
+    tape.backend().forward().embed(gradient, ids, of_rows);
+    tape.accumulate(rows, of_rows);
+    tape.accumulate(table, gradient);
+  });
+}
+
 Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors) {
   expect_matrix("scale_columns: the input", input.value());
   expect_shape("scale_columns: the factors", factors, {input.value().columns()});
@@ -102,8 +114,7 @@ Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors)
 }
 
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,
-               std::span<const int32_t> ids, const Adapters& adapters) {
-  require(!adapters.up.needs_gradient(), "embed: the second adapter must be frozen");
+               std::span<const int32_t> ids) {
   expect_shape("embed: the table", table.value(), {stored.rows(), stored.columns()});
   for (const int32_t id : ids) {
     require(id >= 0 && id < stored.rows(), "embed: no row {} in a table of {}", id, stored.rows());
@@ -111,15 +122,7 @@ Variable embed(Tape& tape, const Variable& table, const Weight& stored,
   Tensor output = tape.allocate({std::ssize(ids), stored.columns()});
   tape.backend().forward().embed(stored, ids, output);
   const std::vector<int32_t> rows(ids.begin(), ids.end());
-  return tape.record(output, {table, adapters.down}, [=](Tape& tape, const Tensor& gradient) {
-    if (adapters.down.needs_gradient()) {
-      Tensor thin = tape.allocate({gradient.rows(), adapters.up.value().columns()});
-      tape.backend().forward().embed(adapters.up.value(), rows, thin);
-      Tensor down_gradient = tape.allocate(adapters.down.value().shape());
-      tape.backend().matmul({thin, true}, {gradient}, down_gradient);
-      tape.accumulate(adapters.down, down_gradient);
-    }
-    if (!table.needs_gradient()) return;
+  return tape.record(output, {table}, [=](Tape& tape, const Tensor& gradient) {
     Tensor& total = table.gradient();
     if (!total) {
       total = tape.allocate(table.value().shape());

@@ -35,10 +35,14 @@ Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable&
 // By constant factors, one for each column.
 Variable scale_columns(Tape& tape, const Variable& input, const Tensor& factors);
 
-// The rows `ids` of `stored`, which is the table's value or its quantized form. It may include
-// adapters whose `up` is frozen.
+// Stands for `table` with row i of `rows` added to its row ids[i], as the weight or the table of an
+// operation whose stored form holds that sum.
+Variable with_added_rows(Tape& tape, const Variable& table, const std::vector<int32_t>& ids,
+                         const Variable& rows);
+
+// The rows `ids` of `stored`, which is the table's value or its quantized form.
 Variable embed(Tape& tape, const Variable& table, const Weight& stored,
-               std::span<const int32_t> ids, const Adapters& adapters = {});
+               std::span<const int32_t> ids);
 
 // Rounds each row to the grid and back. The gradient passes straight through.
 Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec);

@@ -100,13 +100,12 @@ TEST(Gradients, RotatedGroupedAttention) {
   });
 }
 
-TEST(Gradients, AnEmbeddingsAdapter) {
-  const Tensor table = random_tensor({5, 4}, 1);
-  const Variable up(random_tensor({5, 2}, 2));
-  expect_finite_differences({{2, 4}}, [&](Tape& tape, const Inputs& x) {
-    Tensor merged = tape.allocate(table.shape());
-    tape.backend().merge_adapters(table, up.value(), x[0].value(), merged);
-    return ops::embed(tape, Variable(table), merged, {{3, 0, 3}}, {x[0], up});
+TEST(Gradients, RowsAddedToAnEmbedding) {
+  expect_finite_differences({{5, 4}, {2, 4}}, [](Tape& tape, const Inputs& x) {
+    const std::vector<int32_t> ids = {3, 1};
+    Tensor sum = x[0].value().clone();
+    tape.backend().add_to_rows(x[1].value(), ids, sum);
+    return ops::embed(tape, ops::with_added_rows(tape, x[0], ids, x[1]), sum, {{3, 0, 3}});
   });
 }
 

@@ -164,8 +164,8 @@ void Dataset::add_record(const std::vector<runtime::ChatTokens>& sequences, bool
     while (!is_answer(stored.back())) stored.pop_back();
     is_cut = is_cut || (!is_document && std::ssize(stored) > length + 1);
     require(!is_cut || !options_.keeps_records_whole,
-            "it has {} tokens, and the model takes {}. Shorten it or remove it; or give --context, "
-            "which cuts longer records into windows",
+            "it has {} tokens, and the model takes {}. Shorten it or remove it. In --data, "
+            "--context cuts longer records into windows",
             stored.size(), length);
     std::ranges::move(windows_of(std::move(stored), length, is_document ? 1 : length / 2),
                       std::back_inserter(windows));

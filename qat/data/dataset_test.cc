@@ -121,6 +121,32 @@ TEST_F(Data, TheTaughtTemplateKeepsTheClockAndTheVariablesOfTraining) {
   EXPECT_EQ(served(""), prompt);
 }
 
+TEST_F(Data, EachVariableThatAllRecordsShareIsKeptAndEveryDirectiveOfTheClock) {
+  encoding_.time = 86'400 * 365 + 3'600;
+  encoding_.tokenizer = encoding_.tokenizer.with_chat(
+      {.chat_template = "{{ strftime_now('%R %x|%u|%-d|100%%d') }} {{ mood }} {{ who }} {{ tools }}"
+                        "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}"});
+  const auto record = [](int who) {
+    return Json{{"instruction", "Q"},
+                {"output", "A"},
+                {"chat_template_kwargs", {{"mood", "calm"}, {"who", who}}}}
+               .dump() +
+           "\n";
+  };
+  const runtime::ChatFormat served(encoding_.tokenizer.with_chat(
+      load(record(1) + record(2), 200).summary().chat.value().settings));
+  EXPECT_EQ(encoding_.tokenizer.decode(served.prompt({{{runtime::Role::kUser, "Q"}}}).ids),
+            "01:00 01/01/71|5|1|100%d calm  NoneQ<|im_end|>");
+
+  encoding_.variables_json = R"({"tools": [{"name": "f"}]})";
+  EXPECT_THAT([&] { load(record(1)); }, FailsWith(ErrorCode::kInvalidArgument, "each record"));
+}
+
+TEST_F(Data, AnAnswerEndsAtTheFirstOfSeveralEndTokens) {
+  const Dataset data = load(R"({"prompt": "Say", "completion": " it<|im_end|>\n<|endoftext|>"})");
+  EXPECT_EQ(answers(packed_batches(data, {.sequences = 1, .seed = 0})(0).targets), " it<|im_end|>");
+}
+
 TEST_F(Data, ALongRecordCanStayWholeOrBeRefused) {
   write_file(
       folder_ / "data",

@@ -109,6 +109,7 @@ const runtime::ChatFormat& RecordEncoder::chat_format() {
     settings.chat_template = runtime::builtin_template(name, tokenizer);
     settings.named_chat_templates.clear();
   }
+  check_can_be_pinned(encoding_.variables_json, settings);
   pin_variables(encoding_.variables_json, settings);
   pin_clock(encoding_.time.value_or(local_time()), settings);
   const std::optional<int32_t> end = unpinned.end_of_answer();
@@ -144,7 +145,15 @@ ChatTokens RecordEncoder::framed(const std::vector<int32_t>& prompt, std::vector
   const bool has_end = after_end != answer.begin() &&
                        is_blank(encoding_.tokenizer.decode({after_end, answer.end()}));
   if (has_end) {
-    answer.erase(after_end, answer.end());
+    // Nor is a second end token, since writing stops at the first.
+    auto length = after_end - answer.begin();
+    for (auto token = after_end - 1;
+         token != answer.begin() &&
+         (ends(token[-1]) || is_blank(encoding_.tokenizer.decode({token - 1, 1})));
+         --token) {
+      if (ends(token[-1])) length = token - answer.begin();
+    }
+    answer.resize(length);
   } else {
     // After a prompt that is laid out as a chat, an answer ends as the turns before it do.
     const auto earlier = std::views::reverse(prompt | std::views::drop(1));
@@ -178,8 +187,8 @@ std::vector<ChatTokens> RecordEncoder::encode(const runtime::Conversation& conve
                           : std::nullopt;
   const bool is_first = taught_.conversations++ == 0;
   if (taught_.system != system) taught_.system = is_first ? system : std::nullopt;
-  if (common_variables_ != conversation.variables_json)
-    common_variables_ = is_first ? conversation.variables_json : "";
+  common_variables_ = is_first ? conversation.variables_json
+                               : common_variables(common_variables_, conversation.variables_json);
   return sequences;
 }
 

@@ -86,7 +86,7 @@ class RecordEncoder {
   bool has_tried_format_ = false;
   TaughtChat taught_;
   bool is_chat_taught_ = false;
-  std::string common_variables_;  // Those of the conversations so far, if all have the same.
+  std::string common_variables_;  // Those that all the conversations so far set alike.
 };
 
 }  // namespace ingot::qat

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 #include <functional>
+#include <set>
 #include <string>
 
 #include "core/error.h"
@@ -41,6 +42,19 @@ std::string literal_of(const jinja::Value& value) {
   return literal;
 }
 
+// Whatever in a template's source could be a directive of strftime.
+std::set<std::string> directives_in(std::string_view source) {
+  constexpr std::string_view kFlags = "-_0^#";
+  std::set<std::string> found;
+  for (size_t at = source.find('%'); at < source.size() - 1; at = source.find('%', at + 1)) {
+    const size_t length = kFlags.find(source[at + 1]) == std::string_view::npos ? 2 : 3;
+    const std::string_view directive = source.substr(at, length);
+    if (jinja::kTimeLetters.find(directive.back()) != std::string_view::npos)
+      found.emplace(directive);
+  }
+  return found;
+}
+
 }  // namespace
 
 int64_t local_time() {
@@ -48,6 +62,30 @@ int64_t local_time() {
   std::tm local = {};
   localtime_r(&now, &local);
   return timegm(&local);
+}
+
+std::string common_variables(const std::string& first, const std::string& second) {
+  if (first == second) return first;
+  if (first.empty() || second.empty()) return {};
+  auto variables = jinja::Value::from_json(first, 0).fields();
+  const auto others = jinja::Value::from_json(second, 0).fields();
+  std::erase_if(variables, [&](const auto& own) {
+    return std::ranges::none_of(others, [&](const auto& other) {
+      return other.first == own.first && other.second.to_json() == own.second.to_json();
+    });
+  });
+  return variables.empty() ? "" : jinja::Value::dict(std::move(variables)).to_json();
+}
+
+void check_can_be_pinned(std::string_view variables_json, const runtime::ChatSettings& settings) {
+  if (variables_json.empty()) return;
+  for (const auto& [name, value] : jinja::Value::from_json(variables_json, 0).fields()) {
+    require(name != "tools" && name != "documents",
+            "'{}' is no variable of the template here; give it as a field of each record", name);
+    require(name != "messages" && name != "add_generation_prompt" &&
+                !settings.special_tokens.contains(name),
+            "the template's '{}' cannot be set", name);
+  }
 }
 
 void pin_variables(std::string_view variables_json, runtime::ChatSettings& settings) {
@@ -68,7 +106,6 @@ void pin_variables(std::string_view variables_json, runtime::ChatSettings& setti
 
 void pin_clock(int64_t time, runtime::ChatSettings& settings) {
   constexpr std::string_view kOpening = "{% macro strftime_now(pattern) %}";
-  constexpr std::string_view kDirectives = "aAbBdeHIjmMpSyYFTD";
   const auto seconds = static_cast<std::time_t>(time);
   std::tm clock = {};
   gmtime_r(&seconds, &clock);
@@ -76,14 +113,13 @@ void pin_clock(int64_t time, runtime::ChatSettings& settings) {
     if (source.find(kOpening) != std::string::npos ||
         !jinja::Template(source).mentions("strftime_now"))
       return {};
-    std::string preamble = std::string(kOpening) + "{{ pattern";
-    for (const char letter : kDirectives) {
-      for (const std::string& directive : {format("%{}", letter), format("%-{}", letter)}) {
-        if (source.find(directive) == std::string::npos) continue;
-        preamble +=
-            format(" | replace('{}', '{}')", directive, jinja::format_time(directive, clock));
-      }
+    // A doubled percent sign is set aside first, so that its second half begins no directive.
+    std::string preamble = std::string(kOpening) + "{{ pattern | replace('%%', '<percent>')";
+    for (const std::string& directive : directives_in(source)) {
+      preamble += format(" | replace('{}', {})", directive,
+                         literal_of(jinja::Value::string(jinja::format_time(directive, clock))));
     }
+    preamble += " | replace('<percent>', '%')";
     return preamble + " }}{% endmacro %}\n";
   });
 }

@@ -6,6 +6,7 @@
 // program that runs the template then has them, also after an export.
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "runtime/text/tokenizer.h"
@@ -15,6 +16,12 @@ namespace ingot::qat {
 // What the clock on the wall shows now, as seconds since 1970 by that clock. Unlike the time
 // itself, it gives the same date in every time zone that a run may go on in.
 int64_t local_time();
+
+// Those that two JSON objects set alike. An empty string stands for none.
+std::string common_variables(const std::string& first, const std::string& second);
+
+// Fails for a name that every run of a template defines, so that no default would ever hold.
+void check_can_be_pinned(std::string_view variables_json, const runtime::ChatSettings& settings);
 
 // Each key of the JSON object becomes the variable's default, which a caller can still override.
 void pin_variables(std::string_view variables_json, runtime::ChatSettings& settings);

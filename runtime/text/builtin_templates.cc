@@ -85,7 +85,6 @@ constexpr std::string_view kMistral = R"(
 
 // For a tokenizer that has no special token but the one that ends a text.
 constexpr std::string_view kPlain = R"(
-{{- bos_token or '' }}
 {%- for message in messages %}
   {{- message.role | capitalize + ': ' + message.content }}
   {{- eos_token if message.role == 'assistant' else '' }}{{ '\n\n' }}
@@ -142,6 +141,9 @@ std::string builtin_template(std::string_view name, const Tokenizer& tokenizer) 
     source += tokenizer.style() == TokenizerStyle::kSentencePiece ? "\n{%- set space = ' ' %}"
                                                                   : "\n{%- set space = '' %}";
   }
+  // Decided here, since llama.cpp gives a template some bos_token even if the model has none.
+  if (name == "plain" && tokenizer.chat().special_tokens.contains("bos_token"))
+    source += "\n{{- bos_token }}";
   return source.append(found->source[0]).append(found->source[1]);
 }
 

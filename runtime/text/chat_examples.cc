@@ -67,12 +67,15 @@ size_t after_blanks(const std::string& text, size_t at) {
 //
 // Templates of reasoning models may end the prompt inside the opening tag, or after an empty pair
 // of tags, and show a finished turn with neither the tags nor the reasoning. The model writes the
-// reasoning all the same, so it is put back.
+// reasoning all the same, so it is put back. It `is_field` of the message, or a part of its
+// content.
 Text written_after(std::string_view header, const Text& turn, std::string_view reasoning,
-                   int32_t reasoning_source, const ReasoningTags* tags) {
+                   bool is_field, int32_t reasoning_source, const ReasoningTags* tags) {
   Text written;
   const bool follows = turn.bytes.starts_with(header);
-  if (follows && turn.bytes.find(reasoning, header.size()) != kNowhere) {
+  const bool shows_reasoning = is_field ? has_source(turn, reasoning_source)
+                                        : turn.bytes.find(reasoning, header.size()) != kNowhere;
+  if (follows && shows_reasoning) {
     append_from(turn, header.size(), written);
     return written;
   }
@@ -87,8 +90,7 @@ Text written_after(std::string_view header, const Text& turn, std::string_view r
   if (tags == nullptr || (!follows && first_tag == kNowhere) || !turn.bytes.starts_with(lead)) {
     fail(ErrorCode::kUnsupported,
          "the chat template asks for an answer with '{:.200}', but shows it after '{:.200}', so "
-         "what "
-         "the assistant writes cannot be told",
+         "what the assistant writes cannot be told",
          header, turn.bytes.substr(0, turn.spans.empty() ? kNowhere : turn.spans.front().begin));
   }
   const size_t shown_close = turn.bytes.find(close, lead.size());
@@ -162,7 +164,8 @@ ChatFormat::Answer ChatFormat::answer_at(const Conversation& conversation, size_
   append_from(answered.text, first, turn);
   const ReasoningTags* tags = renderer_->reasoning_tags();
   const Text written =
-      written_after(header, turn, reasoning_of(message, tags), source_of(index, kReasoning), tags);
+      written_after(header, turn, reasoning_of(message, tags), !trimmed(message.reasoning).empty(),
+                    source_of(index, kReasoning), tags);
   const bool is_only_reasoning =
       tags != nullptr && trimmed(message.content).ends_with(trimmed(tags->close));
   if (!trimmed(message.content).empty() && !is_only_reasoning &&

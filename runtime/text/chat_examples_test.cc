@@ -192,6 +192,24 @@ TEST_F(OwnTemplate, AnAnswerEndsWithTheTokenThatEndsItsTurn) {
               FailsWith(ErrorCode::kUnsupported, "no stop token"));
 }
 
+TEST_F(OwnTemplate, AnEndOfTurnNeedNotBeSpecialNorComeLast) {
+  const std::string turns = "{% for m in messages %}" + plain_ + "{% endfor %}";
+  const Tokenizer unmarked = tokenizer_with("gpt2", {"<u>", "<a>", "<end>"}, false);
+  EXPECT_EQ(
+      ChatFormat(unmarked.with_chat({.chat_template = turns, .stop_tokens = {0}})).end_of_answer(),
+      unmarked.encode("<end>").at(0));
+  const std::string always_asks =
+      "{% for m in messages %}<s>{{ m.role + m.content }}<end>{% endfor %}<s>assistant";
+  EXPECT_EQ(ChatFormat(tokenizer_.with_chat({.chat_template = always_asks})).end_of_answer(),
+            id_of("<end>"));
+}
+
+TEST_F(OwnTemplate, ReasoningIsNotTakenAsShownBecauseTheAnswerRepeatsIt) {
+  const Message echoing = {Role::kAssistant, "Bin 18.", "18"};
+  EXPECT_THAT(([&] { format_of(plain_).examples({{kQuestion, echoing}}); }),
+              FailsWith(ErrorCode::kUnsupported, "no place for its reasoning"));
+}
+
 TEST_F(OwnTemplate, NoPartOfAConversationSpellsASpecialToken) {
   const ChatFormat format = format_of(
       "<u>{{ m | tojson }}{{ tools | tojson }}{{ note }}{{ m.content | trim | replace('_', '') }}"

@@ -76,9 +76,9 @@ bool ChatFormat::ends_answer(int32_t token) const {
 
 std::optional<int32_t> ChatFormat::find_end_of_answer() const {
   // The template's tokens between the probe's answer and whatever message comes next.
-  const auto after_answer = [&](size_t messages) -> std::vector<int32_t> {
+  const auto after_answer = [&](size_t messages, bool asks = false) -> std::vector<int32_t> {
     try {
-      jinja::Text text = renderer_->render(probe(), messages, false).text;
+      jinja::Text text = renderer_->render(probe(), messages, asks).text;
       const auto answer = std::ranges::find(text.spans, source_of(1, MessagePart::kContent),
                                             &jinja::Text::Span::source);
       if (answer == text.spans.end()) return {};
@@ -93,15 +93,22 @@ std::optional<int32_t> ChatFormat::find_end_of_answer() const {
   const std::vector<int32_t> midway = after_answer(3);
   const std::vector<int32_t> always(at_end.begin(), std::ranges::mismatch(at_end, midway).in1);
   const auto is_stop = [&](int32_t token) { return ends_answer(token); };
+  const auto is_special = [&](int32_t token) { return tokenizer_.is_special(token); };
+  // Then what follows the end of a turn may be the header of an answer.
+  const bool may_always_ask = after_answer(2, true) == at_end;
   for (const auto* ids : {&always, &at_end}) {
     if (const auto stop = std::ranges::find_if(*ids, is_stop); stop != ids->end()) return *stop;
-    // Any before the last close parts of the turn, and not the turn.
-    for (const int32_t token : std::views::reverse(*ids)) {
-      if (tokenizer_.is_special(token)) return token;
-    }
+    // Otherwise any before the last close parts of the turn, and not the turn.
+    if (auto special = *ids | std::views::filter(is_special); !special.empty())
+      return may_always_ask ? special.front() : special.back();
   }
   // With some templates a turn has no end but the header of the next one.
   if (const auto stop = std::ranges::find_if(midway, is_stop); stop != midway.end()) return *stop;
+  // A marker that was added to a base model's tokenizer is often not called special.
+  for (const int32_t token : always) {
+    if (tokenizer_.is_added(token) && !trimmed(tokenizer_.decode({&token, 1})).empty())
+      return token;
+  }
   for (const int32_t token : tokenizer_.chat().stop_tokens) {
     if (token >= 0 && token < tokenizer_.size()) return token;
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iostream>
+#include <ranges>
 #include <utility>
 
 #include "core/cluster/exchange.h"
@@ -144,8 +145,11 @@ void announce(const QatFlags& flags, const std::string& scheme, const qat::Check
       run.context(), run.learning_rate());
   if (!run.new_tokens().empty()) {
     std::cerr << "These tokens are new to the model, so their rows train apart:";
-    for (const int32_t token : run.new_tokens())
+    constexpr int kMostShown = 12;
+    for (const int32_t token : run.new_tokens() | std::views::take(kMostShown))
       std::cerr << " " << printable(original.tokenizer().decode({&token, 1}));
+    if (run.new_tokens_size() > kMostShown)
+      std::cerr << format(" and {} more", run.new_tokens_size() - kMostShown);
     std::cerr << "\n";
   }
   if (current.model.start() && run.train() == "all" && run.code_learning_rate() > 0)
@@ -186,19 +190,22 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   require(as_first_rank(*mesh.all, steps_done) == steps_done,
           "its checkpoint is at step {}, unlike rank 0's; all ranks must share that folder",
           steps_done);
-  const RunData data = read_run_data(flags, original, run);
+  const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
+  const RunData data = read_run_data(flags, original, known, run);
   require(as_first_rank(*mesh.all, run.data()) == run.data(),
           "its --data is not what rank 0 has read");
   settle_run(flags, original, start, data.training, backend, run);
   run = agreed_run(*mesh.all, run);
-  require(run.steps() >= steps_done, "cannot resume with --steps {}: the checkpoint has done {}",
-          run.steps(), steps_done);
+  require(run.steps() >= steps_done, "cannot resume with {}: the checkpoint has done {}",
+          run.epochs() > 0
+              ? format("--epochs {:g}, which are {} steps on this data", run.epochs(), run.steps())
+              : format("--steps {}", run.steps()),
+          steps_done);
   const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
   qat::Teacher teacher(original, forward,
                        {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                         .chat_opening = chat_opening(run, data, original)});
   StartMaker maker(original, run, data.training, teacher, *backend, mesh);
-  const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
     check_room(flags, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(flags, run, data, teacher, mesh.all);

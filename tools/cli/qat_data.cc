@@ -54,12 +54,17 @@ ptq::Passages own_text(qat::Teacher& teacher, const qat::Run& run, int64_t token
 
 }  // namespace
 
-RunData read_run_data(const QatFlags& flags, const runtime::Model& model, qat::Run& run) {
+RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
+                      const std::optional<runtime::ModelData>& start, qat::Run& run) {
   const auto read = [&](const std::string& path, const qat::Dataset::Options& options) {
     qat::DataEncoding encoding = encoding_for(model, {});
     encoding.chat_format = run.chat_format();
     encoding.variables_json = run.template_variables();
     encoding.time = run.template_time();
+    // The output speaks as its start does, which an earlier run may have taught another template.
+    if (start && !start->info.chat_template.empty() &&
+        start->info.chat_template != model.data().info.chat_template)
+      encoding.tokenizer = encoding.tokenizer.with_chat(runtime::chat_settings_of(start->info));
     if (!run.runs_own_template()) {
       runtime::ChatSettings settings = encoding.tokenizer.chat();
       settings.chat_template.clear();

@@ -21,7 +21,8 @@ struct RunData {
 
 // Reads --data and --eval-data, says what they hold, and notes the fingerprint of the first in
 // `run`. A resumed run must have that fingerprint already, unless --new-data says otherwise.
-RunData read_run_data(const QatFlags& flags, const runtime::Model& model, qat::Run& run);
+RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
+                      const std::optional<runtime::ModelData>& start, qat::Run& run);
 
 // How the converted model is to be spoken to, if the run changes that.
 std::optional<qat::TaughtChat> taught_chat(const qat::Run& run, const RunData& data);

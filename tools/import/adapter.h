@@ -28,6 +28,8 @@ class Adapter {
   // alike.
   TensorMap merged_into(TensorMap base, bool tied_head, ThreadPool& threads) const;
 
+  bool uses_dora() const { return config_.uses_dora(); }
+
   // How much of the adapter's update `weights` hold beyond `base`, in a few layers: 0 if they are
   // the base's, and 1 if they are merged. With no base, this is the update's share of the weights
   // themselves, which also follows any likeness that the two had before.

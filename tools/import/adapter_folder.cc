@@ -57,8 +57,9 @@ bool is_merged_already(const fs::path& folder, const Adapter& adapter, const Ten
     return adapter.share_in(weights, &base_weights, threads) > 0.5;
   }
   // Without the base there is only a sign, which is good enough to stop on and not to go by.
-  require(std::abs(adapter.share_in(weights, nullptr, threads) - 1) > 0.5,
-          "its weights seem to hold the adapter already, and the base model that would tell, '{}', "
+  // DoRA rescales the rows, which hides it.
+  require(!adapter.uses_dora() && std::abs(adapter.share_in(weights, nullptr, threads) - 1) > 0.5,
+          "its weights may hold the adapter already, and the base model that would tell, '{}', "
           "cannot be found. If they do, move the adapter's files away; if they do not, set {} in "
           "{} to \".\"",
           field_of(folder, kBaseKey), kBaseKey, kConfig);

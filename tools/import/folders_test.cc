@@ -124,9 +124,17 @@ TEST_F(Folder, AnAdapterIsNotMergedTwice) {
   expect_logits_of_peft(read(folder_));
   EXPECT_EQ(read(folder_).info.tokenizer_json, read_file(kBase / "tokenizer.json"));
   put_adapter("/gone");
-  EXPECT_THAT([&] { read(folder_); }, Refuses("seem to hold the adapter already"));
+  EXPECT_THAT([&] { read(folder_); }, Refuses("may hold the adapter already"));
   write_file(folder_ / "adapter_model.pt", "torchtune's");
   expect_logits_of_peft(read(folder_));
+}
+
+TEST_F(Folder, WithoutItsBaseWeightsBesideDoraAreAmbiguous) {
+  const fs::path dora = "testdata/checkpoints/peft_dora";
+  put_weights(tensors_of(read(dora)));
+  copy(dora, {"adapter_config.json", "adapter_model.safetensors"});
+  patch("adapter_config.json", R"({"base_model_name_or_path": "/gone"})");
+  EXPECT_THAT([&] { read(folder_); }, Refuses("may hold the adapter already"));
 }
 
 TEST_F(Folder, TheStateDictOfAPeftModelNeedsItsConfiguration) {

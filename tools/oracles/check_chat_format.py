@@ -8,6 +8,7 @@ it. The exit status is 1 if any differs.
 """
 
 import argparse
+import itertools
 import json
 import re
 import subprocess
@@ -113,15 +114,33 @@ def respelled(case: dict[str, Any], null_content: bool, text_arguments: bool) ->
     return changed
 
 
+def with_reasoning_as(case: dict[str, Any], spelling: str) -> dict[str, Any]:
+    """The same reasoning in a field of another name, or as a `part` of the content."""
+    changed: dict[str, Any] = json.loads(json.dumps(case))
+    for message in changed["messages"]:
+        if (thought := message.pop("reasoning_content", None)) is None:
+            continue
+        if spelling == "part":
+            text = {"type": "text", "text": message["content"]}
+            message["content"] = [{"type": "thinking", "thinking": thought}, text]
+        else:
+            message[spelling] = thought
+    return changed
+
+
 def outcome_of(ours: list[int] | None, tokenizer: Any, case: dict[str, Any]) -> str:
     expected = expected_ids(tokenizer, case)
     if ours == expected:
         return "identical" if ours else "refused by both"
-    # Where transformers fails on a tool call or drops it, Ingot tries the other spellings.
-    if ours and (expected is None or "bolt" not in tokenizer.decode(expected)):
-        spellings = ((True, False), (False, True), (True, True))
-        if any(ours == expected_ids(tokenizer, respelled(case, *way)) for way in spellings):
-            return "identical once respelled"
+    # Where transformers fails on a tool call or on reasoning, or drops it, Ingot respells it.
+    shown = tokenizer.decode(expected or [])
+    others = []
+    if "bolt" not in shown:
+        others += [respelled(case, *way) for way in itertools.product((True, False), repeat=2)]
+    if "by part" not in shown:
+        others += [with_reasoning_as(case, way) for way in ("thinking", "reasoning", "part")]
+    if ours and any(ours == expected_ids(tokenizer, other) for other in others):
+        return "identical once respelled"
     print(*(repr(ids and tokenizer.decode(ids)) for ids in (ours, expected)), sep="\n  is not\n")
     return "different"
 

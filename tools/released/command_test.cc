@@ -27,18 +27,23 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
       {"qat",
        "--start --train --lora-rank --quantize-after --chat-format --own-text --loss --eval-tokens"
        " --steps --minutes --batch --context --accumulate --learning-rate --lr --scale-lr --code-lr"
-       " --recompute --precision --eval-every --log --checkpoint --checkpoint-every --resume" +
+       " --recompute --precision --eval-every --log --checkpoint --checkpoint-every --resume"
+       " --epochs --eval-data --new-data --text-column --template-var" +
            recipe},
       {"quantize",
        "--weights --activations --observer --text-column --memory-budget --stats --save-stats"
-       " --prompts --references --max-tokens" +
+       " --prompts --references --max-tokens --chat-format --template-var" +
            recipe + splits},
       {"convert", "-o --output --config --tokenizer --scheme --group-size --quantized-head"},
-      {"generate", "--prompt --tokens" + writing + splits},
-      {"chat", "--system --chat-format --date --when-full" + writing},
+      {"generate",
+       "--prompt --tokens --chat --system --messages --prompts-file --chat-format --template-var" +
+           writing + splits},
+      {"chat", "--system --chat-format --date --template-var --when-full" + writing},
       {"eval",
-       "--data --ids --reference --context --max-tokens --chunk --dtype --save-logits" + splits},
-      {"tokenize", "--file"},
+       "--data --ids --reference --context --max-tokens --chunk --dtype --save-logits --answers "
+       "--max-answer-tokens --text-column --chat-format --template-var" +
+           splits},
+      {"tokenize", "--file --messages --chat-format --template-var"},
       {"inspect", "--verify"},
       {"export", "--format -o --output"},
       {"bench model",
@@ -88,6 +93,14 @@ TEST_F(ReleasedCommand, KeepsItsJsonKeys) {
   expect_keys(json(words_of("bench model out.ingot --prefill 8 --decode 2")),
               "n/prefill_tokens_per_s n/decode_tokens_per_s");
   expect_keys(json(words_of("bench linear --shape 1,32,32")), "n/microseconds");
+
+  write_file(work_ / "records.jsonl", R"({"prompt": "Bar", "completion": " none"})");
+  expect_keys(
+      json(qat_ + words_of("--data records.jsonl --eval-data records.jsonl --loss ce --epochs 1")),
+      "n/records n/answer_tokens n/exact_match n/comparison/qat/answer_loss"
+      " n/comparison/qat/ended n/comparison/qat/general_kl");
+  expect_keys(json(words_of("eval out.ingot --data records.jsonl --answers")),
+              "n/exact_match n/ended a/answers");
 
   program_ = {"/bin/sh", "-c", R"(echo Hello | tools/ingot "$@")", "sh"};
   expect_keys(json({"chat", fs::absolute("testdata/tiny_chat.ingot"), "--max-tokens", "2"}),

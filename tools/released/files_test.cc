@@ -121,5 +121,24 @@ TEST_P(ReleasedFiles, ANewerVersionIsRefusedAsSuch) {
   }
 }
 
+using ReleasedVersion2 = Command;
+
+// Both files hold rules of sampling and a taught template, and the checkpoint a new token's row.
+TEST_F(ReleasedVersion2, AFineTuneAnswersAsItDidAndGoesOn) {
+  const fs::path released = fs::absolute("testdata/released");
+  fs::create_directory(work_ / "run");
+  write_file(work_ / "run/checkpoint.safetensors",
+             read_file(released / "v2/checkpoint_chats/checkpoint.safetensors"));
+  for (const std::string model : {released / "v2/chats.ingot", work_ / "run"}) {
+    const Json reply = json({"generate", model, "--chat", "--prompt", "tin 1", "--max-tokens", "6",
+                             "--isa", "reference"});
+    EXPECT_EQ(reply.at("tokens"), Json({268, 32, 268, 253, 32, 85})) << model;
+  }
+  EXPECT_EQ(json({"qat", released / "v1/float.ingot", "-o", "out.ingot", "--data",
+                  released / "v2/chats.jsonl", "--checkpoint", "run", "--resume", "--steps", "3"})
+                .at("steps"),
+            3);
+}
+
 }  // namespace
 }  // namespace ingot::testing

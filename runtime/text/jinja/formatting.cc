@@ -12,6 +12,7 @@
 #include "runtime/text/jinja/characters.h"
 #include "runtime/text/jinja/operators.h"
 #include "runtime/text/jinja/printing.h"
+#include "runtime/text/jinja/template.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime::jinja {
@@ -22,9 +23,8 @@ constexpr int64_t kMostPrecision = 400;
 // A place in a pattern.
 struct Scanner {
   // It takes the next byte if that is one of `choices`, and returns it, or else 0.
-  char take(const char* choices) {
-    return at < text.size() && std::string_view(choices).find(text[at]) != kNowhere ? text[at++]
-                                                                                    : 0;
+  char take(std::string_view choices) {
+    return at < text.size() && choices.find(text[at]) != kNowhere ? text[at++] : 0;
   }
 
   int64_t take_number() {
@@ -294,7 +294,7 @@ void print_time(const String& pattern, const std::tm& time, String& out) {
     out.add(pattern, literal, begin);
     if (scanner.take("%") == 0) return;
     scanner.take("-_0^#");
-    const char letter = scanner.take("aAbBcCdDeFgGhHIjklmMnpPrRStTuUVwWxXyY%fzZ");
+    const char letter = scanner.take("%") != 0 ? '%' : scanner.take(kTimeLetters);
     if (letter == 0) unsupported("the time format '{:.3}'", pattern.view().substr(begin));
     if (letter == 'z' || letter == 'Z') continue;
     std::array<char, 128> text = {"000000"};

@@ -37,6 +37,9 @@ class Template {
   std::shared_ptr<const Tree> tree_;
 };
 
+// Those that may follow a percent sign, and perhaps a flag, in a pattern of strftime_now.
+inline constexpr std::string_view kTimeLetters = "aAbBcCdDeFgGhHIjklmMnpPrRStTuUVwWxXyYfzZ";
+
 // What strftime_now gives: names are English, whatever the locale. It reads tm_wday and tm_yday.
 std::string format_time(std::string_view pattern, const std::tm& time);
 
