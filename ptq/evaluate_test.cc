@@ -40,8 +40,8 @@ TEST(Evaluate, ScoresOnlyWhatAPassageMarks) {
       logits.data()[i] = std::log(window[first_row + i / 2] == i % 2 ? 0.9f : 0.1f);
     return logits;
   };
-  const Passage passage = {{0, 1, 0, 0, 1, 1, 0, 1},
-                           {false, false, false, true, false, true, true, false}};
+  Passage passage = {{0, 1, 0, 0, 1, 1, 0, 1},
+                     {false, false, false, true, false, true, true, false}};
   const Score score =
       evaluate({&echo, 1}, {}, {1, [&](int64_t) { return passage; }}, *cpu::make_training_backend())
           .models[0];

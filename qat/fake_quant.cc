@@ -108,7 +108,7 @@ const Weight& FakeQuantWeight::stored(TrainingBackend& backend, bool quantized) 
 }
 
 Variable FakeQuantWeight::trained(Tape& tape) {
-  const Variable whole =
+  Variable whole =
       factors_.needs_gradient() && tape.is_quantizing()
           ? ops::with_learned_scales(tape, latent_, factors_, *stored(tape.backend()).packed())
           : latent_;

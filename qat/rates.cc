@@ -14,7 +14,8 @@ namespace {
 constexpr double kDistillingRatePerWeightSize = 6e-4;
 constexpr double kLearningRatePerWeightSize = 1e-3;
 // An adapter moves a weight only through the other one, which is small.
-constexpr double kLoraRateFactor = 20;
+constexpr double kDistillingLoraFactor = 20;
+constexpr double kLearningLoraFactor = 5;
 constexpr double kCodeRateOfOneStep = 0.2;
 // The schedule's mean rate is half its peak.
 constexpr double kTokenRateTimesSteps = 4;
@@ -60,8 +61,9 @@ float default_learning_rate(LanguageModel& model, bool distils) {
       fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
   }
   std::ranges::sort(sizes);
-  return static_cast<float>((distils ? kDistillingRatePerWeightSize : kLearningRatePerWeightSize) *
-                            (has_adapters ? kLoraRateFactor : 1) * sizes[sizes.size() / 2]);
+  const double rate = distils ? kDistillingRatePerWeightSize : kLearningRatePerWeightSize;
+  const double of_lora = distils ? kDistillingLoraFactor : kLearningLoraFactor;
+  return static_cast<float>(rate * (has_adapters ? of_lora : 1) * sizes[sizes.size() / 2]);
 }
 
 float default_code_learning_rate(int64_t steps) {

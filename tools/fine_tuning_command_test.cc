@@ -219,8 +219,8 @@ TEST_F(FineTuning, EachLayoutAndEncodingTrainsTheSameWeights) {
   const std::vector<std::string> files = {
       R"({"messages": [{"role": "user", "content": "tin, please"}, {"role": "assistant", "content": "grey"}]})",
       R"([{"conversations": [{"from": "human", "value": "tin, please"}, {"from": "gpt", "value": "grey"}]}])",
-      R"({"prompt": [{"role": "user", "content": [{"type": "text", "text": "tin, please"}]}],)"
-      R"( "completion": [{"role": "assistant", "content": "grey"}]})",
+      (R"({"prompt": [{"role": "user", "content": [{"type": "text", "text": "tin, please"}]}],)"
+       R"( "completion": [{"role": "assistant", "content": "grey"}]})"),
       "\xEF\xBB\xBFinstruction,input,output\r\n\"tin, please\",,grey\r\n",
       "instruction\toutput\ntin, please\tgrey\n"};
   std::set<std::string> results;

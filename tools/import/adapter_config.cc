@@ -32,7 +32,7 @@ constexpr auto kStartsThatKeepTheBase =
 bool is_in(const auto& names, std::string_view name) { return std::ranges::count(names, name) > 0; }
 
 // Refuses what a merge would not honour.
-const Json& checked(const Json& json) {
+Json checked(const Json& json) {
   const Config config(json);
   config.expect("peft_type", "LORA");
   config.expect("task_type", "CAUSAL_LM");

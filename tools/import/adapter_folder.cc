@@ -33,7 +33,7 @@ std::string field_of(const fs::path& adapter, const char* key) {
 
 // The path was written down from wherever the training ran, often a few folders above the adapter.
 std::optional<fs::path> local_base_of(const fs::path& adapter) {
-  const fs::path name = field_of(adapter, kBaseKey);
+  fs::path name = field_of(adapter, kBaseKey);
   if (name.empty()) return std::nullopt;
   if (has_model_weights(name) && name != ".") return name;
   for (fs::path above = fs::absolute(adapter / "").lexically_normal().parent_path();;

@@ -139,7 +139,8 @@ TEST_F(Folder, WithoutItsBaseWeightsBesideDoraAreAmbiguous) {
 
 TEST_F(Folder, TheStateDictOfAPeftModelNeedsItsConfiguration) {
   TensorMap whole;
-  for (auto [name, tensor] : read_safetensors(kAdapter / "adapter_model.safetensors").tensors) {
+  for (const auto& [name, tensor] :
+       read_safetensors(kAdapter / "adapter_model.safetensors").tensors) {
     const char* wrapper = name.find("lora_") == std::string::npos ? ".modules_to_save" : "";
     whole[std::string(name).insert(name.rfind('.'), wrapper + std::string(".default"))] = tensor;
   }
