@@ -120,6 +120,7 @@ TEST_F(ReleasedToolkit, DistilsAdaptersOnAStart) {
   qat::LanguageModel model(qat::latents_of(start));
   qat::prepare(model, start);
   qat::add_lora(model, 2, 0);
+  qat::train_new_tokens(model, {{0}});
 
   ingot::testing::write_file(folder_ / "data.txt", text_);
   const qat::Dataset data(folder_ / "data.txt",
