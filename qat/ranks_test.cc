@@ -1,5 +1,7 @@
 // Data-parallel training, against one process with the same global batch.
 
+#include <unistd.h>
+
 #include "core/cluster/exchange.h"
 #include "core/cluster/ranks_testing.h"
 #include "core/tensor_testing.h"
@@ -79,7 +81,7 @@ class Job {
     const BatchOptions options = {setting.sequences, 16, 0, ranks};
     if (setting.distils) return teacher_batches(teacher_, options);
     if (setting.on_records) {
-      const auto path = ::testing::TempDir() + format("/records of rank {}", ranks->rank());
+      const auto path = ::testing::TempDir() + format("/records of process {}", getpid());
       std::string lines;
       for (int i = 0; i < 20; ++i)
         lines += format(R"({{"prompt": "{}", "completion": "{}"}})"
