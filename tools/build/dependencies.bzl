@@ -88,6 +88,7 @@ _LIBRARIES = {
     ),
     "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
     "indicators": (["include/indicators"], []),
+    "libcrypto": (["include/openssl"], ["lib/libcrypto.so.3"]),
     "libcsv": (["usr/include/csv.h"], ["usr/lib/x86_64-linux-gnu/libcsv.so.3"]),
     "libiconv": (["include/iconv.h"], ["lib/libiconv.so.2"]),
     "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),

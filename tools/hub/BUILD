@@ -7,6 +7,7 @@ ingot_library(
     visibility = ["//:tools_layer"],
     deps = [
         ":cache",
+        ":digest",
         ":partial_blob",
         ":remote",
         ":settings",
@@ -22,6 +23,16 @@ ingot_library(
     deps = [
         "//core:error",
         "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "digest",
+    srcs = ["digest.cc"],
+    hdrs = ["digest.h"],
+    deps = [
+        "//core:error",
+        "@libcrypto",
     ],
 )
 
@@ -49,6 +60,7 @@ ingot_library(
     hdrs = ["remote.h"],
     deps = [
         ":cache",
+        ":digest",
         ":http",
         ":partial_blob",
         ":settings",
@@ -78,7 +90,18 @@ ingot_library(
         "mock_hub.h",
     ],
     visibility = ["//:tools_layer"],
-    deps = ["//core:error"],
+    deps = [
+        ":digest",
+        "//core:error",
+    ],
+)
+
+ingot_test(
+    name = "digest_test",
+    deps = [
+        ":digest",
+        "//core:testing",
+    ],
 )
 
 ingot_test(

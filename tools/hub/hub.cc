@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/io/shard_index.h"
 #include "tools/hub/cache.h"
+#include "tools/hub/digest.h"
 #include "tools/hub/partial_blob.h"
 #include "tools/hub/remote.h"
 #include "tools/hub/settings.h"
@@ -75,14 +76,20 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
   return std::nullopt;
 }
 
+// Another commit, or another program, may have brought the same bytes.
+bool has_blob(const Request& request, const RemoteFile& file, const ModelCache& cache) {
+  std::error_code absent;
+  return std::cmp_equal(fs::file_size(cache.blob(file.etag), absent), file.size) &&
+         agrees_with_etag(cache.blob(file.etag), file.etag,
+                          [&] { request.progress(file.name, 0, 0); });
+}
+
 void store(const Request& request, const RemoteFile& file, Remote& remote,
            const ModelCache& cache) {
   if (cache.has(file.commit, file.name)) return;
   const FileLock lock(cache.lock(file.etag), [&] { request.progress(file.name, 0, file.size); });
   if (cache.has(file.commit, file.name)) return;
-  // Another commit may have brought the same bytes.
-  std::error_code absent;
-  if (std::cmp_not_equal(fs::file_size(cache.blob(file.etag), absent), file.size)) {
+  if (!has_blob(request, file, cache)) {
     PartialBlob blob(cache.blob(file.etag), file.size);
     remote.fetch(file, blob);
     blob.commit();

@@ -9,9 +9,9 @@
 
 namespace ingot::hub {
 
-// Called as a file's bytes arrive, and at least once a second while waiting for the hub or for
-// another process; `total` is 0 while the size is unknown. It may be empty. To cancel, throw: the
-// exception reaches the caller unchanged, and a later download resumes.
+// Called as a file's bytes arrive, and at least once a second while waiting for the hub, another
+// process or a hash; `total` is 0 if there is no size to show. It may be empty. To cancel, throw:
+// the exception reaches the caller unchanged, and a later download resumes.
 using Progress = std::function<void(std::string_view file, int64_t done, int64_t total)>;
 
 // Whether `text` has the form of a hub id: "name" or "owner/name". So do some relative paths, so

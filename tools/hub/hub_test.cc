@@ -1,6 +1,7 @@
 #include "tools/hub/hub.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -51,7 +52,15 @@ class HubTest : public ::testing::Test {
 
   static fs::path download() { return download_model(MockHub::kId, Files::kModel, {}); }
 
-  fs::path partial() const { return model_ / "blobs" / (mock_.etag(kWeights) + ".incomplete"); }
+  fs::path blob(const std::string& file) const { return model_ / "blobs" / mock_.etag(file); }
+  fs::path partial() const { return blob(kWeights) += ".ingot.incomplete"; }
+
+  // Changes the last byte of each reply that carries `file`.
+  void spoil(const std::string& file) {
+    mock_.tamper = [file](const HttpRequest& request, HttpReply& reply) {
+      if (request.path.ends_with(file) && reply.status / 100 == 2) reply.body.back() ^= 1;
+    };
+  }
 
   void leave_partial(std::string_view bytes) const {
     fs::create_directories(partial().parent_path());
@@ -332,6 +341,63 @@ TEST_F(HubTest, KeepsNothingOfAWrongBody) {
   }
 }
 
+TEST_F(HubTest, KeepsNothingOfWrongBytesOfTheRightLength) {
+  for (const std::string file : {"tokenizer.json", kWeights}) {
+    spoil(file);
+    EXPECT_THAT(download, FailsWith(ErrorCode::kCorrupt, "do not match its hash")) << file;
+    EXPECT_FALSE(is_present(model_ / "snapshots" / mock_.commit / file));
+    for (const fs::path& left : fs::directory_iterator(model_ / "blobs")) {
+      EXPECT_FALSE(left.filename().string().starts_with(mock_.etag(file))) << left;
+    }
+  }
+  EXPECT_THAT(ranges_asked_of_store(), ElementsAre(""));
+}
+
+TEST_F(HubTest, StartsOverOnceIfAResumedFileFailsItsHash) {
+  leave_partial("junk");
+  expect_whole(download());
+  EXPECT_THAT(ranges_asked_of_store(), ElementsAre("bytes=4-", ""));
+
+  fs::remove_all(model_);
+  leave_partial(std::string(mock_.files[kWeights].size(), '\0'));
+  expect_whole(download());
+  EXPECT_THAT(ranges_asked_of_store(), ElementsAre(""));
+
+  fs::remove_all(model_);
+  leave_partial("0123");
+  spoil(kWeights);
+  EXPECT_THAT(download, FailsWith(ErrorCode::kCorrupt, "do not match its hash"));
+  EXPECT_THAT(ranges_asked_of_store(), ElementsAre("bytes=4-", ""));
+}
+
+TEST_F(HubTest, LeavesAnotherProgramsPartialFileAlone) {
+  const fs::path foreign = blob(kWeights) += ".incomplete";
+  const std::string holes(1000, '\0');
+  fs::create_directories(foreign.parent_path());
+  testing::write_file(foreign, holes);
+  expect_whole(download());
+  EXPECT_THAT(ranges_asked_of_store(), ElementsAre(""));
+  EXPECT_EQ(read_file(foreign), holes);
+}
+
+TEST_F(HubTest, ReplacesAWrongBlobOfTheRightSize) {
+  fs::create_directories(model_ / "blobs");
+  testing::write_file(blob(kWeights), std::string(mock_.files[kWeights].size(), '\0'));
+  expect_whole(download());
+}
+
+TEST_F(HubTest, TextForAClosedStreamStaysOutOfTheCache) {
+  const int saved = dup(STDERR_FILENO);
+  close(STDERR_FILENO);
+  {
+    const PartialBlob open_blob(blob(kWeights), 4);
+    EXPECT_EQ(write(STDERR_FILENO, "text", 4), -1);
+  }
+  dup2(saved, STDERR_FILENO);
+  close(saved);
+  EXPECT_EQ(read_file(partial()), "");
+}
+
 TEST_F(HubTest, RejectsMetadataThatIsNoFileName) {
   for (const char* header : {"ETag", "X-Repo-Commit"}) {
     for (const char* value : {"../x", "..", ""}) {
@@ -347,7 +413,7 @@ TEST_F(HubTest, WaitsForAnotherDownloadOfTheSameBlob) {
   other.emplace(cache_ / ".locks/models--acme--tiny" / (mock_.etag(kWeights) + ".lock"), [] {});
   const Progress finish_other = [&](std::string_view file, int64_t, int64_t total) {
     if (file != kWeights || total == 0) return;
-    testing::write_file(model_ / "blobs" / mock_.etag(kWeights), mock_.files[kWeights]);
+    testing::write_file(blob(kWeights), mock_.files[kWeights]);
     other.reset();
   };
   expect_whole(download_model(MockHub::kId, Files::kModel, finish_other));

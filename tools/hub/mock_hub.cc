@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "tools/hub/digest.h"
 
 namespace ingot::testing {
 namespace {
@@ -11,6 +12,10 @@ bool consume(std::string& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.erase(0, prefix.size());
   return true;
+}
+
+bool is_in_store(std::string_view file) {
+  return file.ends_with(".safetensors") || file.ends_with(".bin");
 }
 
 HttpReply refuse(int status, const char* code) {
@@ -28,7 +33,7 @@ HttpReply send_bytes(const HttpRequest& request, const std::string& bytes) {
 }  // namespace
 
 std::string MockHub::etag(const std::string& file) const {
-  return format("{:040x}", std::hash<std::string>()(files.at(file)));
+  return is_in_store(file) ? hub::sha256(files.at(file)) : hub::git_sha1(files.at(file));
 }
 
 HttpReply MockHub::answer(const HttpRequest& request) const {
@@ -49,7 +54,7 @@ HttpReply MockHub::route(const HttpRequest& request) const {
   }
   if (!files.contains(path)) return refuse(404, "EntryNotFound");
 
-  if (path.ends_with(".safetensors")) {
+  if (is_in_store(path)) {
     return {.status = 302,
             .headers = {{"Location", store.url() + "/store/" + path},
                         {"X-Repo-Commit", commit},

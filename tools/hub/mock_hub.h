@@ -8,7 +8,7 @@
 
 namespace ingot::testing {
 
-// A hub with one model, which answers as the real one does: safetensors files redirect to a store
+// A hub with one model, which answers as the real one does: files of weights redirect to a store
 // on another port. Change the fields only between downloads.
 struct MockHub {
   static constexpr const char* kId = "acme/tiny";

@@ -19,6 +19,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// huggingface_hub's ETAG.incomplete may have holes, so its length does not say what has arrived.
+// This name keeps the ending, by which that library's cache tools know a partial file.
+constexpr const char* kPartialSuffix = ".ingot.incomplete";
+
 [[noreturn]] void fail_system(std::string_view action, const fs::path& path, int cause = errno) {
   fail(ErrorCode::kIo, "cannot {} {}: {} (HF_HUB_CACHE chooses the folder for downloads)", action,
        path.string(), std::generic_category().message(cause));
@@ -30,7 +34,12 @@ int open_to_write(const fs::path& path) {
   if (error) fail_system("create", path.parent_path(), error.value());
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) fail_system("write", path);
-  return descriptor;
+  if (descriptor > STDERR_FILENO) return descriptor;
+  const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int cause = errno;
+  close(descriptor);
+  if (moved < 0) fail_system("write", path, cause);
+  return moved;
 }
 
 }  // namespace
@@ -50,7 +59,7 @@ FileLock::FileLock(const fs::path& path, const std::function<void()>& waiting) :
 
 PartialBlob::PartialBlob(const fs::path& blob, int64_t final_size)
     : blob_(blob),
-      temporary_(blob.string() + ".incomplete"),
+      temporary_(blob.string() + kPartialSuffix),
       file_(temporary_),
       size_(lseek(file_.get(), 0, SEEK_END)) {
   if (size_ < 0 || size_ > final_size) clear();
@@ -81,6 +90,10 @@ void PartialBlob::commit() {
   if (fsync(file_.get()) != 0 || std::rename(temporary_.c_str(), blob_.c_str()) != 0) {
     fail_system("write", blob_);
   }
+}
+
+void PartialBlob::discard() {
+  if (unlink(temporary_.c_str()) != 0) fail_system("remove", temporary_);
 }
 
 }  // namespace ingot::hub

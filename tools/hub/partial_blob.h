@@ -10,7 +10,8 @@ namespace ingot::hub {
 // Owns a file descriptor.
 class Descriptor {
  public:
-  // Opens the file for writing, and creates it and its folder if need be.
+  // Opens the file for writing, and creates it and its folder if need be. The descriptor is never
+  // that of a closed standard stream, whose text would land in the file.
   explicit Descriptor(const std::filesystem::path& path);
   ~Descriptor();
   Descriptor(const Descriptor&) = delete;
@@ -40,11 +41,14 @@ class PartialBlob {
   // Fails now if the disk has no room for the rest.
   PartialBlob(const std::filesystem::path& blob, int64_t final_size);
 
+  const std::filesystem::path& path() const { return temporary_; }
   int64_t size() const { return size_; }
   void append(std::string_view bytes);
   void clear();
   // Syncs the bytes and gives them the blob's name.
   void commit();
+  // Removes the temporary file.
+  void discard();
 
  private:
   std::filesystem::path blob_;

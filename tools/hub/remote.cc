@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tools/hub/cache.h"
+#include "tools/hub/digest.h"
 
 namespace ingot::hub {
 namespace {
@@ -91,11 +92,30 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& file)
 }
 
 void Remote::fetch(const RemoteFile& file, PartialBlob& blob) {
+  const auto is_right = [&] {
+    return agrees_with_etag(blob.path(), file.etag, [&] { progress_(file.name, 0, 0); });
+  };
+  const bool was_resumed = fetch_rest(file, blob);
+  if (is_right()) return;
+  if (was_resumed) {
+    // The fault may lie in the earlier bytes, as after a power cut, and not with the server.
+    blob.clear();
+    fetch_rest(file, blob);
+    if (is_right()) return;
+  }
+  blob.discard();
+  throw HubError(ErrorCode::kCorrupt,
+                 format("{} sent bytes for {} of {} that do not match its hash {}; try again, and "
+                        "check HF_ENDPOINT and any proxy",
+                        endpoint_, file.name, id_, file.etag));
+}
+
+bool Remote::fetch_rest(const RemoteFile& file, PartialBlob& blob) {
   progress_(file.name, blob.size(), file.size);
   int64_t furthest = blob.size();
   for (int failures = 0; blob.size() < file.size;) {
     Response response = fetch_once(file, blob);
-    if (blob.size() == file.size) return;
+    if (blob.size() == file.size) break;
     if (response.status / 100 == 2 && response.network_error.empty()) {
       response.network_error = format("it ended after {} of {} bytes", blob.size(), file.size);
     }
@@ -106,6 +126,7 @@ void Remote::fetch(const RemoteFile& file, PartialBlob& blob) {
     const auto tick = [&] { progress_(file.name, blob.size(), file.size); };
     if (!may_pass || !pause_after(failures, response, tick)) throw explain(response, file.name);
   }
+  return furthest > 0;
 }
 
 bool Remote::pause_after(int failures, const Response& last, const HttpClient::Tick& tick) const {

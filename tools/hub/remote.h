@@ -46,12 +46,15 @@ class Remote {
 
   RemoteFile look_up(const std::string& revision, const std::string& file);
 
-  // Appends the bytes that `blob` lacks, and tries again after a broken connection.
+  // Makes `blob` whole and checks it against the etag. Wrong bytes are discarded.
   void fetch(const RemoteFile& file, PartialBlob& blob);
 
  private:
   std::string url(const std::string& revision, const std::string& file) const;
   Response head_following_renames(std::string url, const HttpClient::Tick& tick);
+  // Appends the bytes that `blob` lacks, and tries again after a broken connection. Returns whether
+  // it continued from bytes that an earlier request had brought.
+  bool fetch_rest(const RemoteFile& file, PartialBlob& blob);
   Response fetch_once(const RemoteFile& file, PartialBlob& blob);
   // False, at once, if that many failures in a row are the last.
   bool pause_after(int failures, const Response& last, const HttpClient::Tick& tick) const;
