@@ -22,7 +22,7 @@ constexpr size_t kMaxIdPartLength = 96;
 constexpr const char* kConfig = "config.json";
 constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kShardIndex = "model.safetensors.index.json";
+constexpr const char* kPyTorchWeights = "pytorch_model.bin";
 constexpr const char* kAdapterConfig = "adapter_config.json";
 constexpr const char* kAdapterWeights = "adapter_model.safetensors";
 
@@ -42,10 +42,25 @@ bool is_id_part(std::string_view part) {
          part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
 }
 
-// Walks the files that a request needs. `obtain` puts one into `snapshot`, or returns false.
-// Returns the name of the first needed file that it could not get.
+// Puts a file into the snapshot, or returns false.
+using Obtain = std::function<bool(const std::string& file)>;
+
+// Obtains `weights`, whole or in shards. Returns the name of a missing shard, or `weights` itself
+// if the repository has neither form.
+std::optional<std::string> gather_weights(const std::string& weights, const fs::path& snapshot,
+                                          const Obtain& obtain) {
+  if (obtain(weights)) return std::nullopt;
+  const std::string index = weights + ".index.json";
+  if (!obtain(index)) return weights;
+  for (const std::string& shard : read_shard_names(snapshot / index)) {
+    if (!obtain(shard)) return shard;
+  }
+  return std::nullopt;
+}
+
+// Walks the files that a request needs. Returns the name of the first that it could not obtain.
 std::optional<std::string> gather(const Request& request, const fs::path& snapshot,
-                                  const std::function<bool(const std::string&)>& obtain) {
+                                  const Obtain& obtain) {
   const bool has_first_file = obtain(request.first_file());
   // A PEFT adapter may leave everything else to its base model.
   const bool is_adapter = obtain(kAdapterConfig);
@@ -68,12 +83,14 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
     // This marks the output of torchtune, whose weights hold the adapter already.
     obtain("adapter_model.pt");
   }
-  if (obtain(kWeights)) return std::nullopt;
-  if (!obtain(kShardIndex)) return is_adapter ? std::nullopt : std::optional(kWeights);
-  for (const std::string& shard : read_shard_names(snapshot / kShardIndex)) {
-    if (!obtain(shard)) return shard;
+  auto missing = gather_weights(kWeights, snapshot, obtain);
+  // Beside an adapter that has no config.json, a file of this name is only what training left.
+  if (missing == kWeights && has_first_file) {
+    missing = gather_weights(kPyTorchWeights, snapshot, obtain);
+    if (missing == kPyTorchWeights) missing = kWeights;
   }
-  return std::nullopt;
+  if (missing == kWeights && is_adapter) return std::nullopt;
+  return missing;
 }
 
 // Another commit, or another program, may have brought the same bytes.
@@ -132,7 +149,7 @@ fs::path from_hub(const Request& request, const Settings& settings, const ModelC
   });
   if (missing) {
     fail(ErrorCode::kNotFound, "{} has no {} for {}{}", settings.endpoint, *missing, request.id,
-         missing == kWeights ? ", whole or in shards; Ingot downloads only safetensors" : "");
+         missing == kWeights ? ", nor pytorch_model.bin, whole or in shards" : "");
   }
   // Last, so that an update which breaks off leaves the earlier commit in use.
   cache.set_main_commit(commit);

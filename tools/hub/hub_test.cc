@@ -166,6 +166,25 @@ TEST_F(HubTest, FetchesEachShardOnce) {
   EXPECT_EQ(mock_.store.take_requests().size(), 2);
 }
 
+TEST_F(HubTest, FetchesPyTorchWeightsOnlyIfThereAreNoSafetensors) {
+  mock_.files["pytorch_model.bin"] = "pickle";
+  EXPECT_FALSE(fs::exists(download() / "pytorch_model.bin"));
+
+  ++mock_.commit[0];
+  mock_.files.erase(kWeights);
+  expect_whole(download());
+
+  ++mock_.commit[0];
+  mock_.files = {
+      {"config.json", "{}"},
+      {"pytorch_model.bin.index.json", R"({"weight_map": {"a": "1.bin", "b": "2.bin"}})"},
+      {"1.bin", "one"},
+      {"2.bin", "two"}};
+  expect_whole(download());
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  expect_whole(download());
+}
+
 TEST_F(HubTest, RejectsABadShardIndex) {
   mock_.files.erase(kWeights);
   for (const char* index : {R"({"weight_map": {"a": "../x"}})", R"({"weight_map": {"a": "/x"}})",
@@ -467,7 +486,7 @@ TEST_F(HubTest, NamesWhatIsMissing) {
   EXPECT_THAT([] { download_model("acme/typo", Files::kModel, {}); },
               FailsWith(ErrorCode::kNotFound, "no model acme/typo: check the spelling"));
   mock_.files.erase(kWeights);
-  EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "only safetensors"));
+  EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "nor pytorch_model.bin"));
   ++mock_.commit[0];
   mock_.files[kIndex] = R"({"weight_map": {"a": "1.safetensors"}})";
   EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "no 1.safetensors for acme/tiny"));
