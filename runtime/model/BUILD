@@ -81,6 +81,7 @@ ingot_library(
         "//core/io:text_file",
         "//runtime/text:bpe",
         "//runtime/text:tokenizer",
+        "//runtime/text:tokenizer_version",
         "//runtime/text:unicode",
     ],
 )
@@ -164,7 +165,10 @@ ingot_test(
 
 ingot_test(
     name = "tokenizer_files_test",
-    data = ["//testdata:tiny_models"],
+    data = [
+        "//testdata:tiny_models",
+        "//testdata/tokenizers",
+    ],
     deps = [
         ":hugging_face",
         ":model_file",

@@ -12,6 +12,7 @@
 #include "core/io/limits.h"
 #include "core/io/other_formats.h"
 #include "runtime/model/chat_template.h"
+#include "runtime/text/tokenizer_version.h"
 #include "runtime/text/vocabulary.h"
 
 namespace ingot::runtime {
@@ -88,10 +89,19 @@ struct SpecialTokens {
   Json::array_t others;
 };
 
+// What is stored and exported is always of version 1.0.
+void keep_as_version_1(std::string& tokenizer_json) {
+  // The search spares other files a second parse.
+  if (tokenizer_json.find(R"("2.0")") == std::string::npos) return;
+  Json file = parse_json_object(tokenizer_json);
+  if (rewrite_as_version_1(file)) tokenizer_json = file.dump();
+}
+
 // The "added_tokens" of a tokenizer.json, as `tokenizers` adds to them.
 class AddedTokenList {
  public:
   explicit AddedTokenList(ModelInfo& info) {
+    keep_as_version_1(info.tokenizer_json);
     const TokenizerSpec spec = parse_tokenizer_json(info.tokenizer_json);
     vocabulary_ = Vocabulary::build(spec, info.tokenizer_json);
     info.tokenizer_tables = vocabulary_->array();

@@ -24,7 +24,8 @@ bool is_usual_role(std::string_view role);
 
 // Sets info.special_tokens, and puts the tokens that the settings add or change into
 // info.tokenizer_json, with the ids that AutoTokenizer gives them. If there are none, that keeps
-// its bytes. Messages name the files as lying beside `tokenizer_json`.
+// its bytes, unless it is of version 2.0, which becomes 1.0. Messages name the files as lying
+// beside `tokenizer_json`.
 void apply_tokenizer_settings(const TokenizerSettings& settings, ModelInfo& info,
                               const std::filesystem::path& tokenizer_json = "tokenizer.json");
 

@@ -48,6 +48,25 @@ TEST_F(TokenizerFiles, SettingsThatChangeNothingLeaveTheBytes) {
               ElementsAre(Pair("eos_token", "<|endoftext|>"), Pair("pad_token", "<|endoftext|>")));
 }
 
+// transformers loads only version 1.0, and an export holds these bytes.
+TEST_F(TokenizerFiles, Version2BecomesTheFileThatItWasSavedFrom) {
+  write("tokenizer_config.json", R"({"pad_token": "<added>"})");
+  const auto file_of = [&](const std::string& name) {
+    ModelInfo info;
+    read_tokenizer_files(folder_, "testdata/tokenizers/" + name + ".json", info);
+    const Tokenizer tokenizer = Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables);
+    EXPECT_EQ(tokenizer.encode("<added>").back(), tokenizer.size() - 1) << name;
+    return Json::parse(info.tokenizer_json);
+  };
+  for (const std::string name : {"smollm2", "llama2", "mistral"}) {
+    Json rewritten = file_of(name + ".v2");
+    Json original = file_of(name);
+    // The library replaces the template for pairs of texts, which Ingot does not use.
+    for (Json* file : {&rewritten, &original}) (*file)["post_processor"]["pair"] = nullptr;
+    EXPECT_EQ(Json::diff(original, rewritten).dump(), "[]") << name;
+  }
+}
+
 TEST_F(TokenizerFiles, ListedTokensComeFirstThenRolesThenTheOthers) {
   write("tokenizer_config.json", R"({"additional_special_tokens": ["<x>", "<b>"],
       "image_token": "<i>", "pad_token": "<p>", "unk_token": "<u>", "added_tokens_decoder": {

@@ -59,6 +59,19 @@ ingot_library(
 )
 
 ingot_library(
+    name = "tokenizer_version",
+    srcs = ["tokenizer_version.cc"],
+    hdrs = ["tokenizer_version.h"],
+    copts = SMALL,
+    visibility = ["//:runtime_and_above"],
+    deps = [
+        "//core:error",
+        "//core/io:json",
+        "//core/io:limits",
+    ],
+)
+
+ingot_library(
     name = "tokenizer_spec",
     srcs = ["tokenizer_spec.cc"],
     hdrs = ["tokenizer_spec.h"],
@@ -66,6 +79,7 @@ ingot_library(
     visibility = ["//:runtime_and_above"],
     deps = [
         ":sentencepiece",
+        ":tokenizer_version",
         "//core:error",
         "//core/io:json",
         "//core/io:limits",

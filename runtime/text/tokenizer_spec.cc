@@ -8,13 +8,10 @@
 #include "core/io/json.h"
 #include "core/io/limits.h"
 #include "runtime/text/sentencepiece.h"
+#include "runtime/text/tokenizer_version.h"
 
 namespace ingot::runtime {
 namespace {
-
-// The file does not store this: it is part of the ByteLevel step.
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 [[noreturn]] void refuse(std::string_view what) {
   fail(ErrorCode::kUnsupported,
@@ -286,6 +283,7 @@ void read_decoder(const Json& stage, TokenizerSpec& spec) {
 
 TokenizerSpec parse_tokenizer_json(std::string_view text) {
   Json file = parse_json_object(text);
+  rewrite_as_version_1(file);
   TokenizerSpec spec;
   const auto read = [&](const char* key, void (*reader)(const Json&, TokenizerSpec&)) {
     reading_json(key, [&] { reader(member(file, key), spec); });

@@ -55,7 +55,9 @@ TEST_P(GoldenTest, MatchesTheTokenizersLibrary) {
   const Tensor tables = load(GetParam()).tables();
   const Tokenizer tokenizer = Tokenizer::from_json(read_testdata(GetParam() + ".json"), tables);
   EXPECT_EQ(tokenizer.tables().address(), tables.address());
-  std::istringstream lines(read_testdata(GetParam() + ".golden.jsonl"));
+  // Both versions of a file have one golden file.
+  const std::string pipeline = GetParam().substr(0, GetParam().find('.'));
+  std::istringstream lines(read_testdata(pipeline + ".golden.jsonl"));
   int cases = 0;
   for (std::string line; std::getline(lines, line); ++cases) {
     const Json golden = Json::parse(line);
@@ -76,6 +78,13 @@ INSTANTIATE_TEST_SUITE_P(Pipelines, GoldenTest,
                                            "tekken", "llama2", "mistral", "prepend_options",
                                            "metaspace_always", "metaspace_never"),
                          [](const auto& test) { return test.param; });
+
+INSTANTIATE_TEST_SUITE_P(Version2, GoldenTest,
+                         ::testing::Values("gpt2.v2", "smollm2.v2", "llama3.v2", "llama2.v2",
+                                           "mistral.v2", "metaspace_always.v2"),
+                         [](const auto& test) {
+                           return test.param.substr(0, test.param.find('.'));
+                         });
 
 // A quadratic step would need hours for any of these, and so time the test out.
 TEST(Tokenizer, EncodesAMegabyteOfOneThing) {
@@ -214,6 +223,34 @@ void expect_refused(ErrorCode code, const std::vector<Edit>& edits,
     EXPECT_THAT([&] { load_with(edit.pointer, edit.value, name); }, FailsWith(code, edit.message))
         << edit.pointer << " = " << edit.value;
   }
+}
+
+TEST(Tokenizer, ReadsThePrefixSpaceOfVersion2) {
+  const Tokenizer tokenizer =
+      load_with("/piece_normalizer", R"({"type": "PrefixSpace"})", "gpt2.v2");
+  EXPECT_EQ(tokenizer.encode("The smith<|endoftext|>a<|endoftext|> b"),
+            load("gpt2").encode(" The smith<|endoftext|> a<|endoftext|> b"));
+}
+
+TEST(Tokenizer, RefusesOtherVersionsAndTheirStepsByName) {
+  const std::string regex = "/pre_tokenizer/pretokenizers/1/pattern/Regex/";
+  expect_refused(ErrorCode::kUnsupported,
+                 {{"/version", R"("3.0")", R"(version "3.0")"},
+                  {"/model", R"({"type": "Unigram"})", "model: Unigram"},
+                  {"/piece_normalizer", R"({"type": "Other"})", "piece_normalizer Other"},
+                  {"/piece_normalizer", R"({"type": "PrefixSpace"})", "PrefixSpace before Digits"},
+                  {"/pre_tokenizer", R"({"type": "Punctuation"})", "pre_tokenizer: Punctuation"},
+                  {"/pre_tokenizer", R"({"type": "ByteLevel"})", "ByteLevel as a step"},
+                  {"/post_processor", R"({"type": "Other"})", "post_processor: Other"},
+                  {"/decoder", R"({"type": "CTC"})", "decoder: CTC"},
+                  {regex + "syntax", R"("posix")", "syntax posix"},
+                  {regex + "pattern", R"("[^$]+$")", R"("$" in a pattern)"},
+                  {regex + "pattern", R"("[a-z--b]")", R"("--" in a pattern)"}},
+                 "smollm2.v2");
+  expect_refused(ErrorCode::kUnsupported,
+                 {{"/piece_normalizer/whitespace_match", R"("any_unicode")", "any_unicode"},
+                  {"/pre_tokenizer", R"({"type": "Digits"})", "Digits after Metaspace"}},
+                 "mistral.v2");
 }
 
 TEST(Tokenizer, RefusesOtherPipelinesByName) {

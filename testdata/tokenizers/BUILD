@@ -1,4 +1,5 @@
 # Made by: python tools/oracles/tokenizer_golden.py testdata/tokenizers
+# and then: python tools/oracles/tokenizer_version_2.py testdata/tokenizers
 filegroup(
     name = "tokenizers",
     testonly = True,

@@ -64,6 +64,7 @@ std::string round_trip(const Tokenizer& tokenizer, std::string_view text,
 std::vector<std::string> tokenizer_seeds() {
   std::vector<std::string> seeds;
   for (const char* pipeline : kPipelines) seeds.push_back(shortened(pipeline));
+  for (const char* pipeline : {"llama3.v2", "mistral.v2"}) seeds.push_back(shortened(pipeline));
   return seeds;
 }
 
