@@ -30,12 +30,14 @@ ingot_library(
 ingot_library(
     name = "family",
     srcs = [
+        "common_keys.cc",
         "config.cc",
         "family.cc",
         "rope_config.cc",
         "rope_config.h",
     ] + glob(["families/*"]),
     hdrs = [
+        "common_keys.h",
         "config.h",
         "family.h",
     ],

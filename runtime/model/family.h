@@ -2,8 +2,6 @@
 
 // A family turns a Hugging Face model into the one transformer.
 
-#include <cstdint>
-#include <optional>
 #include <string>
 
 #include "core/tensor.h"
@@ -16,9 +14,6 @@ struct Family {
   ModelSpec (*read_spec)(const Config& config);
   // Gives a checkpoint's tensors the names and layouts of layers_of(spec), and drops its buffers.
   TensorMap (*rename)(TensorMap tensors);
-  // What transformers takes where config.json leaves out bos_token_id or eos_token_id.
-  std::optional<int32_t> start_token;
-  std::optional<int32_t> stop_token;
 };
 
 extern const Family kGpt2;

@@ -9,6 +9,7 @@
 #include "core/io/json_file.h"
 #include "core/io/safetensors.h"
 #include "core/io/shard_index.h"
+#include "runtime/model/common_keys.h"
 #include "runtime/model/family.h"
 #include "runtime/model/generation_config.h"
 #include "runtime/model/tokenizer_files.h"
@@ -67,14 +68,8 @@ ModelSpec spec_of_config(const Json& json) {
   ModelSpec spec = family_named(type).read_spec(config);
   spec.family = type;
   spec.check();
+  check_common_keys(config);
   return spec;
-}
-
-void take_default_tokens(const Json& config, ModelInfo& info) {
-  const Family& family = family_named(info.spec.family);
-  if (!config.contains("bos_token_id")) info.generation.start_token = family.start_token;
-  if (!config.contains("eos_token_id") && family.stop_token)
-    info.generation.stop_tokens = {*family.stop_token};
 }
 
 std::vector<fs::path> whole_or_shards(const fs::path& file) {
@@ -109,7 +104,6 @@ ModelData read_hugging_face_folder(const fs::path& folder) {
     may_be_quantized = Config(json).has("quantization_config");
     model.info.spec = spec_of_config(json);
     read_generation(json, model.info.generation);
-    if (!is_present(folder / "generation_config.json")) take_default_tokens(json, model.info);
   });
   read_generation_config(folder, model.info.generation);
   read_tokenizer_files(folder, tokenizer_in(folder), model.info);

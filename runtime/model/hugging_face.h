@@ -17,9 +17,6 @@ ModelData read_hugging_face_folder(const std::filesystem::path& folder);
 
 // Refuses, by name, a model type or a value that Ingot lacks. It ignores quantization_config.
 ModelSpec spec_of_config(const Json& config);
-// For a model without a generation_config.json: its family's start and stop tokens, where its
-// config.json has no such key.
-void take_default_tokens(const Json& config, ModelInfo& info);
 // The file itself, or else the shards that FILE.index.json names, or else none.
 std::vector<std::filesystem::path> whole_or_shards(const std::filesystem::path& file);
 // A tied checkpoint may store the matrix under either name, or under both. If the two differ,

@@ -88,6 +88,66 @@ TEST(HuggingFace, RefusesByNameWhatItCannotRun) {
   }
 }
 
+ModelSpec spec_with(const std::string& family, const char* keys) {
+  Json config = Json::parse(keys);
+  config["model_type"] = family;
+  return spec_of_config(config);
+}
+
+TEST(HuggingFace, TheSecondNamesOfGpt2sSizesWin) {
+  EXPECT_EQ(spec_with("gpt2", R"({"n_head": 8, "num_attention_heads": 2, "hidden_size": 64,
+                                  "num_hidden_layers": 3, "max_position_embeddings": 99})"),
+            spec_with("gpt2", R"({"n_head": 2, "n_embd": 64, "n_layer": 3, "n_positions": 99})"));
+}
+
+TEST(HuggingFace, EveryFamilyRefusesTheKeysThatMakeItAnotherModel) {
+  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
+    for (const char* keys : {R"({"is_causal": false})", R"({"is_encoder_decoder": true})",
+                             R"({"per_layer_config": {"1": {"sliding_window": 4}}})",
+                             R"({"configuration_files": ["config.5.0.0.json"]})",
+                             R"({"transformers_weights": "other.safetensors"})",
+                             R"({"architectures": ["LlamaForSequenceClassification"]})",
+                             R"({"auto_map": {"AutoModelForCausalLM": "modeling.Model"}})"}) {
+      EXPECT_THAT([&] { spec_with(family, keys); },
+                  FailsWith(ErrorCode::kUnsupported, Json::parse(keys).begin().key()));
+    }
+    EXPECT_EQ(spec_with(family, R"({"is_causal": true, "per_layer_config": {}, "pretraining_tp": 2,
+                  "architectures": ["GPT2LMHeadModel", "Qwen3Model", "LLaMAForCausalLM"],
+                  "auto_map": {"AutoTokenizer": ["a.B", null]}})"),
+              spec_with(family, "{}"));
+  }
+}
+
+TEST(HuggingFace, RefusesAWindowThatOnlyTheCacheOfTransformersHas) {
+  const char* chunked = R"({"sliding_window": null, "attention_chunk_size": 4})";
+  for (const char* family : {"llama", "gpt2"}) {
+    EXPECT_THAT([&] { spec_with(family, R"({"sliding_window": 4})"); }, Refuses("sliding_window"));
+    for (const char* idle :
+         {R"({"sliding_window": 2048})",
+          R"({"sliding_window": 4, "num_hidden_layers": 1, "layer_types": ["full_attention"]})"}) {
+      EXPECT_THAT(spec_with(family, idle).windows, ::testing::IsEmpty());
+    }
+  }
+  for (const char* family : {"llama", "gpt2", "mistral"})
+    EXPECT_THAT([&] { spec_with(family, chunked); }, Refuses("attention_chunk_size"));
+  EXPECT_EQ(spec_with("qwen2", chunked), spec_with("qwen2", "{}"));
+}
+
+TEST(HuggingFace, IgnoresTheKeysOfYarnThatTransformersIgnores) {
+  EXPECT_EQ(patched_spec("tiny_qwen3",
+                         R"({"rope_parameters": {"attn_factor": 0.878, "finetuned": true}})"),
+            patched_spec("tiny_qwen3", "{}"));
+}
+
+TEST(HuggingFace, RefusesARopeScalingThatHidesTheta) {
+  const char* scaled = R"({"rope_scaling": {"rope_type": "linear", "factor": 2}})";
+  EXPECT_THAT([&] { patched_spec("tiny_llama", scaled); }, Refuses("disregards the rope_theta"));
+  EXPECT_EQ(
+      patched_spec("tiny_llama", R"({"rope_theta": 50000,
+                "rope_scaling": {"rope_type": "linear", "factor": 2}})"),
+      patched_spec("tiny_llama", R"({"rope_parameters": {"rope_type": "linear", "factor": 2}})"));
+}
+
 TEST(HuggingFace, NamesAMissingOrStrayShard) {
   const fs::path folder = patched("tiny_llama");
   fs::remove(folder / "model-00002-of-00002.safetensors");
@@ -117,14 +177,17 @@ TEST(HuggingFace, GenerationConfigTakesPrecedence) {
               ::testing::ElementsAre(9));
 }
 
-TEST(HuggingFace, AFamilyHasTheStartAndStopTokensThatNoFileNames) {
-  const fs::path folder = patched("tiny_llama", R"({"bos_token_id": null, "eos_token_id": null})");
-  const auto read = [&] { return read_hugging_face_folder(folder).info.generation; };
-  write_file(folder / "generation_config.json", "{}");
-  EXPECT_THAT(read().stop_tokens, ::testing::IsEmpty());
-  fs::remove(folder / "generation_config.json");
-  EXPECT_THAT(read().stop_tokens, ::testing::ElementsAre(2));
-  EXPECT_EQ(read().start_token, 1);
+// transformers generates from the files alone, and not from its configuration class's defaults.
+TEST(HuggingFace, HasNoStartOrStopTokenThatNoFileNames) {
+  for (const char* name : {"tiny_llama", "tiny_mistral", "tiny_gpt2"}) {
+    const fs::path folder = patched(name, R"({"bos_token_id": null, "eos_token_id": null})");
+    const auto read = [&] { return read_hugging_face_folder(folder).info.generation; };
+    write_file(folder / "generation_config.json", "{}");
+    EXPECT_THAT(read().stop_tokens, ::testing::IsEmpty());
+    fs::remove(folder / "generation_config.json");
+    EXPECT_THAT(read().stop_tokens, ::testing::IsEmpty());
+    EXPECT_EQ(read().start_token, std::nullopt);
+  }
 }
 
 TEST(HuggingFace, GenerationConfigReplacesEverySettingOfTheConfig) {

@@ -20,10 +20,11 @@ constexpr Names<Kind, 4> kKinds = {{{Kind::kNone, "default"},
 constexpr const char* kOriginalPositions = "original_max_position_embeddings";
 
 void refuse_unknown_keys(const Json& object) {
+  // The last two are in published models. transformers ignores them, and so does Ingot.
   constexpr auto kKnown = std::to_array<std::string_view>(
       {"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", kOriginalPositions,
        "low_freq_factor", "high_freq_factor", "beta_slow", "beta_fast", "attention_factor",
-       "mscale", "mscale_all_dim", "truncate"});
+       "mscale", "mscale_all_dim", "truncate", "attn_factor", "finetuned"});
   for (const auto& [key, value] : object.items()) {
     if (!value.is_null() && std::ranges::count(kKnown, key) == 0)
       fail(ErrorCode::kUnsupported, "the key {:.80} is not supported", key);
@@ -72,7 +73,8 @@ RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_po
 void read_rope(const Config& config, ModelSpec& spec) {
   config.expect("partial_rotary_factor", 1);
   config.expect("rope_interleaved", false);
-  spec.rope_theta = config.value("rope_theta", 10000.0f);
+  const float outer_theta = config.value("rope_theta", 10000.0f);
+  spec.rope_theta = outer_theta;
   // The older key wins: model cards tell users to add it by hand.
   for (const char* key : {"rope_parameters", "rope_scaling"}) {
     const Json object = config.value(key, Json::object_t());
@@ -83,7 +85,12 @@ void read_rope(const Config& config, ModelSpec& spec) {
       spec.rope_scaling.check();
       refuse_unknown_keys(object);
       rope.expect("partial_rotary_factor", 1);
-      spec.rope_theta = rope.value("rope_theta", spec.rope_theta);
+      // transformers takes rope_scaling in place of all of rope_parameters, and so would fall back
+      // to a theta that the model was not trained with.
+      require(rope.has("rope_theta") || spec.rope_theta == outer_theta,
+              "with it, transformers disregards the rope_theta of rope_parameters; move its keys "
+              "into rope_parameters");
+      spec.rope_theta = rope.value("rope_theta", outer_theta);
     });
   }
   if (const RopeScaling& scaling = spec.rope_scaling; scaling.kind == Kind::kYarn) {

@@ -107,19 +107,14 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
     std::erase(folders, place);
     folders.push_back(place);
   }
-  bool has_generation_config = false;
   for (const fs::path& place : folders) {
-    has_generation_config |= runtime::read_generation_config(place, info.generation);
+    runtime::read_generation_config(place, info.generation);
     // A tokenizer that is being replaced may well be one that Ingot cannot read.
     runtime::read_tokenizer_files(
         place, options.tokenizer ? fs::path() : runtime::tokenizer_in(place), info);
   }
-  if (options.tokenizer) return description;
-  if (description.is_meta) {
-    if (!info.tokenizer_json.empty()) infer_special_tokens(parse_tokenizer(info), info.generation);
-  } else if (!has_generation_config) {
-    read_json_file(config, [&](const Json& json) { runtime::take_default_tokens(json, info); });
-  }
+  if (!options.tokenizer && description.is_meta && !info.tokenizer_json.empty())
+    infer_special_tokens(parse_tokenizer(info), info.generation);
   return description;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/model/common_keys.h"
 #include "runtime/model/family.h"
 
 namespace ingot::runtime {
@@ -10,26 +11,33 @@ ModelSpec read_spec(const Config& config) {
   config.expect("scale_attn_weights", true);
   config.expect("scale_attn_by_inverse_layer_idx", false);
   config.expect("add_cross_attention", false);
-  const int64_t width = config.integer("n_embd", 768);
-  const int64_t heads = config.integer("n_head", 12);
+  // Each size has a second name, which wins in transformers if both are there.
+  const auto size = [&](const char* key, const char* alias, int64_t fallback) {
+    return config.integer(config.has(alias) ? alias : key, fallback);
+  };
+  const int64_t width = size("n_embd", "hidden_size", 768);
+  const int64_t heads = size("n_head", "num_attention_heads", 12);
   require(heads > 0 && width % heads == 0, "n_head = {} does not divide n_embd = {}", heads, width);
-  return {.vocabulary = config.integer("vocab_size", 50257),
-          .width = width,
-          .mlp_width = config.integer("n_inner", 4 * std::clamp<int64_t>(width, 0, INT32_MAX)),
-          .layers = config.integer("n_layer", 12),
-          .heads = heads,
-          .kv_heads = heads,
-          .head_size = width / heads,
-          .max_positions = config.integer("n_positions", 1024),
-          .positions = Positions::kLearned,
-          .norm = NormKind::kLayer,
-          .norm_epsilon = config.value("layer_norm_epsilon", 1e-5f),
-          .activation = config.activation("activation_function", "gelu_new"),
-          .gated_mlp = false,
-          .qkv_bias = true,
-          .attention_output_bias = true,
-          .mlp_bias = true,
-          .tied_head = config.value("tie_word_embeddings", true)};
+  ModelSpec spec = {
+      .vocabulary = config.integer("vocab_size", 50257),
+      .width = width,
+      .mlp_width = config.integer("n_inner", 4 * std::clamp<int64_t>(width, 0, INT32_MAX)),
+      .layers = size("n_layer", "num_hidden_layers", 12),
+      .heads = heads,
+      .kv_heads = heads,
+      .head_size = width / heads,
+      .max_positions = size("n_positions", "max_position_embeddings", 1024),
+      .positions = Positions::kLearned,
+      .norm = NormKind::kLayer,
+      .norm_epsilon = config.value("layer_norm_epsilon", 1e-5f),
+      .activation = config.activation("activation_function", "gelu_new"),
+      .gated_mlp = false,
+      .qkv_bias = true,
+      .attention_output_bias = true,
+      .mlp_bias = true,
+      .tied_head = config.value("tie_word_embeddings", true)};
+  check_cache_windows(config, spec);
+  return spec;
 }
 
 TensorMap rename(TensorMap stored) {
@@ -74,6 +82,6 @@ TensorMap rename(TensorMap stored) {
 
 }  // namespace
 
-const Family kGpt2 = {read_spec, rename, 50256, 50256};
+const Family kGpt2 = {read_spec, rename};
 
 }  // namespace ingot::runtime
