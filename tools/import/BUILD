@@ -11,6 +11,8 @@ ingot_library(
         "compressed_config.h",
         "compressed_layers.cc",
         "compressed_layers.h",
+        "compressed_rounding.cc",
+        "compressed_rounding.h",
         "description.cc",
         "description.h",
         "import.cc",

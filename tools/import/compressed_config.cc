@@ -76,6 +76,11 @@ QuantSpec weight_grid(const Json& json) {
 QuantSpec activation_grid(const Json& json) {
   const Config arguments(json);
   QuantSpec grid = grid_of(arguments);
+  // Ingot has only the OCP's rule for these scales, and compressed-tensors doubles some of them.
+  if (grid.scale_type == DType::kE8m0) {
+    fail(ErrorCode::kUnsupported,
+         "MXFP4 is supported only for weights; set this to null to leave activations in float");
+  }
   // NVFP4 says "local": its blocks are scaled at run time, and its tensor beforehand.
   const bool dynamic = json.value("dynamic", Json(false)) != false;
   if (dynamic == (grid.group_rows == kAllRows)) {
@@ -139,6 +144,7 @@ CompressedConfig::CompressedConfig(const Json& json) {
   for (const auto& [name, group] : json.at("config_groups").items())
     groups.push_back(reading_json(name, [&] { return read_group(group); }));
   ignored = config.value("ignore", ignored);
+  status = config.value<std::string>("quantization_status", "initialized");
   if (config.has("kv_cache_scheme")) {
     const NumberFormat format = format_of(Config(json["kv_cache_scheme"]));
     if (bits_of(format) != 8) fail(ErrorCode::kUnsupported, "kv_cache_scheme must have 8 bits");

@@ -31,6 +31,7 @@ struct CompressedConfig {
   std::vector<CompressedGroup> groups;
   std::vector<std::string> ignored;
   std::optional<DType> kv_type;
+  std::string status;  // Its quantization_status.
 };
 
 }  // namespace ingot::importing

@@ -5,6 +5,8 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/small_floats.h"
+#include "tools/import/compressed_rounding.h"
 
 namespace ingot::importing {
 namespace {
@@ -68,9 +70,51 @@ Tensor take_scales(QuantSpec& grid, StoredLayer& stored) {
   return products;
 }
 
+// An uncompressed layer keeps even the scales of NVFP4 and MXFP4 in a wide float type.
+template <class Narrow>
+void check_scales_fit(const Tensor& scales, std::string_view type) {
+  for (const float scale : scales.values()) {
+    if (static_cast<float>(Narrow(scale)) != scale)
+      fail(ErrorCode::kCorrupt, "its weight_scale holds {}, which is no {} value", scale, type);
+  }
+}
+
+// For a layer that is saved uncompressed. `codes` has its zero points already.
+void round_weight(QuantSpec& grid, const Shape& shape, StoredLayer& stored, StoredCodes& codes,
+                  ThreadPool& threads) {
+  const Tensor weight = with_shape(stored.take("weight"), shape, "weight");
+  const Tensor scales = stored.take_required("weight_scale");
+  codes.scales = as_f32(scales).clone();
+  if (grid.scale_type == DType::kE8m0) check_scales_fit<E8m0>(codes.scales, "e8m0");
+  if (grid.scale_type != DType::kE4m3) {
+    const DType arithmetic = scales.dtype() == weight.dtype() ? weight.dtype() : DType::kF32;
+    codes.codes = rounded_codes(grid, weight, codes, arithmetic, threads);
+    return;
+  }
+  check_scales_fit<E4m3>(codes.scales, "e4m3");
+  // The codes follow from the library's quotient, and the stored scales from Ingot's product.
+  const float global_scale = take_scale(stored, "weight_global_scale");
+  StoredCodes divided = {.scales = codes.scales.clone(), .zero_points = codes.zero_points};
+  for (float& scale : divided.scales.values()) scale /= global_scale;
+  codes.codes = rounded_codes(grid, weight, divided, DType::kF32, threads);
+  grid.tensor_scale = 1 / global_scale;
+  for (float& scale : codes.scales.values()) scale *= grid.tensor_scale;
+}
+
+// Before these two states the scales are not yet fitted, and after them the library no longer
+// rounds a float weight.
+void check_is_rounded_at_run_time(const std::string& status) {
+  if (status == "frozen" || status == "calibration") return;
+  fail(ErrorCode::kUnsupported,
+       "a float weight with scales is not supported where quantization_status is '{:.80}', only "
+       "where it is 'frozen' or 'calibration'",
+       status);
+}
+
 // Those of packed codes are packed too, but along the rows.
 Tensor take_zero_points(const QuantSpec& grid, const Shape& shape, StoredLayer& stored) {
   const Tensor words = stored.take("weight_zero_point");
+  if (!is_integer(grid.format) && words && words.dtype() == DType::kU8) return {};  // MXFP4's.
   if (!words || words.dtype() != DType::kI32 || grid.group_rows != 1) return as_f32(words);
   const int bits = bits_of(grid.format);
   const int per_word = 32 / bits;
@@ -110,9 +154,15 @@ std::optional<QuantizedLayer> read_compressed_layer(const CompressedConfig& conf
   check_group_order(stored.take("weight_g_idx"), grid);
   if (!group->symmetric_weights && !stored.parts().contains("weight_zero_point"))
     fail(ErrorCode::kCorrupt, "its weight_zero_point is missing");
-  StoredCodes codes = {.scales = take_scales(grid, stored),
-                       .zero_points = take_zero_points(grid, layer.shape, stored)};
-  take_codes(grid.format, stored, codes);
+  StoredCodes codes = {.zero_points = take_zero_points(grid, layer.shape, stored)};
+  if (const auto weight = stored.parts().find("weight");
+      weight != stored.parts().end() && is_float(weight->second.dtype())) {
+    check_is_rounded_at_run_time(config.status);
+    round_weight(grid, layer.shape, stored, codes, threads);
+  } else {
+    codes.scales = take_scales(grid, stored);
+    take_codes(grid.format, stored, codes);
+  }
   QuantizedLayer result = {packed(grid, layer.shape, codes, threads)};
   if (layer.multiplies()) {
     result.activations = {calibrated(group->inputs, "input", stored),

@@ -64,6 +64,7 @@ class LayerReader {
             : read_torchao_layer(layer, stored, threads_);
     if (!options_.qat_group_size) return result;
     require(!result, "it is quantized already, so it takes no scheme");
+    if (layer.kind == LayerKind::kHead && options_.qat_float_head) return std::nullopt;
     // torchao leaves the embedding in float, and any layer that its groups do not divide.
     if (!layer.multiplies() || !stored.parts().contains("weight") ||
         layer.shape[1] % *options_.qat_group_size != 0) {
@@ -88,13 +89,6 @@ void name_scheme(const Description& description, const Options& options, Importe
   }
   info.scheme = description.compressed ? "compressed-tensors" : "8da4w";
   info.kv_types = {Scheme().kv_type};
-  if (std::ranges::any_of(imported.model.activations, [](const auto& named) {
-        return named.second.inputs && named.second.inputs->scale_type == DType::kE8m0;
-      })) {
-    imported.notes.emplace_back(
-        "MXFP4 inputs take the OCP's scales. compressed-tensors doubles some of those, so it will "
-        "compute slightly other values.");
-  }
   if (description.compressed && description.compressed->kv_type) {
     info.kv_types = {*description.compressed->kv_type};
     imported.notes.push_back(
@@ -129,6 +123,17 @@ void take_vocabulary_from(const Tensor& embedding, const Description& descriptio
   spec.vocabulary = embedding.rows();
 }
 
+// A tied head is not stored, so nothing shows whether QAT quantized it. One that the groups do not
+// divide is float either way.
+void check_head_is_known(const runtime::ModelSpec& spec, const TensorMap& tensors,
+                         const Options& options) {
+  if (!options.qat_group_size || spec.width % *options.qat_group_size != 0) return;
+  require(
+      !spec.tied_head || options.qat_float_head || tensors.contains(runtime::kHeadName + ".weight"),
+      "it does not say whether QAT quantized its tied head. Add --quantized-head if torchao "
+      "prepared a model of transformers, or --float-head if torchtune trained it");
+}
+
 }  // namespace
 
 Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Options& options,
@@ -136,6 +141,10 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
   if (options.qat_group_size) Scheme::preset("8da4w", *options.qat_group_size);
   require(options.qat_group_size || !options.qat_quantized_head,
           "a quantized head needs the group size of its QAT");
+  require(options.qat_group_size || !options.qat_float_head,
+          "a float head needs the group size of its QAT");
+  require(!options.qat_quantized_head || !options.qat_float_head,
+          "the head cannot be both quantized and float");
   const std::optional<fs::path> adapter = adapter_folder_of(path);
   const fs::path source = adapter ? weights_folder_of(*adapter, options) : path;
   Description description = describe(source, adapter, options);
@@ -166,12 +175,7 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
       if (options.qat_quantized_head)
         tensors.emplace(runtime::kHeadName + ".weight", embedding->second);
     }
-    if (options.qat_group_size && naming == Naming::kHuggingFace &&
-        !tensors.contains(runtime::kHeadName + ".weight")) {
-      imported.notes.emplace_back(
-          "The tied head stays in float, as torchtune trains it. If torchao prepared a model of "
-          "transformers, it was quantized too, which the file does not say: add --quantized-head.");
-    }
+    if (naming == Naming::kHuggingFace) check_head_is_known(spec, tensors, options);
     spec.check();
     if (options.tokenizer) adopt_tokenizer(*options.tokenizer, model.info);
     if (description.is_meta && !tensors.contains(runtime::kHeadName + ".weight"))

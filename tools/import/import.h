@@ -29,6 +29,9 @@ struct Options {
   bool qat_quantized_head = false;
   // For the base model of a PEFT adapter. Without it, that must be a local folder.
   Download download;
+  // Says that this QAT left the head in float. A tied head in Hugging Face's naming needs either
+  // this or qat_quantized_head, since both torchtune and transformers save such files.
+  bool qat_float_head = false;
 };
 
 struct Imported {

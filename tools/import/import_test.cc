@@ -117,15 +117,52 @@ TEST(Import, ConvertsAQatCheckpointToTorchaosCodes) {
 }
 
 // torchtune saves in Hugging Face's names too, and leaves a tied head in float.
-TEST(Import, QuantizesATiedHeadOnlyWhenToldTo) {
-  ThreadPool threads(1);
-  const auto [model, notes] =
-      read_checkpoint("testdata/tiny_llama", threads, {.qat_group_size = 32});
-  EXPECT_TRUE(model.info.spec.tied_head);
-  EXPECT_THAT(notes, ::testing::Contains(::testing::HasSubstr("--quantized-head")));
-  const ModelData told =
-      read("testdata/tiny_llama", {.qat_group_size = 32, .qat_quantized_head = true});
-  EXPECT_NE(told.parameters.at("lm_head.weight").packed(), nullptr);
+TEST(Import, NeedsToBeToldWhetherATiedHeadWasQuantized) {
+  const fs::path tied = "testdata/tiny_llama";
+  for (const char* flag : {"--quantized-head", "--float-head"})
+    EXPECT_THAT([&] { read(tied, {.qat_group_size = 32}); }, Refuses(flag));
+  const ModelData quantized = read(tied, {.qat_group_size = 32, .qat_quantized_head = true});
+  EXPECT_NE(quantized.parameters.at("lm_head.weight").packed(), nullptr);
+  // The second stores its tied head.
+  for (const fs::path& path : {tied, stored("torchao_qat")})
+    EXPECT_TRUE(read(path, {.qat_group_size = 32, .qat_float_head = true}).info.spec.tied_head);
+  EXPECT_THAT(
+      [&] {
+        read(tied, {.qat_group_size = 32, .qat_quantized_head = true, .qat_float_head = true});
+      },
+      Refuses("both quantized and float"));
+}
+
+TEST(Import, RoundsAnUncompressedModelToTheCodesOfCompressedTensors) {
+  const ModelData theirs = read(stored("compressed_frozen_packed"));
+  const ModelData ours = read(stored("compressed_frozen"));
+  EXPECT_EQ(ours.parameters.size(), theirs.parameters.size());
+  int quantized = 0;
+  for (const auto& [name, weight] : theirs.parameters) {
+    EXPECT_TRUE(Near(values_of(ours.parameters.at(name)), values_of(weight), 0, 0)) << name;
+    if (weight.packed() == nullptr) continue;
+    ++quantized;
+    ASSERT_NE(ours.parameters.at(name).packed(), nullptr) << name;
+    EXPECT_EQ(ours.parameters.at(name).packed()->spec(), weight.packed()->spec()) << name;
+  }
+  EXPECT_EQ(quantized, 7);
+  for (const auto& [name, grids] : theirs.activations)
+    EXPECT_EQ(ours.activations.at(name).inputs, grids.inputs) << name;
+}
+
+TEST(Import, RoundsAnUncompressedModelOnlyWithFittedScales) {
+  const auto with_status = [](const char* status) {
+    const Json patch = {{"quantization_config", {{"quantization_status", status}}}};
+    return patched("compressed_frozen", "config.json", patch.dump().c_str());
+  };
+  EXPECT_TRUE(read(with_status("calibration")).is_quantized());
+  EXPECT_THAT([&] { read(with_status("initialized")); }, Refuses("'initialized'"));
+
+  const fs::path folder = with_status("frozen");
+  TensorMap tensors = read_safetensors(stored("compressed_frozen/model.safetensors")).tensors;
+  tensors["model.layers.0.self_attn.v_proj.weight_scale"] = Tensor::zeros(DType::kBf16, {32, 1});
+  write_safetensors(folder / "model.safetensors", {tensors});
+  EXPECT_THAT([&] { read(folder); }, FailsWith(ErrorCode::kNumeric, "v_proj"));
 }
 
 TEST(Import, ReadsTorchtunesCkptExtension) {
@@ -233,6 +270,9 @@ TEST(Import, RefusesByNameWhatItCannotRun) {
            {R"({"config_groups": {"group_0": {"weights":
                 {"type": "float", "num_bits": 8, "scale_dtype": "torch.uint8"}}}})",
             "MXFP8 is not supported"},
+           {R"({"config_groups": {"group_0": {"input_activations":
+                {"type": "float", "num_bits": 4, "group_size": 32, "dynamic": true}}}})",
+            "input_activations: MXFP4 is supported only for weights"},
            {R"({"config_groups": {"group_0": {"input_activations": {"dynamic": true}}}})",
             "dynamic scales are not supported for int8/tensor"}}) {
     const std::string whole = format(R"({{"quantization_config": {}}})", patch);

@@ -61,7 +61,7 @@ def calibrate(layer: torch.nn.Module) -> None:
                 stored.copy_(value.reshape(stored.shape))
 
 
-def write_compressed(name: str, groups: list[ct.QuantizationScheme], dtype: torch.dtype) -> None:
+def calibrated_llama(groups: list[ct.QuantizationScheme], dtype: torch.dtype) -> LlamaForCausalLM:
     model = tiny_llama()
     support.cast_parameters(model, dtype)
     config = ct.QuantizationConfig(
@@ -71,6 +71,11 @@ def write_compressed(name: str, groups: list[ct.QuantizationScheme], dtype: torc
     for layer in model.modules():
         if hasattr(layer, "quantization_scheme"):
             calibrate(layer)
+    return model
+
+
+def write_compressed(name: str, groups: list[ct.QuantizationScheme], dtype: torch.dtype) -> None:
+    model = calibrated_llama(groups, dtype)
     simulated = copy.deepcopy(model)
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
@@ -90,6 +95,40 @@ def write_compressed(name: str, groups: list[ct.QuantizationScheme], dtype: torc
         compressor.decompress_model(model)
         key = model.state_dict()[support.KEY]
     support.write_golden(folder, model(support.random_tokens()).logits, {support.KEY: key})
+
+
+def write_uncompressed() -> None:
+    """A bf16 model with another grid in each layer, saved before and after it is compressed."""
+    groups = [
+        scheme("W4A16", "re:.*q_proj", group_size=GROUP),
+        scheme("W4A16_ASYM", "re:.*k_proj", group_size=GROUP),
+        scheme("W8A8", "re:.*v_proj"),
+        scheme("FP8", "re:.*o_proj"),
+        scheme("NVFP4", "re:.*gate_proj"),
+        scheme("MXFP4A16", "re:.*up_proj"),
+        scheme("FP8_DYNAMIC", "re:.*down_proj", strategy="block", block_structure=[32, 32]),
+    ]
+    model = calibrated_llama(groups, torch.bfloat16)
+    for layer in model.modules():
+        if hasattr(layer, "quantization_scheme"):
+            layer.quantization_status = ct.QuantizationStatus.FROZEN
+    for name in ("frozen", "frozen_packed"):
+        is_dense = name == "frozen"
+        compressor = ModelCompressor.from_pretrained_model(
+            saved := copy.deepcopy(model), quantization_format="dense" if is_dense else None
+        )
+        if not is_dense:
+            compressor.compress_model(saved)
+        folder = support.CHECKPOINTS / f"compressed_{name}"
+        saved.save_pretrained(folder)
+        compressor.update_config(folder)
+        (folder / "generation_config.json").unlink()
+    # The packed codes are those that a forward pass of the uncompressed model rounds to.
+    compressor.decompress_model(saved)
+    for name, layer in model.named_modules():
+        if grids := getattr(layer, "quantization_scheme", None):
+            rounded = forward_quantize(layer, layer.weight, "weight", grids.weights)
+            assert torch.equal(rounded, saved.get_submodule(name).weight), name
 
 
 def write_sharded_qat() -> None:
@@ -146,6 +185,7 @@ def main() -> None:
     }.items():
         dtype = torch.float32 if name in ("nvfp4", "mixed") else torch.bfloat16
         write_compressed(f"compressed_{name}", groups, dtype)
+    write_uncompressed()
     write_sharded_qat()
     write_layouts(support.CHECKPOINTS / "layouts")
 
