@@ -12,6 +12,7 @@ ingot_library(
         ":remote",
         ":settings",
         "//core:error",
+        "//core/io:file",
         "//core/io:shard_index",
     ],
 )
@@ -21,6 +22,7 @@ ingot_library(
     srcs = ["cache.cc"],
     hdrs = ["cache.h"],
     deps = [
+        ":digest",
         "//core:error",
         "//core/io:file",
     ],

@@ -1,12 +1,14 @@
 #include "tools/hub/cache.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <fstream>
 #include <system_error>
 
 #include "core/error.h"
 #include "core/io/file.h"
+#include "tools/hub/digest.h"
 
 namespace ingot::hub {
 namespace {
@@ -14,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxNameLength = 200;
+constexpr std::string_view kFolderPrefix = "models--";
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
@@ -26,8 +29,14 @@ void create_parent(const fs::path& path) {
   fs::create_directories(path.parent_path(), ignored);
 }
 
+// A marker only saves a request, so it does not matter if it cannot be written.
+void write_marker(const fs::path& path) {
+  create_parent(path);
+  const std::ofstream marker(path);
+}
+
 std::string folder_name(std::string_view id) {
-  std::string name = "models--";
+  std::string name(kFolderPrefix);
   for (const char c : id) name += c == '/' ? "--" : std::string(1, c);
   return name;
 }
@@ -39,6 +48,26 @@ bool is_plain_name(std::string_view text) {
          std::ranges::all_of(text, [](unsigned char c) {
            return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
          });
+}
+
+// Git forbids the same in the name of a ref, except for "@", which here ends the id.
+bool is_revision(std::string_view text) {
+  const auto is_forbidden = [](unsigned char c) {
+    return c <= ' ' || c == 0x7F || std::string_view("~^:?*[\\@").find(c) != std::string_view::npos;
+  };
+  if (text.size() > kMaxNameLength || std::ranges::any_of(text, is_forbidden)) return false;
+  // With a slash at each end, the first and the last part are like any other.
+  const std::string enclosed = format("/{}/", text);
+  return std::ranges::none_of(std::array{"//", "/.", ".."}, [&](const char* sequence) {
+    return enclosed.find(sequence) != std::string::npos;
+  });
+}
+
+std::string id_of_folder(std::string_view name) {
+  if (!name.starts_with(kFolderPrefix)) return "";
+  std::string id(name.substr(kFolderPrefix.size()));
+  if (const size_t slash = id.find("--"); slash != std::string::npos) id.replace(slash, 2, "/");
+  return id;
 }
 
 ModelCache::ModelCache(const fs::path& root, std::string_view id)
@@ -54,18 +83,19 @@ fs::path ModelCache::lock(const std::string& etag) const {
   return folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
 }
 
-std::optional<std::string> ModelCache::main_commit() const {
+std::optional<std::string> ModelCache::commit_of(const std::string& revision) const {
+  if (is_hash(revision)) return revision;
   std::string commit;
-  std::ifstream(folder_ / "refs/main") >> commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
   if (!is_plain_name(commit)) return std::nullopt;
   return commit;
 }
 
-void ModelCache::set_main_commit(const std::string& commit) const {
+void ModelCache::set_commit_of(const std::string& revision, const std::string& commit) const {
   // A cache that is up to date may be read-only.
-  if (main_commit() == commit) return;
-  create_parent(folder_ / "refs/main");
-  AtomicFile file(folder_ / "refs/main");
+  if (commit_of(revision) == commit) return;
+  create_parent(folder_ / "refs" / revision);
+  AtomicFile file(folder_ / "refs" / revision);
   file.write(commit);  // huggingface_hub would take a newline as part of the commit.
   file.commit();
 }
@@ -91,10 +121,23 @@ bool ModelCache::known_absent(const std::string& commit, const std::string& file
   return is_file(absence_marker(commit, file));
 }
 
-// The marker only saves a request, so it does not matter if it cannot be written.
 void ModelCache::remember_absent(const std::string& commit, const std::string& file) const {
-  create_parent(absence_marker(commit, file));
-  const std::ofstream marker(absence_marker(commit, file));
+  write_marker(absence_marker(commit, file));
+}
+
+bool ModelCache::known_not_served(const std::string& endpoint, const std::string& commit,
+                                  const std::string& file) const {
+  return is_file(not_served_by(endpoint) / commit / file);
+}
+
+void ModelCache::remember_not_served(const std::string& endpoint, const std::string& commit,
+                                     const std::string& file) const {
+  write_marker(not_served_by(endpoint) / commit / file);
+}
+
+// The folder is named by a hash, since a URL is no file name and may hold a password.
+fs::path ModelCache::not_served_by(const std::string& endpoint) const {
+  return folder_ / ".not_served" / sha256(endpoint);
 }
 
 fs::path ModelCache::absence_marker(const std::string& commit, const std::string& file) const {

@@ -86,6 +86,16 @@ void set(CURL* curl, CURLoption option, Value value) {
   }
 }
 
+std::string percent_encode(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool plain = std::isalnum(byte) != 0 || kept.find(c) != std::string_view::npos;
+    encoded += plain ? std::string(1, c) : format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
 }  // namespace
 
 std::string Response::header(const std::string& name) const {
@@ -152,15 +162,8 @@ Response HttpClient::perform(const std::string& url, const Receive& receive, con
   return std::move(transfer.response);
 }
 
-std::string encode_path(std::string_view path) {
-  std::string encoded;
-  for (const char c : path) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool plain =
-        std::isalnum(byte) != 0 || std::string_view("-._~/").find(c) != std::string_view::npos;
-    encoded += plain ? std::string(1, c) : format("%{:02X}", byte);
-  }
-  return encoded;
-}
+std::string encode_path(std::string_view path) { return percent_encode(path, "-._~/"); }
+
+std::string encode_segment(std::string_view segment) { return percent_encode(segment, "-._~"); }
 
 }  // namespace ingot::hub

@@ -48,5 +48,7 @@ class HttpClient {
 
 // Percent-encodes a path, keeping its slashes.
 std::string encode_path(std::string_view path);
+// Percent-encodes one segment of a path, slashes included.
+std::string encode_segment(std::string_view segment);
 
 }  // namespace ingot::hub

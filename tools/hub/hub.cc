@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/io/file.h"
 #include "core/io/shard_index.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/digest.h"
@@ -19,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxIdPartLength = 96;
+constexpr std::string_view kMain = "main";
 constexpr const char* kConfig = "config.json";
 constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kWeights = "model.safetensors";
@@ -28,9 +30,11 @@ constexpr const char* kAdapterWeights = "adapter_model.safetensors";
 
 struct Request {
   std::string id;
+  std::string revision;
   Files files;
   Progress progress;
   std::function<void(const fs::path&)> check_config;
+  Note note;
 
   const char* first_file() const { return files == Files::kModel ? kConfig : kTokenizer; }
 };
@@ -40,6 +44,13 @@ bool is_id_part(std::string_view part) {
   return is_plain_name(part) && part.size() <= kMaxIdPartLength && !part.starts_with('-') &&
          !part.ends_with('-') && !part.ends_with('.') &&
          part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
+}
+
+bool is_repository(std::string_view text) {
+  const size_t slash = text.find('/');
+  if (text.ends_with(".git")) return false;
+  if (slash == std::string_view::npos) return is_id_part(text);
+  return is_id_part(text.substr(0, slash)) && is_id_part(text.substr(slash + 1));
 }
 
 // Puts a file into the snapshot, or returns false.
@@ -93,112 +104,221 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
   return missing;
 }
 
-// Another commit, or another program, may have brought the same bytes.
-bool has_blob(const Request& request, const RemoteFile& file, const ModelCache& cache) {
-  std::error_code absent;
-  return std::cmp_equal(fs::file_size(cache.blob(file.etag), absent), file.size) &&
-         agrees_with_etag(cache.blob(file.etag), file.etag,
-                          [&] { request.progress(file.name, 0, 0); });
-}
-
-void store(const Request& request, const RemoteFile& file, Remote& remote,
-           const ModelCache& cache) {
-  if (cache.has(file.commit, file.name)) return;
-  const FileLock lock(cache.lock(file.etag), [&] { request.progress(file.name, 0, file.size); });
-  if (cache.has(file.commit, file.name)) return;
-  if (!has_blob(request, file, cache)) {
-    PartialBlob blob(cache.blob(file.etag), file.size);
-    remote.fetch(file, blob);
-    blob.commit();
-  }
-  cache.link(file.commit, file.name, file.etag);
-}
-
-fs::path from_hub(const Request& request, const Settings& settings, const ModelCache& cache) {
-  using enum RemoteFile::Presence;
-  Remote remote(settings, request.id, request.progress, /*is_patient=*/!cache.main_commit());
-  RemoteFile first = remote.look_up("main", request.first_file());
-  if (first.presence != kPresent) {
-    const bool may_be_no_model = first.presence == kNotServed;
-    first = remote.look_up("main", kAdapterConfig);
-    if (first.presence != kPresent) {
-      throw HubError(
-          ErrorCode::kNotFound,
-          format("{} has no {} for {}{}", settings.endpoint, request.first_file(), request.id,
-                 may_be_no_model ? ", or no such model"
-                                 : "; if it holds GGUF files, name the model that they "
-                                   "were made from"));
-    }
-  }
-  store(request, first, remote, cache);
-
-  const std::string& commit = first.commit;
-  const auto missing = gather(request, cache.snapshot(commit), [&](const std::string& name) {
+// Whether the cache has what a request needs of a commit. `may_lack` is asked about each other file
+// that the request would take.
+bool cache_suffices(Request request, const ModelCache& cache, const std::string& commit,
+                    const std::function<bool(const std::string& file)>& may_lack) {
+  request.check_config = nullptr;
+  bool suffices = true;
+  const auto obtain = [&](const std::string& name) {
     if (cache.has(commit, name)) return true;
-    if (cache.known_absent(commit, name)) return false;
-    const RemoteFile file = remote.look_up(commit, name);
-    if (file.presence == kAbsent) cache.remember_absent(commit, name);
-    if (file.presence != kPresent) return false;
-    if (file.commit != commit) {
-      throw HubError(ErrorCode::kIo,
-                     format("{} served {} of {} from commit {}, not {}", settings.endpoint, name,
-                            request.id, file.commit, commit));
-    }
-    store(request, file, remote, cache);
-    return true;
-  });
-  if (missing) {
-    fail(ErrorCode::kNotFound, "{} has no {} for {}{}", settings.endpoint, *missing, request.id,
-         missing == kWeights ? ", nor pytorch_model.bin, whole or in shards" : "");
+    suffices = suffices && may_lack(name);
+    return false;
+  };
+  try {
+    return !gather(request, cache.snapshot(commit), obtain) && suffices;
+  } catch (const Error&) {
+    return false;  // A bad shard index in the cache must not stand in the way of an update.
   }
-  // Last, so that an update which breaks off leaves the earlier commit in use.
-  cache.set_main_commit(commit);
-  return cache.snapshot(commit);
 }
 
-// `reason` says why the hub cannot serve.
-fs::path from_cache(const Request& request, const ModelCache& cache, const Error& reason) {
-  const auto commit = cache.main_commit();
-  if (!commit) throw Error(reason);
-  const auto missing = gather(request, cache.snapshot(*commit),
-                              [&](const std::string& name) { return cache.has(*commit, name); });
-  if (missing) {
-    fail(reason.code(), "{}; the copy in {} lacks {}", reason.what(), cache.folder().string(),
+// One request, served by the hub or by the cache.
+class Download {
+ public:
+  Download(Request request, const Settings& settings)
+      : request_(std::move(request)),
+        settings_(settings),
+        cache_(settings.cache, request_.id),
+        cached_commit_(cache_.commit_of(request_.revision)),
+        has_copy_(cached_commit_ && cache_suffices(request_, cache_, *cached_commit_,
+                                                   [](const std::string&) { return true; })) {}
+
+  fs::path run() {
+    if (is_pinned_and_whole()) return from_cache({ErrorCode::kNotFound, "a file has vanished"});
+    if (settings_.offline) return offline();
+    try {
+      return from_hub();
+    } catch (const NoAnswer& error) {
+      // Once the hub has named a commit, only an earlier copy of that same commit may serve.
+      if (hub_commit_ && (hub_commit_ != cached_commit_ || !has_copy_)) throw with_way_back(error);
+      return from_cache_with_note(error, error.what());
+    } catch (const HubError& error) {
+      throw with_way_back(error);
+    }
+  }
+
+ private:
+  // Another program may have cached only some of a commit's files, so each one that is not there
+  // must have been asked for.
+  bool is_pinned_and_whole() const {
+    const std::string& commit = request_.revision;
+    return is_hash(commit) &&
+           cache_suffices(request_, cache_, commit, [&](const std::string& name) {
+             return cache_.known_absent(commit, name) ||
+                    cache_.known_not_served(settings_.endpoint, commit, name);
+           });
+  }
+
+  fs::path offline() const {
+    const std::string cause = "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download";
+    const std::string name =
+        request_.revision == kMain ? request_.id : format("{}@{}", request_.id, request_.revision);
+    return from_cache_with_note(
+        {ErrorCode::kNotFound,
+         format("{} is not cached in {}, and {}", name, settings_.cache.string(), cause)},
+        cause);
+  }
+
+  // `reason` says why the hub cannot serve.
+  fs::path from_cache(const Error& reason) const {
+    if (!cached_commit_) throw Error(reason);
+    const std::string& commit = *cached_commit_;
+    const auto missing = gather(request_, cache_.snapshot(commit),
+                                [&](const std::string& name) { return cache_.has(commit, name); });
+    if (!missing) return cache_.snapshot(commit);
+    if (!is_present(cache_.snapshot(commit))) throw Error(reason);
+    fail(reason.code(), "{}; the copy in {} lacks {}", reason.what(), cache_.folder().string(),
          *missing);
   }
-  return cache.snapshot(*commit);
+
+  fs::path from_cache_with_note(const Error& reason, std::string_view cause) const {
+    fs::path snapshot = from_cache(reason);
+    request_.note(format("Using the cached {}@{}: {}.", request_.id, *cached_commit_, cause));
+    return snapshot;
+  }
+
+  Error with_way_back(const Error& error) const {
+    if (!has_copy_ || hub_commit_ == cached_commit_ || is_hash(request_.revision)) return error;
+    return {error.code(),
+            format("{}; {}@{} runs the cached commit", error.what(), request_.id, *cached_commit_)};
+  }
+
+  fs::path from_hub() {
+    Remote remote(settings_, request_.id, request_.progress, /*is_patient=*/!has_copy_);
+    const RemoteFile first = look_up_first(remote);
+    hub_commit_ = first.commit;
+    store(first, remote);
+    const auto missing =
+        gather(request_, cache_.snapshot(first.commit),
+               [&](const std::string& name) { return obtain(first.commit, name, remote); });
+    if (missing) {
+      throw HubError(
+          ErrorCode::kNotFound,
+          format("{} has no {} for {}{}", settings_.endpoint, *missing, request_.id,
+                 missing == kWeights ? ", nor pytorch_model.bin, whole or in shards" : ""));
+    }
+    // Last, so that an update which breaks off leaves the earlier commit for offline use.
+    cache_.set_commit_of(request_.revision, first.commit);
+    return cache_.snapshot(first.commit);
+  }
+
+  // The reply also tells which commit the revision stands for.
+  RemoteFile look_up_first(Remote& remote) const {
+    using enum RemoteFile::Presence;
+    RemoteFile first = remote.look_up(request_.revision, request_.first_file());
+    if (first.presence == kPresent) return first;
+    RemoteFile adapter = remote.look_up(request_.revision, kAdapterConfig);
+    if (adapter.presence == kPresent) return adapter;
+    const std::string lack =
+        format("{} has no {} for {}", settings_.endpoint, request_.first_file(), request_.id);
+    if (first.presence == kNotServed) {
+      throw NoAnswer(
+          {ErrorCode::kNotFound, format("{}, or no such model{}", lack,
+                                        request_.revision == kMain ? "" : " or revision")});
+    }
+    throw HubError(ErrorCode::kNotFound,
+                   lack + "; if it holds GGUF files, name the model that they were made from");
+  }
+
+  bool obtain(const std::string& commit, const std::string& name, Remote& remote) {
+    using enum RemoteFile::Presence;
+    if (cache_.has(commit, name)) return true;
+    if (cache_.known_absent(commit, name)) return false;
+    const RemoteFile file = remote.look_up(commit, name);
+    if (file.presence == kAbsent) cache_.remember_absent(commit, name);
+    if (file.presence == kNotServed) cache_.remember_not_served(settings_.endpoint, commit, name);
+    if (file.presence != kPresent) return false;
+    store(file, remote);
+    return true;
+  }
+
+  void store(const RemoteFile& file, Remote& remote) {
+    if (cache_.has(file.commit, file.name)) return;
+    const FileLock lock(cache_.lock(file.etag),
+                        [&] { request_.progress(file.name, 0, file.size); });
+    if (cache_.has(file.commit, file.name)) return;
+    if (!is_hash(file.etag) && !std::exchange(has_noted_no_hash_, true)) {
+      request_.note(format("{} gives no hash for {} of {}, so such files are checked only by size.",
+                           settings_.endpoint, file.name, request_.id));
+    }
+    if (!has_blob(file)) {
+      PartialBlob blob(cache_.blob(file.etag), file.size);
+      remote.fetch(file, blob);
+      blob.commit();
+    }
+    cache_.link(file.commit, file.name, file.etag);
+  }
+
+  // Another commit, or another program, may have brought the same bytes.
+  bool has_blob(const RemoteFile& file) const {
+    const fs::path blob = cache_.blob(file.etag);
+    std::error_code absent;
+    return std::cmp_equal(fs::file_size(blob, absent), file.size) &&
+           agrees_with_etag(blob, file.etag, [&] { request_.progress(file.name, 0, 0); });
+  }
+
+  Request request_;
+  Settings settings_;
+  ModelCache cache_;
+  std::optional<std::string> cached_commit_;  // What the cache took the revision for at the start.
+  bool has_copy_;                             // Whether that commit could serve the request.
+  std::optional<std::string> hub_commit_;     // What the hub takes it for, once it has said.
+  bool has_noted_no_hash_ = false;
+};
+
+// Goes by the names in an absolute path, the innermost first.
+std::optional<Snapshot> snapshot_named_in(fs::path path) {
+  for (; path.has_relative_path(); path = path.parent_path()) {
+    const fs::path parent = path.parent_path();
+    Snapshot snapshot{.id = id_of_folder(parent.parent_path().filename().string()),
+                      .commit = path.filename().string()};
+    if (parent.filename() == "snapshots" && is_repository(snapshot.id) && is_hash(snapshot.commit))
+      return snapshot;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 bool is_model_id(std::string_view text) {
-  const size_t slash = text.find('/');
-  if (text.ends_with(".git")) return false;
-  if (slash == std::string_view::npos) return is_id_part(text);
-  return is_id_part(text.substr(0, slash)) && is_id_part(text.substr(slash + 1));
+  const size_t at = text.find('@');
+  return is_repository(text.substr(0, at)) &&
+         (at == std::string_view::npos || is_revision(text.substr(at + 1)));
 }
 
 fs::path download_model(std::string_view id, Files files, const Progress& progress,
-                        const std::function<void(const fs::path&)>& check_config) {
-  require(is_model_id(id), "'{}' is no hub id, which looks like distilbert/distilgpt2", id);
-  const Request request{.id = std::string(id),
-                        .files = files,
-                        .progress = progress ? progress : [](std::string_view, int64_t, int64_t) {},
-                        .check_config = check_config};
-  const Settings settings = read_settings();
-  const ModelCache cache(settings.cache, id);
-  if (settings.offline) {
-    return from_cache(
-        request, cache,
-        Error(ErrorCode::kNotFound, format("{} is not cached in {}, and HF_HUB_OFFLINE or "
-                                           "TRANSFORMERS_OFFLINE forbids a download",
-                                           id, settings.cache.string())));
-  }
-  try {
-    return from_hub(request, settings, cache);
-  } catch (const HubError& error) {
-    return from_cache(request, cache, error);
-  }
+                        const std::function<void(const fs::path&)>& check_config,
+                        const Note& note) {
+  require(is_model_id(id),
+          "'{}' is no hub id, which looks like distilbert/distilgpt2 or distilbert/distilgpt2@main",
+          id);
+  const size_t at = id.find('@');
+  Request request{.id = std::string(id.substr(0, at)),
+                  .revision = std::string(at == std::string_view::npos ? kMain : id.substr(at + 1)),
+                  .files = files,
+                  .progress = progress ? progress : [](std::string_view, int64_t, int64_t) {},
+                  .check_config = check_config,
+                  .note = note ? note : [](std::string_view) {}};
+  return Download(std::move(request), read_settings()).run();
+}
+
+std::optional<Snapshot> snapshot_at(const fs::path& folder_or_file_in_it) {
+  std::error_code ignored;
+  const fs::path path = fs::absolute(folder_or_file_in_it, ignored);
+  if (auto snapshot = snapshot_named_in(path.lexically_normal())) return snapshot;
+  // A link may lead into the cache. A file's own link is not followed, since it ends in blobs/.
+  const fs::path folder = fs::is_directory(path, ignored) ? path : path.parent_path();
+  return snapshot_named_in(fs::canonical(folder, ignored));
 }
 
 }  // namespace ingot::hub

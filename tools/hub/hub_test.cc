@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <future>
 #include <optional>
+#include <utility>
 
 #include "core/io/file.h"
 #include "core/testing.h"
@@ -19,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using testing::FailsWith;
+using ::testing::HasSubstr;
 using testing::HttpReply;
 using testing::HttpRequest;
 using ::testing::IsEmpty;
@@ -51,6 +53,19 @@ class HubTest : public ::testing::Test {
   }
 
   static fs::path download() { return download_model(MockHub::kId, Files::kModel, {}); }
+
+  // Keeps the notes of this download in `notes_`.
+  fs::path download_at(const std::string& revision) {
+    notes_.clear();
+    return download_model(format("{}@{}", MockHub::kId, revision), Files::kModel, {}, {},
+                          [&](std::string_view line) { notes_.emplace_back(line); });
+  }
+
+  void answer_as_a_mirror() {
+    mock_.tamper = [](const HttpRequest&, HttpReply& reply) {
+      reply.headers.erase("X-Error-Code");
+    };
+  }
 
   fs::path blob(const std::string& file) const { return model_ / "blobs" / mock_.etag(file); }
   fs::path partial() const { return blob(kWeights) += ".ingot.incomplete"; }
@@ -86,6 +101,7 @@ class HubTest : public ::testing::Test {
   }
 
   MockHub mock_;
+  std::vector<std::string> notes_;
   const fs::path cache_ = testing::scratch_folder();
   const fs::path model_ = cache_ / "models--acme--tiny";
 };
@@ -99,6 +115,16 @@ TEST(IsModelId, FollowsTheHubsRules) {
     EXPECT_FALSE(is_model_id(id)) << id;
   }
   EXPECT_FALSE(is_model_id(std::string(97, 'a')));
+}
+
+TEST(IsModelId, TakesARevisionThatStaysInTheCache) {
+  for (const char* id : {"gpt2@main", "a/b@v1.0+int4", "a/b@refs/pr/1", "a/b@12fd25f"}) {
+    EXPECT_TRUE(is_model_id(id)) << id;
+  }
+  for (const char* id : {"@main", "a@", "a@..", "a@../x", "a@x/../../y", "a@/x", "a@x/", "a@x//y",
+                         "a@.", "a@x/.y", "a@x@y", "a@x y", "a@x\\y", "a@x\n", "./a@main"}) {
+    EXPECT_FALSE(is_model_id(id)) << id;
+  }
 }
 
 TEST_F(HubTest, RejectsWhatIsNoId) {
@@ -122,7 +148,7 @@ TEST_F(HubTest, ResolvesMainOnceAndThenAsksNothingItKnows) {
   download();
   const auto requests = mock_.hub.take_requests();
   for (size_t i = 1; i < requests.size(); ++i) {
-    EXPECT_THAT(requests[i].path, ::testing::HasSubstr(mock_.commit));
+    EXPECT_THAT(requests[i].path, HasSubstr(mock_.commit));
     EXPECT_EQ(requests[i].header("Accept-Encoding"), "identity");
   }
   download();
@@ -215,7 +241,7 @@ TEST_F(HubTest, FollowsARenamedModel) {
 }
 
 TEST_F(HubTest, DoesNotRecordWhatOnlyAMirrorLacks) {
-  mock_.tamper = [](const HttpRequest&, HttpReply& reply) { reply.headers.erase("X-Error-Code"); };
+  answer_as_a_mirror();
   expect_whole(download());
   EXPECT_FALSE(fs::exists(model_ / ".no_exist"));
 }
@@ -461,25 +487,140 @@ TEST_F(HubTest, OfflineMakesNoRequest) {
   EXPECT_THAT(mock_.hub.take_requests(), IsEmpty());
 }
 
-TEST_F(HubTest, TheCacheServesWhenTheHubDoesNot) {
-  const fs::path snapshot = download();
+TEST_F(HubTest, TheCacheServesWithANoteWhenTheHubDoesNot) {
+  const fs::path snapshot = download_at("main");
+  EXPECT_THAT(notes_, IsEmpty());
+  const auto expect_the_cache = [&](const char* cause) {
+    EXPECT_EQ(download_at("main"), snapshot);
+    EXPECT_THAT(notes_, ElementsAre(HasSubstr("Using the cached acme/tiny@" + mock_.commit)));
+    EXPECT_THAT(notes_, ElementsAre(HasSubstr(cause)));
+  };
   setenv("HF_HUB_ETAG_TIMEOUT", "1", 1);
-  for (const HttpReply& reply : {HttpReply{.status = 500}, HttpReply{.status = 401},
-                                 HttpReply{.body = "a proxy's page"}, HttpReply{.silent = true}}) {
+  const std::vector<std::pair<HttpReply, const char*>> cases = {
+      {{.status = 500}, "HTTP 500"},      {{.status = 429}, "HTTP 429"},
+      {{.status = 401}, "HF_TOKEN"},      {{.status = 403}, "HTTP 403"},
+      {{.status = 404}, "no such model"}, {{.body = "a proxy's page"}, "any proxy"},
+      {{.silent = true}, "cannot get"}};
+  for (const auto& [reply, cause] : cases) {
     always_reply(reply);
-    EXPECT_EQ(download(), snapshot);
+    expect_the_cache(cause);
   }
   mock_.hub.stop();
-  EXPECT_EQ(download(), snapshot);
+  expect_the_cache("Failed to connect");
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  expect_the_cache("HF_HUB_OFFLINE");
 }
 
-TEST_F(HubTest, ABrokenUpdateLeavesTheEarlierCommitInUse) {
+TEST_F(HubTest, TheCacheDoesNotServeWhatTheHubSaysIsGone) {
+  download();
+  for (const char* code : {"RevisionNotFound", "EntryNotFound"}) {
+    always_reply({.status = 404, .headers = {{"X-Error-Code", code}}});
+    EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, mock_.commit + " runs the cached"));
+  }
+}
+
+TEST_F(HubTest, ABrokenUpdateIsAnErrorThatNamesTheCachedCommit) {
   const fs::path snapshot = download();
-  mock_.commit = std::string(40, 'b');
+  const std::string earlier = std::exchange(mock_.commit, std::string(40, 'b'));
+  const std::string way_back = format("acme/tiny@{} runs the cached commit", earlier);
   mock_.files[kWeights] = counting_text(1);
+  for (const auto& [status, code] : {std::pair(403, ErrorCode::kIo), {404, ErrorCode::kNotFound}}) {
+    mock_.tamper = [status](const HttpRequest& request, HttpReply& reply) {
+      if (request.path.ends_with(kWeights)) reply = {.status = status};
+    };
+    EXPECT_THAT(download, FailsWith(code, way_back));
+  }
+  spoil(kWeights);
+  EXPECT_THAT(download, FailsWith(ErrorCode::kCorrupt, way_back));
   mock_.store.stop();
-  EXPECT_EQ(download(), snapshot);
-  EXPECT_EQ(read_file(model_ / "refs/main"), snapshot.filename());
+  EXPECT_THAT(download, FailsWith(ErrorCode::kIo, way_back));
+  EXPECT_EQ(read_file(model_ / "refs/main"), earlier);
+  EXPECT_EQ(download_at(earlier), snapshot);
+}
+
+TEST_F(HubTest, ACopyOfTheCurrentCommitOutlastsAFailedLookUpButNotWrongBytes) {
+  const fs::path snapshot = download();
+  fs::remove_all(model_ / ".no_exist");
+  mock_.tamper = [](const HttpRequest&, HttpReply& reply) {
+    if (reply.status == 404) reply = {.status = 403};
+  };
+  EXPECT_EQ(download_at("main"), snapshot);
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("HTTP 403")));
+  fs::remove(blob("tokenizer.json"));
+  spoil("tokenizer.json");
+  EXPECT_THAT(download, FailsWith(ErrorCode::kCorrupt, "do not match its hash"));
+}
+
+TEST_F(HubTest, SaysOnceThatAnEtagIsNoHash) {
+  mock_.tamper = [](const HttpRequest&, HttpReply& reply) {
+    for (const char* header : {"ETag", "X-Linked-Etag"}) {
+      if (reply.headers.contains(header)) reply.headers[header] += "-1";
+    }
+  };
+  expect_whole(download_at("main"));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("checked only by size")));
+}
+
+TEST_F(HubTest, ARevisionHasARefOfItsOwn) {
+  mock_.branch = "refs%2Fpr%2F1";
+  const fs::path snapshot = download_at("refs/pr/1");
+  expect_whole(snapshot);
+  EXPECT_EQ(read_file(model_ / "refs/refs/pr/1"), mock_.commit);
+  EXPECT_FALSE(fs::exists(model_ / "refs/main"));
+  EXPECT_THAT([&] { download_at("v2"); },
+              FailsWith(ErrorCode::kNotFound, "no branch, tag or commit v2"));
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_EQ(download_at("refs/pr/1"), snapshot);
+  EXPECT_THAT([&] { download_at("v2"); }, FailsWith(ErrorCode::kNotFound, "@v2 is not cached"));
+}
+
+TEST_F(HubTest, APinnedCommitThatIsWhollyCachedNeedsNoRequest) {
+  for (const bool is_mirror : {false, true}) {
+    fs::remove_all(model_);
+    if (is_mirror) answer_as_a_mirror();
+    const fs::path snapshot = download_at(mock_.commit);
+    EXPECT_FALSE(fs::exists(model_ / "refs"));
+    mock_.hub.take_requests();
+    EXPECT_EQ(download_at(mock_.commit), snapshot);
+    EXPECT_THAT(mock_.hub.take_requests(), IsEmpty());
+    EXPECT_THAT(notes_, IsEmpty());
+
+    fs::remove(snapshot / "tokenizer.json");
+    expect_whole(download_at(mock_.commit));
+  }
+}
+
+TEST_F(HubTest, APinnedCommitServesAfterTheHubHasDroppedIt) {
+  const fs::path snapshot = download();
+  fs::remove_all(model_ / ".no_exist");
+  const std::string dropped = std::exchange(mock_.commit, std::string(40, 'b'));
+  EXPECT_EQ(download_at(dropped), snapshot);
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("no branch, tag or commit")));
+}
+
+TEST_F(HubTest, RefusesAnotherCommitThanThePinnedOne) {
+  mock_.branch = std::string(40, 'b');
+  EXPECT_THAT([&] { download_at(mock_.branch); }, FailsWith(ErrorCode::kIo, "not " + mock_.branch));
+}
+
+TEST_F(HubTest, TellsWhichSnapshotAPathIsIn) {
+  const auto origin = [](const fs::path& path) {
+    const auto found = snapshot_at(path);
+    return found ? format("{}@{}", found->id, found->commit) : "";
+  };
+  const fs::path snapshot = download();
+  const fs::path link = cache_ / "link";
+  fs::create_directory_symlink(snapshot, link);
+  for (const fs::path& path : {snapshot, snapshot / "", snapshot / kWeights, snapshot / "in/file",
+                               fs::relative(snapshot), link, link / kWeights}) {
+    EXPECT_EQ(origin(path), "acme/tiny@" + mock_.commit) << path;
+  }
+  EXPECT_EQ(origin("models--gpt2/snapshots/" + mock_.commit), "gpt2@" + mock_.commit);
+  for (const fs::path& path :
+       {fs::path(), model_, snapshot / "..", blob(kWeights), model_ / "snapshots/mine",
+        cache_ / "datasets--a--b/snapshots" / mock_.commit}) {
+    EXPECT_EQ(origin(path), "") << path;
+  }
 }
 
 TEST_F(HubTest, NamesWhatIsMissing) {

@@ -49,7 +49,7 @@ HttpReply MockHub::route(const HttpRequest& request) const {
     return {.status = 307, .headers = {{"Location", format("/{}/{}", kId, path)}}};
   }
   if (!consume(path, format("/{}/resolve/", kId))) return refuse(401, "RepoNotFound");
-  if (!consume(path, "main/") && !consume(path, commit + "/")) {
+  if (!consume(path, branch + "/") && !consume(path, commit + "/")) {
     return refuse(404, "RevisionNotFound");
   }
   if (!files.contains(path)) return refuse(404, "EntryNotFound");

@@ -14,6 +14,7 @@ struct MockHub {
   static constexpr const char* kId = "acme/tiny";
 
   std::string commit = std::string(40, 'a');
+  std::string branch = "main";               // It leads to `commit`. As a URL spells it.
   std::map<std::string, std::string> files;  // By name, as a URL spells it.
   // Sees, and may spoil, each reply of the hub and of the store.
   std::function<void(const HttpRequest&, HttpReply&)> tamper = [](const auto&, auto&) {};

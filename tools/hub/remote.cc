@@ -79,14 +79,22 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& file)
     if (code == "EntryNotFound") return {.name = file, .presence = RemoteFile::Presence::kAbsent};
     if (code.empty()) return {.name = file, .presence = RemoteFile::Presence::kNotServed};
   }
-  if (!response.network_error.empty() || response.status >= 400) throw explain(response, file);
+  // A full commit means the same files for ever, even after the hub has dropped it.
+  if (response.header("x-error-code") == "RevisionNotFound" && !is_hash(revision))
+    throw explain(response, revision, file);
+  if (!response.network_error.empty() || response.status >= 400)
+    throw NoAnswer(explain(response, revision, file));
 
   RemoteFile found = read_metadata(response, file);
   if (!is_plain_name(found.commit) || !is_plain_name(found.etag) || found.size < 0) {
-    throw HubError(ErrorCode::kIo,
-                   format("{} gave no valid commit, etag and size for {} of {}; check HF_ENDPOINT "
-                          "and any proxy",
-                          endpoint_, file, id_));
+    throw NoAnswer({ErrorCode::kIo,
+                    format("{} gave no valid commit, etag and size for {} of {}; check HF_ENDPOINT "
+                           "and any proxy",
+                           endpoint_, file, id_)});
+  }
+  if (is_hash(revision) && found.commit != revision) {
+    throw HubError(ErrorCode::kIo, format("{} served {} of {} from commit {}, not {}", endpoint_,
+                                          file, id_, found.commit, revision));
   }
   return found;
 }
@@ -124,7 +132,8 @@ bool Remote::fetch_rest(const RemoteFile& file, PartialBlob& blob) {
     furthest = std::max(furthest, blob.size());
     const bool may_pass = is_busy(response) || !response.network_error.empty();
     const auto tick = [&] { progress_(file.name, blob.size(), file.size); };
-    if (!may_pass || !pause_after(failures, response, tick)) throw explain(response, file.name);
+    if (!may_pass || !pause_after(failures, response, tick))
+      throw explain(response, file.commit, file.name);
   }
   return furthest > 0;
 }
@@ -141,7 +150,7 @@ bool Remote::pause_after(int failures, const Response& last, const HttpClient::T
 }
 
 std::string Remote::url(const std::string& revision, const std::string& file) const {
-  return format("{}/{}/resolve/{}/{}", endpoint_, id_, revision, encode_path(file));
+  return format("{}/{}/resolve/{}/{}", endpoint_, id_, encode_segment(revision), encode_path(file));
 }
 
 // A renamed model redirects to a path on the same host, and a mirror may redirect to the hub. No
@@ -198,7 +207,8 @@ Response Remote::fetch_once(const RemoteFile& file, PartialBlob& blob) {
   return response;
 }
 
-HubError Remote::explain(const Response& response, const std::string& file) const {
+HubError Remote::explain(const Response& response, const std::string& revision,
+                         const std::string& file) const {
   if (!response.network_error.empty()) {
     return {ErrorCode::kIo, format("cannot get {} of {} from {}: {}", file, id_, endpoint_,
                                    response.network_error)};
@@ -217,7 +227,8 @@ HubError Remote::explain(const Response& response, const std::string& file) cons
                    advice)};
   }
   if (code == "RevisionNotFound") {
-    return {ErrorCode::kNotFound, format("{} has no main branch at {}", id_, endpoint_)};
+    return {ErrorCode::kNotFound,
+            format("{} has no branch, tag or commit {} at {}", id_, revision, endpoint_)};
   }
   const std::string message = response.header("x-error-message");
   return {ErrorCode::kIo, format("{} answered HTTP {} for {} of {}{}", endpoint_, response.status,

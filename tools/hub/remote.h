@@ -14,11 +14,18 @@
 
 namespace ingot::hub {
 
-// A failure of the network or the hub, after which the cache may still serve. Failures of the disk
-// and exceptions from the caller's callbacks are never of this type.
+// A failure of the network or the hub. Failures of the disk and exceptions from the caller's
+// callbacks are never of this type.
 class HubError : public Error {
  public:
   using Error::Error;
+};
+
+// A look-up that learned nothing of a file: the hub was out of reach, was busy or refused. Only
+// after this may the cache serve.
+class NoAnswer : public HubError {
+ public:
+  explicit NoAnswer(const HubError& cause) : HubError(cause) {}
 };
 
 struct RemoteFile {
@@ -44,6 +51,7 @@ class Remote {
   // A patient one tries for longer, and waits as long as a busy hub asks.
   Remote(const Settings& settings, std::string id, Report progress, bool is_patient);
 
+  // Throws NoAnswer, or a plain HubError if the hub says that there is no such branch or tag.
   RemoteFile look_up(const std::string& revision, const std::string& file);
 
   // Makes `blob` whole and checks it against the etag. Wrong bytes are discarded.
@@ -58,7 +66,8 @@ class Remote {
   Response fetch_once(const RemoteFile& file, PartialBlob& blob);
   // False, at once, if that many failures in a row are the last.
   bool pause_after(int failures, const Response& last, const HttpClient::Tick& tick) const;
-  HubError explain(const Response& response, const std::string& file) const;
+  HubError explain(const Response& response, const std::string& revision,
+                   const std::string& file) const;
 
   std::string endpoint_;
   bool has_token_;
