@@ -11,13 +11,17 @@ ingot_library(
 
 ingot_library(
     name = "util",
+    srcs = ["per_thread.cc"],
     hdrs = [
         "activation.h",
         "arithmetic.h",
+        "headroom.h",
         "host_device.h",
         "names.h",
+        "per_thread.h",
         "progress.h",
         "random.h",
+        "standard_floats.h",
     ],
     deps = [":error"],
 )
@@ -158,4 +162,15 @@ ingot_library(
     hdrs = ["shared_library.h"],
     linkopts = ["-ldl"],
     deps = [":error"],
+)
+
+ingot_library(
+    name = "hadamard",
+    srcs = ["hadamard.cc"],
+    hdrs = ["hadamard.h"],
+    copts = ["-O3"],
+    deps = [
+        ":tensor",
+        ":thread_pool",
+    ],
 )

@@ -38,6 +38,9 @@ struct LinearWeights {
   // Asks, even of a float weight, for sums that do not vary with the threads or the other rows.
   bool fixed_order = false;
   std::string name;  // For a back end that watches.
+  // Lets the CPU round the inputs to the bf16 of a float weight, where that is faster. The result
+  // then varies with the number of rows, by up to a hundredth.
+  bool may_round_inputs = false;
 
   LinearWeights mirrored(Device* device) const;
 };

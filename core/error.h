@@ -15,7 +15,7 @@ enum class ErrorCode {
   kIo,               // The operating system or the network refused.
   kNumeric,          // A NaN or an infinity where a number was needed.
   kCancelled,
-  kOutOfMemory,  // On a device. The host's is std::bad_alloc.
+  kOutOfMemory,  // Where more can be said than std::bad_alloc does.
   kContextFull,
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/per_thread.h"
 #include "core/quant/quantizer.h"
 
 namespace ingot {
@@ -25,7 +26,7 @@ template <class Stored>
 float round_head(const float* values, int64_t count, Stored* target, int64_t stride) {
   Grid grid = {1};
   if constexpr (kHasScale<Stored>) {
-    thread_local std::vector<int8_t> codes;
+    auto& codes = per_thread<std::vector<int8_t>>([] {});
     codes.resize(count);
     quantize_row(cache_grid(std::is_same_v<Stored, E4m3> ? DType::kE4m3 : DType::kI8), values,
                  count, codes.data(), &grid);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -165,10 +166,11 @@ void ReferenceBackend::attention(const AttentionShape& shape, const Tensor& quer
 
 void ReferenceBackend::activate(Activation activation, const Tensor& input, const Tensor& factor,
                                 Tensor& output) {
-  const auto [linear, cubic] = sigmoid_argument(activation);
+  const auto [linear, cubic, is_exact_gelu] = sigmoid_argument(activation);
   for (int64_t i = 0; i < input.size(); ++i) {
     const double x = input.data()[i];
-    const double y = x / (1 + std::exp(-x * (linear + cubic * x * x)));
+    const double y = is_exact_gelu ? x * std::erfc(-x / std::numbers::sqrt2) / 2
+                                   : x / (1 + std::exp(-x * (linear + cubic * x * x)));
     output.data()[i] = static_cast<float>(factor ? y * factor.data()[i] : y);
   }
 }

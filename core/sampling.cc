@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/per_thread.h"
 
 namespace ingot {
 namespace {
@@ -149,7 +150,7 @@ void Sampling::check() const {
 }
 
 void penalize_repeats(std::span<const int32_t> earlier, float penalty, std::span<float> logits) {
-  thread_local std::vector<bool> is_done;
+  auto& is_done = per_thread<std::vector<bool>>([] {});
   is_done.assign(logits.size(), false);
   for (const int32_t token : earlier) {
     if (is_done[token]) continue;
@@ -168,7 +169,7 @@ int32_t choose_token(std::span<const float> logits, const Sampling& sampling, do
   if (!std::isfinite(best)) fail_on_logits();
   if (sampling.temperature == 0) return next_reaching(logits, 0, best);
 
-  thread_local Candidates candidates;
+  auto& candidates = per_thread<Candidates>([] {});
   candidates.clear();
   if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits)) {
     find_likeliest(logits, static_cast<int32_t>(sampling.top_k), candidates);

@@ -1,10 +1,15 @@
 #include "core/thread_pool.h"
 
 #include <chrono>
+#include <csignal>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "core/error.h"
+#include "core/headroom.h"
+#include "core/per_thread.h"
+#include "core/standard_floats.h"
 
 namespace ingot {
 namespace {
@@ -12,7 +17,33 @@ namespace {
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 constexpr int kPausesBetweenYields = 128;
 
+// A worker's stack, as most systems size it.
+constexpr size_t kUsualStackBytes = 8 << 20;
+
 thread_local bool running_task = false;
+
+// How many forks lie between this process and the one that first asked.
+int count_forks() {
+  static std::atomic<int> forks = 0;
+  [[maybe_unused]] static const bool kIsCounting = [] {
+    if (pthread_atfork(nullptr, nullptr, [] { ++forks; }) != 0) throw std::bad_alloc();
+    return true;
+  }();
+  return forks;
+}
+
+// Returns 0 or an errno. The thread blocks all signals but those of its own faults.
+int start_thread(pthread_t& thread, void* (*run)(void*), void* argument) {
+  sigset_t blocked;
+  sigset_t callers;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
+    sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+  const int cause = pthread_create(&thread, nullptr, run, argument);
+  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  return cause;
+}
 
 // Whether `done` came true within the spin time. Yielding lets the thread that we wait for run
 // where there are more threads than cores.
@@ -37,12 +68,9 @@ ThreadPool::ThreadPool(int threads, Executor executor)
     : size_(threads), executor_(std::move(executor)) {
   require(threads >= 1 && threads <= kMaxThreads, "the thread count must be 1 to {}, not {}",
           kMaxThreads, threads);
+  forks_at_start_ = count_forks();
   try {
-    while (!executor_ && std::ssize(workers_) + 1 < threads)
-      workers_.emplace_back([this] { serve(); });
-  } catch (const std::system_error& error) {
-    stop();
-    fail(ErrorCode::kIo, "cannot start {} threads: {}", threads, error.what());
+    if (!executor_) start();
   } catch (...) {
     stop();
     throw;
@@ -53,10 +81,43 @@ ThreadPool::~ThreadPool() { stop(); }
 
 bool ThreadPool::in_task() { return running_task; }
 
+// One at a time, so that none takes the memory that another has just found to be free.
+void ThreadPool::start() {
+  const auto work = [](void* self) -> void* {
+    auto& pool = *static_cast<ThreadPool*>(self);
+    const bool is_ready = prepare_thread();
+    pool.newest_worker_ = is_ready ? 1 : -1;
+    pool.newest_worker_.notify_one();
+    if (is_ready) pool.serve();
+    return nullptr;
+  };
+  workers_.reserve(size_ - 1);
+  while (std::ssize(workers_) + 1 < size_) {
+    newest_worker_ = 0;
+    pthread_t worker = {};
+    if (const int cause = start_thread(worker, work, this); cause != 0) {
+      if (!has_headroom(2 * kUsualStackBytes)) throw std::bad_alloc();
+      fail(ErrorCode::kIo, "cannot start {} threads: {}", size_,
+           std::generic_category().message(cause));
+    }
+    workers_.push_back(worker);
+    newest_worker_.wait(0);
+    if (newest_worker_ < 0) throw std::bad_alloc();
+  }
+}
+
+bool ThreadPool::forget_parents_workers() {
+  if (forks_at_start_ == count_forks()) return false;
+  forks_at_start_ = count_forks();
+  workers_.clear();
+  return true;
+}
+
 void ThreadPool::stop() {
+  forget_parents_workers();
   unclaimed_ = -1;
   unclaimed_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
 }
 
 void ThreadPool::run(int64_t count, const void* task, Call call) {
@@ -64,15 +125,24 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
     for (int64_t i = 0; i < count; ++i) call(task, i);
     return;
   }
+  if (!executor_ && forget_parents_workers()) {
+    try {
+      start();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer give the same result.
+    }
+  }
   task_ = task;
   call_ = call;
   count_ = static_cast<int32_t>(count);
   unfinished_ = count_;
   unclaimed_ = count_;
   if (executor_) {
-    executor_(
-        std::min(size_, count_),
-        [](void* pool) { static_cast<ThreadPool*>(pool)->run_unclaimed_tasks(); }, this);
+    const auto help = [](void* pool) {
+      if (!prepare_thread()) return;  // The caller runs whatever is left.
+      const StandardFloats mode;
+      static_cast<ThreadPool*>(pool)->run_unclaimed_tasks();
+    };
+    executor_(std::min(size_, count_), help, this);
   } else {
     unclaimed_.notify_all();
   }
@@ -103,6 +173,7 @@ void ThreadPool::run_unclaimed_tasks() {
 }
 
 void ThreadPool::serve() {
+  const StandardFloats mode;
   while (unclaimed_ >= 0) {
     if (!spin_until([this] { return unclaimed_ != 0; })) unclaimed_.wait(0);
     run_unclaimed_tasks();

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <pthread.h>
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <thread>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -17,6 +17,9 @@ namespace ingot {
 //
 // Any thread may start a loop. One that starts while another is running, as a nested one does, runs
 // on its caller alone. The first exception that a task throws reaches the caller.
+//
+// Workers take no signal that is meant for the process, and compute in the standard floating-point
+// mode. In the child of a fork, the next loop starts new ones.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;
@@ -58,7 +61,10 @@ class ThreadPool {
   void run(int64_t count, const void* task, Call call);
   void run_unclaimed_tasks();
   void serve();
+  void start();
   void stop();
+  // Forgets the workers if they belong to the process that this one was forked from.
+  bool forget_parents_workers();
 
   // The running loop. A thread reads these only while it holds a claimed task, and the loop cannot
   // end before that task has; so a worker that wakes late delays nobody.
@@ -73,7 +79,10 @@ class ThreadPool {
   std::atomic_flag busy_;
   int size_;
   Executor executor_;
-  std::vector<std::thread> workers_;
+  std::vector<pthread_t> workers_;
+  int forks_at_start_ = 0;
+  // Of the worker that is being started: 1 once it is ready, or -1 if it had no memory.
+  std::atomic<int32_t> newest_worker_ = 0;
 };
 
 }  // namespace ingot

@@ -13,6 +13,13 @@ cc_binary(
     deps = ["//runtime:ingot_lean"],
 )
 
+cc_binary(
+    name = "train",
+    srcs = ["train.cc"],
+    copts = ["-std=c++20"],
+    deps = ["//tools/toolkit"],
+)
+
 sh_test(
     name = "examples_test",
     size = "small",

@@ -63,6 +63,7 @@ ingot_library(
         ":statistics_proto",
         "//core/cluster:communicator",
         "//core/io:container",
+        "//runtime/model:identity",
         "//runtime/model:model_data",
         "//runtime/model:model_file",
     ],
@@ -128,6 +129,7 @@ ingot_library(
         ":assembly",
         ":calibration_data",
         ":memory_estimate",
+        ":memory_room",
         ":plan",
         ":recipe",
         ":solving",
@@ -138,7 +140,10 @@ ingot_library(
         "//core/autograd:training_backend",
         "//core/cluster:communicator",
         "//runtime:split",
+        "//runtime/model:health",
+        "//runtime/model:identity",
         "//runtime/model:model_data",
+        "//runtime/model:origin",
     ],
 )
 
@@ -185,6 +190,7 @@ ingot_library(
         "//core/autograd:training_backend",
         "//core/cluster:communicator",
         "//runtime:session",
+        "//runtime/model:health",
     ],
 )
 
@@ -304,5 +310,24 @@ ingot_test(
         "//core:testing",
         "//core/cluster:ranks_testing",
         "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "memory_room",
+    srcs = ["memory_room.cc"],
+    hdrs = ["memory_room.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//runtime/cpu:control_groups",
+    ],
+)
+
+ingot_test(
+    name = "memory_room_test",
+    deps = [
+        ":memory_room",
+        "//core:testing",
     ],
 )

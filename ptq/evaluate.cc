@@ -8,6 +8,8 @@
 #include "core/arithmetic.h"
 #include "core/cluster/exchange.h"
 #include "core/error.h"
+#include "core/quant/quantizer.h"
+#include "runtime/model/health.h"
 
 namespace ingot::ptq {
 namespace {
@@ -102,7 +104,12 @@ Predictor predictor_of(const runtime::Model& model, const runtime::SessionOption
                                                                         int64_t first_row) {
     session->reset();
     if (first_row > 0) session->feed(window.first(first_row));
-    return session->feed_all(window.subspan(first_row));
+    Tensor logits = session->feed_all(window.subspan(first_row));
+    // What is not finite in the cache reaches every later row, so the last one shows it.
+    if (logits && !std::isfinite(largest_magnitude(
+                      logits.slice_rows(logits.rows() - 1, 1).on_host().values())))
+      runtime::fail_on_logits_of(session->model().data());
+    return logits;
   };
 }
 

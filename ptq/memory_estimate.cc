@@ -9,12 +9,16 @@ namespace ingot::ptq {
 namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
-// Code pages, and each thread's packing buffers in oneDNN and Eigen.
-constexpr int64_t kFixedBytes = 16 * kMebibyte;
+constexpr int64_t kCodeBytes = 24 * kMebibyte;  // The pages of the program and its libraries.
+// With text, oneDNN's and Eigen's code runs too, and each thread has their packing buffers.
+constexpr int64_t kCalibrationCodeBytes = 12 * kMebibyte;
 constexpr int64_t kBytesPerThread = 4 * kMebibyte;
 constexpr int64_t kHistogramBytes = 10240;
-// What parsing its JSON takes.
-constexpr int64_t kBytesPerTokenizerByte = 32;
+// For each byte of tokenizer.json: what parsing it takes, and what then stays.
+constexpr int64_t kParsingBytes = 32;
+constexpr int64_t kTokenizerBytes = 10;
+// Small results lie between freed working buffers, so that malloc holds up to this much more.
+constexpr int64_t kMostFragmentedBytes = 32 * kMebibyte;
 
 int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight) {
   if (!grid) return weight.byte_size();
@@ -42,6 +46,36 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
   return costs;
 }
 
+namespace {
+
+// What solving the largest stage takes, beside its mapped weights.
+int64_t working_bytes(const runtime::ModelSpec& spec, const Plan& plan, const CalibrationSize& size,
+                      int64_t largest_layer, int threads) {
+  constexpr int64_t kFloat = 4;
+  const int64_t widest = std::max({spec.width, spec.mlp_width, spec.heads * spec.head_size});
+  // Plain rounding goes row by row. GPTQ has a layer in f32, its errors and a product of that size;
+  // the methods that scale columns try other versions of it.
+  const bool has_nvfp4 = std::ranges::any_of(plan.layers, [](const auto& named) {
+    return named.second.weights && named.second.weights->scale_type == DType::kE4m3;
+  });
+  int64_t copies = plan.method != &kRtn || has_nvfp4 ? 1 : 0;
+  if (plan.method->needs_observer) copies += 2;
+  if (plan.needs_text()) copies += 2;
+  if (size.windows == 0) return kFloat * copies * largest_layer;
+  // The float model and the quantized one each have the activations of a window.
+  const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
+  // The widest input's second moment, its Cholesky factor, and its moment with the outputs. Each
+  // thread rounds 64 rows at a time, with as many of errors.
+  const int64_t moments =
+      plan.needs_text()
+          ? (2 * widest + std::max(spec.width, widest / 2) + int64_t{128} * threads) * widest
+          : 0;
+  return kFloat * (workspaces + moments + copies * largest_layer) + kCalibrationCodeBytes +
+         std::min(kBytesPerThread, kFloat * largest_layer) * threads;
+}
+
+}  // namespace
+
 int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                       const CalibrationSize& size, int threads, const runtime::Split* split) {
   const runtime::ModelSpec& spec = model.info.spec;
@@ -49,9 +83,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   const auto observer_bytes = [&](int64_t channels) {
     return 16 * channels + kHistogramBytes * (channel_histograms ? channels : 1);
   };
-  int64_t result = kBytesPerTokenizerByte * std::ssize(model.info.tokenizer_json);
-  for (const auto& [name, weight] : model.parameters)
-    result += weight.dense()->is_mapped() ? 0 : weight.byte_size();
+  int64_t result = 0;
   int64_t block_weights = 0;
   int64_t largest_layer = 0;
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
@@ -69,29 +101,60 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
     block_weights += weight.byte_size() / spec.layers;
     largest_layer = std::max(largest_layer, weight.rows() * weight.columns());
   }
-
-  // In floats. A method holds a few copies of a layer, and the widest input's moment and its
-  // factor.
-  const int64_t widest = std::max({spec.width, spec.mlp_width, spec.heads * spec.head_size});
+  // The residual stream of every window, in the float model and perhaps in the quantized one.
   const bool two_streams = plan.method->moments == Method::Moment::kOfQuantizedInputs;
   const int64_t windows =
       ceil_div(size.windows, split == nullptr ? 1 : split->mesh().replicas->size());
-  const int64_t streams = (two_streams ? 2 : 1) * windows * size.length * spec.width;
-  const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
-  const int64_t moments =
-      plan.needs_text() ? 2 * widest * widest + std::max(spec.width, widest / 2) * widest : 0;
-  const int64_t stage =
-      block_weights + 4 * (workspaces + moments + 5 * largest_layer + 128 * widest * threads);
+  const int64_t streams = int64_t{4} * (two_streams ? 2 : 1) * windows * size.length * spec.width;
+  // Each of a stage's up to three layers has an observer of its input and of its output, and one is
+  // new.
+  const int64_t observers = 7 * observer_bytes(std::max(spec.width, spec.mlp_width));
+  const int64_t gaps = plan.needs_text() ? std::min(result, kMostFragmentedBytes) : 0;
+  const int64_t stages = result + gaps + streams + observers + block_weights +
+                         working_bytes(spec, plan, size, largest_layer, threads);
+  // Before the stages, the embedding is read whole: to hash it, and to look up the windows.
   const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
-  return result + 4 * streams + 7 * observer_bytes(widest) + std::max(stage, embedding) +
-         kFixedBytes + kBytesPerThread * threads;
+  const int64_t tables = streams + embedding + (size.windows > 0 ? embedding : 0);
+  return base_memory(model) + std::max({stages, tables, parsing_memory(model)});
 }
 
-void check_memory(int64_t needed, int64_t budget) {
-  require(needed <= budget,
-          "this needs {} MiB of memory, and the budget is {} MiB; raise it, or calibrate on fewer "
-          "windows",
-          ceil_div(needed, kMebibyte), budget / kMebibyte);
+int64_t parsing_memory(const runtime::ModelData& model) {
+  return kParsingBytes * std::ssize(model.info.tokenizer_json);
+}
+
+int64_t base_memory(const runtime::ModelData& model) {
+  int64_t bytes = kCodeBytes + kTokenizerBytes * std::ssize(model.info.tokenizer_json);
+  for (const auto& [name, weight] : model.parameters)
+    bytes += weight.dense()->is_mapped() ? 0 : weight.byte_size();
+  return bytes;
+}
+
+int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& size, int threads) {
+  const runtime::ModelSpec& spec = model.info.spec;
+  // A token leaves keys and values in f16, and its final state in f32.
+  const int64_t bytes_per_token = 4 * (spec.layers * spec.kv_heads * spec.head_size + spec.width);
+  const int64_t sequences = std::min<int64_t>(size.windows, 32);  // As many as are written at once.
+  return base_memory(model) + kBytesPerThread * threads + model.byte_size() +
+         sequences * (size.length * bytes_per_token + 4 * spec.vocabulary);
+}
+
+int64_t scoring_memory(const runtime::ModelData& model, int64_t length) {
+  const runtime::ModelSpec& spec = model.info.spec;
+  // Each has logits, and a cache that is counted in f32.
+  return int64_t{2} * 4 * length *
+         (spec.vocabulary + 2 * spec.layers * spec.kv_heads * spec.head_size);
+}
+
+int64_t result_bytes(const runtime::ModelData& model, const Plan& plan) {
+  int64_t bytes = 0;
+  for (const auto& [name, weight] : model.parameters) {
+    const auto planned = plan.layers.find(name.substr(0, name.rfind(".weight")));
+    bytes += planned == plan.layers.end() ? 4 * weight.dense()->size()
+                                          : stored_bytes(planned->second.weights, weight);
+  }
+  if (!plan.unties_head) return bytes;
+  return bytes + stored_bytes(plan.layers.at(runtime::kHeadName).weights,
+                              model.parameters.at(runtime::kEmbeddingName + ".weight"));
 }
 
 }  // namespace ingot::ptq

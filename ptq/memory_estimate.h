@@ -24,7 +24,19 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                       const CalibrationSize& size, int threads,
                       const runtime::Split* split = nullptr);
 
-// Fails, and states the amount, if that is more than `budget` bytes.
-void check_memory(int64_t needed, int64_t budget);
+// The same bound for having the whole float model write such windows.
+int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& size, int threads);
+
+// What scoring a model against a reference takes beside the two, on passages of this length.
+int64_t scoring_memory(const runtime::ModelData& model, int64_t length);
+
+// What the process takes before any weight is read: code, the tokenizer, and the
+// parameters that are not mapped.
+int64_t base_memory(const runtime::ModelData& model);
+// What parsing the tokenizer takes for a moment, in opening the model or in exporting it.
+int64_t parsing_memory(const runtime::ModelData& model);
+
+// The bytes of the result's parameters.
+int64_t result_bytes(const runtime::ModelData& model, const Plan& plan);
 
 }  // namespace ingot::ptq

@@ -4,15 +4,21 @@
 #include <cmath>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "core/cluster/exchange.h"
 #include "core/error.h"
+#include "core/standard_floats.h"
 #include "ptq/assembly.h"
 #include "ptq/memory_estimate.h"
+#include "ptq/memory_room.h"
 #include "ptq/recipe.h"
 #include "ptq/solving.h"
 #include "ptq/stages.h"
+#include "runtime/model/health.h"
+#include "runtime/model/identity.h"
+#include "runtime/model/origin.h"
 
 namespace ingot::ptq {
 namespace {
@@ -25,23 +31,27 @@ void release_pages(const ModelData& model) {
   for (const auto& [name, weight] : model.parameters) weight.dense()->release_pages();
 }
 
+int64_t count_tokens(const Windows& windows) {
+  int64_t tokens = 0;
+  for (const std::vector<int32_t>& window : windows) tokens += std::ssize(window);
+  return tokens;
+}
+
 bool stays_tied(const ModelData& model, const Plan& plan) {
   return model.info.spec.tied_head && !plan.unties_head;
 }
 
-// Up front, since a bad weight would otherwise be blamed on the next layer's input.
-void check_finite(const ModelData& model) {
-  for (const auto& [name, weight] : model.parameters) {
-    std::vector<float> row(weight.columns());
-    for (int64_t i = 0; i < weight.rows(); ++i) {
-      release_rows_before(*weight.dense(), i);
-      weight.read_rows(i, 1, row.data());
-      if (!std::isfinite(largest_magnitude(row))) {
-        fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
-      }
-    }
-    weight.dense()->release_pages();
-  }
+// Runtimes that join a stage's layers into one matrix, as vLLM does, keep one NVFP4 tensor scale
+// for it.
+void share_tensor_scale(std::vector<Problem::Layer>& layers) {
+  const auto is_nvfp4 = [](const Problem::Layer& layer) {
+    return layer.grid.scale_type == DType::kE4m3;
+  };
+  float largest = 0;
+  for (const Problem::Layer& layer : layers | std::views::filter(is_nvfp4))
+    largest = std::max(largest, largest_magnitude(layer.weight.to(DType::kF32).values()));
+  for (Problem::Layer& layer : layers | std::views::filter(is_nvfp4))
+    layer.grid = layer.grid.fitted_to(largest);
 }
 
 // This rank's share, with its tables quantized and its blocks still in float. So is a head that
@@ -52,6 +62,7 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
   result.info.scheme = plan.name;
   result.info.recipe = to_text(plan.recipe);
   result.info.kv_types = plan.kv_types;
+  result.unverified_source = nullptr;
   for (auto& [name, weight] : result.parameters) {
     if (!plan.layers.contains(name.substr(0, name.rfind(".weight"))))
       weight = weight.dense()->to(DType::kF32);
@@ -62,14 +73,12 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
     const bool searches =
         plan.method == &kMse || (plan.method != &kRtn && bits_of(grid->format) == 4);
     const Method& method = searches ? kMse : kRtn;
-    const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid}}};
-    result.parameters.at(name + ".weight") = with_subject(name, [&] {
-      // Every part looks up the whole embedding.
-      const Solution solution = name == kEmbeddingName
-                                    ? method.solve(problem, backend)
-                                    : solve_together(method, problem, {&name, 1}, split, backend);
-      return solution.weights.front();
-    });
+    const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name}}};
+    // Every part looks up the whole embedding.
+    const Solution solution = name == kEmbeddingName
+                                  ? method.solve(problem, backend)
+                                  : solve_together(method, problem, {&name, 1}, split, backend);
+    result.parameters.at(name + ".weight") = solution.weights.front();
     release_pages(model);
   }
   return result;
@@ -93,7 +102,7 @@ class Quantizer {
     for (int64_t i = 0; i < std::ssize(stages); ++i) {
       if (options_.progress) options_.progress(i, std::ssize(stages));
       if (split_->holds(stages[i].names.front())) {
-        with_subject(stages[i].names.front(), [&] { quantize_stage(stages[i]); });
+        quantize_stage(stages[i]);
         if (stages[i].adds_to_stream()) release_pages(model_);
       } else if (walker_) {
         walker_->pass_streams();
@@ -133,11 +142,14 @@ class Quantizer {
     for (const std::string& name : stage.names) {
       const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
       if (!grid || name == kHeadName) continue;
-      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid});
+      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid, name});
       packed.push_back(name);
     }
-    const Moments moments =
-        walker_ ? observe(stage, plan_.needs_text() && !packed.empty()) : Moments();
+    // A method that scales the columns must fit the tensor scale afterwards.
+    if (plan_.method->solves_rows_apart) share_tensor_scale(problem.layers);
+    const Moments moments = with_subject("the input of " + stage.names.front(), [&] {
+      return walker_ ? observe(stage, plan_.needs_text() && !packed.empty()) : Moments();
+    });
     if (!packed.empty()) {
       problem.moments = &moments;
       if (plan_.method->needs_observer)
@@ -150,7 +162,7 @@ class Quantizer {
       }
     }
     for (const std::string& name : stage.names)
-      set_activation_grids(result_, name, plan_, statistics_);
+      with_subject(name, [&] { set_activation_grids(result_, name, plan_, statistics_); });
     own_statistics_.clear();
     if (walker_) walker_->advance(stage);
   }
@@ -221,8 +233,17 @@ std::shared_ptr<runtime::Split> split_for(const ModelData& model, const Plan& pl
   return split;
 }
 
+CalibrationSize calibration_size(const QuantizeOptions& options) {
+  CalibrationSize size = {.keeps_statistics = options.statistics != nullptr};
+  for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once))
+    size.length = std::max(size.length, std::ssize(group.tokens));
+  if (size.length > 0) size.windows = ceil_div(count_tokens(options.windows), size.length);
+  return size;
+}
+
 ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBackend& backend,
                          const QuantizeOptions& options) {
+  const StandardFloats mode;
   model.check();
   require(!model.is_quantized(), "the model is quantized already; start from the float model");
   if (options.windows.empty()) {
@@ -238,20 +259,20 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
             "the statistics lack the outputs of {}; gather them with a recipe that has its rule",
             name);
   }
-  CalibrationSize size = {.keeps_statistics = options.statistics != nullptr};
-  int64_t tokens = 0;
-  for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once)) {
-    size.length = std::max(size.length, std::ssize(group.tokens));
-    tokens += std::ssize(group.tokens);
-  }
-  size.windows = tokens > 0 ? ceil_div(tokens, size.length) : 0;
+  const CalibrationSize size = calibration_size(options);
   const auto split = split_for(model, plan, options.mesh);
-  check_memory(memory_needed(model, plan, size, backend.forward().threads().size(), split.get()),
-               options.memory_budget);
-  ModelData unchecked = split->narrow(model);
-  if (model.info.spec.tied_head) unchecked.parameters.erase(kHeadName + ".weight");
-  check_finite(unchecked);
+  const int64_t needed =
+      memory_needed(model, plan, size, backend.forward().threads().size(), split.get());
+  MemoryRoom(options.memory_budget == INT64_MAX ? std::nullopt
+                                                : std::optional(options.memory_budget))
+      .check({needed}, "calibrate on fewer windows");
+  // Up front, since a bad weight would otherwise be blamed on the next layer's input.
+  runtime::check_values(model);
+  runtime::check_cache_range(model, plan.kv_types);
+  Json origin = {{"base", runtime::identity_text(runtime::identity_of(model))}};
+  if (plan.needs_text()) origin["calibration_tokens"] = count_tokens(options.windows);
   ModelData own = Quantizer(model, plan, split, backend, options).run();
+  runtime::add_to_origin(own.info, origin);
   if (!options.mesh.splits_model()) return own;
   if (options.mesh.replicas->rank() != 0) return {own.info};
   return assembled(std::move(own), *split, options.scratch_folder);

@@ -10,6 +10,7 @@
 #include "core/cluster/mesh.h"
 #include "core/progress.h"
 #include "ptq/calibration_data.h"
+#include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
 #include "ptq/statistics.h"
 #include "runtime/model/model_data.h"
@@ -22,7 +23,8 @@ struct QuantizeOptions {
   // Statistics of earlier runs, to which those of the windows are added. With this set, every
   // layer's input is observed, whether the plan needs it or not.
   Statistics* statistics = nullptr;
-  int64_t memory_budget = INT64_MAX;  // In bytes, checked before any work.
+  // In bytes, checked before any work. By default it is what the machine has free.
+  int64_t memory_budget = INT64_MAX;
   Progress progress;
   // Its ranks all pass the same arguments. If it splits the model, only rank 0 gets the result's
   // parameters, which it keeps in a nameless file in this folder.
@@ -38,6 +40,9 @@ struct QuantizeOptions {
 // the layer that it arose in.
 runtime::ModelData quantize_model(const runtime::ModelData& model, const Plan& plan,
                                   TrainingBackend& backend, const QuantizeOptions& options = {});
+
+// For memory_needed().
+CalibrationSize calibration_size(const QuantizeOptions& options);
 
 // How quantize_model() would share out the model. Fails if the mesh cannot split it.
 std::shared_ptr<runtime::Split> split_for(const runtime::ModelData& model, const Plan& plan,

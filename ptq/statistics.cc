@@ -3,7 +3,10 @@
 #include "core/cluster/exchange.h"
 #include "core/io/container.h"
 #include "ptq/statistics.pb.h"
-#include "runtime/model/model_file.h"
+#include "runtime/model/identity.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 namespace ingot::ptq {
 namespace {
@@ -16,6 +19,17 @@ SavedStatistics message_of(const Statistics& statistics) {
   for (const auto& [place, observer] : statistics)
     observer.save((*saved.mutable_activations())[place]);
   return saved;
+}
+
+// Protobuf would write a map in another order each time.
+std::string bytes_in_order(const SavedStatistics& saved) {
+  std::string bytes;
+  google::protobuf::io::StringOutputStream sink(&bytes);
+  google::protobuf::io::CodedOutputStream stream(&sink);
+  stream.SetSerializationDeterministic(true);
+  require(saved.SerializeToCodedStream(&stream), "the statistics are too large to save");
+  stream.Trim();
+  return bytes;
 }
 
 SavedStatistics parsed(const Tensor& bytes) {
@@ -62,16 +76,17 @@ Statistics merged_over(Communicator& ranks, Statistics own) {
 void write_statistics(const std::filesystem::path& path, const Statistics& statistics,
                       const runtime::ModelData& model) {
   SavedStatistics saved = message_of(statistics);
-  saved.set_model(runtime::fingerprint(model));
+  saved.set_model(runtime::identity_of(model));
   write_container(path, kKind,
-                  {Json::object(), {{kTensorName, tensor_of_bytes(saved.SerializeAsString())}}});
+                  {Json::object(), {{kTensorName, tensor_of_bytes(bytes_in_order(saved))}}});
 }
 
 Statistics read_statistics(const std::filesystem::path& path, const runtime::ModelData& model) {
   Container container = read_container(path, kKind, /*verify=*/true);
   return with_subject(path.string(), [&] {
     const SavedStatistics saved = parsed(container.tensors[kTensorName]);
-    require(saved.model() == runtime::fingerprint(model), "these are another model's statistics");
+    require(runtime::is_stored_identity_of(saved.model(), model),
+            "these are another model's statistics");
     return statistics_in(saved);
   });
 }

@@ -23,6 +23,7 @@ ingot_library(
         "//core:error",
         "//core/autograd:modules",
         "//core/autograd:ops",
+        "//core/io:json",
         "//runtime/model:hugging_face",
         "//runtime/model:model_data",
         "//runtime/text:tokenizer",
@@ -77,6 +78,7 @@ ingot_library(
         "//core:sampling",
         "//core:util",
         "//runtime:model",
+        "//runtime/model:health",
     ],
 )
 
@@ -145,7 +147,10 @@ ingot_library(
         "//core/io:container",
         "//core/io:file",
         "//ptq:recipe",
+        "//runtime:model",
+        "//runtime/model:identity",
         "//runtime/model:model_file",
+        "//runtime/model:origin",
     ],
 )
 
@@ -235,6 +240,7 @@ ingot_test(
         "//ptq:testing",
         "//runtime:session",
         "//runtime/cpu:training_backend",
+        "//runtime/model:identity",
         "//runtime/model:model_file",
     ],
 )
@@ -270,6 +276,7 @@ ingot_test(
         "//ptq:testing",
         "//runtime:session",
         "//runtime/cpu:training_backend",
+        "//runtime/model:identity",
         "//runtime/model:model_file",
     ],
 )
@@ -361,5 +368,19 @@ ingot_test(
         "//ptq:quantize_model",
         "//ptq:recipe",
         "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "memory_estimate",
+    srcs = ["memory_estimate.cc"],
+    hdrs = ["memory_estimate.h"],
+    deps = [
+        ":checkpoint",
+        ":run_proto",
+        "//ptq:memory_estimate",
+        "//ptq:memory_room",
+        "//ptq:plan",
+        "//runtime/model:model_data",
     ],
 )

@@ -10,7 +10,9 @@
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
 #include "qat/prepare.h"
+#include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
+#include "runtime/model/origin.h"
 
 namespace ingot::qat {
 namespace {
@@ -73,6 +75,26 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
   return model;
 }
 
+runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads) {
+  const Run& run = checkpoint.state.run();
+  runtime::Model model = convert(checkpoint.model, threads);
+  if (!run.has_identities()) return model;
+  Json training = {
+      {"steps", checkpoint.state.steps_done()}, {"loss", run.loss()}, {"train", run.train()}};
+  if (run.data() != 0) {
+    training["data"] = {{"records", run.data_records()},
+                        {"tokens", run.data_tokens()},
+                        {"xxh3", runtime::identity_text(run.data())}};
+  }
+  runtime::ModelData data = model.data();
+  Json runs = runtime::origin_of(data.info).value("training", Json::array());
+  if (!runs.is_array()) runs = Json::array();
+  runs.push_back(training);
+  runtime::add_to_origin(data.info,
+                         {{"base", runtime::identity_text(run.model())}, {"training", runs}});
+  return runtime::Model(std::move(data));
+}
+
 fs::path checkpoint_file(const fs::path& folder) { return folder / "checkpoint.safetensors"; }
 
 bool is_checkpoint(const fs::path& folder) {
@@ -81,7 +103,7 @@ bool is_checkpoint(const fs::path& folder) {
 }
 
 void check_checkpoint_writable(const fs::path& folder, const Run& run,
-                               const runtime::ModelData& quantized, int ranks) {
+                               const runtime::ModelData& quantized, int ranks, bool replaces_own) {
   const bool has_start = needs_start(run);
   int64_t bytes = std::ssize(quantized.info.tokenizer_json) +
                   (has_start ? runtime::model_file_size_bound(quantized) : 0);
@@ -99,7 +121,7 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
   // Each checkpoint is written while the one before it still stands, and the other ranks' shares
   // wait in a scratch file beside it.
   AtomicFile::check_writable(checkpoint_file(folder),
-                             (is_checkpoint(folder) ? 1 : 2) * bytes + bytes / ranks * (ranks - 1));
+                             (replaces_own ? 1 : 2) * bytes + bytes / ranks * (ranks - 1));
 }
 
 void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW::State& optimizer,

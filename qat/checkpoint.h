@@ -11,6 +11,7 @@
 #include "core/progress.h"
 #include "qat/language_model.h"
 #include "qat/run.pb.h"
+#include "runtime/model.h"
 
 namespace ingot::qat {
 
@@ -26,13 +27,16 @@ bool needs_start(const Run& run);
 LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start);
 
+// The model to ship: convert()'s, with the run so far in its origin.
+runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads);
+
 std::filesystem::path checkpoint_file(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
 
 // Fails now if a checkpoint of a run that makes a model like `quantized` could not be written
-// there.
+// there. With `replaces_own`, the folder holds one of this run already.
 void check_checkpoint_writable(const std::filesystem::path& folder, const Run& run,
-                               const runtime::ModelData& quantized, int ranks);
+                               const runtime::ModelData& quantized, int ranks, bool replaces_own);
 
 // The model must have been prepared for state.run().
 void write_checkpoint(const std::filesystem::path& folder, LanguageModel& model,

@@ -4,6 +4,7 @@
 
 #include "core/autograd/ops.h"
 #include "core/error.h"
+#include "core/io/json.h"
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::qat {
@@ -19,9 +20,16 @@ Variable norm_each_head(Tape& tape, const Norm& norm, const Variable& heads) {
 
 }  // namespace
 
+void check_trainable(const runtime::ModelSpec& spec) {
+  if (spec.mlp_hadamard)
+    fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
+}
+
 LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
     : info_(model.info) {
   model.check();
+  model.verify();
+  check_trainable(info_.spec);
   const auto parameter = [&](const std::string& name, bool is_frozen = false) {
     const auto found = model.parameters.find(name);
     if (found == model.parameters.end()) return Variable();
@@ -106,6 +114,16 @@ void LanguageModel::adopt(const runtime::ChatSettings& chat) {
   info_.named_chat_templates = chat.named_chat_templates;
   info_.special_tokens = chat.special_tokens;
   info_.generation.stop_tokens = chat.stop_tokens;
+  // A base model may forbid the very token that it is now taught to end with.
+  std::string& rules_json = info_.generation.rules_json;
+  if (rules_json.empty()) return;
+  Json rules = parse_json_object(rules_json);
+  const auto suppressed = rules.find("suppress_tokens");
+  if (suppressed == rules.end() || !suppressed->is_array()) return;
+  std::erase_if(suppressed->get_ref<Json::array_t&>(), [&](const Json& token) {
+    return std::ranges::count(chat.stop_tokens, token.get<int32_t>()) > 0;
+  });
+  rules_json = rules.dump();
 }
 
 Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
@@ -125,7 +143,8 @@ Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& inpu
     keys = ops::rotate(tape, keys, rotations);
   }
   const int64_t index = &block - blocks_.data();
-  const DType kv_type = tape.is_quantizing() ? info_.kv_type(index) : DType::kF16;
+  const DType shipped = info_.kv_type(index);
+  const DType kv_type = tape.is_quantizing() || shipped == DType::kF32 ? shipped : DType::kF16;
   const Variable attended =
       ops::attention(tape, spec.attention(index), lengths, kv_type, queries, keys, values);
   const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));

@@ -14,6 +14,9 @@
 
 namespace ingot::qat {
 
+// Fails, and names the part, if LanguageModel lacks one that this spec has.
+void check_trainable(const runtime::ModelSpec& spec);
+
 // The transformer in trainable form. It makes the same kernel calls as runtime::Transformer.
 class LanguageModel final : public Module {
  public:

@@ -8,6 +8,7 @@
 #include "qat/fake_quant.h"
 #include "qat/prepare.h"
 #include "runtime/cpu/training_backend.h"
+#include "runtime/model/hugging_face.h"
 #include "runtime/session.h"
 
 namespace ingot::qat {
@@ -143,6 +144,14 @@ TEST(FakeQuantWeight, PacksOncePerChange) {
   EXPECT_EQ(weight.stored(*backend).packed()->codes().bytes().data(), codes.bytes().data());
   latent.mutable_value().data()[0] = 50;
   EXPECT_FALSE(Identical(weight.stored(*backend).packed()->codes(), codes));
+}
+
+TEST(TaughtChat, ItsStopTokenIsNoLongerSuppressed) {
+  runtime::ModelData data = runtime::read_hugging_face_folder("testdata/tiny_llama");
+  data.info.generation.rules_json = R"({"suppress_tokens":[4,9]})";
+  LanguageModel model(data);
+  model.adopt(runtime::ChatSettings{.stop_tokens = {9}});
+  EXPECT_EQ(model.info().generation.rules_json, R"({"suppress_tokens":[4]})");
 }
 
 }  // namespace

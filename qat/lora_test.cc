@@ -7,6 +7,7 @@
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/cpu/training_backend.h"
+#include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
 #include "runtime/session.h"
 
@@ -20,7 +21,7 @@ class Lora : public ::testing::TestWithParam<std::string> {
   Lora() { prepare(model_, Scheme::preset("w4a8")); }
 
   uint64_t shipped(LanguageModel& model) {
-    return runtime::fingerprint(convert(model, backend_->forward().threads()).data());
+    return runtime::identity_of(convert(model, backend_->forward().threads()).data());
   }
 
   std::shared_ptr<TrainingBackend> backend_ = cpu::make_training_backend({2});
@@ -48,7 +49,7 @@ TEST_P(Lora, MergingKeepsWhatTheLastForwardPassComputed) {
   Tape tape(backend_, Tape::Mode::kForwardOnly);
   EXPECT_TRUE(Identical(model_.logits(tape, tokens_, std::ssize(tokens_)).value(),
                         runtime::Session(merged).feed_all(tokens_)));
-  EXPECT_EQ(shipped(model_), runtime::fingerprint(merged.data()));
+  EXPECT_EQ(shipped(model_), runtime::identity_of(merged.data()));
 }
 
 TEST_P(Lora, OnlyAdaptersHaveGradientsAndMoments) {

@@ -115,24 +115,39 @@ void Ownership::publish_weights(TrainingBackend& backend, bool quantized) {
 void Ownership::with_whole_state(const AdamW::State& own, const std::filesystem::path& folder,
                                  const std::function<void(const AdamW::State&)>& use) {
   if (ranks_->size() == 1) return use(own);
+  const bool gathers = ranks_->rank() == 0;
   std::optional<ScratchFile> file;
-  if (ranks_->rank() == 0) file.emplace(folder);
+  // The others go on sending whatever happens here, so a failure waits until they are done.
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& action) {
+    try {
+      if (gathers && !failure) action();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  };
+  const auto pass = [&](const Entry& entry, const auto& own_part, const auto& place) {
+    if (owns(entry)) send_weight(*ranks_, own_part(), 0);
+    if (!gathers) return;
+    const Weight received = receive_weight(*ranks_, entry.owner);
+    attempt([&] { place() = file.value().keep(*received.dense()); });
+  };
+  attempt([&] { file.emplace(folder); });
   AdamW::State whole = own;
   for (const Entry& entry : entries_) {
     if (entry.owner == 0 || !entry.variable.needs_gradient()) continue;
-    const auto receive = [&] {
-      return file.value().keep(*receive_weight(*ranks_, entry.owner).dense());
-    };
-    for (const std::string& moment : AdamW::moment_names(entry.name)) {
-      if (owns(entry)) send_weight(*ranks_, own.moments.at(moment), 0);
-      if (file) whole.moments[moment] = receive();
-    }
+    for (const std::string& moment : AdamW::moment_names(entry.name))
+      pass(
+          entry, [&] { return own.moments.at(moment); },
+          [&]() -> Tensor& { return whole.moments[moment]; });
     if (entry.packer == nullptr) continue;
-    if (owns(entry)) send_weight(*ranks_, entry.variable.value(), 0);
-    if (file) entry.variable.mutable_value() = receive();
+    pass(
+        entry, [&] { return entry.variable.value(); },
+        [&]() -> Tensor& { return entry.variable.mutable_value(); });
   }
-  if (file) use(whole);
+  attempt([&] { use(whole); });
   drop_latents();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace ingot::qat

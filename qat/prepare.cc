@@ -6,6 +6,7 @@
 
 #include "core/autograd/fixed_grids.h"
 #include "core/error.h"
+#include "core/standard_floats.h"
 #include "qat/fake_quant.h"
 
 namespace ingot::qat {
@@ -107,6 +108,7 @@ void prepare(LanguageModel& model, const Scheme& scheme) {
 }
 
 runtime::ModelData latents_of(const runtime::ModelData& start) {
+  start.verify();
   runtime::ModelData latents = {start.info};
   for (const auto& [name, weight] : start.parameters) {
     if (!name.ends_with(".input_scales"))
@@ -138,6 +140,7 @@ runtime::Network convert(Module& network, ThreadPool& threads) {
 }
 
 runtime::Model convert(LanguageModel& model, ThreadPool& threads) {
+  const StandardFloats mode;
   runtime::ModelData result = {model.info()};
   Converter converter(result, threads);
   model.visit(converter);

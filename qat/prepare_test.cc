@@ -7,6 +7,7 @@
 #include "qat/checkpoint.h"
 #include "qat/trainer.h"
 #include "runtime/cpu/training_backend.h"
+#include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
 #include "runtime/session.h"
 
@@ -72,8 +73,8 @@ TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
     SCOPED_TRACE(recipe);
     const ModelData start = quantized(recipe);
     LanguageModel model = prepared(start);
-    EXPECT_EQ(runtime::fingerprint(converted(model)),
-              runtime::fingerprint(start.with_float_type(DType::kF32)));
+    EXPECT_EQ(runtime::identity_of(converted(model)),
+              runtime::identity_of(start.with_float_type(DType::kF32)));
     EXPECT_TRUE(Identical(shipped_logits(converted(model)), shipped_logits(start)));
 
     Trainer trainer(model, batches(), backend_,
@@ -140,7 +141,7 @@ TEST_F(FromAStart, ACheckpointGoesOnToTheSameBits) {
     trainer.step();
     Checkpoint saved = read_checkpoint(folder);
     Trainer(saved.model, batches(), backend_, {2, 0.01f, nullptr, &saved.optimizer}).step();
-    EXPECT_EQ(runtime::fingerprint(converted(saved.model)), runtime::fingerprint(converted(model)));
+    EXPECT_EQ(runtime::identity_of(converted(saved.model)), runtime::identity_of(converted(model)));
   }
 }
 

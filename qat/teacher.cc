@@ -4,18 +4,17 @@
 #include <utility>
 
 #include "core/error.h"
+#include "runtime/model/health.h"
 
 namespace ingot::qat {
 namespace {
 
 // Empty caches, each with the continuation that will fill it.
 struct Sequences {
-  Sequences(const runtime::ModelInfo& model, const std::vector<int64_t>& lengths) {
+  Sequences(const runtime::ModelInfo& model, const std::vector<int64_t>& lengths, DType type) {
     caches.reserve(lengths.size());
-    for (const int64_t length : lengths) {
-      // Half the memory of f32, for an error far below that of any scheme.
-      continuations.push_back({&caches.emplace_back(model, length, DType::kF16)});
-    }
+    for (const int64_t length : lengths)
+      continuations.push_back({&caches.emplace_back(model, length, type)});
   }
 
   std::vector<runtime::KvCache> caches;
@@ -30,7 +29,9 @@ Teacher::Teacher(runtime::Model model, std::shared_ptr<Backend> backend, const O
       share_(options.share),
       chat_opening_(options.chat_opening),
       writer_(model_.transformer_for(share_).on(backend_->device())),
-      predictor_(writer_) {
+      predictor_(writer_.with_rounded_inputs()),
+      // Half the memory of f32, for an error far below that of any scheme.
+      kv_type_(runtime::fits_f16_cache(model_.data()) ? DType::kF16 : DType::kF32) {
   if (backend_->device() != nullptr) return;
   writer_ = writer_.in_fixed_order();
   if (options.predicts_in_fixed_order) predictor_ = writer_;
@@ -60,7 +61,8 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
   }
   sequences = std::ssize(newest);
   if (sequences == 0) return {length};
-  Sequences open(share_ ? share_->info() : model_.data().info, std::vector(sequences, length));
+  Sequences open(share_ ? share_->info() : model_.data().info, std::vector(sequences, length),
+                 kv_type_);
   for (int64_t i = 0; i < sequences; ++i) open.continuations[i].tokens = {&newest[i], 1};
 
   Batch batch = {length, std::vector<int32_t>(sequences * length),
@@ -95,7 +97,7 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
 Tensor Teacher::states_of(const RaggedBatch& batch) {
   require(!share_, "a teacher that is split among ranks only writes");
   if (batch.teacher_states) return batch.teacher_states;
-  Sequences open(model_.data().info, batch.lengths);
+  Sequences open(model_.data().info, batch.lengths, kv_type_);
   std::span<const int32_t> rest = batch.inputs;
   for (size_t i = 0; i < batch.lengths.size(); ++i) {
     open.continuations[i].tokens = rest.first(batch.lengths[i]);

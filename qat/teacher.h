@@ -54,6 +54,7 @@ class Teacher {
   // Their weights are where the back end computes.
   runtime::Transformer writer_;
   runtime::Transformer predictor_;
+  DType kv_type_;
   runtime::Workspace workspace_;
 };
 

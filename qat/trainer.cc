@@ -8,6 +8,7 @@
 #include "core/autograd/ops.h"
 #include "core/cluster/exchange.h"
 #include "core/error.h"
+#include "core/standard_floats.h"
 
 namespace ingot::qat {
 namespace {
@@ -69,6 +70,7 @@ Variable Trainer::loss_of(Tape& tape, const RaggedBatch& batch) {
 }
 
 float Trainer::compute_gradients() {
+  const StandardFloats mode;
   Communicator& ranks = *options_.ranks;
   std::vector<RaggedBatch> batches;
   int64_t tokens = 0;
@@ -97,12 +99,12 @@ float Trainer::compute_gradients() {
     for (size_t round = own_rounds; round < rounds; ++round) buckets_.finish(backend);
     const double mean = sum_over(ranks, own);
     if (!std::isfinite(mean)) fail(ErrorCode::kNumeric, "the loss is not finite");
-    newest_.assign(batches.end() - (batches.empty() ? 0 : 1), batches.end());
     return static_cast<float>(mean);
   });
 }
 
 Trainer::Update Trainer::update() {
+  const StandardFloats mode;
   const WarmupCosine schedule = {options_.learning_rate, options_.steps / kStepsPerWarmupStep,
                                  options_.steps};
   const float rate = schedule.at(steps_done());
@@ -123,6 +125,7 @@ float Trainer::step() {
 }
 
 double Trainer::loss_on(std::span<const RaggedBatch> batches, const Progress& progress) {
+  const StandardFloats mode;
   ownership_.publish_weights(tape_.backend(), true);
   const double own =
       weighted_sum(*options_.ranks, batches, [&](const RaggedBatch& batch, float /*share*/) {

@@ -63,9 +63,6 @@ class Trainer {
 
   // The mean over the batches' targets, always with fake quantization. It changes no parameter.
   double loss_on(std::span<const RaggedBatch> batches, const Progress& progress = {});
-  // This rank's sequences of the last pass that was trained on, if it had any.
-  std::span<const RaggedBatch> newest_batch() const { return newest_; }
-
   // Stretches or shortens the schedule.
   void set_steps(int64_t steps) { options_.steps = steps; }
 
@@ -92,7 +89,6 @@ class Trainer {
   Ownership ownership_;
   GradientBuckets buckets_;
   AdamW optimizer_;
-  std::vector<RaggedBatch> newest_;
   int64_t tokens_pending_ = 0;
   int64_t tokens_done_ = 0;
 };

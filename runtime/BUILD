@@ -10,7 +10,9 @@ ingot_library(
     copts = SMALL,
     deps = [
         "//core:error",
+        "//core:util",
         "//runtime/model:hugging_face",
+        "//runtime/model:identity",
         "//runtime/model:model_data",
         "//runtime/model:model_file",
         "//runtime/model:tokenizer_files",
@@ -56,6 +58,7 @@ ingot_library(
         "//core:error",
         "//core:util",
         "//runtime/cpu:own_kernels",
+        "//runtime/model:health",
         "//runtime/model:token_rules",
         "//runtime/text:chat_format",
         "//runtime/text:stop_strings",
@@ -76,8 +79,7 @@ ingot_library(
 embedded_library(
     name = "ingot",
     libraries = [
-        "@cpuinfo",
-        "@onednn",
+        "//runtime/c:onednn_for_hosts",
         "@pcre2",
         "@utf8proc",
         "@xxhash",
@@ -91,7 +93,6 @@ embedded_library(
 embedded_library(
     name = "ingot_lean",
     libraries = [
-        "@cpuinfo",
         "@pcre2",
         "@utf8proc",
         "@xxhash",
@@ -165,5 +166,15 @@ ingot_library(
         "//core/cluster:communicator",
         "//core/quant:rows",
         "//runtime/model:transformer",
+    ],
+)
+
+ingot_test(
+    name = "conversation_test",
+    data = ["//testdata:embedding"],
+    deps = [
+        ":session",
+        "//core:testing",
+        "//runtime/cpu:backend",
     ],
 )

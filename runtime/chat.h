@@ -20,8 +20,10 @@ struct ChatOptions {
   // For a template that reads "date_string", such as "26 Jul 2024". Empty leaves it to the
   // template.
   std::string date;
-  // Whether a message that finds the context full makes room, or fails with kContextFull. The room
-  // is for the answer's max_tokens, or for a quarter of the context if that is less.
+  // Whether a message that finds the context full makes room, or fails with kContextFull. It is
+  // full if it lacks room for the answer's max_tokens, or for a quarter of the context if that is
+  // less. The turns that stay must be read again, so they are left only half of the room that they
+  // had.
   bool drop_oldest_turns = false;
   // A JSON object of the template's variables, such as {"enable_thinking": false}, or empty.
   std::string variables_json;
@@ -45,6 +47,15 @@ class Chat {
   int64_t dropped_turns() const { return dropped_turns_; }
 
  private:
+  int64_t turns() const { return std::ssize(messages_) / 2; }
+  // Any system message, the newest `kept` turns, and the user's message.
+  Conversation ending_in(std::string_view message, int64_t kept) const;
+  // None if it has more than `most_tokens`.
+  std::optional<ChatPrompt> prompt_within(const Conversation& conversation,
+                                          int64_t most_tokens) const;
+  // How many turns stay in a chat whose prompt must not pass `most_tokens`, and does.
+  int64_t turns_to_keep(std::string_view message, int64_t most_tokens) const;
+
   Session* session_;
   ChatFormat format_;
   bool drop_oldest_turns_;

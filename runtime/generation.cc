@@ -10,13 +10,29 @@
 #include "core/error.h"
 #include "core/names.h"
 #include "core/random.h"
+#include "core/standard_floats.h"
 #include "runtime/guesser.h"
+#include "runtime/model/health.h"
 #include "runtime/model/token_rules.h"
 #include "runtime/session.h"
 #include "runtime/text/stop_strings.h"
 #include "runtime/text/text_stream.h"
 
 namespace ingot::runtime {
+
+namespace {
+
+// The sampler finds logits that are not finite, but only the model can say why they are not.
+void run_and_explain(Backend& backend, const std::function<void()>& pass, const Model& model) {
+  try {
+    backend.run_together(pass);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNumeric) throw;
+    fail_on_logits_of(model.data());
+  }
+}
+
+}  // namespace
 
 std::string_view name_of(StopReason reason) {
   constexpr Names<StopReason, 4> kNames = {{
@@ -153,6 +169,7 @@ class Session::Writer {
 
   void emit(const std::string& piece) {
     result_.text += piece;
+    const StandardFloats mode;  // The callback may change it.
     if (request_.on_text) request_.on_text(piece);
   }
 
@@ -176,6 +193,7 @@ class Session::Writer {
 };
 
 std::vector<Generation> Session::generate_together(std::span<const Request> requests) {
+  const StandardFloats mode;
   std::vector<Writer> writers;
   writers.reserve(requests.size());
   std::set<const Session*> sessions;
@@ -216,7 +234,8 @@ std::vector<Generation> Session::generate_together(std::span<const Request> requ
     while (std::erase_if(active, std::mem_fn(&Writer::is_done)), !active.empty()) {
       batch.clear();
       for (Writer* writer : active) batch.push_back(writer->next_pass());
-      requests.front().session->backend_->run_together(std::cref(run_pass));
+      run_and_explain(*requests.front().session->backend_, std::cref(run_pass),
+                      requests.front().session->model_);
       for (Writer* writer : active) writer->accept();
     }
   } catch (...) {

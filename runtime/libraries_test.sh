@@ -9,7 +9,7 @@ declared=$(grep -o 'ingot_[a-z_]*(' runtime/c/ingot.h | tr -d '(' | sort -u)
 for library in runtime/libingot{,_lean}.so; do
   diff <(echo "$declared") <(nm --dynamic --defined-only --format=just-symbols "$library" | sort)
   needed=$(readelf --dynamic "$library" | grep -o '\[lib.*\.so.*\]')
-  if grep -Ev '^\[lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cpuinfo|dnnl|pcre2-8|utf8proc|xxhash|ingot.*)\.so' <<<"$needed"; then
+  if grep -Ev '^\[lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|dnnl|pcre2-8|utf8proc|xxhash|ingot.*)\.so' <<<"$needed"; then
     echo "$library needs more than it should" >&2 && exit 1
   fi
 done
@@ -17,6 +17,8 @@ for archive in runtime/libingot{,_lean}.a; do
   diff <(echo "$declared") <(nm --extern-only --defined-only --format=just-symbols "$archive" | grep -v ':$\|^$' | sort)
   if nm --demangle "$archive" | grep -E 'ingot::(qat|ptq|ops)::|Training|protobuf|curl_|MPI_|GOMP_'; then exit 1; fi
 done
+# The JSON library compares with a C string in a noexcept function that allocates. Compare with Json("...").
+if nm --demangle runtime/libingot_lean.a | grep 'basic_json.*operator==<char'; then exit 1; fi
 if nm runtime/libingot_lean.a | grep dnnl_; then exit 1; fi
 # The libstdc++ of GCC 12 ends at these two versions.
 if nm --dynamic --undefined-only runtime/libingot{,_lean}.so | grep -E '@(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))$'; then

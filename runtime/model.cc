@@ -1,10 +1,13 @@
 #include "runtime/model.h"
 
+#include <atomic>
 #include <optional>
 #include <utility>
 
 #include "core/error.h"
+#include "core/standard_floats.h"
 #include "runtime/model/hugging_face.h"
+#include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
 #include "runtime/model/tokenizer_files.h"
 
@@ -29,11 +32,16 @@ struct Model::Parts {
   ModelData data;
   Transformer transformer;
   std::optional<Tokenizer> tokenizer;
+  mutable std::atomic<uint64_t> identity = 0;  // Until it is asked for.
 };
 
-Model::Model(ModelData data) : parts_(std::make_shared<const Parts>(std::move(data))) {}
+Model::Model(ModelData data) {
+  const StandardFloats mode;
+  parts_ = std::make_shared<const Parts>(std::move(data));
+}
 
 Model Model::open(const std::filesystem::path& path) {
+  const StandardFloats mode;
   std::error_code ignored;  // Reading the file reports it.
   ModelData data = std::filesystem::is_directory(path, ignored) ? read_hugging_face_folder(path)
                                                                 : read_model_file(path);
@@ -43,6 +51,11 @@ Model Model::open(const std::filesystem::path& path) {
 void Model::save(const std::filesystem::path& path) const { write_model_file(path, data()); }
 
 const ModelData& Model::data() const { return parts_->data; }
+
+uint64_t Model::identity() const {
+  if (parts_->identity == 0) parts_->identity = identity_of(data());
+  return parts_->identity;
+}
 
 const Transformer& Model::transformer() const { return parts_->transformer; }
 

@@ -25,6 +25,8 @@ class Model {
 
   const ModelData& data() const;
   const ModelSpec& spec() const { return data().info.spec; }
+  // identity_of(data()), which only the first call computes.
+  uint64_t identity() const;
   const Transformer& transformer() const;
   // Of a share, or of the whole if that is null.
   Transformer transformer_for(const std::shared_ptr<Share>& share) const;

@@ -23,8 +23,8 @@ struct Header {
   int64_t cached;
 };
 
-// Reads only the start of each parameter, which is enough to tell trained models apart.
-uint64_t identity_of(const ModelData& model) {
+// What stood for the model in format version 1. It misses the spec, and most of each parameter.
+uint64_t sampled_identity_of(const ModelData& model) {
   uint64_t hash = 0;
   for (const auto& [name, weight] : model.parameters) {
     const PackedMatrix* packed = weight.packed();
@@ -63,7 +63,7 @@ size_t Session::saved_size() const {
 void Session::save(std::span<std::byte> target) const {
   require(target.size() == saved_size(), "the conversation takes {} bytes, not {}", saved_size(),
           target.size());
-  Header header = {{}, 0, identity_of(model_.data()), length(), in_whole_tiles(cache_.length())};
+  Header header = {{}, 0, model_.identity(), length(), in_whole_tiles(cache_.length())};
   std::ranges::copy(kMagic, header.magic.begin());
   auto next = std::ranges::copy(std::as_bytes(tokens()), target.begin() + sizeof header).out;
   for (const Tensor& piece : cache_.pieces(header.cached)) {
@@ -85,7 +85,9 @@ void Session::restore(std::span<const std::byte> saved) {
   };
   expect_whole(header.checksum == checksum_of(saved) && header.cached >= 0 &&
                header.cached <= header.tokens && header.cached == in_whole_tiles(header.cached));
-  require(header.model == identity_of(model_.data()), "another model saved this conversation");
+  const bool is_certain = header.model == model_.identity();
+  require(is_certain || header.model == sampled_identity_of(model_.data()),
+          "another model saved this conversation");
   if (header.tokens > capacity()) {
     fail(ErrorCode::kContextFull, "the conversation has {} tokens, and the context takes {}",
          header.tokens, capacity());
@@ -98,6 +100,8 @@ void Session::restore(std::span<const std::byte> saved) {
                     std::as_writable_bytes(std::span(tokens)).begin());
   saved = saved.subspan(4 * tokens.size());
   if (!tokens.empty()) transformer_.check(tokens, 0, capacity());
+  // The cache may then be that of a slightly different model, so the tokens are read again.
+  if (!is_certain) header.cached = 0;
   KvCache cache(model_.data().info, capacity());
   cache.extend(header.cached, backend_->device());
   for (const Tensor& piece : cache.pieces(header.cached)) {

@@ -1,10 +1,14 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/error.h"
+#include "core/quant/quantizer.h"
+#include "core/standard_floats.h"
 #include "runtime/cpu/backend.h"
+#include "runtime/model/health.h"
 
 namespace ingot::runtime {
 
@@ -45,6 +49,7 @@ void Session::appending(std::span<const int32_t> tokens, const std::function<voi
     return appending(std::vector(tokens.begin(), tokens.end()), run);  // They are about to move.
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   try {
+    const StandardFloats mode;
     run();
   } catch (...) {
     rewind(before);
@@ -80,20 +85,26 @@ void Session::predict(std::span<const Continuation> batch, int64_t rows) {
   transformer_.logits(*backend_, last_states(batch, rows), logits_);
 }
 
-std::span<const float> Session::feed(std::span<const int32_t> tokens) {
-  const auto run = [this] {
-    backend_->run_together([this] {
-      catch_up_to_last_chunk();
-      stop_if_cancelled();
-      predict({{{&cache_, unread()}}}, 1);
-    });
-  };
-  appending(tokens, run);
+std::span<const float> Session::logits_on_host() {
   if (!transformer_.has_head()) return {};
   if (backend_->device() == nullptr) return logits_.values();
   if (!host_logits_) host_logits_ = Tensor::empty(DType::kF32, logits_.shape());
   logits_.copy_to(host_logits_);
   return host_logits_.values();
+}
+
+std::span<const float> Session::feed(std::span<const int32_t> tokens) {
+  std::span<const float> logits;
+  appending(tokens, [this, &logits] {
+    backend_->run_together([this] {
+      catch_up_to_last_chunk();
+      stop_if_cancelled();
+      predict({{{&cache_, unread()}}}, 1);
+    });
+    logits = logits_on_host();
+    if (!std::isfinite(largest_magnitude(logits))) fail_on_logits_of(model_.data());
+  });
+  return logits;
 }
 
 Tensor Session::feed_all(std::span<const int32_t> tokens) {
@@ -124,9 +135,10 @@ Generation Session::generate(std::string_view prompt, const GenerateOptions& opt
                              const TextCallback& on_text) {
   require(!prompt.empty(), "the prompt is empty");
   const Tokenizer& tokenizer = model_.tokenizer();
-  return generate(tokens_.empty()
-                      ? tokenizer.encode_prompt(prompt)
-                      : tokenizer.encode(prompt, {.post_process = false, .after = tokens_.back()}),
+  return generate(tokens_.empty() ? tokenizer.encode_prompt(prompt, most_to_encode())
+                                  : tokenizer.encode(prompt, {.post_process = false,
+                                                              .after = tokens_.back(),
+                                                              .most_tokens = most_to_encode()}),
                   options, on_text);
 }
 

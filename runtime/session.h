@@ -40,7 +40,8 @@ class Session {
   Session(Session&&) = default;
   Session& operator=(Session&&) = default;
 
-  // Appends tokens, and returns the logits of the next one. They last until the next call.
+  // Appends tokens, and returns the logits of the next one. They last until the next call. If one
+  // is not finite, it fails with kNumeric and takes the tokens back.
   std::span<const float> feed(std::span<const int32_t> tokens);
   // Appends tokens, and returns the logits after each: [tokens, vocabulary], on the back end's
   // device if it has one.
@@ -59,6 +60,9 @@ class Session {
   std::span<const int32_t> tokens() const { return tokens_; }
   int64_t length() const { return std::ssize(tokens_); }
   int64_t capacity() const { return cache_.capacity(); }
+  // For EncodeOptions::most_tokens. It is above the capacity, so that a text which is only somewhat
+  // too long is refused with its exact length.
+  int64_t most_to_encode() const { return capacity() + 4096; }
   const Model& model() const { return model_; }
 
   // Keeps the first `length` tokens.
@@ -93,6 +97,8 @@ class Session {
   const Tensor& last_states(std::span<const Continuation> batch, int64_t rows);
   // Runs one pass, and leaves the logits of its last `rows` tokens in logits_.
   void predict(std::span<const Continuation> batch, int64_t rows);
+  // Those of the last pass, or none without the head.
+  std::span<const float> logits_on_host();
   // Appends tokens, and takes them back if `run` throws.
   void appending(std::span<const int32_t> tokens, const std::function<void()>& run);
 

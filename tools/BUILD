@@ -4,6 +4,7 @@ ingot_library(
     name = "main",
     srcs = ["ingot.cc"],
     deps = [
+        "//core/io:file",
         "//tools/cli:command_line",
         "//tools/cli:interrupt",
         "//tools/cli:job",
@@ -109,4 +110,25 @@ ingot_test(
         ":command_testing",
         "//core/io:safetensors",
     ],
+)
+
+ingot_library(
+    name = "model_testing",
+    testonly = True,
+    hdrs = ["model_testing.h"],
+    data = ["//testdata:tiny_llama"],
+    visibility = ["//:tools_layer"],
+    deps = [
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:safetensors",
+    ],
+)
+
+ingot_test(
+    name = "chat_command_test",
+    data = ["//testdata:embedding"],
+    linkopts = ["-lutil"],
+    deps = [":command_testing"],
 )

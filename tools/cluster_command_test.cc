@@ -1,6 +1,7 @@
 // The command under mpirun.
 
 #include "core/cluster/launcher_testing.h"
+#include "core/io/temporaries.h"
 #include "tools/command_testing.h"
 #include "tools/hub/mock_hub.h"
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <sstream>
 #include <thread>
 
@@ -56,6 +57,7 @@ class Command : public ::testing::Test {
     dup2(creat((root_ / "errors").c_str(), 0600), STDERR_FILENO);
     const rlimit limit = {file_size_limit_, file_size_limit_};
     setrlimit(RLIMIT_FSIZE, &limit);
+    if (in_child_) in_child_();
     execv(argv[0], argv.data());
     _exit(127);
   }
@@ -103,6 +105,7 @@ class Command : public ::testing::Test {
   Arguments program_ = {"tools/ingot"};
   std::string text_;
   rlim_t file_size_limit_ = RLIM_INFINITY;
+  std::function<void()> in_child_;  // Runs in the new process, just before the command does.
   std::string llama_ = fs::absolute("testdata/tiny_llama");
   std::string gpt2_ = fs::absolute("testdata/tiny_gpt2");
   Arguments qat_ = {"qat", llama_, "-o", "out.ingot", "--context", "16", "--eval-tokens", "64"};

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <new>
 
+#include "core/io/watched_files.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
@@ -13,6 +14,17 @@
 
 namespace ingot::cli {
 namespace {
+
+// An input that has changed explains whatever went wrong after it.
+std::string cause_of(const std::exception& error) {
+  try {
+    check_watched_files();
+  } catch (const Error& change) {
+    if (std::string_view(error.what()).find(change.what()) == std::string_view::npos)
+      return change.what();
+  }
+  return error.what();
+}
 
 int run(int argc, char** argv, Job& job) {
   // `bazel run` starts the program in a folder of its own.
@@ -31,6 +43,7 @@ int run(int argc, char** argv, Job& job) {
   if (invocation.json)
     std::cout << report.json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
   if (!std::cout.flush()) fail(ErrorCode::kIo, "cannot write to standard output");
+  if (!report.failure.empty()) fail(ErrorCode::kIo, "{}", report.failure);
   return 0;
 }
 
@@ -39,12 +52,13 @@ int run(int argc, char** argv, Job& job) {
 
 int main(int argc, char** argv) {
   using namespace ingot::cli;
+  guard_files();
   Job job;
   try {
     return job.finish(run(argc, argv, job));
   } catch (const std::bad_alloc&) {
     return job.fail("out of memory");
   } catch (const std::exception& error) {
-    return job.fail(error.what());
+    return job.fail(cause_of(error));
   }
 }

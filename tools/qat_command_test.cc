@@ -98,7 +98,7 @@ TEST_F(QatCommand, CtrlCKeepsTheOutputAndLeavesACheckpointToResume) {
   const int done = std::stoi(outcome.errors.substr(outcome.errors.find(lead) + lead.size()));
 
   const std::string checkpoint = contents("run/checkpoint.safetensors");
-  EXPECT_THAT(interrupt_training(endless).errors, HasSubstr("Ctrl-C saves nothing"));
+  EXPECT_THAT(interrupt_training(endless).errors, HasSubstr("run/unfinished"));
   EXPECT_TRUE(contents("run/checkpoint.safetensors") == checkpoint);
 
   const Arguments resume = {"-o",       "out.ingot", "--checkpoint",          "run",

@@ -70,7 +70,8 @@ Variable quantized_linear(Tape& tape, const Variable& input, const Variable& wei
                   {.weight = stored,
                    .bias = bias.value(),
                    .inputs = inputs,
-                   .fixed_order = tape.is_quantizing()},
+                   .fixed_order = tape.is_quantizing(),
+                   .may_round_inputs = true},
                   adapters);
 }
 

@@ -84,7 +84,7 @@ TEST(Gradients, Norms) {
 }
 
 TEST(Gradients, Activations) {
-  for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh}) {
+  for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh, Activation::kGelu}) {
     expect_finite_differences({{3, 7}, {3, 7}}, [=](Tape& tape, const Inputs& x) {
       return ops::activate(tape, kind, ops::activate(tape, kind, x[0]), x[1]);
     });

@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <cmath>
+#include <numbers>
 
 namespace ingot {
 namespace {
@@ -75,12 +76,16 @@ void ReferenceTrainingBackend::activation_gradient(Activation activation, const 
                                                    const Tensor& output_gradient,
                                                    Tensor& input_gradient,
                                                    Tensor& factor_gradient) {
-  const auto [linear, cubic] = sigmoid_argument(activation);
+  const auto [linear, cubic, is_exact_gelu] = sigmoid_argument(activation);
   for (int64_t i = 0; i < input.size(); ++i) {
     const double x = input.data()[i];
     const double dy = output_gradient.data()[i];
-    const double sigmoid = 1 / (1 + std::exp(-x * (linear + cubic * x * x)));
-    const double slope = sigmoid * (1 + x * (1 - sigmoid) * (linear + 3 * cubic * x * x));
+    double sigmoid = 1 / (1 + std::exp(-x * (linear + cubic * x * x)));
+    double slope = sigmoid * (1 + x * (1 - sigmoid) * (linear + 3 * cubic * x * x));
+    if (is_exact_gelu) {
+      sigmoid = std::erfc(-x / std::numbers::sqrt2) / 2;
+      slope = sigmoid + x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
+    }
     input_gradient.data()[i] = static_cast<float>(dy * slope * (factor ? factor.data()[i] : 1));
     if (factor) factor_gradient.data()[i] = static_cast<float>(dy * x * sigmoid);
   }

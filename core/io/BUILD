@@ -32,8 +32,18 @@ ingot_library(
 
 ingot_library(
     name = "file",
-    srcs = ["file.cc"],
-    hdrs = ["file.h"],
+    srcs = [
+        "file.cc",
+        "temporaries.cc",
+        "watched_files.cc",
+    ],
+    hdrs = [
+        "descriptor.h",
+        "file.h",
+        "system_error.h",
+        "temporaries.h",
+        "watched_files.h",
+    ],
     copts = SMALL,
     deps = ["//core:error"],
 )
@@ -181,6 +191,7 @@ ingot_library(
     srcs = ["scratch_file.cc"],
     hdrs = ["scratch_file.h"],
     deps = [
+        ":file",
         "//core:error",
         "//core:tensor",
         "//core:util",

@@ -10,17 +10,27 @@
 namespace ingot {
 namespace {
 
-constexpr int64_t kNewestVersion = 2;
 constexpr const char* kManifestKey = "ingot.manifest";
 constexpr const char* kManifestChecksumKey = "ingot.manifest_xxh3";
 
-std::string checksum(std::span<const std::byte> bytes) {
-  return format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+std::string checksum(const std::string& text) {
+  return format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 
-std::string checksum(const std::string& text) { return checksum(std::as_bytes(std::span(text))); }
-
 }  // namespace
+
+std::string checksum_of(const Tensor& tensor) {
+  const XXH64_hash_t hash = XXH3_64bits(tensor.bytes().data(), tensor.bytes().size());
+  tensor.release_pages();
+  return format("{:016x}", hash);
+}
+
+void verify_tensors(const Container& container) {
+  for (const auto& [name, tensor] : container.tensors) {
+    if (container.manifest.at("xxh3").at(name) != checksum_of(tensor))
+      fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
+  }
+}
 
 Tensor tensor_of_bytes(std::string_view bytes) {
   return Tensor::from<uint8_t>({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()},
@@ -37,10 +47,7 @@ void write_container(const std::filesystem::path& path, std::string_view kind, C
   manifest["version"] = container.version;
   manifest["kind"] = kind;
   Json& checksums = manifest["xxh3"] = Json::object();
-  for (const auto& [name, tensor] : container.tensors) {
-    checksums[name] = checksum(tensor.bytes());
-    tensor.release_pages();
-  }
+  for (const auto& [name, tensor] : container.tensors) checksums[name] = checksum_of(tensor);
   const std::string text = manifest.dump();
   write_safetensors(path,
                     {std::move(container.tensors),
@@ -60,10 +67,10 @@ Container container_of(Safetensors file, std::string_view kind, bool verify) {
   Json manifest = parse_json_object(text);
   const int64_t version = integer_of(manifest.at("version"));
   if (version < 1) fail(ErrorCode::kCorrupt, "there is no format version {}", version);
-  if (version > kNewestVersion) {
+  if (version > kNewestFormatVersion) {
     fail(ErrorCode::kUnsupported,
          "the file has format version {}, and this Ingot reads up to version {}; use a newer Ingot",
-         version, kNewestVersion);
+         version, kNewestFormatVersion);
   }
   if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
     fail(ErrorCode::kInvalidArgument, "this is a {} file, not a {} file{}", found, kind,
@@ -72,11 +79,10 @@ Container container_of(Safetensors file, std::string_view kind, bool verify) {
   const Json& checksums = manifest.at("xxh3");
   for (const auto& [name, tensor] : file.tensors) {
     if (!checksums.contains(name)) fail(ErrorCode::kCorrupt, "unexpected tensor {}", name);
-    if (verify && checksums[name] != checksum(tensor.bytes())) {
-      fail(ErrorCode::kCorrupt, "tensor {} is damaged: its checksum differs", name);
-    }
   }
-  return Container{std::move(manifest), std::move(file.tensors), version};
+  Container container = {std::move(manifest), std::move(file.tensors), version};
+  if (verify) verify_tensors(container);
+  return container;
 }
 
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify) {

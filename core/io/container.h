@@ -14,6 +14,9 @@
 
 namespace ingot {
 
+// The newest format version that this release reads.
+inline constexpr int64_t kNewestFormatVersion = 2;
+
 struct Container {
   Json manifest;
   TensorMap tensors;
@@ -33,6 +36,12 @@ void write_container(const std::filesystem::path& path, std::string_view kind, C
 // Maps the file and checks its structure and manifest. With `verify` it also reads every tensor,
 // and names the first that differs from what was written.
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify);
+// The check that `verify` adds, for a container that was read without it.
+void verify_tensors(const Container& container);
+
+// XXH3-64 as 16 hexadecimal digits. It then releases the pages of a mapped tensor.
+std::string checksum_of(const Tensor& tensor);
+
 // The checks alone. It may throw what reading_json translates.
 Container container_of(Safetensors file, std::string_view kind, bool verify);
 

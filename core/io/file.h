@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/io/descriptor.h"
+
 namespace ingot {
 
 // The file's bytes, unchanged. Pipes work too.
@@ -28,34 +30,39 @@ struct MappedFile {
 };
 MappedFile map_file(const std::filesystem::path& path);
 
-// A new, hidden name in the same folder, for what will be renamed to `path`.
-std::filesystem::path temporary_beside(const std::filesystem::path& path);
-// Those that killed processes have left, in a folder that no other process writes to.
-void remove_temporaries_in(const std::filesystem::path& folder);
-
-// Replaces a file all at once. Bytes go to a temporary name beside it; commit() syncs and renames.
-// Until then, and after any failure, the earlier file is whole and the temporary one is removed.
+// Replaces a file all at once. Until commit(), and after any failure, the earlier file is whole.
+//
+// Bytes go to a file without a name, so that even a kill leaves nothing behind. Where the file
+// system has no such files they go to a hidden one, which the next writer removes after a kill.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
+  // For publish_as() alone: its bytes wait in the folder of `beside`, and messages call it `name`.
+  AtomicFile(std::filesystem::path name, std::filesystem::path beside);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  // Syncs the bytes and gives them the name.
   void commit();
+  // The two halves of that, for files that are published together. The second may name another path
+  // on the same file system.
+  void sync();
+  void publish_as(const std::filesystem::path& target);
 
-  // For a trial that is never committed: takes this much of the disk, until the file is destroyed.
+  // Takes this much of the disk now, or fails and says what is free. If the file is to be
+  // committed, exactly so many bytes must be written.
   void occupy(int64_t bytes);
   // Fails now if a file of this size could not be written to `path` now. Changes nothing.
   static void check_writable(const std::filesystem::path& path, int64_t bytes);
 
  private:
-  std::filesystem::path name_;    // As the caller spelled it, for messages.
-  std::filesystem::path target_;  // With links followed, so that a link stays a link.
-  std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  std::filesystem::path name_;       // As the caller spelled it, for messages.
+  std::filesystem::path target_;     // With links followed, so that a link stays a link.
+  std::filesystem::path temporary_;  // Empty while it has no name.
+  Descriptor file_;
 };
 
 }  // namespace ingot

@@ -2,6 +2,14 @@
 
 #include "core/io/limits.h"
 
+template <>
+void ingot::Json::json_value::destroy(value_t type) {
+  if (type == value_t::object) delete object;
+  if (type == value_t::array) delete array;
+  if (type == value_t::string) delete string;
+  if (type == value_t::binary) delete binary;
+}
+
 namespace ingot {
 namespace {
 

@@ -8,7 +8,21 @@
 
 namespace ingot {
 
-using Json = nlohmann::json;
+// Makes Json a type of our own, so that its destructor can differ from a host's nlohmann::json.
+struct JsonBase {};
+
+using Json =
+    nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t, double,
+                         std::allocator, nlohmann::adl_serializer, std::vector<uint8_t>, JsonBase>;
+
+}  // namespace ingot
+
+// The library's own version allocates a stack, and so ends the process when memory is short. This
+// one recurses, which limits::kJsonDepth makes safe.
+template <>
+void ingot::Json::json_value::destroy(value_t type);
+
+namespace ingot {
 
 // Parses a JSON object; a byte-order mark is skipped. Anything else is Error(kCorrupt).
 Json parse_json_object(std::string_view text);

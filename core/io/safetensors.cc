@@ -146,7 +146,9 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
                        const Progress& progress) {
   StreamedTensors tensors;
   for (const auto& [name, tensor] : contents.tensors) tensors[name] = streamed(tensor);
-  write_safetensors(path, tensors, contents.metadata, progress);
+  AtomicFile file(path);
+  write_safetensors(file, tensors, contents.metadata, progress);
+  file.commit();
 }
 
 StreamedTensor streamed(const Tensor& tensor) {
@@ -156,7 +158,7 @@ StreamedTensor streamed(const Tensor& tensor) {
           }};
 }
 
-void write_safetensors(const std::filesystem::path& path, const StreamedTensors& tensors,
+void write_safetensors(AtomicFile& file, const StreamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata,
                        const Progress& progress) {
   const auto bytes_in = [](const StreamedTensor& tensor) {
@@ -183,13 +185,12 @@ void write_safetensors(const std::filesystem::path& path, const StreamedTensors&
   std::string header = json.dump();
   header.resize(round_up(kLengthBytes + header.size(), kAlignment) - kLengthBytes, ' ');
 
-  AtomicFile file(path);
   const uint64_t length = header.size();
+  file.occupy(static_cast<int64_t>(kLengthBytes + length) + total);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
   const ByteSink sink = sink_into(file, total, progress);
   for (const auto* named : order) named->second.write(sink);
-  file.commit();
 }
 
 }  // namespace ingot

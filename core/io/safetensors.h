@@ -36,8 +36,8 @@ using StreamedTensors = std::map<std::string, StreamedTensor>;
 
 StreamedTensor streamed(const Tensor& tensor);
 
-// As above, for tensors that need never be in memory.
-void write_safetensors(const std::filesystem::path& path, const StreamedTensors& tensors,
+// As above, for tensors that need never be in memory. The caller commits the file.
+void write_safetensors(AtomicFile& file, const StreamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata,
                        const Progress& progress);
 

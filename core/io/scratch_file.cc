@@ -12,18 +12,22 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/io/descriptor.h"
 
 namespace ingot {
 
 ScratchFile::ScratchFile(std::filesystem::path folder)
     : folder_(std::move(folder)), file_(nullptr, std::fclose) {
-  std::string name = folder_ / ".ingot-XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  check(descriptor >= 0);
-  unlink(name.c_str());
-  file_.reset(fdopen(descriptor, "w+b"));
-  if (!file_) close(descriptor);
+  Descriptor opened(open(folder_.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0600));
+  if (!opened) {  // Some file systems, such as NFS, have no files without a name.
+    std::string name = folder_ / ".ingot-XXXXXX";
+    opened = Descriptor(mkostemp(name.data(), O_CLOEXEC));
+    check(static_cast<bool>(opened));
+    unlink(name.c_str());
+  }
+  file_.reset(fdopen(opened.get(), "w+b"));
   check(file_ != nullptr);
+  opened.release();
 }
 
 void ScratchFile::append(std::span<const std::byte> bytes) {

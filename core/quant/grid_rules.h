@@ -112,20 +112,21 @@ INGOT_HOST_DEVICE inline void encode(const QuantSpec& spec, Grid grid, float ori
   if (spec.format == NumberFormat::kE2m1) return run([](float steps) { return E2m1(steps).bits; });
   const int32_t lowest = lowest_code(spec.format);
   const auto low = static_cast<float>(lowest - zero);
+  const auto least = static_cast<float>(spec.lowest_written_code() - zero);
   const auto high = static_cast<float>(highest_code(spec.format) - zero);
   switch (spec.rounding) {
     case Rounding::kHalfEven:
       return run([=](float steps) {
-        return static_cast<int32_t>(round_half_even(clamp(steps, low, high))) + zero;
+        return static_cast<int32_t>(round_half_even(clamp(steps, least, high))) + zero;
       });
     case Rounding::kHalfUp:
       return run([=](float steps) {
-        return static_cast<int32_t>(clamp(steps, low, high) + (0.5f - low)) + lowest;
+        return static_cast<int32_t>(clamp(steps, least, high) + (0.5f - low)) + lowest;
       });
     case Rounding::kHalfAway:
       // A full half would carry the largest value under a tie across it.
       return run([=](float steps) {
-        return static_cast<int32_t>(clamp(steps, low, high) +
+        return static_cast<int32_t>(clamp(steps, least, high) +
                                     std::copysign(0x1.fffffep-2f, steps)) +
                zero;
       });

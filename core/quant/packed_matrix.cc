@@ -9,6 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/per_thread.h"
 
 namespace ingot {
 namespace {
@@ -117,7 +118,7 @@ float row_sum(const QuantSpec& spec, const int8_t* codes, const Grid* grids, int
 const float* float_row(const Tensor& matrix, int64_t row) {
   release_rows_before(matrix, row);
   if (matrix.dtype() == DType::kF32) return matrix.row(row);
-  thread_local std::vector<float> widened;
+  auto& widened = per_thread<std::vector<float>>([] {});
   widened.resize(matrix.columns());
   convert_floats(matrix.dtype(),
                  matrix.bytes().data() + row * matrix.columns() * size_of(matrix.dtype()),
@@ -216,7 +217,7 @@ PackedMatrix PackedMatrix::quantize(const Tensor& values, const QuantSpec& spec,
   const int64_t columns = values.columns();
   check_matrix(spec, rows, columns);
   if (spec.group_rows == 1) {
-    const QuantSpec fitted = spec.scale_type == DType::kE4m3
+    const QuantSpec fitted = spec.scale_type == DType::kE4m3 && spec.tensor_scale == 0
                                  ? spec.fitted_to(block_magnitudes(values, rows, columns)[0])
                                  : spec;
     return build(fitted, rows, columns, threads, [&](int64_t row, int8_t* codes, Grid* grids) {
@@ -289,8 +290,8 @@ void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
 }
 
 void PackedMatrix::dequantize(int64_t first_row, int64_t count, float* values) const {
-  thread_local std::vector<int8_t> codes;
-  thread_local std::vector<Grid> grids;
+  auto& codes = per_thread<std::vector<int8_t>>([] {});
+  auto& grids = per_thread<std::vector<Grid>>([] {});
   codes.resize(round_up(columns_, kBlockColumns));
   grids.resize(spec_.groups(columns_));
   for (int64_t i = 0; i < count; ++i) {

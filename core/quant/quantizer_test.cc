@@ -130,5 +130,14 @@ TEST(Scheme, PresetsAreFoundByName) {
   EXPECT_EQ(quant_spec_from(json_of(spec)), spec);
 }
 
+TEST(Quantizer, Q8NeverWritesMinus128WhateverItsScale) {
+  const std::vector<float> values = {-1000, -127.6f, -126.6f, 1000};
+  std::vector<int8_t> codes(4);
+  encode(grids::kQ8, {1}, values.data(), 4, codes.data());
+  EXPECT_THAT(codes, ::testing::ElementsAre(-127, -127, -127, 127));
+  encode(grids::kTorchaoInt8, {1}, values.data(), 4, codes.data());
+  EXPECT_THAT(codes, ::testing::ElementsAre(-128, -128, -127, 127));
+}
+
 }  // namespace
 }  // namespace ingot

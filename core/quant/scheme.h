@@ -71,7 +71,7 @@ struct QuantSpec {
   float smallest_scale = 0;
   // Whether the values that the codes stand for are rounded again: to E4M3, times tensor_scale.
   bool then_e4m3 = false;
-  // Fitted to a weight when it is packed, and to activations by calibration.
+  // Fitted to activations by calibration, and to a weight when it is packed, unless NVFP4 has one.
   float tensor_scale = 0;
   const Codebook* codebook = nullptr;  // For a listed format. It outlives every use.
 
@@ -79,6 +79,12 @@ struct QuantSpec {
   constexpr bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
   constexpr bool has_offset() const {
     return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum;
+  }
+  // The lowest integer code that rounding gives. Q8_0's own quantizer never writes -128, and
+  // kernels that move signs between operands mishandle it. A stored matrix may still hold it.
+  constexpr int lowest_written_code() const {
+    const bool is_q8 = format == NumberFormat::kInt8 && scale_type == DType::kF16;
+    return is_q8 ? -highest_code(format) : lowest_code(format);
   }
   // What stored values are multiplied by. A tensor of zeros has no scale, and needs none.
   constexpr float tensor_scale_or_one() const { return tensor_scale > 0 ? tensor_scale : 1; }

@@ -21,7 +21,7 @@ constexpr int64_t kLongestExactGroup = 256;
 // Each channel's mean magnitude, as a share of its group's largest.
 Channels relative_weight_sizes(const Problem& problem) {
   Channels sums = Channels::Zero(problem.layers.front().weight.columns());
-  for (const auto& [weight, grid] : problem.layers) {
+  for_each_layer(problem, [&](const Tensor& weight, const QuantSpec& grid) {
     const Tensor values = weight.to(DType::kF32);
     const int64_t length = grid.group_length(sums.size());
     for (int64_t row = 0; row < values.rows(); ++row) {
@@ -31,7 +31,7 @@ Channels relative_weight_sizes(const Problem& problem) {
         sums.segment(first, count) += sizes / std::max(sizes.maxCoeff(), 1e-30f);
       }
     }
-  }
+  });
   return sums;
 }
 
@@ -64,10 +64,10 @@ class Search {
   void keep_if_better(const Channels& scales, const Pack& pack) {
     std::vector<PackedMatrix> packed;
     double error = 0;
-    for (const auto& [weight, grid] : problem_.layers) {
+    for_each_layer(problem_, [&](const Tensor& weight, const QuantSpec& grid) {
       packed.push_back(pack(divide_columns(weight, scales), grid));
       error += output_error(weight, packed.back(), scales);
-    }
+    });
     if (!best_.empty() && !(error < least_error_)) return;
     least_error_ = error;
     best_ = std::move(packed);

@@ -109,11 +109,11 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
     importance[factor.order[j]] = factor.lower(j, j) * factor.lower(j, j);
 
   Solution solution;
-  for (const Problem::Layer& layer : problem.layers) {
-    const Tensor weight = layer.weight.to(DType::kF32);
+  for_each_layer(problem, [&](const Tensor& stored, const QuantSpec& grid) {
+    const Tensor weight = stored.to(DType::kF32);
     const Tensor errors = output_errors(weight, moments, backend);
     const GridChoice choice =
-        search_grids(weight, layer.grid, kFineFactors, weighted_squares(importance), threads);
+        search_grids(weight, grid, kFineFactors, weighted_squares(importance), threads);
     Tensor codes = Tensor::empty(DType::kI8, weight.shape());
     threads.for_each(ceil_div(weight.rows(), kRowsPerTask), [&](int64_t task) {
       round_rows(weight, errors, factor, choice, task * kRowsPerTask, codes);
@@ -124,7 +124,7 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
                               std::copy_n(codes.row<int8_t>(row), codes.columns(), row_codes);
                               std::copy_n(choice.row(row), choice.groups, grids);
                             }));
-  }
+  });
   return solution;
 }
 

@@ -65,7 +65,7 @@ GridChoice search_grids(const Tensor& weight, const QuantSpec& spec, std::span<c
   check_weight_spec(spec);
   const int64_t rows = weight.rows();
   GridChoice choice = {spec, spec.groups(weight.columns())};
-  if (spec.scale_type == DType::kE4m3) {
+  if (spec.scale_type == DType::kE4m3 && spec.tensor_scale == 0) {
     choice.spec = spec.fitted_to(largest_magnitude(weight.to(DType::kF32).values()));
   }
   choice.grids.resize(rows * choice.groups);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/autograd/training_backend.h"
+#include "core/error.h"
 #include "core/quant/weight.h"
 #include "ptq/observer.h"
 
@@ -27,6 +28,7 @@ struct Problem {
   struct Layer {
     Tensor weight;  // [outputs, inputs], in any float type.
     QuantSpec grid;
+    std::string name = "a layer";  // For errors.
   };
   std::vector<Layer> layers;
   const Observer* observer =
@@ -56,6 +58,13 @@ extern const Method kMse;
 extern const Method kSmoothQuant;
 extern const Method kAwq;
 extern const Method kGptq;
+
+// Calls body(weight, grid) for each layer in turn, and puts the layer's name before any error.
+template <class Body>
+void for_each_layer(const Problem& problem, const Body& body) {
+  for (const Problem::Layer& layer : problem.layers)
+    with_subject(layer.name, [&] { body(layer.weight, layer.grid); });
+}
 
 const Method& method_named(std::string_view name);
 std::vector<std::string> method_names();

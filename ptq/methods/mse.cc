@@ -9,11 +9,11 @@ namespace {
 Solution solve(const Problem& problem, TrainingBackend& backend) {
   ThreadPool& threads = backend.forward().threads();
   Solution solution;
-  for (const auto& [weight, grid] : problem.layers) {
+  for_each_layer(problem, [&](const Tensor& weight, const QuantSpec& grid) {
     const GroupCost cost = weighted_squares(std::vector<float>(weight.columns(), 1));
     solution.weights.push_back(
         round_to(search_grids(weight, grid, kFineFactors, cost, threads), weight, threads));
-  }
+  });
   return solution;
 }
 

@@ -7,9 +7,9 @@ namespace {
 
 Solution solve(const Problem& problem, TrainingBackend& backend) {
   Solution solution;
-  for (const auto& [weight, grid] : problem.layers) {
+  for_each_layer(problem, [&](const Tensor& weight, const QuantSpec& grid) {
     solution.weights.push_back(PackedMatrix::quantize(weight, grid, backend.forward().threads()));
-  }
+  });
   return solution;
 }
 

@@ -19,10 +19,10 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
   const Channels scales = floored(weights).pow(1 - alpha) / floored(inputs).pow(alpha);
 
   Solution solution = {.input_scales = tensor_of(scales)};
-  for (const auto& [weight, grid] : problem.layers) {
+  for_each_layer(problem, [&](const Tensor& weight, const QuantSpec& grid) {
     solution.weights.push_back(
         PackedMatrix::quantize(divide_columns(weight, scales), grid, backend.forward().threads()));
-  }
+  });
   return solution;
 }
 

@@ -1,4 +1,5 @@
-load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("//tools/build:rules.bzl", "SMALL", "ingot_binary", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -17,6 +18,12 @@ ingot_library(
     strip_include_prefix = ".",
 )
 
+# For a program that only reads INGOT_VERSION.
+ingot_library(
+    name = "version",
+    hdrs = ["ingot.h"],
+)
+
 ingot_library(
     name = "api",
     srcs = [
@@ -31,6 +38,7 @@ ingot_library(
     copts = SMALL,
     deps = [
         "//core:error",
+        "//core:util",
         "//runtime:conversations",
         "//runtime/cpu:own_kernels",
         "//runtime/model:model_file",
@@ -44,6 +52,32 @@ ingot_library(
         "call_terminate.cc",
         "quad_to_chars.cc",
     ],
+)
+
+genrule(
+    name = "bridged_onednn",
+    srcs = [
+        "call_terminate.cc",
+        "@onednn//:lib/libdnnl.so.3",
+    ],
+    outs = [
+        "libdnnl.so.3",
+        "libingot-cxx.so",
+    ],
+    cmd = "$(location bridge_onednn.sh) $(CC) $(location @patchelf//:bin/patchelf) " +
+          "$(location @onednn//:lib/libdnnl.so.3) $(location call_terminate.cc) $(RULEDIR)",
+    toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
+    tools = [
+        "bridge_onednn.sh",
+        "@patchelf//:bin/patchelf",
+    ],
+)
+
+# oneDNN, as a host with GCC 12's libstdc++ can link and load it.
+ingot_library(
+    name = "onednn_for_hosts",
+    srcs = [":bridged_onednn"],
+    tags = ["generated"],
 )
 
 ingot_library(
@@ -102,4 +136,66 @@ ingot_test(
         ":testing",
         "//runtime:ingot",
     ],
+)
+
+ingot_test(
+    name = "process_test",
+    deps = [
+        ":testing",
+        "//runtime:ingot",
+        "//runtime:model",
+    ],
+)
+
+# It does not link libstdc++, so that dlopen brings that in too.
+cc_binary(
+    name = "capped_host",
+    testonly = True,
+    srcs = ["capped_host.c"],
+    copts = ["-D_GNU_SOURCE"],
+    linkopts = [
+        "-Wl,--as-needed",
+        "-ldl",
+        "-pthread",
+    ],
+    deps = [":headers"],
+)
+
+cc_binary(
+    name = "linked_capped_host",
+    testonly = True,
+    srcs = ["capped_host.c"],
+    copts = ["-D_GNU_SOURCE"],
+    linkopts = [
+        "-Wl,-u,ingot_last_error",
+        "-rdynamic",
+        "-ldl",
+    ],
+    deps = ["//runtime:ingot"],
+)
+
+sh_test(
+    name = "memory_caps_test",
+    size = "medium",
+    srcs = ["memory_caps_test.sh"],
+    data = [
+        ":capped_host",
+        ":linked_capped_host",
+        ":write_f32_model",
+        "//runtime:libingot.so",
+        "//runtime:libingot_lean.so",
+        "//testdata:embedding",
+    ],
+    # The sanitizers reserve terabytes of address space.
+    target_compatible_with = select({
+        "//tools/build:sanitized": ["@platforms//:incompatible"],
+        "//conditions:default": [],
+    }),
+)
+
+ingot_binary(
+    name = "write_f32_model",
+    testonly = True,
+    srcs = ["write_f32_model.cc"],
+    deps = ["//runtime:model"],
 )

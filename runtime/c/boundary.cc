@@ -1,12 +1,17 @@
 #include "runtime/c/boundary.h"
 
 #include <array>
+#include <atomic>
 #include <new>
 
 namespace ingot::c_api {
 namespace {
 
 thread_local std::array<char, 1024> last_error = {};
+std::atomic<bool> has_lacked_storage = false;  // In any thread.
+
+// Not inlined, so that the storage is not looked up before prepare_thread().
+[[gnu::noinline]] const char* own_last_error() { return last_error.data(); }
 
 ingot_status recorded(ingot_status status, std::string_view message) {
   size_t size = std::min(message.size(), last_error.size() - 1);
@@ -42,6 +47,11 @@ ingot_status status_of(ErrorCode code) {
 
 }  // namespace
 
+ingot_status record_lack_of_storage() noexcept {
+  has_lacked_storage = true;
+  return INGOT_OUT_OF_MEMORY;
+}
+
 ingot_status record_failure() noexcept {
   try {
     throw;
@@ -62,4 +72,8 @@ ingot_status record_failure() noexcept {
 
 int32_t ingot_version(void) { return INGOT_VERSION; }
 
-const char* ingot_last_error(void) { return ingot::c_api::last_error.data(); }
+const char* ingot_last_error(void) {
+  using namespace ingot::c_api;
+  const char* message = ingot::prepare_thread() ? own_last_error() : "";
+  return *message == '\0' && has_lacked_storage ? "out of memory" : message;
+}

@@ -9,6 +9,8 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "core/per_thread.h"
+#include "core/standard_floats.h"
 #include "runtime/c/ingot.h"
 
 namespace ingot::c_api {
@@ -18,8 +20,13 @@ struct BufferTooSmall {};
 // Call it while handling an exception. It allocates nothing.
 ingot_status record_failure() noexcept;
 
+// For a thread that prepare_thread() has refused, and that so has no place for a message.
+ingot_status record_lack_of_storage() noexcept;
+
 template <class Body>
 ingot_status guarded(const Body& body) {
+  if (!prepare_thread()) return record_lack_of_storage();
+  const StandardFloats mode;
   try {
     body();
     return INGOT_OK;

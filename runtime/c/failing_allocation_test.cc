@@ -5,14 +5,13 @@
 
 namespace {
 
-// From the allocation that takes this to 0, all of at least `smallest_failing` bytes fail.
+// From the allocation that takes this to 0, all fail.
 std::atomic<int64_t> allocations_left = INT64_MAX;
-std::atomic<size_t> smallest_failing = 0;
 
 }  // namespace
 
 void* operator new(size_t size) {
-  void* block = size >= smallest_failing && --allocations_left <= 0 ? nullptr : std::malloc(size);
+  void* block = --allocations_left <= 0 ? nullptr : std::malloc(size);
   if (block == nullptr) throw std::bad_alloc();
   return block;
 }
@@ -85,13 +84,10 @@ TEST(FailingAllocation, EachOneInAConversationGivesACodeAndTheNextCallWorks) {
   ingot_session_close(session);
 }
 
-// Not the small ones: the JSON library allocates in a destructor, where a failure ends the process.
-TEST(FailingAllocation, ALargeOneInOpeningAModelGivesACode) {
-  smallest_failing = 4000;
+TEST(FailingAllocation, EachOneInOpeningAModelGivesACode) {
   const ingot_model_options options = on_threads(3);
   ingot_model* model = nullptr;
-  EXPECT_GT(failures_of([&] { return ingot_model_open(kChatModel, &options, &model); }), 0);
-  smallest_failing = 0;
+  EXPECT_GT(failures_of([&] { return ingot_model_open(kChatModel, &options, &model); }), 1000);
   EXPECT_EQ(ingot_model_vocabulary_size(model), 300U);
   ingot_model_close(model);
 }

@@ -17,6 +17,7 @@ struct ingot_model {
   void* user;
 
   void log(const std::string& line) const {
+    const ingot::StandardFloats mode;  // The sink may change it.
     if (sink != nullptr) sink(user, line.c_str());
   }
 };

@@ -9,8 +9,11 @@
 //
 // Threads. Any number of threads may use one model. A session and its chats take one call at a
 // time, apart from ingot_session_cancel; a second one, even from a callback, is refused. No other
-// call may be using a handle when it is closed. A thread that is ending, as the main one is in
-// the destructors of globals, has lost its buffers: it may close handles, and nothing else.
+// call may be using a handle when it is closed.
+//
+// The process. Results do not depend on a thread's floating-point mode: each call, with its
+// callbacks, runs in the standard one, and then restores the caller's. The library's threads take
+// no signals. The child of a fork may use or close any handle that was in no call at that moment.
 //
 // Options. Start each struct from its _INIT macro, which sets `size`; later versions add fields at
 // the end. A null pointer to options takes the defaults. All text is UTF-8.
@@ -118,7 +121,8 @@ ingot_status ingot_session_open(const ingot_model* model, const ingot_session_op
                                 ingot_session** session);
 void ingot_session_close(ingot_session* session);
 
-// Each appends tokens, and computes the logits of the next.
+// Each appends tokens, and computes the logits of the next. If one is not finite, that is
+// INGOT_NUMERIC.
 ingot_status ingot_session_prefill(ingot_session* session, const int32_t* tokens, size_t count);
 ingot_status ingot_session_step(ingot_session* session, int32_t token);
 
@@ -138,7 +142,8 @@ void ingot_session_cancel(ingot_session* session);
 // Writes the conversation with its cache, and the size that this needs to `count`.
 ingot_status ingot_session_save(ingot_session* session, void* bytes, size_t capacity,
                                 size_t* count);
-// Replaces the conversation with one that a session of the same model saved.
+// Replaces the conversation with one that a session of the same model saved. The first call of
+// these two on a model reads and verifies all of its weights.
 ingot_status ingot_session_restore(ingot_session* session, const void* bytes, size_t size);
 
 // Generating

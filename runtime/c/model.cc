@@ -16,6 +16,7 @@ cpu::Options backend_options(const ingot_model_options& options) {
   if (options.executor != nullptr) {
     result.executor = [run = options.executor, user = options.user](int count, void (*task)(void*),
                                                                     void* argument) {
+      const StandardFloats mode;  // The executor may change it.
       is_in_executor = true;
       run(user, count, task, argument);
       is_in_executor = false;

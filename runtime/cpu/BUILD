@@ -19,8 +19,8 @@ ingot_library(
     hdrs = ["thread_count.h"],
     copts = SMALL,
     deps = [
+        ":control_groups",
         "//core:error",
-        "@cpuinfo",
     ],
 )
 
@@ -36,6 +36,7 @@ ingot_library(
     name = "scratch",
     hdrs = ["scratch.h"],
     visibility = ["//visibility:private"],
+    deps = ["//core:util"],
 )
 
 ingot_library(
@@ -320,4 +321,12 @@ ingot_test(
         "//core:testing",
         "//core/quant:scheme",
     ],
+)
+
+ingot_library(
+    name = "control_groups",
+    srcs = ["control_groups.cc"],
+    hdrs = ["control_groups.h"],
+    copts = SMALL,
+    deps = ["//core:error"],
 )

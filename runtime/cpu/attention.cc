@@ -83,7 +83,7 @@ class Call {
 
   // For decoding a long text with too few key heads to keep the threads busy.
   void by_segments() {
-    thread_local std::vector<float> buffer;
+    auto& buffer = per_thread<std::vector<float>>([] {});
     const int64_t stride = most_rows_ * (shape_.heads / shape_.kv_heads) *
                            Partial::floats(sequences_.front().cache->values.shape()[2]);
     float* partials = at_least(buffer, heads_ * most_segments_ * stride);

@@ -191,7 +191,7 @@ HWY_NOINLINE void attend_queries(const AttentionTask& task, int64_t first, Segme
   const int64_t count = kernel.queries;
   const int64_t padded = task.rows.cache->values.shape()[2];
   const int64_t floats = Partial::floats(padded);
-  thread_local std::vector<float> buffer;
+  auto& buffer = per_thread<std::vector<float>>([] {});
   float* elements = at_least(buffer, count * (shape.head_size + 2 * floats));
   float* newest = task.partials != nullptr ? task.partials + first * floats
                                            : elements + count * shape.head_size;

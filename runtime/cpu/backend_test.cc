@@ -191,7 +191,7 @@ TEST_P(Kernels, NormRotateAndAdd) {
 
 TEST_P(Kernels, ActivationsAndTheirGradients) {
   const Shape shape = {3, 77};
-  for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh}) {
+  for (const Activation kind : {Activation::kSilu, Activation::kGeluTanh, Activation::kGelu}) {
     for (const double size : {2, 200}) {
       for (const Tensor& factor : {Tensor(), random_tensor(shape, 2)}) {
         expect_agreement([&](TrainingBackend& backend) {

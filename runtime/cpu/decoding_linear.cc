@@ -245,7 +245,7 @@ void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock
   const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
   const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3> : multiplier_of(spec.format);
   const float outer = twice ? spec.tensor_scale : 1;
-  thread_local std::vector<float> buffer;
+  auto& buffer = per_thread<std::vector<float>>([] {});
   float* y = at_least(buffer, block.tokens * kPanelRows);
   const int64_t end = block.first_output + block.outputs;
   for (int64_t first = block.first_output; first < end; first += kPanelRows) {

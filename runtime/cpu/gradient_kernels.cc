@@ -26,7 +26,7 @@ void activation_gradient(Activation activation, const float* input, const float*
     const Vector sigmoid = sigmoid_factor(argument, x);
     const Vector y = hn::Mul(x, sigmoid);
     const Vector inner =
-        hn::MulAdd(hn::Mul(x, x), splat(3 * argument.cubic), splat(argument.linear));
+        hn::MulAdd(hn::Mul(x, x), cubics_at(argument, x, true), splat(argument.linear));
     const Vector slope = hn::MulAdd(hn::Mul(y, hn::Sub(splat(1), sigmoid)), inner, sigmoid);
     Vector dy = load(output_gradient + i, left);
     if (factor != nullptr) {
@@ -78,7 +78,7 @@ float cross_entropy(const float* logits, int64_t count, int32_t target, float sc
 
 float kl_divergence(const float* logits, const float* reference, int64_t count, float scale,
                     float* gradient) {
-  thread_local std::vector<float> buffer;
+  auto& buffer = per_thread<std::vector<float>>([] {});
   float* aim = at_least(buffer, count);
   const float largest = largest_of(logits, count);
   const float largest_reference = largest_of(reference, count);

@@ -52,9 +52,9 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
 QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const QuantSpec& spec,
                               const QuantSpec& weight_spec, BlockRounding round = nullptr,
                               const Fusion& fusion = {}) {
-  thread_local std::vector<int8_t> codes;
-  thread_local std::vector<Grid> token_grids;
-  thread_local std::vector<InputSpan> spans;
+  auto& codes = per_thread<std::vector<int8_t>>([] {});
+  auto& token_grids = per_thread<std::vector<Grid>>([] {});
+  auto& spans = per_thread<std::vector<InputSpan>>([] {});
   const int64_t tokens = values.rows();
   const int64_t columns = values.columns();
   const int64_t span = std::min(spec.group_length(columns), weight_spec.group_length(columns));
@@ -117,7 +117,7 @@ void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const Pac
   run(first_tile, tiles, corner, output.columns());
 
   if (const int64_t rest = block.outputs % kTileRows; rest != 0) {
-    thread_local std::vector<float> buffer;
+    auto& buffer = per_thread<std::vector<float>>([] {});
     float* whole_tile = at_least(buffer, block.tokens * kTileRows);
     run(first_tile + tiles, 1, whole_tile, kTileRows);
     for (int64_t token = 0; token < block.tokens; ++token) {
@@ -141,7 +141,7 @@ void subtract_zero_points(const QuantizedInput& input, const PackedMatrix& weigh
 // The codes plus 128, since oneDNN wants them unsigned. One more row, of plain 128s, measures what
 // that adds to each sum.
 const uint8_t* biased_codes(const QuantizedInput& input, int64_t tokens) {
-  thread_local std::vector<uint8_t> buffer;
+  auto& buffer = per_thread<std::vector<uint8_t>>([] {});
   const int64_t width = input.blocks * kBlockColumns;
   uint8_t* biased = at_least(buffer, (tokens + 1) * width);
   std::transform(input.codes, input.codes + tokens * width, biased,
@@ -206,7 +206,7 @@ void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,
   const QuantizedInput quantized =
       quantize_input(threads, input, spec, first.weight.packed()->spec());
   const uint8_t* codes = biased_codes(quantized, input.rows());
-  thread_local std::vector<int32_t> buffer;
+  auto& buffer = per_thread<std::vector<int32_t>>([] {});
   for (const Projection& projection : projections) {
     const PackedMatrix& weight = *projection.layer->weight.packed();
     int32_t* sums = at_least(buffer, (input.rows() + 1) * round_up(weight.rows(), kTileRows));

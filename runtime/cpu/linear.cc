@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/error.h"
+#include "core/per_thread.h"
 #include "runtime/cpu/decoding_linear.h"
 #include "runtime/cpu/dense_linear.h"
 #include "runtime/cpu/integer_linear.h"
@@ -28,9 +29,10 @@ struct Choice {
 Choice choose(Isa isa, ThreadPool& threads, const LinearWeights& layer, int64_t rows) {
   const PackedMatrix* packed = layer.weight.packed();
   if (packed == nullptr) {
-    const bool suits = layer.weight.dense()->dtype() == DType::kBf16
-                           ? isa >= Isa::kAvx512Vnni && rows >= kFewestNarrowRows
-                           : isa != Isa::kPortable && rows >= kFewestF32Rows;
+    const bool suits =
+        layer.weight.dense()->dtype() == DType::kBf16
+            ? layer.may_round_inputs && isa >= Isa::kAvx512Vnni && rows >= kFewestNarrowRows
+            : isa != Isa::kPortable && rows >= kFewestF32Rows;
     return {Family::kDense,
             suits && !layer.fixed_order ? onednn_kernel(threads, layer, rows) : std::nullopt};
   }
@@ -75,8 +77,8 @@ const Tensor* prepared_input(ThreadPool& threads, const Tensor& input, const Lin
                              Family family) {
   const std::optional<QuantSpec> grid = family == Family::kInteger ? std::nullopt : layer.inputs;
   if (!grid && !layer.input_scales) return &input;
-  thread_local Tensor storage;
-  thread_local Tensor prepared;
+  auto& storage = per_thread<Tensor>([] {});
+  auto& prepared = per_thread<Tensor>([] {});
   if (storage.size() < input.size()) storage = Tensor::empty(DType::kF32, {input.size()});
   prepared = storage.slice_rows(0, input.size()).reshaped(input.shape());
   condition(threads, input, layer.input_scales, grid, prepared);

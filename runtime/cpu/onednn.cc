@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/headroom.h"
 #include "runtime/cpu/scratch.h"
 
 namespace ingot::cpu {
@@ -29,8 +30,24 @@ class SharedThreads final : public dnnl::threadpool_interop::threadpool_iface {
   ThreadPool& threads_;
 };
 
+// oneDNN writes the code that it generates without checking that it got memory for it. The most
+// that one product takes, beside its scratchpad, is a fraction of this.
+constexpr size_t kHeadroomBytes = 32 << 20;
+
+void require_headroom() {
+  if (!has_headroom(kHeadroomBytes)) throw std::bad_alloc();
+}
+
+[[noreturn]] void fail_with(dnnl_status_t status, std::string_view what) {
+  if (status == dnnl_out_of_memory) throw std::bad_alloc();
+  fail(ErrorCode::kUnsupported, "oneDNN failed: {}", what);
+}
+
 const dnnl::engine& engine() {
-  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
+  static const dnnl::engine kEngine = [] {
+    dnnl_set_verbose(0);  // ONEDNN_VERBOSE would have it print to standard output.
+    return dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
   return kEngine;
 }
 
@@ -60,6 +77,7 @@ Memory::desc described(const Tensor& matrix, bool transposed) {
 }
 
 Plan float_plan(ThreadPool& threads, const LinearWeights& layer, int64_t rows) {
+  require_headroom();
   const Tensor& weight = *layer.weight.dense();
   const Memory::desc transposed = described(weight, true);
   return plan(threads,
@@ -74,6 +92,7 @@ Plan integer_plan(ThreadPool& threads, const PackedMatrix& weight, int64_t rows)
   const int64_t width = round_up(weight.columns(), kBlockColumns);
   const int64_t outputs = round_up(weight.rows(), kTileRows);
   if (width % 64 != 0) return {};
+  require_headroom();
   return plan(threads, Memory::desc({rows, width}, Type::u8, kRowMajor),
               Memory::desc({width, outputs}, Type::s8, Memory::format_tag::BA16a16b4a),
               Memory::desc(), Memory::desc({rows, outputs}, Type::s32, kRowMajor));
@@ -91,7 +110,7 @@ void execute(ThreadPool& threads, const Plan& planned, const void* input, const 
   const auto view = [](const Memory::desc& description, const void* data) {
     return Memory(description, engine(), const_cast<void*>(data));
   };
-  thread_local std::vector<std::byte> scratch;
+  auto& scratch = per_thread<std::vector<std::byte>>([] {});
   const Memory::desc scratchpad = planned.scratchpad_desc();
   std::unordered_map<int, Memory> arguments = {
       {DNNL_ARG_SRC, view(planned.src_desc(), input)},
@@ -100,12 +119,13 @@ void execute(ThreadPool& threads, const Plan& planned, const void* input, const 
       {DNNL_ARG_SCRATCHPAD, view(scratchpad, at_least(scratch, scratchpad.get_size()))},
   };
   if (bias != nullptr) arguments.emplace(DNNL_ARG_BIAS, view(planned.bias_desc(), bias));
+  require_headroom();
   SharedThreads shared(threads);
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine(), &shared);
   dnnl::matmul(planned).execute(stream, arguments);
   stream.wait();
 } catch (const dnnl::error& error) {
-  fail(ErrorCode::kUnsupported, "oneDNN failed: {}", error.what());
+  fail_with(error.status, error.what());
 }
 
 }  // namespace
@@ -155,6 +175,7 @@ bool onednn_gains_from_bf16() {
 
 bool onednn_matmul(ThreadPool& threads, const Tensor& left, bool transposes_left,
                    const Tensor& right, bool transposes_right, Tensor& output) {
+  require_headroom();
   const Plan planned =
       plan(threads, described(left, transposes_left), described(right, transposes_right),
            Memory::desc(), described(output, false));
@@ -165,14 +186,14 @@ bool onednn_matmul(ThreadPool& threads, const Tensor& left, bool transposes_left
 
 void onednn_gemm(ThreadPool& threads, int64_t m, int64_t n, int64_t k, GemmOperand a, GemmOperand b,
                  float beta, float* c, int64_t c_stride) {
+  engine();
   SharedThreads shared(threads);
   const dnnl_status_t status =
       dnnl_threadpool_interop_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, 1,
                                     a.data, a.stride, b.data, b.stride, beta, c, c_stride, &shared);
-  if (status != dnnl_success) {
-    fail(ErrorCode::kUnsupported, "oneDNN failed on a product of {} x {} x {}, with status {}", m,
-         n, k, static_cast<int>(status));
-  }
+  if (status != dnnl_success)
+    fail_with(status,
+              format("status {} on a product of {} x {} x {}", static_cast<int>(status), m, n, k));
 }
 
 }  // namespace ingot::cpu

@@ -96,8 +96,19 @@ HWY_INLINE Vector exp(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
 }
 
+// ingot::cubic_at, for a vector.
+HWY_INLINE Vector cubics_at(SigmoidArgument argument, Vector x, bool for_slope) {
+  if (!argument.is_exact_gelu) return splat(for_slope ? 3 * argument.cubic : argument.cubic);
+  const Vector square = hn::Min(hn::Mul(x, x), splat(kLargestGeluSquare));
+  Vector sum = splat(0);
+  for (int power = kGeluTerms - 1; power >= 0; --power)
+    sum = hn::MulAdd(sum, square, splat(gelu_coefficient(power, for_slope)));
+  return sum;
+}
+
 HWY_INLINE Vector sigmoid_factor(SigmoidArgument argument, Vector x) {
-  const Vector slope = hn::MulAdd(hn::Mul(x, x), splat(-argument.cubic), splat(-argument.linear));
+  const Vector slope =
+      hn::NegMulAdd(hn::Mul(x, x), cubics_at(argument, x, false), splat(-argument.linear));
   return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Mul(x, slope))));
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/cpu/thread_count.h"
 
-#include <cpuinfo.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "runtime/cpu/control_groups.h"
 
 namespace ingot::cpu {
 namespace {
@@ -30,32 +30,22 @@ int64_t limit_of(const fs::path& group) {
 
 int within_cpu_limit(int cores, const fs::path& root) {
   int64_t count = cores;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  // Each line is ID:CONTROLLERS:PATH. Version 2 names no controllers, and version 1 is mounted in a
-  // folder of their name.
-  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
-                                          std::getline(memberships, controllers, ':') &&
-                                          std::getline(memberships, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    // Any group above may be tighter. In a container the top one is often its own.
-    fs::path group = root / "sys/fs/cgroup" / controllers;
+  for (const fs::path& group : control_groups("cpu", root))
     count = std::min(count, limit_of(group));
-    for (const fs::path& part : fs::path(path).relative_path())
-      count = std::min(count, limit_of(group /= part));
-  }
   return static_cast<int>(count);
 }
 
 int default_thread_count() {
-  if (!cpuinfo_initialize())
-    fail(ErrorCode::kUnsupported, "cannot count the cores; are /proc and /sys mounted?");
   cpu_set_t allowed;
+  // This fails on a machine with more processors than the set holds.
   const bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  std::set<const cpuinfo_core*> cores;
-  for (uint32_t i = 0; i < cpuinfo_get_processors_count(); ++i) {
-    const cpuinfo_processor* processor = cpuinfo_get_processor(i);
-    if (!has_mask || CPU_ISSET(processor->linux_id, &allowed)) cores.insert(processor->core);
+  std::set<int> cores;  // Each by the first of its processors.
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (has_mask && !CPU_ISSET(processor, &allowed)) continue;
+    std::ifstream siblings(
+        format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", processor));
+    int first = 0;
+    cores.insert(siblings >> first ? first : processor);
   }
   return within_cpu_limit(std::max(1, static_cast<int>(cores.size())));
 }

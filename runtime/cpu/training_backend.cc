@@ -150,7 +150,7 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     const float* k = inputs.keys.data() + kv_at;
     const float* v = inputs.values.data() + kv_at;
 
-    thread_local std::vector<float> buffer;
+    auto& buffer = per_thread<std::vector<float>>([] {});
     float* weights = at_least(buffer, 2 * block.queries * seen);
     float* d_scores = weights + block.queries * seen;
     onednn_gemm(threads_, block.queries, seen, size, q, {k, kv_stride, true}, 0, weights, seen);

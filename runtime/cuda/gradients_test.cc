@@ -65,6 +65,9 @@ TEST_F(CudaGradients, NormsAndActivations) {
             backend.activation_gradient(plain ? Activation::kGeluTanh : Activation::kSilu, x,
                                         plain ? Tensor() : random_tensor(shape, 4), dy, y[2], y[3]);
             y.resize(plain ? 3 : 4);
+            Tensor none;
+            backend.activation_gradient(Activation::kGelu, x, {}, dy,
+                                        y.emplace_back(nan_tensor(shape)), none);
             return y;
           },
           kF32Tolerance);

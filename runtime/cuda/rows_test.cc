@@ -134,6 +134,7 @@ TEST_F(CudaRows, NormActivateRotateAndAdd) {
           backend.forward().rotate(rotary_rotations({{0, 70, 900}}, head_size, 1e4), y[3]);
           backend.forward().activate(Activation::kSilu, y[4], x, y[4]);
           backend.forward().activate(Activation::kGeluTanh, x, {}, y[5]);
+          backend.forward().activate(Activation::kGelu, x, {}, y.emplace_back(nan_tensor(shape)));
           return y;
         },
         kF32Tolerance);

@@ -119,6 +119,7 @@ ingot_library(
     hdrs = ["model_file.h"],
     copts = SMALL,
     deps = [
+        ":health",
         ":model_data",
         ":token_rules",
         "//core:util",
@@ -126,7 +127,6 @@ ingot_library(
         "//core/io:json_integer",
         "//core/quant:scheme_json",
         "//runtime/text:tokenizer",
-        "@xxhash",
     ],
 )
 
@@ -146,6 +146,7 @@ ingot_library(
         ":model_data",
         "//core:backend",
         "//core:error",
+        "//core:hadamard",
         "//core:util",
     ],
 )
@@ -178,5 +179,40 @@ ingot_test(
         "//core:testing",
         "//core/io:container",
         "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "origin",
+    hdrs = ["origin.h"],
+    deps = [
+        ":model_data",
+        "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "health",
+    srcs = ["health.cc"],
+    hdrs = ["health.h"],
+    copts = SMALL,
+    deps = [
+        ":model_data",
+        ":transformer",
+        "//core:error",
+        "//core/quant:quantizer",
+    ],
+)
+
+ingot_library(
+    name = "identity",
+    srcs = ["identity.cc"],
+    hdrs = ["identity.h"],
+    copts = SMALL,
+    deps = [
+        ":model_data",
+        ":model_file",
+        "//core/io:container",
+        "@xxhash",
     ],
 )

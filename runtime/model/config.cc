@@ -5,9 +5,11 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr Names<Activation, 4> kActivations = {{
+constexpr Names<Activation, 6> kActivations = {{
     {Activation::kSilu, "silu"},
     {Activation::kSilu, "swish"},
+    {Activation::kGelu, "gelu"},
+    {Activation::kGelu, "gelu_python"},
     {Activation::kGeluTanh, "gelu_new"},
     {Activation::kGeluTanh, "gelu_pytorch_tanh"},
 }};

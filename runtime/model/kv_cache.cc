@@ -1,12 +1,25 @@
 #include "runtime/model/kv_cache.h"
 
+#include <sys/resource.h>
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "core/arithmetic.h"
 #include "core/error.h"
 
 namespace ingot::runtime {
+
+namespace {
+
+bool is_address_space_limited() {
+  return std::ranges::any_of(std::array{RLIMIT_AS, RLIMIT_DATA}, [](auto resource) {
+    rlimit limit = {};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  });
+}
+
+}  // namespace
 
 KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
     : shape_(model.spec.attention(0)), capacity_(capacity) {
@@ -17,14 +30,16 @@ KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> 
 }
 
 void KvCache::reserve(int64_t length, Device* device) {
-  // The host's pages cost nothing until they are touched. A device's do, so there it doubles.
-  constexpr int64_t kFirstRoom = 1024;
-  const int64_t room =
-      device == nullptr
-          ? capacity_
-          : std::min<int64_t>(capacity_, std::bit_ceil<uint64_t>(std::max(length, kFirstRoom)));
   require(layers_.empty() || layers_.front().keys.device() == device,
           "a cache cannot move from one device to another");
+  if (layers_.size() == types_.size() && layers_.back().capacity() >= length) return;
+  // The host's pages cost nothing until they are touched. Where they do, the room doubles as it
+  // fills.
+  constexpr int64_t kFirstRoom = 1024;
+  const int64_t room =
+      device == nullptr && !is_address_space_limited()
+          ? capacity_
+          : std::min<int64_t>(capacity_, std::bit_ceil<uint64_t>(std::max(length, kFirstRoom)));
   for (KvLayer& layer : layers_) {
     if (layer.capacity() < length) layer = layer.enlarged(room);
   }

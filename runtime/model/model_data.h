@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -38,6 +39,9 @@ struct ModelInfo {
   std::string recipe;  // For people: the whole recipe that it was made with.
   std::vector<DType> kv_types = {DType::kF32};  // One for each block, or one for all.
 
+  // What it was made from, and how: a JSON object with the keys of docs/format.md, or empty.
+  std::string origin_json;
+
   DType kv_type(int64_t block) const { return kv_types.at(kv_types.size() == 1 ? 0 : block); }
 };
 
@@ -55,6 +59,14 @@ struct ModelData {
   std::map<std::string, Weight> parameters;
   std::map<std::string, ActivationGrids> activations;  // By layer name, for those that have any.
 
+  // For a model whose file was opened unverified: checks that file's tensors against their
+  // checksums.
+  std::function<void()> unverified_source;
+
+  // Runs that check, if there is one. Whatever is about to read every parameter calls it.
+  void verify() const {
+    if (unverified_source) unverified_source();
+  }
   // Fails, naming the tensor, unless the parameters are exactly those that the spec calls for.
   void check() const;
   bool is_quantized() const;

@@ -1,7 +1,6 @@
 #include "runtime/model/model_file.h"
 
-#include <xxhash.h>
-
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "core/io/json_integer.h"
 #include "core/names.h"
 #include "core/quant/scheme_json.h"
+#include "runtime/model/health.h"
 #include "runtime/model/token_rules.h"
 #include "runtime/text/tokenizer.h"
 
@@ -23,8 +23,9 @@ constexpr const char* kChatTemplateName = "chat_template.jinja";
 constexpr Names<Positions, 2> kPositions = {
     {{Positions::kRotary, "rotary"}, {Positions::kLearned, "learned"}}};
 constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
-constexpr Names<Activation, 2> kActivations = {
-    {{Activation::kSilu, "silu"}, {Activation::kGeluTanh, "gelu_tanh"}}};
+constexpr Names<Activation, 3> kActivations = {{{Activation::kSilu, "silu"},
+                                                {Activation::kGeluTanh, "gelu_tanh"},
+                                                {Activation::kGelu, "gelu"}}};
 constexpr Names<RopeScaling::Kind, 4> kRopeKinds = {{{RopeScaling::Kind::kNone, "none"},
                                                      {RopeScaling::Kind::kLinear, "linear"},
                                                      {RopeScaling::Kind::kLlama3, "llama3"},
@@ -32,7 +33,7 @@ constexpr Names<RopeScaling::Kind, 4> kRopeKinds = {{{RopeScaling::Kind::kNone, 
 
 // One list of fields serves both directions.
 template <class Info, class Fields>
-void visit_fields(Info& info, const Fields& field) {
+void visit_spec(Info& info, const Fields& field) {
   field("/spec/family", info.spec.family);
   field("/spec/vocabulary", info.spec.vocabulary);
   field("/spec/width", info.spec.width);
@@ -61,6 +62,10 @@ void visit_fields(Info& info, const Fields& field) {
   field("/spec/attention_output_bias", info.spec.attention_output_bias);
   field("/spec/mlp_bias", info.spec.mlp_bias);
   field("/spec/tied_head", info.spec.tied_head);
+}
+
+template <class Info, class Fields>
+void visit_settings(Info& info, const Fields& field) {
   field("/generation/stop_tokens", info.generation.stop_tokens);
   field("/generation/temperature", info.generation.sampling.temperature);
   field("/generation/top_k", info.generation.sampling.top_k);
@@ -173,13 +178,24 @@ ModelData layers_from_container(Container container) {
   return model;
 }
 
-Container to_container(const ModelData& model) {
+Container arithmetic_to_container(const ModelData& model) {
   model.check();
   Container container = layers_to_container(model);
+  const ModelInfo& info = model.info;
+  visit_spec(info, FieldWriter{container.manifest});
+  if (info.spec.mlp_hadamard) container.manifest["spec"]["mlp_hadamard"] = true;
+  if (info.spec.mlp_hadamard || info.spec.activation == Activation::kGelu) container.version = 2;
+  for (const DType type : info.kv_types) container.manifest["kv_types"].push_back(name_of(type));
+  return container;
+}
+
+Container to_container(const ModelData& model) {
+  Container container = arithmetic_to_container(model);
   Json& manifest = container.manifest;
   TensorMap& tensors = container.tensors;
   const ModelInfo& info = model.info;
-  visit_fields(info, FieldWriter{manifest});
+  visit_settings(info, FieldWriter{manifest});
+  if (!info.origin_json.empty()) manifest["origin"] = parse_json_object(info.origin_json);
   if (info.generation.start_token) {
     manifest["generation"]["start_token"] = *info.generation.start_token;
   }
@@ -193,7 +209,6 @@ Container to_container(const ModelData& model) {
   }
   write_texts(info.special_tokens, "special_tokens", manifest);
   write_texts(info.named_chat_templates, "chat_templates", manifest);
-  for (const DType type : info.kv_types) manifest["kv_types"].push_back(name_of(type));
   if (!info.tokenizer_json.empty()) {
     tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
     tensors[kTablesName] =
@@ -206,7 +221,11 @@ Container to_container(const ModelData& model) {
 ModelData from_container(Container container) {
   const Json& manifest = container.manifest;
   ModelInfo info;
-  visit_fields(info, FieldReader{manifest});
+  visit_spec(info, FieldReader{manifest});
+  info.spec.mlp_hadamard = manifest["spec"].value("mlp_hadamard", false);
+  visit_settings(info, FieldReader{manifest});
+  if (manifest.contains("origin"))
+    info.origin_json = parse_json_object(manifest["origin"].dump()).dump();
   const Json& generation = manifest.at("generation");
   if (generation.contains("start_token"))
     info.generation.start_token = integer_as<int32_t>(generation["start_token"]);
@@ -236,24 +255,16 @@ ModelData from_container(Container container) {
 
 void write_model_file(const std::filesystem::path& path, const ModelData& model,
                       const Progress& progress) {
+  check_values(model);
   write_container(path, kKind, to_container(model), progress);
-}
-
-uint64_t fingerprint(const ModelData& model) {
-  uint64_t hash = 0;
-  for (const auto& [name, weight] : model.parameters) {
-    const Tensor& stored = weight.dense() != nullptr ? *weight.dense() : weight.packed()->codes();
-    hash = XXH3_64bits_withSeed(stored.bytes().data(), stored.bytes().size(), hash);
-    stored.release_pages();
-  }
-  return hash;
 }
 
 int64_t model_file_size_bound(const ModelData& model) {
   constexpr int64_t kBytesPerTokenizerByte = 4;  // With its tables.
   constexpr int64_t kHeaderBytesPerParameter = 2048;
   // The manifest is JSON in a JSON string, so a line end or a quote takes up to four bytes.
-  int64_t manifest_text = std::ssize(model.info.generation.rules_json);
+  int64_t manifest_text =
+      std::ssize(model.info.generation.rules_json) + std::ssize(model.info.origin_json);
   for (const auto& [name, source] : model.info.named_chat_templates)
     manifest_text += std::ssize(source);
   return model.byte_size() + 4 * manifest_text +
@@ -262,15 +273,37 @@ int64_t model_file_size_bound(const ModelData& model) {
          kHeaderBytesPerParameter * std::ssize(model.parameters);
 }
 
+namespace {
+
+ModelData model_in(Container container, bool is_verified, const std::string& subject) {
+  std::function<void()> verify;
+  if (!is_verified) {
+    // Copies of the model share one check, which need pass only once.
+    verify = [subject, has_passed = std::make_shared<std::atomic<bool>>(),
+              stored = std::make_shared<const Container>(
+                  Json{{"xxh3", std::move(container.manifest["xxh3"])}}, container.tensors)] {
+      if (!*has_passed) reading_json(subject, [&] { verify_tensors(*stored); });
+      *has_passed = true;
+    };
+  }
+  ModelData model = from_container(std::move(container));
+  model.unverified_source = std::move(verify);
+  return model;
+}
+
+}  // namespace
+
 ModelData view_model_file(std::span<const std::byte> bytes, bool verify) {
-  return reading_json("the model in memory", [&] {
-    return from_container(container_of(view_safetensors(bytes), kKind, verify));
+  const std::string subject = "the model in memory";
+  return reading_json(subject, [&] {
+    return model_in(container_of(view_safetensors(bytes), kKind, verify), verify, subject);
   });
 }
 
 ModelData read_model_file(const std::filesystem::path& path, bool verify) {
   Container container = read_container(path, kKind, verify);
-  return reading_json(path.string(), [&] { return from_container(std::move(container)); });
+  return reading_json(path.string(),
+                      [&] { return model_in(std::move(container), verify, path.string()); });
 }
 
 }  // namespace ingot::runtime

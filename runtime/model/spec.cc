@@ -1,5 +1,6 @@
 #include "runtime/model/spec.h"
 
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -24,6 +25,12 @@ void ModelSpec::check() const {
   check_extent("number of key heads", kv_heads);
   check_extent("head size", head_size);
   check_extent("number of positions", max_positions, limits::kContext);
+  if (mlp_hadamard && !std::has_single_bit(static_cast<uint64_t>(mlp_width))) {
+    fail(ErrorCode::kUnsupported,
+         "SpinQuant's Hadamard transform is supported for an MLP width that is a power of two, not "
+         "{}",
+         mlp_width);
+  }
   require(heads % kv_heads == 0, "{} heads cannot share {} key heads", heads, kv_heads);
   require(positions != Positions::kRotary || head_size % 2 == 0,
           "rotary positions need an even head size, not {}", head_size);

@@ -36,6 +36,8 @@ struct ModelSpec {
   bool attention_output_bias = false;
   bool mlp_bias = false;
   bool tied_head = false;
+  // SpinQuant: the input of each down projection first goes through hadamard_rows().
+  bool mlp_hadamard = false;
 
   bool operator==(const ModelSpec&) const = default;
   AttentionShape attention(int64_t block) const {

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/hadamard.h"
 
 namespace ingot::runtime {
 namespace {
@@ -123,16 +124,18 @@ void Transformer::reread_block(const ModelData& model, int64_t block, Device* de
   blocks_.at(block - first_block()) = std::move(fresh);
 }
 
-Transformer Transformer::in_fixed_order() const {
-  Transformer fixed = *this;
-  for (Block& block : fixed.blocks_) {
-    for (LinearWeights* layer : block.linear_layers()) layer->fixed_order = true;
+Transformer Transformer::with_flag(bool LinearWeights::* flag) const {
+  Transformer changed = *this;
+  for (Block& block : changed.blocks_) {
+    for (LinearWeights* layer : block.linear_layers()) layer->*flag = true;
   }
-  fixed.head_.fixed_order = true;
-  return fixed;
+  changed.head_.*flag = true;
+  return changed;
 }
 
 Transformer Transformer::on(Device* device) const {
+  if (device != nullptr && spec_.mlp_hadamard)
+    fail(ErrorCode::kUnsupported, "SpinQuant's Hadamard transform runs only on the CPU");
   Transformer moved = *this;
   for (Weight* table : {&moved.embedding_, &moved.positions_}) *table = table->mirrored(device);
   for (Block& block : moved.blocks_) block.move_to(device);
@@ -231,16 +234,23 @@ void Transformer::widen(Backend& backend, const Block& block, Activations& a) co
   }
 }
 
+Tensor Transformer::down_input(Backend& backend, const Block& block, Activations& a) const {
+  widen(backend, block, a);
+  backend.activate(spec_.activation, a.inner, a.factor, a.inner);
+  Tensor input = whole_input(block.down, a.inner);
+  if (spec_.mlp_hadamard) hadamard_rows(input, backend.threads());
+  return input;
+}
+
 void Transformer::finish_block(Backend& backend, const Block& block, Activations& a) const {
-  if (share_ && !share_->has_whole_rows()) {
-    const auto add_output = [&](const LinearWeights& layer, const Tensor& own) {
-      share_->multiply(backend, share_->whole_input(layer, own), layer, a.branch);
+  if (spec_.mlp_hadamard || (share_ && !share_->has_whole_rows())) {
+    const auto add_output = [&](const LinearWeights& layer, const Tensor& input) {
+      share_ ? share_->multiply(backend, input, layer, a.branch)
+             : backend.linear(input, {{{&layer, &a.branch}}});
       backend.add(a.residual, a.branch, a.residual);
     };
-    add_output(block.attention_output, a.attended);
-    widen(backend, block, a);
-    backend.activate(spec_.activation, a.inner, a.factor, a.inner);
-    return add_output(block.down, a.inner);
+    add_output(block.attention_output, whole_input(block.attention_output, a.attended));
+    return add_output(block.down, down_input(backend, block, a));
   }
   backend.linear_and_add(a.attended, block.attention_output, a.branch, a.residual);
   widen(backend, block, a);
@@ -338,11 +348,7 @@ Tensor Transformer::stage_input(Backend& backend, int64_t index, Stage stage,
     attend(backend, block, a.rotations.on(backend.device()), sequences, a);
     return whole_input(block.attention_output, a.attended);
   }
-  if (stage == Stage::kMlpOutput) {
-    widen(backend, block, a);
-    backend.activate(spec_.activation, a.inner, a.factor, a.inner);
-    return whole_input(block.down, a.inner);
-  }
+  if (stage == Stage::kMlpOutput) return down_input(backend, block, a);
   backend.norm(stage == Stage::kAttentionInput ? block.attention_norm : block.mlp_norm, residual,
                a.branch);
   return a.branch;

@@ -52,7 +52,9 @@ class Transformer {
   // for share->info(). Without the head, its states mean nothing and it writes no logits.
   Transformer(const ModelData& model, std::shared_ptr<Share> share);
   // The same model, with sums of floats that do not vary with the threads or the other rows.
-  Transformer in_fixed_order() const;
+  Transformer in_fixed_order() const { return with_flag(&LinearWeights::fixed_order); }
+  // The same model, faster and less exact on processors that multiply bf16.
+  Transformer with_rounded_inputs() const { return with_flag(&LinearWeights::may_round_inputs); }
   // The same model, with its weights in that memory. A back end would otherwise copy them to its
   // device on every pass.
   Transformer on(Device* device) const;
@@ -102,6 +104,9 @@ class Transformer {
   };
   using Activations = Workspace::Activations;
 
+  // A copy in which every linear layer has this flag set.
+  Transformer with_flag(bool LinearWeights::* flag) const;
+
   Activations& carve(Backend& backend, int64_t rows, Workspace& workspace) const;
   void embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int32_t> positions,
              Activations& a) const;
@@ -112,6 +117,8 @@ class Transformer {
   void attend(Backend& backend, const Block& block, const Tensor& rotations,
               std::span<const SequenceRows> sequences, Activations& a) const;
   void widen(Backend& backend, const Block& block, Activations& a) const;
+  // widen(), and then all that comes before the down projection. Returns its whole input.
+  Tensor down_input(Backend& backend, const Block& block, Activations& a) const;
   // All of a block that follows attend().
   void finish_block(Backend& backend, const Block& block, Activations& a) const;
 

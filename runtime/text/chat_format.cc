@@ -61,13 +61,14 @@ ChatFormat::ChatFormat(Tokenizer tokenizer, std::string_view name, std::string d
 }
 
 std::vector<int32_t> ChatFormat::ids_of(const jinja::Text& text, size_t first,
-                                        std::optional<int32_t> after) const {
+                                        std::optional<int32_t> after, int64_t most_tokens) const {
   std::vector<ByteRange> literal;
   for (const auto& [begin, end, source] : text.spans) {
     if (end > first) literal.push_back({std::max(begin, first) - first, end - first});
   }
-  return tokenizer_.encode(std::string_view(text.bytes).substr(first),
-                           {.post_process = false, .after = after, .literal = literal});
+  return tokenizer_.encode(
+      std::string_view(text.bytes).substr(first),
+      {.post_process = false, .after = after, .literal = literal, .most_tokens = most_tokens});
 }
 
 bool ChatFormat::ends_answer(int32_t token) const {
@@ -115,9 +116,9 @@ std::optional<int32_t> ChatFormat::find_end_of_answer() const {
   return std::nullopt;
 }
 
-ChatPrompt ChatFormat::prompt(const Conversation& conversation) const {
+ChatPrompt ChatFormat::prompt(const Conversation& conversation, int64_t most_tokens) const {
   RenderedChat chat = renderer_->render(conversation, conversation.messages.size(), true);
-  return {ids_of(chat.text), std::move(chat.left_out)};
+  return {ids_of(chat.text, 0, std::nullopt, most_tokens), std::move(chat.left_out)};
 }
 
 std::vector<int32_t> ChatFormat::opening() const {

@@ -53,8 +53,9 @@ class ChatFormat {
   // stop token. It need not be a stop token yet, as in a base model.
   std::optional<int32_t> end_of_answer() const { return end_of_answer_; }
 
-  // The messages, and the header of the answer that the model is to write.
-  ChatPrompt prompt(const Conversation& conversation) const;
+  // The messages, and the header of the answer that the model is to write. `most_tokens` is as
+  // in EncodeOptions.
+  ChatPrompt prompt(const Conversation& conversation, int64_t most_tokens = INT64_MAX) const;
   // What a chat has before the first words of the user.
   std::vector<int32_t> opening() const;
 
@@ -71,7 +72,8 @@ class ChatFormat {
 
   // The ids of the text from byte `first` on, which follows the token `after`.
   std::vector<int32_t> ids_of(const jinja::Text& text, size_t first = 0,
-                              std::optional<int32_t> after = std::nullopt) const;
+                              std::optional<int32_t> after = std::nullopt,
+                              int64_t most_tokens = INT64_MAX) const;
   bool ends_answer(int32_t token) const;
   std::optional<int32_t> find_end_of_answer() const;
   Answer answer_at(const Conversation& conversation, size_t index) const;

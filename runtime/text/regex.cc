@@ -127,6 +127,7 @@ Regex::Regex(std::string_view pattern) {
       pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
                     PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, nullptr);
   if (code == nullptr) {
+    if (error == PCRE2_ERROR_HEAP_FAILED) throw std::bad_alloc();
     fail(ErrorCode::kUnsupported, "cannot compile the pattern \"{}\": {}", pattern,
          error_text(error));
   }
@@ -162,6 +163,7 @@ void Regex::for_each_match(std::string_view text,
         pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), offset,
                     PCRE2_NO_UTF_CHECK, data.get(), context.get());
     if (status == PCRE2_ERROR_NOMATCH) return;
+    if (status == PCRE2_ERROR_NOMEMORY) throw std::bad_alloc();
     if (status < 0) {
       fail(ErrorCode::kUnsupported, "the tokenizer's pattern failed on this text: {}",
            error_text(status));

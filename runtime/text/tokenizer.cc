@@ -58,6 +58,35 @@ std::string normalize_in_pieces(const Normalizer& normalizer, std::string_view t
   return normalized;
 }
 
+// Holds a text to EncodeOptions::most_tokens.
+class TokenLimit {
+ public:
+  TokenLimit(const TokenTable& table, int64_t most) : table_(table), most_(most) {}
+
+  // Before a piece of this many bytes is added to `tokens`.
+  void check(const std::vector<int32_t>& tokens, size_t piece_bytes) {
+    auto least = std::ssize(tokens);
+    if (piece_bytes > kLongPiece && most_ != INT64_MAX) {
+      for (; measured_ < table_.size(); ++measured_)
+        longest_ = std::max(longest_, table_[measured_].bytes.size());
+      // A space may have become a marker of several bytes.
+      least += static_cast<int64_t>(piece_bytes / longest_ / kSpaceMarker.size());
+    }
+    if (least > most_)
+      fail(ErrorCode::kContextFull, "the text has over {} tokens, more than the context takes",
+           most_);
+  }
+
+ private:
+  // A shorter one is encoded sooner than the longest token is found.
+  static constexpr size_t kLongPiece = 1 << 16;
+
+  const TokenTable& table_;
+  int64_t most_;
+  int32_t measured_ = 0;
+  size_t longest_ = 1;
+};
+
 }  // namespace
 
 struct Tokenizer::Pipeline {
@@ -74,9 +103,13 @@ struct Tokenizer::Pipeline {
   Tensor tables;
 
   // Appends the tokens of normalized text that holds no added token.
-  void encode_ordinary(std::string_view text, Follows follows, std::vector<int32_t>& tokens) const {
+  void encode_ordinary(std::string_view text, Follows follows, TokenLimit& limit,
+                       std::vector<int32_t>& tokens) const {
     if (text.empty()) return;
-    const PreTokenizer::Visit visit = [&](std::string_view piece) { bpe.encode(piece, tokens); };
+    const PreTokenizer::Visit visit = [&](std::string_view piece) {
+      limit.check(tokens, piece.size());
+      bpe.encode(piece, tokens);
+    };
     if (!metaspace) {
       pre_tokenizer.split(text, visit);
       return;
@@ -141,8 +174,10 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
     follows = pipeline.bpe.is_unknown(*options.after) ? Follows::kText
                                                       : position_after(table()[*options.after]);
   }
+  TokenLimit limit(table(), options.most_tokens);
   const auto append_added = [&](std::optional<int32_t> token) {
     if (!token) return;
+    limit.check(tokens, 0);
     tokens.push_back(*token);
     follows = position_after(table()[*token]);
   };
@@ -160,7 +195,7 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
                                                              with_prefix, literal, moved)
                                        : pipeline.normalizer.apply(outer.text, with_prefix);
     for (const auto& inner : pipeline.normalized_tokens.split(normalized, moved)) {
-      pipeline.encode_ordinary(inner.text, follows, tokens);
+      pipeline.encode_ordinary(inner.text, follows, limit, tokens);
       append_added(inner.token);
     }
     append_added(outer.token);
@@ -171,8 +206,8 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
   return tokens;
 }
 
-std::vector<int32_t> Tokenizer::encode_prompt(std::string_view text) const {
-  std::vector<int32_t> tokens = encode(text, {.post_process = false});
+std::vector<int32_t> Tokenizer::encode_prompt(std::string_view text, int64_t most_tokens) const {
+  std::vector<int32_t> tokens = encode(text, {.post_process = false, .most_tokens = most_tokens});
   if (std::ranges::mismatch(opening(), tokens).in1 != opening().end())
     tokens.insert(tokens.begin(), opening().begin(), opening().end());
   return tokens;

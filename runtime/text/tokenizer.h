@@ -29,6 +29,8 @@ struct EncodeOptions {
   // The untrusted parts of a text that is otherwise trusted, sorted and disjoint. No byte of theirs
   // becomes part of a special token.
   std::span<const ByteRange> literal;
+  // It fails with kContextFull as soon as the text is known to have more, without reading the rest.
+  int64_t most_tokens = INT64_MAX;
 };
 
 struct DecodeOptions {
@@ -67,7 +69,7 @@ class Tokenizer {
 
   // The start of a sequence, for a model to go on from. It opens with the tokens that the file puts
   // before every text, once, also if it spells them out itself. None follow it.
-  std::vector<int32_t> encode_prompt(std::string_view text) const;
+  std::vector<int32_t> encode_prompt(std::string_view text, int64_t most_tokens = INT64_MAX) const;
   // Those opening tokens, such as Llama 3's BOS.
   std::span<const int32_t> opening() const;
 

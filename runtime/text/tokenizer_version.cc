@@ -57,8 +57,8 @@ void rewrite_split(Json& step) {
 bool take_split(Json::array_t& steps, const char* behavior, const char* kind, const Json& text) {
   if (steps.empty()) return false;
   Json& last = steps.back();
-  if (last.at("type") != "Split" || last["behavior"] != behavior || last["invert"] != false ||
-      !last["pattern"].contains(kind) || last["pattern"][kind] != text) {
+  if (last.at("type") != Json("Split") || last["behavior"] != Json(behavior) ||
+      last["invert"] != false || !last["pattern"].contains(kind) || last["pattern"][kind] != text) {
     return false;
   }
   steps.pop_back();
@@ -154,7 +154,7 @@ void rewrite_template(Json& step, const Json& added_tokens) {
 // Version 1.0 requires these settings of a ByteLevel decoder, though they change nothing there.
 void complete_decoder(Json& step) {
   if (step.is_null()) return;
-  if (step.at("type") == "ByteLevel") {
+  if (step.at("type") == Json("ByteLevel")) {
     for (const char* key : {"add_prefix_space", "trim_offsets"}) step.emplace(key, true);
   }
   if (!step.contains("decoders")) return;
@@ -164,8 +164,8 @@ void complete_decoder(Json& step) {
 }  // namespace
 
 bool rewrite_as_version_1(Json& file) {
-  if (!file.contains("version") || file["version"] == "1.0") return false;
-  if (file["version"] != "2.0") {
+  if (!file.contains("version") || file["version"] == Json("1.0")) return false;
+  if (file["version"] != Json("2.0")) {
     fail(ErrorCode::kUnsupported,
          "version {:.80} is not supported; Ingot reads \"1.0\" and \"2.0\"",
          file["version"].dump());
@@ -189,7 +189,7 @@ bool rewrite_as_version_1(Json& file) {
   reading_json("post_processor", [&] {
     Json& step = file["post_processor"];
     if (step.is_null()) return;
-    if (step.at("type") != "TemplateProcessing") refuse(text_of(step["type"]));
+    if (step.at("type") != Json("TemplateProcessing")) refuse(text_of(step["type"]));
     rewrite_template(step, file["added_tokens"]);
   });
   reading_json("decoder", [&] { complete_decoder(file["decoder"]); });

@@ -17,3 +17,9 @@ constraint_value(
     constraint_setting = ":availability",
     visibility = ["//runtime/cuda:__subpackages__"],
 )
+
+config_setting(
+    name = "sanitized",
+    values = {"platform_suffix": "sanitize"},
+    visibility = ["//visibility:public"],
+)

@@ -28,7 +28,7 @@ _NVCC_FLAGS = [
     "--Werror=all-warnings",
     "--compiler-options=-fPIC",
     "--resource-usage",
-    "-I.",
+    "-I" + (Label("//:BUILD").workspace_root or "."),
 ]
 
 def _architecture_flags(ctx):

@@ -50,12 +50,12 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "{name}",
     srcs = glob(["lib/*"], allow_empty = True),
-    hdrs = glob(["include/**"]),
+    hdrs = glob(["include/**"], allow_empty = True),
     includes = ["include"],
     visibility = ["//visibility:public"],
 )
 
-exports_files(glob(["bin/*"], allow_empty = True))
+exports_files(glob(["bin/*", "lib/*"], allow_empty = True))
 """
 
 def _prefix_library_impl(ctx):
@@ -79,7 +79,6 @@ _prefix_library = repository_rule(
 # Repository name: (headers, libraries). Depend on one as "@name".
 _LIBRARIES = {
     "cli11": (["include/CLI"], []),
-    "cpuinfo": (["usr/include/cpuinfo.h"], ["usr/lib/x86_64-linux-gnu/libcpuinfo.so.0"]),
     "curl": (["include/curl"], ["lib/libcurl.so.4"]),
     "eigen": (["include/eigen3/Eigen"], []),
     "googletest": (
@@ -90,6 +89,7 @@ _LIBRARIES = {
     "indicators": (["include/indicators"], []),
     "libcrypto": (["include/openssl"], ["lib/libcrypto.so.3"]),
     "libcsv": (["usr/include/csv.h"], ["usr/lib/x86_64-linux-gnu/libcsv.so.3"]),
+    "libedit": (["include/histedit.h"], ["lib/libedit.so.0"]),
     "libiconv": (["include/iconv.h"], ["lib/libiconv.so.2"]),
     "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),
     "nlohmann_json": (["include/nlohmann"], []),
@@ -116,6 +116,7 @@ def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
         headers = ["include/mpi.h", "include/mpi_portable_platform.h"],
         tools = ["bin/mpirun"],
     )
+    _prefix_library(name = "patchelf", tools = ["bin/patchelf"])
     _prefix_library(
         name = "protobuf",
         headers = ["include/google", "include/absl", "include/utf8_*.h"],

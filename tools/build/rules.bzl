@@ -49,7 +49,10 @@ def ingot_proto_library(name, src, imports = [], deps = [], **kwargs):
         name = name + "_sources",
         srcs = [src] + imports,
         outs = [stem + ".pb.cc", stem + ".pb.h"],
-        cmd = "$(location @protobuf//:bin/protoc) --cpp_out=$(GENDIR) $(location %s)" % src,
+        cmd = "$(location @protobuf//:bin/protoc) --proto_path={root} --cpp_out=$(GENDIR)/{root} $(location {src})".format(
+            root = Label("//:BUILD").workspace_root or ".",
+            src = src,
+        ),
         tools = ["@protobuf//:bin/protoc"],
     )
     cc_library(

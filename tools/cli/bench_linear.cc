@@ -65,7 +65,8 @@ Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags
          backend->kernel_name(layer, m), error);
   }
 
-  const LinearWeights bf16 = {weight.to(DType::kBf16), layer.bias};
+  const LinearWeights bf16 = {
+      .weight = weight.to(DType::kBf16), .bias = layer.bias, .may_round_inputs = true};
   const gpu::LayerTimes times = common.on_gpu()
                                     ? gpu::time_layer(*backend, layer, weight, input, flags.cold)
                                     : gpu::LayerTimes{microseconds(*backend, input, layer, actual),

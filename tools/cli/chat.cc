@@ -1,49 +1,111 @@
 #include "runtime/chat.h"
 
-#include <unistd.h>
-
 #include <iostream>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/machine.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/line_reader.h"
+#include "tools/cli/report_text.h"
+#include "tools/cli/stopwatch.h"
 #include "tools/cli/writer.h"
 
 namespace ingot::cli {
 namespace {
 
-// Skips blank lines. False at the end of the input.
-bool read_message(std::string& line) {
-  do {
-    if (isatty(STDIN_FILENO) != 0) std::cerr << "> ";
-    if (!std::getline(std::cin, line)) return false;
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (line.ends_with('\r')) line.pop_back();
-  } while (line.find_first_not_of(" \t") == std::string::npos);
-  return true;
+// Lines that come from a file leave no prompt to quit at, so two Ctrl-Cs this close end the chat.
+constexpr double kSecondsToInsist = 2;
+
+// Whether it is the line's own fault, so that the next one may do.
+bool is_about_line(const Error& error) {
+  return error.code() == ErrorCode::kInvalidArgument || error.code() == ErrorCode::kContextFull ||
+         error.code() == ErrorCode::kUnsupported;
 }
+
+// Answers each line, and keeps a record of every answer whatever happens to a later one.
+class Dialogue {
+ public:
+  Dialogue(Writer& writer, const runtime::ChatOptions& options)
+      : writer_(writer), chat_(writer.session(), options) {}
+
+  Report run() && {
+    // Not before: there is nothing to lose while the model loads.
+    const DeferInterrupts keep_the_answers;
+    while (const std::optional<std::string> line = lines_.next()) {
+      if (!answer(*line)) break;
+    }
+    if (interrupt_mark()) report_.failure = "interrupted";
+    if (report_.failure.empty() && refused_ > 0 && !lines_.is_interactive())
+      report_.failure =
+          format("{} of the {} lines got no answer", refused_, report_.json["answers"].size());
+    report_.json["tokens"] = writer_.session().tokens();
+    return std::move(report_);
+  }
+
+ private:
+  // Returns whether the chat goes on.
+  bool answer(const std::string& line) {
+    Json& record = report_.json["answers"].emplace_back();
+    std::string text;
+    const runtime::TextCallback print = writer_.printer();
+    const int64_t dropped = chat_.dropped_turns();
+    bool goes_on = true;
+    try {
+      const runtime::Generation result =
+          chat_.reply(line, writer_.options(), [&](std::string_view piece) {
+            text += piece;
+            print(piece);
+          });
+      record["stop_reason"] = name_of(result.stop_reason);
+      print("\n");
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kIo && !text.empty()) print("\n");
+      goes_on = error.code() == ErrorCode::kCancelled ? take_interrupt(record)
+                                                      : take_error(error, record);
+    }
+    record["text"] = text;
+    if (chat_.dropped_turns() > dropped)
+      std::cerr << "(The context was full, so the oldest turns were dropped.)\n";
+    return goes_on;
+  }
+
+  bool take_interrupt(Json& record) {
+    record["stop_reason"] = "interrupted";
+    const bool insists = !lines_.is_interactive() && since_interrupt_ &&
+                         since_interrupt_->seconds() < kSecondsToInsist;
+    since_interrupt_.emplace();
+    if (insists || !dismiss_ctrl_c()) return false;
+    std::cerr << "(Stopped.)\n";
+    return true;
+  }
+
+  bool take_error(const Error& error, Json& record) {
+    record.update({{"stop_reason", "error"}, {"error", error.what()}});
+    if (!is_about_line(error)) {
+      report_.failure = error.what();
+      return false;
+    }
+    ++refused_;
+    std::cerr << format("(That line is left out: {}.)\n", printable(error.what()));
+    return true;
+  }
+
+  Writer& writer_;
+  runtime::Chat chat_;
+  LineReader lines_;
+  Report report_ = {{{"answers", Json::array()}}};
+  int64_t refused_ = 0;
+  std::optional<Stopwatch> since_interrupt_;
+};
 
 }  // namespace
 
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating,
                 const ChatFlags& flags) {
   Writer writer(common, generating);
-  runtime::Chat chat(
-      writer.session(),
-      {generating.system, generating.chat.format.value_or(""), generating.chat.date.value_or(""),
-       flags.when_full == "drop", generating.chat.variables_json()});
-  Report report = {{{"answers", Json::array()}}};
-  for (std::string line; read_message(line);) {
-    const int64_t dropped = chat.dropped_turns();
-    const runtime::Generation result = chat.reply(line, writer.options(), writer.printer());
-    writer.printer()("\n");
-    if (chat.dropped_turns() > dropped)
-      std::cerr << "(The context was full, so the oldest turns were dropped.)\n";
-    report.json["answers"].push_back(
-        {{"text", result.text}, {"stop_reason", name_of(result.stop_reason)}});
-  }
-  report.json["tokens"] = writer.session().tokens();
-  return report;
+  return Dialogue(writer, {generating.system, generating.chat.format.value_or(""),
+                           generating.chat.date.value_or(""), flags.when_full == "drop",
+                           generating.chat.variables_json()})
+      .run();
 }
 
 }  // namespace ingot::cli

@@ -1,23 +1,20 @@
 #include "tools/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <iostream>
 #include <memory>
 #include <string>
 
-#include "core/quant/scheme.h"
-#include "ptq/methods/method.h"
+#include "core/io/container.h"
 #include "qat/lora.h"
-#include "runtime/text/chat_format.h"
+#include "runtime/c/ingot.h"
 #include "tools/cli/job.h"
 #include "tools/cli/token_ids.h"
+#include "tools/cli/verb.h"
 
 namespace ingot::cli {
 namespace {
 
-constexpr int64_t kLargestCount = 1'000'000'000;
-constexpr int kMostRanks = 4096;
 constexpr const char* kMessagesHelp =
     "A JSON object with messages and perhaps tools, to lay out for the assistant's answer";
 
@@ -37,186 +34,8 @@ struct Flags {
   BenchFlags bench;
   LinearBenchFlags linear;
   TokenizeFlags tokenize;
-  std::string export_format;
-  std::string export_path;
+  ExportFlags exporting;
   bool verify = false;
-};
-
-// Decimal only: CLI11's own conversion reads 010 as 8, and lets NaN through a range.
-template <class Number>
-Number parse_number(const std::string& text, Number low, Number high) {
-  Number value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  require(error == std::errc() && stop == end && value >= low && value <= high,
-          "expected a number from {} to {}, not '{}'", low, high, text);
-  return value;
-}
-
-// JSON if it is that, and otherwise text. Python's True and False would be text, which is true.
-Json variable_value(const std::string& text) {
-  if (text == "True" || text == "False") return text == "True";
-  const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  return value.is_discarded() ? Json(text) : value;
-}
-
-// One verb's part of the parser. A value is checked as it is read, so a bad one is a usage error.
-class Verb {
- public:
-  explicit Verb(CLI::App* app) : app_(app) {}
-
-  CLI::Option* option(const std::string& name, const std::string& type, const std::string& help,
-                      const std::function<void(const std::string&)>& read) const {
-    const auto checked = [=](const std::string& text) {
-      try {
-        read(text);
-      } catch (const Error& error) {
-        throw CLI::ValidationError(name, error.what());
-      }
-    };
-    return app_->add_option_function<std::string>(name, checked, help)->type_name(type);
-  }
-
-  template <class Target>
-  CLI::Option* text(const std::string& name, const std::string& type, Target& target,
-                    const std::string& help) const {
-    return option(name, type, help, [&](const std::string& text) {
-      require(!text.empty(), "it is empty");
-      target = text;
-    });
-  }
-
-  template <class Number, class Target>
-  CLI::Option* number(const std::string& name, Target& target, Number low, Number high,
-                      const std::string& help) const {
-    return option(name, "N", help, [=, &target](const std::string& text) {
-      target = parse_number(text, low, high);
-    });
-  }
-
-  template <class Target>
-  CLI::Option* count(const std::string& name, Target& target, int64_t low,
-                     const std::string& help) const {
-    return number<int64_t>(name, target, low, kLargestCount, help);
-  }
-
-  CLI::Option* choice(
-      const std::string& name, const std::vector<std::string>& choices, const std::string& help,
-      const std::function<void(const std::string&)>& read = [](auto&) {}) const {
-    return option(name, "", help, read)->transform(CLI::IsMember(choices, CLI::ignore_case));
-  }
-
-  Verb exactly_one_of(const std::string& title) const {
-    return Verb(app_->add_option_group(title)->require_option(1));
-  }
-
-  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
-    return app_->add_flag(name, target, help);
-  }
-
-  void output(std::string& target) const {
-    text("-o,--output", "FILE", target, "The .ingot file to write")->required();
-  }
-
-  template <class Target>
-  void seed(Target& target) const {
-    number<uint64_t>("--seed", target, 0, UINT64_MAX, "Seed of all random choices (0)");
-  }
-
-  void dtype(std::optional<DType>& target) const {
-    choice("--dtype", {"f32", "bf16"}, "Convert a float model's weights (as stored)",
-           [&](const std::string& name) { target = dtype_named(name); });
-  }
-
-  template <class Name, class Size>
-  void scheme(Name& name, Size& group_size) const {
-    std::string help = "The preset, w4a8 by default:";
-    for (const std::string_view preset : Scheme::preset_names()) help.append(" ").append(preset);
-    option("--scheme", "NAME", help,
-           [&](const std::string& text) { name = Scheme::preset(text).name; });
-    choice("--group-size", {"32", "64", "128", "256"},
-           "int4 weights that share a scale (the preset's)",
-           [&](const std::string& size) { group_size = std::stoi(size); });
-  }
-
-  CLI::Option* one_of(const std::string& name, std::optional<std::string>& target,
-                      const std::vector<std::string>& choices, const std::string& help) const {
-    return choice(name, choices, help, [&](const std::string& value) { target = value; });
-  }
-
-  CLI::Option* several(const std::string& name, const std::string& type,
-                       std::vector<std::string>& target, const std::string& help) const {
-    return app_->add_option(name, target, help)->type_name(type)->allow_extra_args(false);
-  }
-
-  void recipe(RecipeFlags& recipe) const {
-    scheme(recipe.scheme, recipe.group_size);
-    text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
-  }
-
-  void method(RecipeFlags& recipe, const std::string& help) const {
-    one_of("--method", recipe.method, ptq::method_names(), help);
-    one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8", "f32"},
-           "The KV cache's type (f16)");
-  }
-
-  void calibration_windows(std::optional<int64_t>& target, const std::string& by_default) const {
-    number<int64_t>("--calib-size", target, 1, 1'000'000,
-                    format("Windows of 512 tokens to calibrate on ({})", by_default));
-  }
-
-  // Returns its options, for a verb in which they need another.
-  std::vector<CLI::Option*> chat_template(TemplateFlags& flags, bool takes_date = false) const {
-    const auto read_variables = [&flags](const std::vector<std::string>& settings) {
-      for (const std::string& setting : settings) {
-        const size_t equals = setting.find('=');
-        if (equals == 0 || equals == std::string::npos)
-          throw CLI::ValidationError("--template-var", "expected NAME=VALUE");
-        flags.variables[setting.substr(0, equals)] = variable_value(setting.substr(equals + 1));
-      }
-    };
-    std::vector options = {
-        one_of("--chat-format", flags.format, runtime::ChatFormat::names(),
-               "A built-in chat template (the model's own)"),
-        app_->add_option_function<std::vector<std::string>>(
-                "--template-var", read_variables,
-                "A variable of the chat template, such as enable_thinking=false; may be repeated")
-            ->type_name("NAME=VALUE")
-            ->allow_extra_args(false)};
-    if (takes_date) {
-      options.push_back(text("--date", "TEXT", flags.date,
-                             "The template's date_string, such as '26 Jul 2024' (its own)"));
-    }
-    return options;
-  }
-
-  // The options that say how the file of `data` is read.
-  void reading(CLI::Option* data, std::optional<std::string>& column, TemplateFlags& flags) const {
-    text("--text-column", "NAME", column,
-         "The field of each record that holds its text or its chat")
-        ->needs(data);
-    for (CLI::Option* option : chat_template(flags)) option->needs(data);
-  }
-
-  void machine(CommonFlags& common) const {
-    cpu::Options& cpu = common.cpu;
-    number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
-                "Threads (one for each core)");
-    option("--isa", "NAME",
-           "Kernels: amx, avx512_vnni, avx512, avx_vnni, avx2, portable or reference (the fastest)",
-           [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
-    one_of("--device", common.device, {"cpu", "cuda"}, "Where to compute (cpu)");
-  }
-
-  void splits(CommonFlags& common) const {
-    number<int>("--pipeline-parallel", common.pipeline_parallel, 1, kMostRanks,
-                "Under mpirun: ranks to share out the blocks among (1)");
-    number<int>("--tensor-parallel", common.tensor_parallel, 1, kMostRanks,
-                "Under mpirun: ranks to cut each matrix among (1)");
-  }
-
- private:
-  CLI::App* app_;
 };
 
 // Where a run starts, and what it changes.
@@ -289,6 +108,7 @@ void define_qat(const Verb& verb, QatFlags& flags) {
   define_qat_steps(verb, flags);
   verb.count("--eval-every", flags.eval_every, 0,
              "Steps between validations; 0 for none (a quarter of the run)");
+  verb.memory_budget(flags.memory_budget_mib);
   verb.text("--log", "FILE", flags.log, "Write each step's metrics as JSONL");
   verb.text("--report", "FILE", flags.report, "Write an HTML page with the curves and the verdict");
   CLI::Option* checkpoint =
@@ -319,8 +139,7 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
                                 "Text or records to calibrate on (text that the model writes)");
   verb.reading(data, flags.text_column, flags.chat);
   verb.calibration_windows(flags.calibration_windows, std::to_string(kDefaultCalibrationWindows));
-  verb.count("--memory-budget", flags.memory_budget_mib, 1,
-             "Refuse a job that needs more MiB than this (the machine's memory)");
+  verb.memory_budget(flags.memory_budget_mib);
   verb.several("--stats", "FILE", flags.statistics,
                "Reuse saved statistics; repeat it to merge several");
   verb.text("--save-stats", "FILE", flags.save_statistics, "Save the activations' statistics");
@@ -364,6 +183,12 @@ void define_convert(const Verb& verb, ConvertFlags& flags) {
   verb.flag("--quantized-head", flags.quantized_head,
             "That QAT quantized a tied head too, as in transformers and unlike in torchtune")
       ->needs(scheme);
+  verb.flag("--float-head", flags.float_head, "That QAT left a tied head in float, as in torchtune")
+      ->needs(scheme)
+      ->excludes("--quantized-head");
+  verb.one_of(
+      "--spinquant", flags.spinquant, {"yes", "no"},
+      "Whether Meta's quantized checkpoint is SpinQuant's, where its params.json does not say");
 }
 
 void define_writing(const Verb& verb, GenerateFlags& flags) {
@@ -446,12 +271,13 @@ void define_eval(const Verb& verb, EvalFlags& flags) {
             "Write the first window's tokens and logits as safetensors");
 }
 
-void define_export(const Verb& verb, Flags& flags) {
-  verb.choice("--format", {"gguf", "compressed-tensors"},
-              "A file for llama.cpp, or a folder for transformers and vLLM",
-              [&](const std::string& name) { flags.export_format = name; })
-      ->required();
-  verb.text("-o,--output", "PATH", flags.export_path, "The file or folder to write")->required();
+void define_export(const Verb& verb, ExportFlags& flags) {
+  verb.text("-o,--output", "PATH", flags.output, "The file or folder to write")->required();
+  verb.one_of(
+      "--format", flags.format, {"gguf", "compressed-tensors"},
+      "A file for llama.cpp, or a folder for transformers and vLLM (gguf for a name in .gguf)");
+  verb.one_of("--target", flags.target, {"vllm", "transformers"},
+              "Who must be able to load the folder; transformers loads all that vLLM does (vllm)");
 }
 
 void define_bench(const Verb& verb, BenchFlags& flags) {
@@ -472,6 +298,19 @@ void define_bench(const Verb& verb, BenchFlags& flags) {
   verb.dtype(flags.dtype);
 }
 
+// `verbs` lead from the command to the one that is asked about. Returns the exit status.
+int print_help(const CLI::App& app, const std::vector<std::string>& verbs) {
+  const CLI::App* asked = &app;
+  std::string before;
+  for (const std::string& verb : verbs) {
+    before += (before.empty() ? "" : " ") + asked->get_name();
+    asked = asked->get_subcommand_no_throw(verb);
+    if (asked == nullptr) throw CLI::ValidationError(format("there is no verb '{}'", verb));
+  }
+  std::cout << asked->help(before);
+  return 0;
+}
+
 }  // namespace
 
 std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
@@ -479,9 +318,12 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   Invocation invocation;
   CLI::App app("Makes language models small, and runs them.", "ingot");
   app.require_subcommand(0, 1);
+  app.set_version_flag("--version", format("ingot {} (reads .ingot files up to format version {})",
+                                           INGOT_VERSION, kNewestFormatVersion));
+  app.footer("`ingot help VERB` lists a verb's flags.");
   const auto add = [&](CLI::App& parent, const char* name, const char* summary, const char* model,
                        Report (*run)(const Flags&), Ranks ranks = Ranks::kFirst) {
-    CLI::App* command = parent.add_subcommand(name, summary);
+    CLI::App* command = parent.add_subcommand(name, summary)->footer("");
     command->callback([&, run, ranks] {
       if (flags->common.on_gpu() && flags->common.cpu.isa)
         throw CLI::ValidationError(
@@ -540,10 +382,9 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   add(app, "inspect", "List a model's layers, schemes and kernels", any_model, [](const Flags& f) {
     return run_inspect(f.common, f.verify);
   }).flag("--verify", flags->verify, "Check every tensor against its checksum");
-  define_export(
-      add(app, "export", "Write a model for another runtime, with the same weights", any_model,
-          [](const Flags& f) { return run_export(f.common, f.export_format, f.export_path); }),
-      *flags);
+  define_export(add(app, "export", "Write a model for another runtime, with the same weights",
+                    any_model, [](const Flags& f) { return run_export(f.common, f.exporting); }),
+                flags->exporting);
   CLI::App* bench = app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   define_bench(add(*bench, "model", "Time prefill and decode", any_model,
                    [](const Flags& f) { return run_bench_model(f.common, f.bench); }),
@@ -554,6 +395,8 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
       flags->linear);
 
   try {
+    if (argc > 1 && std::string_view(argv[1]) == "help")
+      return print_help(app, {argv + 2, argv + argc});
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;

@@ -23,6 +23,8 @@ inline constexpr int kExitUsage = 2;
 struct Report {
   Json json;
   std::string text;
+  // If a part of the job failed: what, to be said after the result, with status 1.
+  std::string failure;
 };
 
 struct CommonFlags {
@@ -94,6 +96,7 @@ struct QatFlags {
   std::optional<std::string> report;
   std::optional<std::string> checkpoint;
   std::optional<int64_t> checkpoint_every;
+  std::optional<int64_t> memory_budget_mib;
   bool resume = false;
   bool new_data = false;
   bool recompute = false;
@@ -133,6 +136,14 @@ struct ConvertFlags {
   std::optional<std::string> scheme;
   std::optional<int> group_size;
   bool quantized_head = false;
+  bool float_head = false;
+  std::optional<std::string> spinquant;  // "yes" or "no".
+};
+
+struct ExportFlags {
+  std::string output;
+  std::optional<std::string> format;
+  std::optional<std::string> target;
 };
 
 // What `generate` and `chat` share.
@@ -214,8 +225,7 @@ Report run_chat(const CommonFlags& common, const GenerateFlags& generating, cons
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);
 Report run_tokenize(const CommonFlags& common, const TokenizeFlags& flags);
 Report run_inspect(const CommonFlags& common, bool verify);
-Report run_export(const CommonFlags& common, const std::string& format_name,
-                  const std::string& output);
+Report run_export(const CommonFlags& common, const ExportFlags& flags);
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags);
 Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags);
 

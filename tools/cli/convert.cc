@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, ThreadPool& threads) {
-  require(!flags.scheme && !flags.config,
+  require(!flags.scheme && !flags.config && !flags.spinquant,
           "{} records its own scheme and configuration, so it takes neither flag", path.string());
   runtime::ModelData model = load_model(path, threads).data();
   if (flags.tokenizer) importing::adopt_tokenizer(*flags.tokenizer, model.info);
@@ -28,8 +28,10 @@ runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flag
   importing::Imported imported = importing::read_checkpoint(
       path, threads,
       {flags.config, flags.tokenizer, flags.group_size, flags.quantized_head,
-       [](const std::string& id) { return locate_model(id); }},
+       [](const std::string& id) { return locate_model(id); }, flags.float_head,
+       flags.spinquant ? std::optional(flags.spinquant == "yes") : std::nullopt},
       ProgressBar("reading").callback());
+  record_download(path, imported.model.info);
   for (const std::string& note : imported.notes) std::cerr << note << "\n";
   if (!imported.model.is_quantized()) {
     std::cerr << "Its weights are float, and stay so. If they come from 8da4w QAT, add --scheme "

@@ -66,9 +66,11 @@ runtime::ChatFormat chat_format_for(const runtime::Tokenizer& tokenizer,
                              flags.variables_json());
 }
 
-runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::ChatFormat& format) {
+runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::ChatFormat& format,
+                                     int64_t most_tokens) {
   const std::string json = read_settings_file(path);
-  return with_subject(path, [&] { return format.prompt(qat::parse_conversation(json)); });
+  return with_subject(path,
+                      [&] { return format.prompt(qat::parse_conversation(json), most_tokens); });
 }
 
 }  // namespace ingot::cli

@@ -22,6 +22,7 @@ runtime::ChatFormat chat_format_for(const runtime::Tokenizer& tokenizer,
                                     const TemplateFlags& flags);
 
 // The prompt for the answer to the conversation in a file of --messages.
-runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::ChatFormat& format);
+runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::ChatFormat& format,
+                                     int64_t most_tokens = INT64_MAX);
 
 }  // namespace ingot::cli

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <memory>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "qat/answers.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
+#include "runtime/model/health.h"
 #include "runtime/split.h"
 #include "tools/cli/answer_text.h"
 #include "tools/cli/commands.h"
@@ -50,6 +52,8 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, 
             }};
   }
   const runtime::Model model = load_model(path, threads, flags.dtype);
+  model.data().verify();  // Its message names the file already.
+  with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),
                                            .chunk = flags.chunk,
                                            .share = runtime::split_model(model.data(), mesh)};
@@ -58,6 +62,13 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, 
 
 Report report_of(const ptq::Scores& scores) {
   const ptq::Score& score = scores.models.front();
+  for (const double figure :
+       {score.perplexity, score.kl.value_or(0), scores.reference.value_or(score).perplexity}) {
+    if (std::isfinite(figure)) continue;
+    fail(ErrorCode::kNumeric,
+         "the scores are too large for a number: a model gives the text no chance at all, so its "
+         "weights are ruined");
+  }
   Report report = {{{"predictions", score.predictions}, {"perplexity", score.perplexity}},
                    format("predictions           {}\nperplexity            {:.4f}\n",
                           score.predictions, score.perplexity)};

@@ -21,24 +21,28 @@ using Tokens = std::vector<int32_t>;
 // From a prompt as the user gives it to its tokens.
 class Prompter {
  public:
-  Prompter(const runtime::Model& model, const GenerateFlags& generating, const PromptFlags& flags)
-      : model_(model), system_(generating.system) {
+  Prompter(const runtime::Session& session, const GenerateFlags& generating,
+           const PromptFlags& flags)
+      : model_(session.model()),
+        most_tokens_(session.most_to_encode()),
+        system_(generating.system) {
     const TemplateFlags& chat = generating.chat;
-    if (flags.is_user_turn || flags.messages_file) chat_ = chat_format_for(model.tokenizer(), chat);
+    if (flags.is_user_turn || flags.messages_file)
+      chat_ = chat_format_for(model_.tokenizer(), chat);
     require(chat_ || (!chat.format && !chat.date && chat.variables.empty()),
             "--chat-format, --template-var and --date need --chat or --messages");
   }
 
   Tokens of_text(const std::string& text) const {
-    if (!chat_) return model_.tokenizer().encode_prompt(text);
+    if (!chat_) return model_.tokenizer().encode_prompt(text, most_tokens_);
     runtime::Conversation conversation;
     if (system_) conversation.messages.push_back({runtime::Role::kSystem, *system_});
     conversation.messages.push_back({runtime::Role::kUser, text});
-    return whole(chat_->prompt(conversation));
+    return whole(chat_->prompt(conversation, most_tokens_));
   }
 
   Tokens of_messages(const std::string& path) const {
-    return whole(read_chat_prompt(path, chat_.value()));
+    return whole(read_chat_prompt(path, chat_.value(), most_tokens_));
   }
 
   runtime::GenerateOptions with_end_of_answer(runtime::GenerateOptions options) const {
@@ -54,6 +58,7 @@ class Prompter {
   }
 
   const runtime::Model& model_;
+  int64_t most_tokens_;
   std::optional<std::string> system_;
   std::optional<runtime::ChatFormat> chat_;
 };
@@ -130,7 +135,7 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
         "--pipeline-parallel and --tensor-parallel split it among more.\n",
         mesh.all->size() - mesh.own_replica->size(), mesh.all->size());
   }
-  const Prompter prompter(writer.session().model(), flags, prompt);
+  const Prompter prompter(writer.session(), flags, prompt);
   const runtime::GenerateOptions options = prompter.with_end_of_answer(writer.options());
   Tokens tokens = prompt.tokens;
   if (prompt.text) tokens = prompter.of_text(*prompt.text);

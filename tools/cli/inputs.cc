@@ -5,8 +5,10 @@
 #include <memory>
 
 #include "core/io/text_file.h"
+#include "core/names.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
+#include "runtime/model/origin.h"
 #include "tools/cli/job.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/token_ids.h"
@@ -18,11 +20,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_file_extension(const fs::path& name) {
+  const std::string extension = lower_case(name.extension().string());
+  return extension == ".ingot" || extension == ".gguf" || extension == ".safetensors" ||
+         extension == ".json" || importing::has_pytorch_extension(name);
+}
+
 fs::path locate(const std::string& name, hub::Files files) {
   std::error_code error;
+  std::error_code ignored;
   if (fs::exists(name, error)) return name;
-  if (!hub::is_model_id(name) || name.ends_with(".ingot") || name.ends_with(".gguf") ||
-      name.ends_with(".safetensors")) {
+  if (const std::string file = name + ".ingot"; fs::exists(file, ignored))
+    fail(ErrorCode::kNotFound, "there is no file or folder {}; did you mean {}?", name, file);
+  if (!hub::is_model_id(name) || has_file_extension(name)) {
     fail(ErrorCode::kNotFound, "cannot read {}: {}", name,
          error ? error.message() : "No such file or directory");
   }
@@ -36,7 +46,8 @@ fs::path locate(const std::string& name, hub::Files files) {
     bar->update(done, total);
   };
   try {
-    return hub::download_model(name, files, show, importing::check_config);
+    return hub::download_model(name, files, show, importing::check_config,
+                               [](std::string_view note) { std::cerr << note << "\n"; });
   } catch (const Error& failure) {
     if (failure.code() != ErrorCode::kNotFound && failure.code() != ErrorCode::kIo) throw;
     fail(failure.code(), "there is no file or folder {}, and as a hub id: {}", name,
@@ -51,6 +62,7 @@ runtime::Model open_model(const fs::path& path, ThreadPool& threads) {
   importing::Imported imported =
       importing::read_checkpoint(path, threads, {.download = download_base});
   for (const std::string& note : imported.notes) std::cerr << note << "\n";
+  record_download(path, imported.model.info);
   return with_subject(path.string(), [&] { return runtime::Model(std::move(imported.model)); });
 }
 
@@ -65,11 +77,17 @@ fs::path locate_model(const std::string& name, Job& job) {
 runtime::Model load_model(const fs::path& path, ThreadPool& threads, std::optional<DType> dtype) {
   if (qat::is_checkpoint(path)) {
     qat::Checkpoint checkpoint = qat::read_checkpoint(path);
-    return qat::convert(checkpoint.model, threads);
+    return qat::result_of(checkpoint, threads);
   }
   runtime::Model model = open_model(path, threads);
   if (!dtype || model.data().is_quantized()) return model;
+  model.data().verify();
   return runtime::Model(model.data().with_float_type(*dtype));
+}
+
+void record_download(const fs::path& path, runtime::ModelInfo& info) {
+  if (const auto snapshot = hub::snapshot_at(path))
+    runtime::add_to_origin(info, {{"hub_id", snapshot->id}, {"revision", snapshot->commit}});
 }
 
 void note_unused_dtype(const std::optional<DType>& dtype, bool any_float_model) {
@@ -85,6 +103,7 @@ runtime::Model load_float_model(const fs::path& path) {
   runtime::Model model = open_model(path, threads);
   require(!model.data().is_quantized(), "{} is quantized already; start from the float model",
           path.string());
+  model.data().verify();
   return model;
 }
 

@@ -21,6 +21,9 @@ std::filesystem::path locate_model(const std::string& name, Job& job);
 // A checkpoint is converted. `dtype` converts a float model's matrices; a quantized one ignores it.
 runtime::Model load_model(const std::filesystem::path& path, ThreadPool& threads,
                           std::optional<DType> dtype = std::nullopt);
+// If the path lies in the cache of downloads, puts its hub id and commit into the model's origin.
+void record_download(const std::filesystem::path& path, runtime::ModelInfo& info);
+
 // Refuses a checkpoint and a quantized model.
 runtime::Model load_float_model(const std::filesystem::path& path);
 // A model's tokenizer, special tokens, chat templates and defaults for generating; the rest may be

@@ -1,7 +1,11 @@
 #include <set>
 
+#include "ptq/recipe.h"
 #include "qat/checkpoint.h"
+#include "runtime/model/health.h"
+#include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
+#include "runtime/model/origin.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/layer_text.h"
@@ -65,6 +69,46 @@ void describe_text(const runtime::ModelInfo& info, Report& report) {
              info.chat_template.empty() ? "no" : "a", Json(generation.stop_tokens).dump());
 }
 
+std::string training_text(const Json& run) {
+  const std::string train = run.value("train", "all");
+  std::string data = "the model's own text";
+  if (run.contains("data")) {
+    const Json& facts = run["data"];
+    const auto records = facts.value<int64_t>("records", 0);
+    data = format("{} of {} tokens (checksum {})",
+                  records > 0 ? format("{} records", records) : "a text",
+                  facts.value<int64_t>("tokens", 0), facts.value("xxh3", ""));
+  }
+  return format("Then {} for {} steps, training {}, on {}.\n",
+                run.value("loss", "") == "ce" ? "fine-tuned with QAT" : "distilled with QAT",
+                run.value<int64_t>("steps", 0),
+                train == "lora"     ? "LoRA adapters"
+                : train == "scales" ? "its scales"
+                                    : "all weights",
+                data);
+}
+
+// Files of format version 1, and those of other tools, record little or none of this.
+std::string origin_text(const runtime::ModelInfo& info) {
+  const Json origin = runtime::origin_of(info);
+  std::string text;
+  if (origin.contains("hub_id"))
+    text = format("Made from {}@{}", origin.value("hub_id", ""), origin.value("revision", ""));
+  if (origin.contains("base"))
+    text += format("{} the float model with identity {}", text.empty() ? "Made from" : ",",
+                   origin.value("base", ""));
+  if (!text.empty()) text += ".\n";
+  if (info.recipe.empty()) return text;
+  if (!origin.contains("base"))
+    return text + "It does not record its base, or whether it was trained.\n";
+  text += format("Quantized by {}", ptq::parse_recipe(info.recipe).method());
+  if (origin.contains("calibration_tokens"))
+    text += format(", calibrated on {} tokens", origin["calibration_tokens"].get<int64_t>());
+  text += ".\n";
+  for (const Json& run : origin.value("training", Json::array())) text += training_text(run);
+  return text;
+}
+
 }  // namespace
 
 Report run_inspect(const CommonFlags& common, bool verify) {
@@ -87,19 +131,29 @@ Report run_inspect(const CommonFlags& common, bool verify) {
                     {"quantized_share", model.quantized_share()},
                     {"max_context", spec.max_positions},
                     {"bytes", bytes},
-                    {"verified", verify}},
-                   format("{:34} {:14} {:29} {:>5} {:>9}  {}\n", "layer", "shape",
-                          "weights x inputs", "bits", "size", "kernel")};
+                    {"verified", verify},
+                    {"origin", runtime::origin_of(model.info)}}};
+  if (verify) runtime::check_values(model);
+  report.text = format(
+      "{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
+      spec.family, scheme, size_text(bytes), 100 * model.quantized_share(), kv_text(model.info),
+      spec.max_positions, verify ? " Every checksum matches." : "");
+  report.text += reading_json(common.model, [&] { return origin_text(model.info); });
+  // It takes reading every byte, and other models name only a float one's.
+  if (verify || (!is_file && !model.is_quantized())) {
+    const std::string identity = runtime::identity_text(runtime::identity_of(model));
+    report.json["identity"] = identity;
+    report.text += format("Its identity is {}.\n", identity);
+  }
+  describe_text(model.info, report);
+  if (!model.info.recipe.empty()) report.text += "\nRecipe:\n" + model.info.recipe;
+  report.text += format("\n{:34} {:14} {:29} {:>5} {:>9}  {}\n", "layer", "shape",
+                        "weights x inputs", "bits", "size", "kernel");
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.kind == runtime::LayerKind::kNorm) continue;
     report.json["layers"].push_back(describe(model, layer, *backend));
     report.text += line_of(report.json["layers"].back());
   }
-  report.text += format(
-      "\n{}{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
-      model.info.recipe, spec.family, scheme, size_text(bytes), 100 * model.quantized_share(),
-      kv_text(model.info), spec.max_positions, verify ? " Every checksum matches." : "");
-  describe_text(model.info, report);
   return report;
 }
 

@@ -1,12 +1,15 @@
 #include "tools/cli/outputs.h"
 
+#include <iostream>
 #include <set>
 
 #include "core/error.h"
 #include "core/io/file.h"
+#include "core/names.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/export/export.h"
 #include "tools/import/import.h"
 
 namespace ingot::cli {
@@ -68,10 +71,33 @@ void save_text(const std::string& text, const std::string& output) {
   file.commit();
 }
 
+bool names_gguf(const fs::path& output) {
+  return lower_case(output.extension().string()) == ".gguf";
+}
+
+void write_optional(Report& report, const std::string& output, const std::function<void()>& write) {
+  const auto record = [&](std::string_view cause) {
+    report.failure += report.failure.empty() ? format("{} is written, but: {}", output, cause)
+                                             : format("; {}", cause);
+  };
+  try {
+    write();
+  } catch (const Error& error) {
+    record(error.what());
+  } catch (const std::bad_alloc&) {
+    record("out of memory");
+  }
+}
+
 int64_t save_model(const runtime::ModelData& model, const std::string& output) {
   const DeferInterrupts remove_the_temporary;
   ProgressBar bar("writing");
-  runtime::write_model_file(output, model, bar.callback());
+  if (names_gguf(output)) {
+    for (const std::string& note : exporting::write_gguf(output, model, bar.callback()).notes)
+      std::cerr << note << "\n";
+  } else {
+    runtime::write_model_file(output, model, bar.callback());
+  }
   return static_cast<int64_t>(fs::file_size(output));
 }
 

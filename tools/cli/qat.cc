@@ -19,8 +19,10 @@
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/qat_checkpoints.h"
 #include "tools/cli/qat_data.h"
 #include "tools/cli/qat_loop.h"
+#include "tools/cli/qat_room.h"
 #include "tools/cli/qat_settings.h"
 #include "tools/cli/qat_start.h"
 #include "tools/cli/qat_summary.h"
@@ -30,11 +32,19 @@
 namespace ingot::cli {
 namespace {
 
-// With the run's settings brought up to date.
+// With the run's settings brought up to date. It sets `raises_rates` if they have a higher rate
+// than it had.
 qat::Checkpoint resumed(const QatFlags& flags, const runtime::Model& original,
-                        const std::optional<runtime::ModelData>& start) {
+                        const std::optional<runtime::ModelData>& start, bool& raises_rates) {
   qat::Checkpoint saved = qat::read_checkpoint(flags.checkpoint.value_or(""));
-  *saved.state.mutable_run() = resumed_run(flags, original, start, saved.state.run());
+  // The hash in a checkpoint of format version 1 does not cover the spec.
+  require(have_same_spec(saved.model.info().spec, original.spec()),
+          "cannot resume: the checkpoint comes from another model");
+  const qat::Run earlier = saved.state.run();
+  const qat::Run& run = *saved.state.mutable_run() = resumed_run(flags, original, start, earlier);
+  raises_rates = run.learning_rate() > earlier.learning_rate() ||
+                 run.scale_learning_rate() > earlier.scale_learning_rate() ||
+                 run.code_learning_rate() > earlier.code_learning_rate();
   return saved;
 }
 
@@ -59,34 +69,29 @@ void make_checkpoint_folder(const std::string& folder, const std::string& model,
   make_folder(folder);
 }
 
-// Tries the output and the checkpoint together, since they may share a disk.
-void check_room(const QatFlags& flags, const qat::Run& run, const runtime::ModelData& like_output,
-                int ranks) {
-  const DeferInterrupts remove_the_trials;
-  if (flags.checkpoint) remove_temporaries_in(*flags.checkpoint);
-  AtomicFile trial(flags.output);
-  trial.occupy(runtime::model_file_size_bound(like_output));
-  if (flags.checkpoint) qat::check_checkpoint_writable(*flags.checkpoint, run, like_output, ranks);
-}
-
 struct Trained {
-  int64_t bytes;                        // Of the output.
-  std::optional<runtime::Model> start;  // Unless that was plain rounding.
+  std::optional<runtime::Model> result;  // Only in rank 0, as is all the rest.
+  int64_t bytes = 0;                     // Of the output.
+  std::optional<runtime::Model> start;   // Unless that was plain rounding.
   qat::TrainerState state;
+  std::string checkpoint_failure;
 };
 
 // Takes the model, so that its gigabytes are free before the closing table.
 Trained train_and_save(const QatFlags& flags, const TrainingInputs& inputs,
                        qat::Checkpoint&& taken) {
   qat::Checkpoint current = std::move(taken);
-  train(flags, inputs, current);
-  if (inputs.ranks->rank() != 0) return {};
   const qat::Run& run = current.state.run();
-  const runtime::ModelData result =
-      qat::convert(current.model, inputs.backend->forward().threads()).data();
-  Trained trained = {save_model(result, flags.output), std::nullopt, current.state};
+  Trained trained;
+  trained.checkpoint_failure = train(flags, inputs, current, [&] {
+    if (inputs.ranks->rank() != 0) return;
+    current.state.set_steps_done(run.steps());
+    trained.result = qat::result_of(current, inputs.backend->forward().threads());
+    trained.bytes = save_model(trained.result->data(), flags.output);
+  });
+  trained.state = current.state;
   if (const auto& start = current.model.start();
-      start && (run.given_start() != 0 || run.recipe().method() != "rtn"))
+      trained.result && start && (run.given_start() != 0 || run.recipe().method() != "rtn"))
     trained.start.emplace(*start);
   return trained;
 }
@@ -114,13 +119,30 @@ Report training_report(const std::string& scheme, const qat::TrainerState& state
   return report;
 }
 
-void check_files(const CommonFlags& common, const QatFlags& flags) {
+// Returns the locks on the checkpoint's folder.
+std::vector<Descriptor> claim_files(const CommonFlags& common, const QatFlags& flags) {
   if (flags.checkpoint && !flags.resume)
     make_checkpoint_folder(*flags.checkpoint, common.model, flags.output);
+  std::vector<Descriptor> locks;
+  if (flags.checkpoint) locks = own_checkpoint_folder(*flags.checkpoint);
   check_outputs({flags.output, flags.log, flags.report},
                 {flags.data, flags.eval_data, flags.recipe.file, flags.checkpoint, flags.start});
   if (flags.checkpoint && !flags.resume)
     check_outputs({flags.log, flags.report, qat::checkpoint_file(*flags.checkpoint).string()}, {});
+  return locks;
+}
+
+qat::Circumstances circumstances_of(const CommonFlags& common, const QatFlags& flags,
+                                    const RunData& data, TrainingBackend& backend) {
+  int64_t longest = 0;
+  for (const std::optional<qat::Dataset>* file : {&data.training, &data.test})
+    longest = std::max(longest, *file ? (*file)->summary().longest_piece : 0);
+  return {.longest_sequence = longest,
+          .recomputes = flags.recompute,
+          .keeps_bf16 = flags.precision != DType::kF32,
+          .is_on_gpu = common.on_gpu(),
+          .threads = backend.forward().threads().size(),
+          .ranks = common.job->ranks().size()};
 }
 
 // Rank 0's, since some of it follows from a clock, a timing or the last bits of a score.
@@ -170,16 +192,18 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   // What can be refused without the model is refused before its download.
   checked_recipe(flags.recipe, ptq::resolved);
   Job& job = *common.job;
-  if (job.is_first()) check_files(common, flags);
+  const auto locks = job.is_first() ? claim_files(common, flags) : std::vector<Descriptor>();
   std::shared_ptr<TrainingBackend> backend = make_gradient_backend(common, flags.precision);
   const std::filesystem::path source = locate_model(common.model, job);
 
   const Stopwatch watch;
   const runtime::Model original = load_float_model(source);
+  qat::check_trainable(original.spec());
   if (job.is_first()) check_outputs({flags.output, flags.log, flags.report}, {source});
   const auto start = flags.start ? std::optional(read_start(*flags.start, original)) : std::nullopt;
+  bool raises_rates = false;
   std::optional<qat::Checkpoint> saved =
-      flags.resume ? std::optional(resumed(flags, original, start)) : std::nullopt;
+      flags.resume ? std::optional(resumed(flags, original, start, raises_rates)) : std::nullopt;
   if (saved && !saved->state.run().precision().empty() && !common.on_gpu())
     backend = make_gradient_backend(common, dtype_named(saved->state.run().precision()));
   const std::shared_ptr<Backend> forward = forward_of(backend);
@@ -202,12 +226,14 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
               : format("--steps {}", run.steps()),
           steps_done);
   const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
+  const int64_t estimate = check_memory(flags, original.data(), run,
+                                        circumstances_of(common, flags, data, *backend), job);
   qat::Teacher teacher(original, forward,
                        {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                         .chat_opening = chat_opening(run, data, original)});
   StartMaker maker(original, run, data.training, teacher, *backend, mesh);
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
-    check_room(flags, run, like_output, mesh.all->size());
+    check_results_writable(flags, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(flags, run, data, teacher, mesh.all);
 
   qat::Checkpoint current =
@@ -219,27 +245,33 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   *current.state.mutable_run() = run;
   announce(flags, scheme, current, original, data.training && data.training->summary().records > 0,
            mesh.all->size());
-  const Trained trained = train_and_save(
-      flags,
-      {batches_of(run, data, teacher, mesh.all), held_out, teacher, backend, watch, mesh.all},
-      std::move(current));
+  const Trained trained = train_and_save(flags,
+                                         {batches_of(run, data, teacher, mesh.all), held_out,
+                                          teacher, backend, watch, mesh.all, raises_rates},
+                                         std::move(current));
 
-  Report report;
-  with_subject(format("{} is written, but scoring it stopped", flags.output), [&] {
+  Report report = job.is_first() ? training_report(scheme, trained.state, data) : Report();
+  if (!trained.checkpoint_failure.empty()) {
+    report.failure = format("{} is written, but not the final checkpoint: {}", flags.output,
+                            trained.checkpoint_failure);
+  }
+  const auto score = [&] {
     // Calibrating it takes every rank.
     const auto rounded =
         held_out.test.passages.count == 0 ? std::nullopt : std::optional(maker.rounded());
-    if (!job.is_first()) return;
-    report = training_report(scheme, trained.state, data);
-    const runtime::Model shipped = runtime::Model::open(flags.output);
+    if (!trained.result) return;
     report::TrainingReport page = {.model = common.model, .scheme = scheme};
     if (rounded)
-      page.comparison = compare_models({original, runtime::Model(*rounded), trained.start, shipped},
-                                       held_out, run, backend);
+      page.comparison = compare_models(
+          {original, runtime::Model(*rounded), trained.start, *trained.result, trained.bytes},
+          held_out, run, backend);
     append(report, comparison_table(page.comparison));
-    append(report, sample_text(shipped, forward));
-    if (flags.report) save_text(training_page(page, trained.state), *flags.report);
-  });
+    append(report, sample_text(*trained.result, forward));
+    if (flags.report)
+      write_optional(report, flags.output,
+                     [&] { save_text(training_page(page, trained.state), *flags.report); });
+  };
+  with_subject(format("{} is written, but scoring it stopped", flags.output), score);
   if (!job.is_first()) return {};
   report.text += "\n";
   if (chat && chat->system && run.loss() == "ce") {
@@ -248,6 +280,7 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
   }
   append(report, written_report(flags.output, trained.bytes, watch));
   append(report, gpu_memory_report(*forward));
+  report.json["estimated_memory_bytes"] = estimate;
   return report;
 }
 

@@ -86,6 +86,10 @@ RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
               : "with other --data, or with this data laid out or read in another way. To "
                 "go on all the same, add --new-data");
   run.set_data(fingerprint);
+  if (data.training) {
+    run.set_data_records(data.training->summary().records);
+    run.set_data_tokens(data.training->summary().tokens);
+  }
   if (flags.eval_data) {
     qat::Dataset::Options options = dataset_options(flags, model, run, true);
     options.shortest_text = 2;

@@ -1,21 +1,17 @@
 #include "tools/cli/qat_log.h"
 
-#include <cerrno>
-#include <cstring>
+#include <filesystem>
+#include <iostream>
 
-#include "core/error.h"
 #include "core/io/json.h"
+#include "core/io/system_error.h"
+#include "tools/cli/outputs.h"
+#include "tools/cli/report_text.h"
 
 namespace ingot::cli {
+namespace {
 
-MetricsLog::MetricsLog(const std::optional<std::string>& path, const qat::TrainerState& state)
-    : path_(path.value_or("")) {
-  if (path) file_.open(*path);
-  for (const qat::Metrics& metrics : state.history()) add(metrics);
-}
-
-void MetricsLog::add(const qat::Metrics& metrics) {
-  if (path_.empty()) return;
+std::string line_of(const qat::Metrics& metrics) {
   Json line = {
       {"step", metrics.step()}, {"tokens", metrics.tokens()}, {"seconds", metrics.seconds()}};
   if (metrics.has_loss()) {
@@ -24,8 +20,36 @@ void MetricsLog::add(const qat::Metrics& metrics) {
                  {"gradient_norm", metrics.gradient_norm()}});
   }
   if (metrics.has_validation_loss()) line["validation_loss"] = metrics.validation_loss();
-  file_ << line.dump() << '\n' << std::flush;
-  if (!file_) fail(ErrorCode::kIo, "cannot write {}: {}", path_, std::strerror(errno));
+  return line.dump() + "\n";
+}
+
+}  // namespace
+
+void MetricsLog::catch_up(const qat::TrainerState& state) {
+  std::string lines;
+  for (; written_ < state.history_size(); ++written_) lines += line_of(state.history(written_));
+  if (!path_ || lines.empty()) return;
+  try {
+    write(*path_, lines);
+  } catch (const Error& error) {
+    std::cerr << format("\nThe log ends here, and the run goes on: {}.\n", printable(error.what()));
+    path_.reset();
+  }
+}
+
+void MetricsLog::write(const std::string& path, const std::string& lines) {
+  if (!file_.is_open()) {
+    save_text(lines, path);
+    file_.rdbuf()->pubsetbuf(nullptr, 0);  // So that nothing is left to write after a failure.
+    file_.open(path, std::ios::app);
+    if (!file_) fail_system("write", path);
+  } else if (!(file_ << lines)) {
+    const int cause = errno;
+    std::error_code ignored;  // Half a line would trip its readers, but it is only a log.
+    std::filesystem::resize_file(path, bytes_, ignored);
+    fail_system("write", path, cause);
+  }
+  bytes_ += lines.size();
 }
 
 }  // namespace ingot::cli

@@ -11,15 +11,21 @@ namespace ingot::cli {
 // --log: a line of JSON for each step, which can be read while the run goes on.
 class MetricsLog {
  public:
-  // Without a path it writes nothing. It starts from the state's history, so that the steps which a
-  // killed run took after its checkpoint are not there twice.
-  MetricsLog(const std::optional<std::string>& path, const qat::TrainerState& state);
+  // Without a path it writes nothing.
+  explicit MetricsLog(std::optional<std::string> path) : path_(std::move(path)) {}
 
-  void add(const qat::Metrics& metrics);
+  // Writes what is new in the state's history. The first call replaces the file, so that the steps
+  // which a killed run took after its checkpoint are not there twice. A failure ends only the log,
+  // with a message.
+  void catch_up(const qat::TrainerState& state);
 
  private:
-  std::string path_;
+  void write(const std::string& path, const std::string& lines);
+
+  std::optional<std::string> path_;
   std::ofstream file_;
+  size_t bytes_ = 0;
+  int written_ = 0;  // Of the history's entries.
 };
 
 }  // namespace ingot::cli

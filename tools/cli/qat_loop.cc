@@ -11,14 +11,15 @@
 #include "qat/trainer.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
+#include "tools/cli/qat_checkpoints.h"
+#include "tools/cli/qat_divergence.h"
 #include "tools/cli/qat_log.h"
+#include "tools/cli/report_text.h"
 
 namespace ingot::cli {
 namespace {
 
 constexpr int64_t kValidationsInARun = 4;
-constexpr double kFewestSecondsBetweenCheckpoints = 10;
-constexpr double kTimeBetweenCheckpointsPerWrite = 20;
 // What follows the last step, the closing table above all, takes about as long as training on this
 // many times the held-out text.
 constexpr double kClosingCost = 1.5;
@@ -56,49 +57,69 @@ class Loop {
         ranks_(*inputs.ranks),
         current_(current),
         run_(*current.state.mutable_run()),
-        trainer_(current.model, inputs.batches, inputs.backend,
+        // The divergence check reads the same source, so that a batch is made only once.
+        trainer_(current.model, std::cref(inputs.batches), inputs.backend,
                  trainer_options(flags, current, inputs)),
-        log_(ranks_.rank() == 0 ? flags.log : std::nullopt, current.state),
-        // Part of a new run must not replace the checkpoint of an earlier one.
-        replaces_another_(as_first_rank(
-            ranks_, flags.checkpoint && !flags.resume && qat::is_checkpoint(*flags.checkpoint))) {
+        log_(ranks_.rank() == 0 ? flags.log : std::nullopt),
+        checkpoints_(flags, current, trainer_, ranks_, inputs.raises_rates) {
     current.optimizer = {};
     current.model.recompute_blocks(flags.recompute);
-    if (flags.resume) saved_step_ = trainer_.steps_done();
-    if (replaces_another_) {
-      std::cerr << format(
-          "{} holds a checkpoint, which this run replaces if it finishes; until then Ctrl-C saves "
-          "nothing. To go on from that one, add --resume.\n",
-          folder());
-    }
   }
 
-  void run() {
+  std::string run(const std::function<void()>& ship) {
     const SharedInterrupts interrupts(ranks_);
     try {
-      take_steps(interrupts);
-      check_newest_update();
+      train_soundly(interrupts);
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::kNumeric) {
-        fail(error.code(), "{}. Try lower learning rates{}", error.what(),
-             saved_step_ ? format(", from the start or with --resume: {} keeps step {}", folder(),
-                                  *saved_step_)
-                         : "");
-      }
-      if (error.code() != ErrorCode::kCancelled || !saves_as_it_goes() ||
-          current_.state.history().empty())
-        throw;
-      check_newest_update();
-      save_checkpoint();
-      fail(ErrorCode::kCancelled, "interrupted after step {}; add --resume to go on from {}",
-           trainer_.steps_done(), folder());
+      if (error.code() != ErrorCode::kNumeric) throw;
+      fail(error.code(), "{}. Try lower learning rates{}", error.what(), checkpoints_.way_back());
     }
-    if (flags_.checkpoint) save_checkpoint();
+    ship_or_keep(ship);
+    return checkpoints_.is_wanted() ? checkpoints_.save_finished() : "";
   }
 
  private:
-  std::string folder() const { return flags_.checkpoint.value_or(""); }
-  bool saves_as_it_goes() const { return flags_.checkpoint && !replaces_another_; }
+  void train_soundly(const SharedInterrupts& interrupts) {
+    try {
+      take_steps(interrupts);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kCancelled || !checkpoints_.is_wanted() ||
+          current_.state.history().empty())
+        throw;
+      refuse_if_diverged();
+      if (const std::string failure = checkpoints_.save_unfinished(); !failure.empty())
+        fail(ErrorCode::kIo, "interrupted after step {}, and {}", trainer_.steps_done(), failure);
+      fail(ErrorCode::kCancelled, "interrupted after step {}; add {} to go on from {}",
+           trainer_.steps_done(), checkpoints_.how_to_resume(), checkpoints_.folder());
+    }
+    refuse_if_diverged();
+  }
+
+  void refuse_if_diverged() {
+    if (const auto complaint = divergence_ ? divergence_->complaint() : std::nullopt)
+      fail(ErrorCode::kNumeric, "{}", *complaint);
+  }
+
+  // If the output cannot be written, the checkpoint must not be lost with it.
+  void ship_or_keep(const std::function<void()>& ship) {
+    std::string failure;
+    try {
+      ship();
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kNumeric || !checkpoints_.is_wanted()) throw;
+      failure = error.what();
+    } catch (const std::bad_alloc&) {
+      if (!checkpoints_.is_wanted()) throw;
+      failure = "out of memory";
+    }
+    failure = gather_bytes(ranks_, failure).front();
+    if (failure.empty()) return;
+    if (checkpoints_.save_unfinished().empty())
+      failure += format("; {} holds the finished run, and `convert` turns that into the output",
+                        checkpoints_.folder());
+    throw Error(ErrorCode::kIo, failure);
+  }
+
   double now() const { return inputs_.command_time.seconds(); }
 
   void take_steps(const SharedInterrupts& interrupts) {
@@ -119,6 +140,7 @@ class Loop {
                         validation_note_));
       interrupts.stop_together();
     }
+    log_.catch_up(current_.state);
   }
 
   qat::Metrics step() {
@@ -127,9 +149,9 @@ class Loop {
     const Stopwatch gradients;
     metrics.set_loss(trainer_.compute_gradients());
     double seconds = gradients.seconds();
-    // Only here are the weights known to be good.
-    if (as_first_rank(ranks_, is_checkpoint_due()) && !is_diverging(metrics.loss()))
-      save_checkpoint();
+    if (!divergence_) divergence_.emplace(trainer_, inputs_, run_);
+    // Only here are the weights known to give finite gradients.
+    if (checkpoints_.take_turn() && !divergence_->complaint()) save_in_passing();
     const Stopwatch updating;
     const qat::Trainer::Update update = trainer_.update();
     seconds += updating.seconds();
@@ -148,7 +170,8 @@ class Loop {
   void record(const qat::Metrics& metrics) {
     qat::Metrics& kept = *current_.state.add_history() = metrics;
     if (is_validation_due()) kept.set_validation_loss(validate());
-    log_.add(kept);
+    // An earlier log stays until this run has a step to show.
+    if (steps_taken_ > 0) log_.catch_up(current_.state);
   }
 
   bool is_validation_due() const {
@@ -162,26 +185,9 @@ class Loop {
            validated_step_ * kValidationsInARun / run_.steps();
   }
 
-  // This rank's share of the first passages that make up --eval-tokens.
-  std::vector<qat::RaggedBatch> validation_batches() {
-    const ptq::Passages& passages = inputs_.held_out.test.passages;
-    std::vector<ptq::Passage> own;
-    for (int64_t i = 0, tokens = 0; i < passages.count && tokens < run_.eval_tokens(); ++i) {
-      ptq::Passage passage = passages.at(i);
-      tokens += std::ssize(passage.tokens);
-      if (i % ranks_.size() == ranks_.rank()) own.push_back(std::move(passage));
-    }
-    std::vector<qat::RaggedBatch> batches =
-        qat::without_padding(qat::batch_of(own), run_.batch() * run_.context());
-    for (qat::RaggedBatch& batch : batches) {
-      stop_if_interrupted();
-      if (run_.loss() == "kl") inputs_.teacher.read(batch);
-    }
-    return batches;
-  }
-
   double validate() {
-    if (validation_.empty()) validation_ = validation_batches();
+    if (validation_.empty())
+      validation_ = own_batches(inputs_.held_out.test.passages, run_.eval_tokens(), run_, inputs_);
     const double loss = trainer_.loss_on(validation_, [](auto...) { stop_if_interrupted(); });
     if (!std::isfinite(loss))
       fail(ErrorCode::kNumeric, "step {}: the validation loss is not finite",
@@ -191,39 +197,11 @@ class Loop {
     return loss;
   }
 
-  void check_newest_update() {
-    if (steps_taken_ == 0 || validated_step_ == trainer_.steps_done()) return;
-    if (!std::isfinite(trainer_.loss_on(trainer_.newest_batch())))
-      fail(ErrorCode::kNumeric, "after step {} the loss is not finite", trainer_.steps_done());
-  }
-
-  // A loss grows for a while before it overflows, and such weights must not replace good ones.
-  bool is_diverging(float loss) const {
-    const auto& history = current_.state.history();
-    const int64_t first = run_.quantize_after() + 1;
-    return history.size() > first && loss > 2 * history[static_cast<int>(first)].loss() + 0.5f;
-  }
-
-  bool is_checkpoint_due() const {
-    if (!saves_as_it_goes() || saved_step_ == trainer_.steps_done()) return false;
-    if (flags_.checkpoint_every) return trainer_.steps_done() % *flags_.checkpoint_every == 0;
-    return now() - saved_at_ >= std::max(kFewestSecondsBetweenCheckpoints,
-                                         kTimeBetweenCheckpointsPerWrite * save_seconds_);
-  }
-
-  // An interrupt waits for this, since the whole run's work hangs on it.
-  void save_checkpoint() {
-    const Stopwatch watch;
-    ProgressBar bar("checkpoint");
-    trainer_.with_whole_state(folder(), [&](const AdamW::State& optimizer) {
-      qat::write_checkpoint(folder(), current_.model, optimizer, current_.state,
-                            [&](int64_t done, int64_t total) { bar.show(done, total); });
-    });
-    // No rank may end the job, or report a checkpoint, while it is being written.
-    wait_for_all(ranks_);
-    saved_step_ = trainer_.steps_done();
-    save_seconds_ = watch.seconds();
-    saved_at_ = now();
+  void save_in_passing() {
+    std::string failure = checkpoints_.save_unfinished();
+    if (!failure.empty() && !std::exchange(has_warned_, true))
+      std::cerr << format("\nA checkpoint is skipped, and the run goes on: {}.\n",
+                          printable(failure));
   }
 
   // From the pace so far, which includes validations and checkpoints.
@@ -234,8 +212,9 @@ class Loop {
                                         count_tokens(held_out.general_text)) +
                         kTokensPerQuestion * static_cast<double>(held_out.test.questions.count);
     }
-    const double closing = save_seconds_ + *closing_tokens_ * step_seconds_ /
-                                               static_cast<double>(trainer_.tokens_done());
+    const double closing =
+        checkpoints_.save_seconds() +
+        *closing_tokens_ * step_seconds_ / static_cast<double>(trainer_.tokens_done());
     const double pace = (now() - began_at_) / static_cast<double>(steps_taken_);
     const int64_t left = std::llround(std::max(0.0, seconds - now() - closing) / pace);
     set_steps(
@@ -254,7 +233,9 @@ class Loop {
   qat::Run& run_;
   qat::Trainer trainer_;
   MetricsLog log_;
-  bool replaces_another_;
+  Checkpointer checkpoints_;
+  bool has_warned_ = false;                    // Of a checkpoint that failed.
+  std::optional<DivergenceCheck> divergence_;  // From the first step on.
 
   // The steps of this process, which leaves out those before a resumption, and their time.
   int64_t steps_taken_ = 0;
@@ -266,16 +247,30 @@ class Loop {
   std::vector<qat::RaggedBatch> validation_;
   int64_t validated_step_ = trainer_.steps_done();
   std::string validation_note_;
-
-  std::optional<int64_t> saved_step_;
-  double saved_at_ = 0;
-  double save_seconds_ = 0;
 };
 
 }  // namespace
 
-void train(const QatFlags& flags, const TrainingInputs& inputs, qat::Checkpoint& current) {
-  Loop(flags, inputs, current).run();
+std::vector<qat::RaggedBatch> own_batches(const ptq::Passages& passages, int64_t wanted,
+                                          const qat::Run& run, const TrainingInputs& inputs) {
+  std::vector<ptq::Passage> own;
+  for (int64_t i = 0, tokens = 0; i < passages.count && tokens < wanted; ++i) {
+    ptq::Passage passage = passages.at(i);
+    tokens += std::ssize(passage.tokens);
+    if (i % inputs.ranks->size() == inputs.ranks->rank()) own.push_back(std::move(passage));
+  }
+  std::vector<qat::RaggedBatch> batches =
+      qat::without_padding(qat::batch_of(own), run.batch() * run.context());
+  for (qat::RaggedBatch& batch : batches) {
+    stop_if_interrupted();
+    if (run.loss() == "kl") inputs.teacher.read(batch);
+  }
+  return batches;
+}
+
+std::string train(const QatFlags& flags, const TrainingInputs& inputs, qat::Checkpoint& current,
+                  const std::function<void()>& ship) {
+  return Loop(flags, inputs, current).run(ship);
 }
 
 }  // namespace ingot::cli

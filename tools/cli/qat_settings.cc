@@ -11,7 +11,7 @@
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
 #include "qat/trainer.h"
-#include "runtime/model/model_file.h"
+#include "runtime/model/identity.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/recipe_flags.h"
 #include "tools/cli/speed.h"
@@ -49,9 +49,6 @@ qat::Run default_run(const runtime::ModelSpec& spec) {
 }
 
 void check_same_run(const qat::Run& run, const qat::Run& earlier) {
-  require(run.model() == earlier.model(), "cannot resume: the checkpoint comes from another model");
-  require(run.given_start() == earlier.given_start(),
-          "cannot resume: the checkpoint has another --start");
   const auto same = [](std::string_view flag, const auto& now, const auto& before) {
     require(now == before, "cannot resume with {} {}: the checkpoint has {}", flag, now, before);
   };
@@ -100,8 +97,9 @@ void apply_flags(const QatFlags& flags, const runtime::Model& model,
   run.set_lora_rank(flags.lora_rank.value_or(run.lora_rank()));
   run.set_own_text(flags.own_text.value_or(run.own_text()));
   if (flags.precision) run.set_precision(std::string(name_of(*flags.precision)));
-  run.set_model(runtime::fingerprint(model.data()));
-  if (start) run.set_given_start(runtime::fingerprint(*start));
+  run.set_model(model.identity());
+  run.set_has_identities(true);
+  if (start) run.set_given_start(runtime::identity_of(*start));
   require(run.context() <= model.spec().max_positions,
           "--context {} passes the model's limit of {} tokens", run.context(),
           model.spec().max_positions);
@@ -202,6 +200,11 @@ void settle_run(const QatFlags& flags, const runtime::Model& model,
 
 qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
                      const std::optional<runtime::ModelData>& start, const qat::Run& earlier) {
+  require(earlier.model() == model.identity() ||
+              runtime::is_stored_identity_of(earlier.model(), model.data()),
+          "cannot resume: the checkpoint comes from another model");
+  require(!start || runtime::is_stored_identity_of(earlier.given_start(), *start),
+          "cannot resume: the checkpoint has another --start");
   qat::Run run = earlier;
   apply_flags(flags, model, start, run);
   if (run.learning_rate() != earlier.learning_rate() && !flags.code_learning_rate)

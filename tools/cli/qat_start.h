@@ -11,7 +11,10 @@
 
 namespace ingot::cli {
 
-// Fails unless the file holds a quantized model of the original's shape, and its recipe.
+// Apart from the head, which a recipe may untie.
+bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec original);
+
+// Fails unless the file holds a quantized model that was made from the original, and its recipe.
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original);
 
 // Calibrates on what the run trains on: the data, the teacher's text, or its mix of the two; never

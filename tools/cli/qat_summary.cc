@@ -82,7 +82,7 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
   const std::vector<ptq::Score> scores = scores_of(all, held_out.test.passages, options, *backend);
   for (size_t i = 0; i < all.size(); ++i) {
     report::ComparedModel& row = result.models[i];
-    row.bytes = all[i].data().byte_size();
+    row.bytes = i == 0 ? all[i].data().byte_size() : models.file_bytes;
     row.kl = scores[i].kl.value_or(0);  // The reference's own is zero.
     row.perplexity = scores[i].perplexity;
     row.decode_tokens_per_s =
@@ -110,7 +110,7 @@ Report comparison_table(const report::Comparison& comparison) {
   if (comparison.models.empty()) return {{{"held_out_tokens", 0}}, comparison.verdict() + "\n"};
   Report report = {{{"held_out_tokens", comparison.tokens},
                     {"worse_than_start", comparison.is_worse_than_start}},
-                   format("{:16} {:>9} {:>8} {:>11} {:>16}\n", "", "weights", "KL", "perplexity",
+                   format("{:16}  {:>9}  {:>8}  {:>11}  {:>15}\n", "", "size", "KL", "perplexity",
                           "decode tokens/s")};
   for (const report::ComparedModel& row : comparison.models) {
     Json& figures =
@@ -122,8 +122,10 @@ Report comparison_table(const report::Comparison& comparison) {
     if (row.exact_match) figures["exact_match"] = *row.exact_match;
     if (row.ended) figures["ended"] = *row.ended;
     if (row.general_kl) figures["general_kl"] = *row.general_kl;
-    report.text += format("{:16} {:>9} {:>8.4f} {:>11.2f} {:>16.0f}\n", row.label,
-                          size_text(row.bytes), row.kl, row.perplexity, row.decode_tokens_per_s);
+    const std::string perplexity =
+        row.perplexity < 1e7 ? format("{:.2f}", row.perplexity) : format("{:.2e}", row.perplexity);
+    report.text += format("{:16}  {:>9}  {:>8.4f}  {:>11}  {:>15.0f}\n", row.label,
+                          size_text(row.bytes), row.kl, perplexity, row.decode_tokens_per_s);
   }
   report.text +=
       format("Scored on {} held-out tokens of {}.\n", comparison.tokens, comparison.source);

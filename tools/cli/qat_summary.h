@@ -22,6 +22,7 @@ struct ComparedModels {
   runtime::Model rounded;
   std::optional<runtime::Model> start;  // Unless that is the rounded one.
   runtime::Model trained;
+  int64_t file_bytes;  // Of the output. The other quantized ones would make files of this size too.
 };
 
 struct HeldOut {

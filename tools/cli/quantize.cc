@@ -9,6 +9,7 @@
 #include "ptq/recipe.h"
 #include "qat/batches.h"
 #include "qat/data/batching.h"
+#include "runtime/model/health.h"
 #include "runtime/model/model_file.h"
 #include "runtime/split.h"
 #include "tools/cli/commands.h"
@@ -20,6 +21,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/quantize_report.h"
+#include "tools/cli/quantize_room.h"
 #include "tools/cli/recipe_flags.h"
 #include "tools/cli/report_text.h"
 
@@ -75,41 +77,29 @@ ptq::Windows own_windows(const runtime::Model& model, const ptq::CalibrationSize
   return ptq::cut_windows(tokens, size.windows, size.length);
 }
 
-// Says what is calibrated on, and refuses a plan that cannot fit before any text is written.
-ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runtime::Model& model,
-                                         const ptq::Plan& plan, const Job& job, const Mesh& mesh,
-                                         const std::shared_ptr<Backend>& backend) {
-  const auto split = ptq::split_for(model.data(), plan, mesh);
-  ptq::QuantizeOptions options = {
-      .mesh = mesh, .scratch_folder = std::filesystem::absolute(flags.output).parent_path()};
-  options.memory_budget = flags.memory_budget_mib ? *flags.memory_budget_mib << 20
-                                                  : sysconf(_SC_PHYS_PAGES) *
-                                                        sysconf(_SC_PAGESIZE) / job.ranks_on_host();
+CalibrationJob calibration_of(const QuantizeFlags& flags, const runtime::Model& model,
+                              const ptq::Plan& plan) {
   const bool reads_text = (plan.needs_calibration() || flags.save_statistics) &&
                           (plan.needs_text() || flags.data || flags.statistics.empty());
   note_unused(flags, plan, reads_text);
-  // The report runs both models whole.
-  if (flags.report && job.is_first())
-    ptq::check_memory(model.data().byte_size() +
-                          ptq::memory_needed(model.data(), plan, {}, backend->threads().size()),
-                      options.memory_budget);
-  if (!reads_text) return options;
+  const bool keeps_statistics = flags.save_statistics || !flags.statistics.empty();
+  if (!reads_text) return {{.keeps_statistics = keeps_statistics}};
+  return {{flags.calibration_windows.value_or(kDefaultCalibrationWindows),
+           std::min(kCalibrationWindowLength, model.spec().max_positions), keeps_statistics},
+          !flags.data};
+}
 
-  const ptq::CalibrationSize size = {flags.calibration_windows.value_or(kDefaultCalibrationWindows),
-                                     std::min(kCalibrationWindowLength, model.spec().max_positions),
-                                     flags.save_statistics || !flags.statistics.empty()};
+// Gets the text, and says what it is.
+ptq::QuantizeOptions calibration_options(const QuantizeFlags& flags, const runtime::Model& model,
+                                         const ptq::CalibrationSize& size, const Mesh& mesh,
+                                         const std::shared_ptr<Backend>& backend) {
+  ptq::QuantizeOptions options = {
+      .mesh = mesh, .scratch_folder = std::filesystem::absolute(flags.output).parent_path()};
+  if (flags.memory_budget_mib) options.memory_budget = *flags.memory_budget_mib << 20;
+  if (size.windows == 0) return options;
   if (flags.data) {
     take_data(*flags.data, flags, model, size, options);
   } else {
-    // Writing text takes the whole float model, and a cache for each of up to 32 sequences.
-    const runtime::ModelSpec& spec = model.spec();
-    const int64_t bytes_per_token = 4 * (spec.layers * spec.kv_heads * spec.head_size + spec.width);
-    const int64_t writing = model.data().byte_size() +
-                            std::min<int64_t>(size.windows, 32) * size.length * bytes_per_token;
-    ptq::check_memory(std::max(writing / mesh.own_replica->size(),
-                               ptq::memory_needed(model.data(), plan, size,
-                                                  backend->threads().size(), split.get())),
-                      options.memory_budget);
     options.windows = own_windows(model, size, flags.seed, mesh, backend);
   }
   std::cerr << format("Calibrating on {} windows of up to {} tokens of {}.\n",
@@ -143,7 +133,23 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   ptq::Statistics statistics;
   for (const std::string& file : flags.statistics)
     ptq::merge_into(statistics, ptq::read_statistics(file, original.data()));
-  ptq::QuantizeOptions options = calibration_options(flags, original, plan, job, mesh, forward);
+  CalibrationJob calibration = calibration_of(flags, original, plan);
+  // Data may have fewer windows than are asked for, and is quick to read.
+  ptq::QuantizeOptions options;
+  if (flags.data) {
+    options = calibration_options(flags, original, calibration.size, mesh, forward);
+    calibration.size = ptq::calibration_size(options);
+    calibration.size.keeps_statistics = flags.save_statistics || !flags.statistics.empty();
+  }
+  const int64_t estimate =
+      check_memory(flags, original.data(), plan, calibration, job, mesh, forward->threads().size());
+  if (calibration
+          .writes_text) {  // quantize_model() checks these too, but only after that long work.
+    runtime::check_values(original.data());
+    runtime::check_cache_range(original.data(), plan.kv_types);
+  }
+  if (job.is_first()) check_result_writable(flags.output, original.data(), plan, *backend);
+  if (!flags.data) options = calibration_options(flags, original, calibration.size, mesh, forward);
   if (flags.save_statistics || !flags.statistics.empty()) options.statistics = &statistics;
 
   std::optional<ProgressBar> bar(plan.recipe.method());
@@ -154,18 +160,25 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags) {
   const runtime::Model quantized(std::move(result));
 
   Report report = run_prompts(prompts, quantized, flags.max_tokens, forward);
-  const std::string page =
-      flags.report ? report_page(common, flags, plan, prompts, original, quantized, backend) : "";
-  const DeferInterrupts finish_the_files;
   const int64_t bytes = save_model(quantized.data(), flags.output);
-  if (flags.save_statistics)
-    ptq::write_statistics(*flags.save_statistics, statistics, original.data());
-  if (flags.report) save_text(page, *flags.report);
+  if (flags.save_statistics) {
+    write_optional(report, flags.output, [&] {
+      const DeferInterrupts finish_the_file;
+      ptq::write_statistics(*flags.save_statistics, statistics, original.data());
+    });
+  }
+  if (flags.report) {
+    write_optional(report, flags.output, [&] {
+      save_text(report_page(common, flags, plan, prompts, original, quantized, backend),
+                *flags.report);
+    });
+  }
   append(report, written_report(flags.output, bytes, watch));
   append(report, gpu_memory_report(*forward));
   report.json.update({{"scheme", plan.name},
                       {"method", plan.recipe.method()},
-                      {"calibration_windows", options.windows.size()}});
+                      {"calibration_windows", options.windows.size()},
+                      {"estimated_memory_bytes", estimate}});
   return report;
 }
 

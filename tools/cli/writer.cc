@@ -6,6 +6,7 @@
 
 #include "runtime/split.h"
 #include "tools/cli/inputs.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/report_text.h"
@@ -20,6 +21,7 @@ runtime::Session open_session(const CommonFlags& common, const GenerateFlags& fl
       load_model(locate_model(common.model, *common.job), backend->threads(), flags.dtype);
   return runtime::Session(model, {.backend = backend,
                                   .context = flags.context,
+                                  .cancelled = &interrupt_mark(),
                                   .share = runtime::split_model(model.data(), mesh)});
 }
 

@@ -5,6 +5,8 @@ ingot_library(
     srcs = [
         "compressed_tensors.cc",
         "gguf.cc",
+        "vllm.cc",
+        "vllm.h",
     ],
     hdrs = ["export.h"],
     visibility = ["//:tools_layer"],
@@ -18,6 +20,7 @@ ingot_library(
         "//core:util",
         "//core/io:file",
         "//core/io:json",
+        "//runtime/model:health",
         "//runtime/model:model_data",
     ],
 )

@@ -9,7 +9,7 @@ using runtime::ModelSpec;
 
 bool is_gpt2(const ModelSpec& spec) {
   return spec.positions == runtime::Positions::kLearned && spec.norm == NormKind::kLayer &&
-         spec.activation == Activation::kGeluTanh && !spec.gated_mlp && !spec.query_key_norm &&
+         spec.activation != Activation::kSilu && !spec.gated_mlp && !spec.query_key_norm &&
          spec.qkv_bias && spec.attention_output_bias && spec.mlp_bias && spec.windows.empty() &&
          spec.kv_heads == spec.heads && spec.heads * spec.head_size == spec.width;
 }
@@ -22,6 +22,9 @@ bool is_llama_style(const ModelSpec& spec) {
 }  // namespace
 
 Architecture architecture_of(const ModelSpec& spec) {
+  if (spec.mlp_hadamard)
+    fail(ErrorCode::kUnsupported,
+         "neither llama.cpp nor transformers has SpinQuant's Hadamard transform");
   if (is_gpt2(spec)) return Architecture::kGpt2;
   if (is_llama_style(spec)) {
     const bool biases_agree = spec.qkv_bias == spec.attention_output_bias;

@@ -47,7 +47,7 @@ TEST_F(Command, ExportRefusesBeforeItWrites) {
   expect_refusal(gguf + Arguments{"out.gguf"}, 1, "the nearest that it holds is --scheme w4a8");
   EXPECT_FALSE(fs::exists(work_ / "out.gguf"));
   expect_refusal(gguf + Arguments{"in.ingot"}, 1, "would replace the input");
-  expect_refusal({"export", "in.ingot", "-o", "out"}, 2, "--format");
+  expect_refusal({"export", "in.ingot", "-o", "out.bin"}, 1, "--format");
   expect_refusal({"export", "in.ingot", "--format", "onnx", "-o", "out"}, 2, "onnx");
   expect_refusal({"export", "in.ingot", "--format", "compressed-tensors", "-o", "."}, 1,
                  "neither empty nor an earlier export");

@@ -54,28 +54,6 @@ DType type_to_load_in(const StreamedTensors& tensors) {
   return types.size() == 1 ? *types.begin() : DType::kF32;
 }
 
-// vLLM joins these layers, and keeps one of their scales.
-void note_nvfp4_scales(const ModelData& model, Notes& notes) {
-  const auto compare = [&](const std::string& first, const std::string& second) {
-    const PackedMatrix* one = model.parameters.at(first + ".weight").packed();
-    const PackedMatrix* other = model.parameters.at(second + ".weight").packed();
-    if (one == nullptr || other == nullptr || one->spec().scale_type != DType::kE4m3 ||
-        one->spec().tensor_scale == other->spec().tensor_scale) {
-      return;
-    }
-    notes.add(
-        "vLLM will get wrong values, although transformers will not: it keeps one nvfp4 "
-        "tensor scale for query, key and value, and one for gate and up, and these differ",
-        second);
-  };
-  for (int64_t i = 0; i < model.info.spec.layers; ++i) {
-    const runtime::BlockNames names(i);
-    compare(names.query, names.key);
-    compare(names.query, names.value);
-    compare(names.gate, names.up);
-  }
-}
-
 // The largest number that divides the rows of each quantized linear layer that has whole blocks.
 int64_t common_row_divisor(const ModelData& model, const std::vector<LayerSpec>& layers) {
   int64_t divisor = 0;
@@ -138,7 +116,6 @@ CompressedModel compress_model(const ModelData& model, Notes& notes) {
     note_activations(model, layer.name, their_inputs, notes);
   };
   for (const LayerSpec& layer : layers) with_subject(layer.name, [&] { add(layer); });
-  note_nvfp4_scales(model, notes);
 
   DType dtype = type_to_load_in(tensors);
   if (!groups.empty() && has_grid(model, NumberFormat::kE2m1)) {

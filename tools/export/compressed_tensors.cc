@@ -4,10 +4,12 @@
 #include <system_error>
 
 #include "core/io/file.h"
+#include "runtime/model/health.h"
 #include "tools/export/compressed_model.h"
 #include "tools/export/export.h"
 #include "tools/export/hugging_face_files.h"
 #include "tools/export/staged_folder.h"
+#include "tools/export/vllm.h"
 
 namespace ingot::exporting {
 namespace {
@@ -49,10 +51,12 @@ void check_replaceable(const fs::path& folder) {
 }  // namespace
 
 Exported write_compressed_tensors(const fs::path& folder, const runtime::ModelData& model,
-                                  const Progress& progress) {
+                                  const Progress& progress, Target target) {
   model.check();
+  runtime::check_values(model);
   Notes notes;
   const CompressedModel compressed = compress_model(model, notes);
+  if (target == Target::kVllm) check_for_vllm(model);
   note_kv_cache(model.info, notes);
   if (model.info.tokenizer_json.empty())
     notes.add("The model has no tokenizer, nor has the folder");
@@ -64,21 +68,14 @@ Exported write_compressed_tensors(const fs::path& folder, const runtime::ModelDa
 
   check_replaceable(folder);
   StagedFolder staged(folder);
-  int64_t bytes = 0;
-  with_subject(folder.string(), [&] {
-    const fs::path weights = staged.path() / kWeightsFile;
-    write_safetensors(weights, compressed.tensors, {{"format", "pt"}, {kProducerKey, kProducer}},
-                      progress);
-    bytes = static_cast<int64_t>(fs::file_size(weights));
-    for (const auto& [name, text] : files) {
-      AtomicFile file(staged.path() / name);
-      file.write(text);
-      file.commit();
-      bytes += std::ssize(text);
-    }
-  });
+  write_safetensors(staged.add(std::string(kWeightsFile)), compressed.tensors,
+                    {{"format", "pt"}, {kProducerKey, kProducer}}, progress);
+  for (const auto& [name, text] : files) staged.add(name).write(text);
   check_replaceable(folder);  // Someone may have put a file there meanwhile.
   staged.commit();
+  int64_t bytes = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder))
+    bytes += static_cast<int64_t>(entry.file_size());
   return {bytes, notes.lines()};
 }
 

@@ -21,7 +21,7 @@ const std::string kUp = "model.layers.1.mlp.up_proj";
 class CompressedTensors : public ::testing::Test {
  protected:
   CompressedTensorsReader exported(const ModelData& model) {
-    const Exported result = write_compressed_tensors(folder_, model);
+    const Exported result = write_compressed_tensors(folder_, model, {}, Target::kTransformers);
     int64_t bytes = 0;
     for (const auto& entry : fs::directory_iterator(folder_)) bytes += entry.file_size();
     EXPECT_EQ(result.bytes, bytes);
@@ -147,7 +147,8 @@ TEST_F(CompressedTensors, Nvfp4DividesByItsGlobalScale) {
   EXPECT_THAT(folder.values(kUp + ".weight"),
               Pointwise(FloatEq(), values_of(model, kUp + ".weight")));
   EXPECT_FLOAT_EQ(folder.tensors.at(kUp + ".input_global_scale").data()[0], 448 * 6 / 4.0f);
-  EXPECT_THAT(notes_, Contains(HasSubstr("vLLM")));
+  EXPECT_THAT([&] { write_compressed_tensors(folder_, rounded(wide_model("tiny_llama"), "fp4")); },
+              FailsWith(ErrorCode::kUnsupported, "vLLM keeps one nvfp4 tensor scale"));
 }
 
 TEST_F(CompressedTensors, AMixNamesEachLayer) {

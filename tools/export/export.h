@@ -3,9 +3,9 @@
 // Hands a model to other runtimes, with exactly the weights that it has.
 //
 // Both functions first check the whole model, and fail with kUnsupported, naming the layer and the
-// nearest scheme that would do, if the format cannot hold it. They then write a few rows at a time,
-// and release the pages of a mapped model behind them. After a failure, or if `progress` throws, an
-// earlier output is whole.
+// nearest scheme that would do, if the format cannot hold it or its reader would get it wrong. They
+// refuse a damaged model too. They then write a few rows at a time, and release the pages of a
+// mapped model behind them. After a failure, or if `progress` throws, an earlier output is whole.
 
 #include <cstdint>
 #include <filesystem>
@@ -23,12 +23,19 @@ struct Exported {
   std::vector<std::string> notes;
 };
 
+// Who is to load a compressed-tensors folder. transformers loads whatever vLLM does.
+enum class Target : uint8_t { kVllm, kTransformers };
+
+// Fails if write_gguf() would refuse the model for its family, its grids or its tokenizer.
+void check_gguf(const runtime::ModelData& model);
+
 // One file for llama.cpp, with the tokenizer and the chat template.
 Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
                     const Progress& progress = {});
 
 // A Hugging Face folder for transformers and vLLM. `folder` is new, empty or an earlier export.
 Exported write_compressed_tensors(const std::filesystem::path& folder,
-                                  const runtime::ModelData& model, const Progress& progress = {});
+                                  const runtime::ModelData& model, const Progress& progress = {},
+                                  Target target = Target::kVllm);
 
 }  // namespace ingot::exporting

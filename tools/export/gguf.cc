@@ -5,6 +5,7 @@
 
 #include "core/io/json.h"
 #include "core/names.h"
+#include "runtime/model/health.h"
 #include "tools/export/architecture.h"
 #include "tools/export/export.h"
 #include "tools/export/gguf_tensors.h"
@@ -31,14 +32,18 @@ void check_graph(const ModelSpec& spec, Architecture architecture) {
          name_in(kArchitectures, architecture), what);
   };
   refuse_if(architecture != Architecture::kGpt2 && spec.activation != Activation::kSilu, "GELU");
+  refuse_if(spec.activation == Activation::kGelu, "exact GELU");
+  const RopeScaling& scaling = spec.rope_scaling;
+  refuse_if(scaling.kind == RopeScaling::Kind::kYarn &&
+                (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns),
+            "key for YaRN's betas, and takes 32 and 1");
   refuse_if(architecture == Architecture::kQwen3 && spec.attention_output_bias, "attention bias");
   refuse_if(
       architecture != Architecture::kLlama && spec.rope_scaling.kind == RopeScaling::Kind::kLlama3,
       "llama3 RoPE scaling");
 }
 
-void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadata& metadata,
-                   Notes& notes) {
+void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadata& metadata) {
   metadata.set_count(prefix + "dimension_count", spec.head_size);
   metadata.set_real(prefix + "freq_base", spec.rope_theta);
   const RopeScaling& scaling = spec.rope_scaling;
@@ -51,12 +56,14 @@ void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadat
   // llama.cpp multiplies this by YaRN's usual factor.
   const auto usual = static_cast<float>(1 + 0.1 * std::log(static_cast<double>(scaling.factor)));
   metadata.set_real(prefix + "scaling.attn_factor", scaling.attention_factor / usual);
-  if (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns) {
-    notes.add(
-        format("llama.cpp does not read YaRN's betas from the file: give it "
-               "--yarn-beta-fast {} --yarn-beta-slow {}",
-               scaling.fast_turns, scaling.slow_turns));
-  }
+}
+
+// llama.cpp's graphs for these families have no sliding window, so they are exact only within it.
+int64_t exact_context(const ModelSpec& spec) {
+  int64_t context = spec.max_positions;
+  for (const int64_t window : spec.windows)
+    context = window > 0 ? std::min(context, window) : context;
+  return context;
 }
 
 void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
@@ -65,7 +72,7 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
   const std::string name(name_in(kArchitectures, architecture));
   metadata.set_text("general.architecture", name);
   metadata.set_count(name + ".vocab_size", spec.vocabulary);
-  metadata.set_count(name + ".context_length", spec.max_positions);
+  metadata.set_count(name + ".context_length", exact_context(spec));
   metadata.set_count(name + ".embedding_length", spec.width);
   metadata.set_count(name + ".block_count", spec.layers);
   metadata.set_count(name + ".feed_forward_length", spec.mlp_width);
@@ -76,19 +83,19 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
   metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
                                                         : ".attention.layer_norm_epsilon"),
                     spec.norm_epsilon);
-  if (spec.positions == runtime::Positions::kRotary)
-    describe_rope(spec, name + ".rope.", metadata, notes);
-
-  int64_t window = spec.max_positions;
-  for (const int64_t size : spec.windows) window = size > 0 ? std::min(window, size) : window;
-  if (window < spec.max_positions) {
-    notes.add(format("Results will differ after {} tokens: llama.cpp's {} has no sliding window",
-                     window, name));
+  if (spec.positions == runtime::Positions::kRotary) describe_rope(spec, name + ".rope.", metadata);
+  if (exact_context(spec) < spec.max_positions) {
+    notes.add(format("The context length is {}, not {}: llama.cpp's {} has no sliding window",
+                     exact_context(spec), spec.max_positions, name));
   }
 }
 
-void describe_sampling(const runtime::GenerationDefaults& defaults, GgufMetadata& metadata,
-                       Notes& notes) {
+void describe_sampling(const runtime::ModelInfo& info, GgufMetadata& metadata, Notes& notes) {
+  const runtime::GenerationDefaults& defaults = info.generation;
+  // llama.cpp would apply the temperature last, and penalize only the last 64 tokens.
+  metadata.set_text("general.sampling.sequence", "penalties;temperature;top_k;top_p;min_p;typ_p");
+  metadata.set_integer("general.sampling.penalty_last_n",
+                       static_cast<int32_t>(exact_context(info.spec)));
   const Sampling& sampling = defaults.sampling;
   metadata.set_real("general.sampling.temp", sampling.temperature);
   metadata.set_integer("general.sampling.top_k",
@@ -121,19 +128,40 @@ int32_t file_type_of(const std::vector<GgufTensor>& tensors) {
 
 }  // namespace
 
-Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
-                    const Progress& progress) {
-  model.check();
+namespace {
+
+// All but the tensors' bytes.
+struct Layout {
+  explicit Layout(const runtime::ModelData& model) {
+    model.check();
+    describe_graph(model.info.spec, metadata, notes);
+    if (!runtime::fits_f16_cache(model)) {
+      fail(ErrorCode::kUnsupported,
+           "this model's keys or values can overflow llama.cpp's f16 KV cache; compressed-tensors "
+           "takes it");
+    }
+    tensors = gguf_tensors(model, notes);
+    note_kv_cache(model.info, notes);
+    metadata.set_count("general.file_type", file_type_of(tensors));
+    metadata.set_count("general.quantization_version", kQuantizationVersion);
+    describe_sampling(model.info, metadata, notes);
+    describe_tokenizer(model.info, metadata, notes);
+  }
+
   Notes notes;
   GgufMetadata metadata;
-  describe_graph(model.info.spec, metadata, notes);
-  const std::vector<GgufTensor> tensors = gguf_tensors(model, notes);
-  note_kv_cache(model.info, notes);
-  metadata.set_count("general.file_type", file_type_of(tensors));
-  metadata.set_count("general.quantization_version", kQuantizationVersion);
-  describe_sampling(model.info.generation, metadata, notes);
-  describe_tokenizer(model.info, metadata, notes);
-  return {write_gguf_file(file, metadata, tensors, progress), notes.lines()};
+  std::vector<GgufTensor> tensors;
+};
+
+}  // namespace
+
+void check_gguf(const runtime::ModelData& model) { const Layout checked(model); }
+
+Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
+                    const Progress& progress) {
+  runtime::check_values(model);
+  const Layout layout(model);
+  return {write_gguf_file(file, layout.metadata, layout.tensors, progress), layout.notes.lines()};
 }
 
 }  // namespace ingot::exporting

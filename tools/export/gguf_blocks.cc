@@ -11,6 +11,7 @@ namespace ingot::exporting {
 namespace {
 
 constexpr int64_t kNvfp4Group = 16;
+constexpr int8_t kLowestQ8Code = -127;
 
 std::string nearest_to(const QuantSpec& grid) {
   if (bits_of(grid.format) == 8) return R"(a recipe with rules { layers: "*" weights: "int8/32" })";
@@ -77,7 +78,9 @@ void put_block(const GgmlType& type, const CodedRow& row, int64_t first, std::by
   if (&type == &kGgmlQ4) {
     put_nibbles(codes, type.block_values, 8, put(static_cast<F16>(scale), target));
   } else if (&type == &kGgmlQ8) {
-    std::memcpy(put(static_cast<F16>(scale), target), codes, type.block_values);
+    std::transform(
+        codes, codes + type.block_values, put(static_cast<F16>(scale), target),
+        [](int8_t code) { return static_cast<std::byte>(std::max(code, kLowestQ8Code)); });
   } else if (&type == &kGgmlMxfp4) {
     put_nibbles(codes, type.block_values, 0, put(E8m0(scale), target));
   } else {
@@ -109,6 +112,14 @@ const GgmlType& ggml_type_for(const Weight& matrix) {
                                            matrix.columns(), type.block_values));
   }
   return type;
+}
+
+int64_t count_moved_codes(const Weight& weight, const GgmlType& type) {
+  if (&type != &kGgmlQ8) return 0;
+  const int64_t count = std::ranges::count(weight.packed()->codes().values<uint8_t>(),
+                                           static_cast<uint8_t>(kLowestQ8Code - 1));
+  release_pages(weight);
+  return count;
 }
 
 RowEncoder ggml_rows(const Weight& weight, const GgmlType& type) {

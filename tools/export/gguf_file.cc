@@ -94,6 +94,7 @@ int64_t write_gguf_file(const std::filesystem::path& path, const GgufMetadata& m
   header += padding_after(std::ssize(header));
 
   AtomicFile file(path);
+  file.occupy(std::ssize(header) + total);
   file.write(header);
   const ByteSink sink = sink_into(file, total, progress);
   for (const GgufTensor& tensor : tensors) {

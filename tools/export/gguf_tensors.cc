@@ -92,11 +92,17 @@ class TensorList {
     }
     if (layer.weight_name != layer.name + ".weight") return;  // A tied head is left out.
     add(place, ".weight", weight, type);
+    moved_codes_ += count_moved_codes(weight, type);
     if (layer.has_bias) add(place, ".bias", model_.parameters.at(layer.name + ".bias"), kGgmlF32);
     if (&type == &kGgmlNvfp4) add_tensor_scale(layer, place, *weight.packed());
   }
 
-  std::vector<GgufTensor> take() { return std::move(tensors_); }
+  std::vector<GgufTensor> take() {
+    if (moved_codes_ > 0)
+      notes_.add(format("{} codes of -128 became -127, the lowest that Q8_0's kernels all take",
+                        moved_codes_));
+    return std::move(tensors_);
+  }
 
  private:
   void add(const Place& place, const char* suffix, const Weight& weight, const GgmlType& type) {
@@ -138,6 +144,7 @@ class TensorList {
   const ModelData& model_;
   Notes& notes_;
   std::vector<GgufTensor> tensors_;
+  int64_t moved_codes_ = 0;
 };
 
 }  // namespace

@@ -226,16 +226,32 @@ TEST_F(Gguf, CarriesEachRopeScaling) {
   const Json linear = exported(tiny_model("tiny_mistral")).keys;
   EXPECT_EQ(linear["llama.rope.scaling.type"], "linear");
   EXPECT_EQ(linear["llama.rope.scaling.factor"], 2);
-  EXPECT_THAT(notes_, ElementsAre(HasSubstr("after 7 tokens")));
+  EXPECT_EQ(linear["llama.context_length"], 7);
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("The context length is 7")));
+  EXPECT_EQ(linear["general.sampling.penalty_last_n"], 7);
+  EXPECT_EQ(linear["general.sampling.sequence"], "penalties;temperature;top_k;top_p;min_p;typ_p");
 
   ModelData model = tiny_model("tiny_qwen3");
-  model.info.spec.rope_scaling.fast_turns = 16;
   model.info.kv_types = {DType::kI8};
   const Json yarn = exported(model).keys;
   EXPECT_EQ(yarn["qwen3.rope.scaling.type"], "yarn");
   EXPECT_EQ(yarn["qwen3.rope.scaling.original_context_length"], 32);
   EXPECT_EQ(yarn["qwen3.rope.scaling.attn_factor"], 1);
-  EXPECT_THAT(notes_, ElementsAre(HasSubstr("--yarn-beta-fast 16"), HasSubstr("KV cache")));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("KV cache")));
+  model.info.spec.rope_scaling.fast_turns = 16;
+  std::filesystem::remove(file_);
+  expect_refusal(model, "YaRN's betas");
+}
+
+TEST_F(Gguf, MovesCodesOfMinus128AndSaysSo) {
+  ModelData model = wide_model("tiny_llama");
+  Tensor codes = Tensor::zeros(DType::kI8, {192, 128});
+  std::ranges::copy(std::vector<int8_t>{-128, -127, 127, -128}, codes.row<int8_t>(3));
+  model.parameters[kUp + ".weight"] = pack_codes(grids::kQ8, codes, 1);
+  const std::vector<float> values = exported(model).tensors.at("blk.1.ffn_up.weight").values;
+  EXPECT_THAT(std::vector(values.begin() + 384, values.begin() + 388),
+              ElementsAre(-127, -127, 127, -127));
+  EXPECT_THAT(notes_, Contains(HasSubstr("2 codes of -128 became -127")));
 }
 
 TEST_F(Gguf, NamesThePreTokenizerByWhatItDoes) {

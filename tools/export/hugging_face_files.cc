@@ -31,13 +31,14 @@ Json model_named(std::string_view type, std::string_view class_name) {
 
 Json gpt2_config(const ModelSpec& spec) {
   Json json = model_named("gpt2", "GPT2LMHeadModel");
-  json.update({{"n_embd", spec.width},
-               {"n_inner", spec.mlp_width},
-               {"n_layer", spec.layers},
-               {"n_head", spec.heads},
-               {"n_positions", spec.max_positions},
-               {"layer_norm_epsilon", real(spec.norm_epsilon)},
-               {"activation_function", "gelu_new"}});
+  json.update(
+      {{"n_embd", spec.width},
+       {"n_inner", spec.mlp_width},
+       {"n_layer", spec.layers},
+       {"n_head", spec.heads},
+       {"n_positions", spec.max_positions},
+       {"layer_norm_epsilon", real(spec.norm_epsilon)},
+       {"activation_function", spec.activation == Activation::kGelu ? "gelu" : "gelu_new"}});
   return json;
 }
 
@@ -90,7 +91,9 @@ Json llama_style_config(const ModelSpec& spec, Architecture architecture) {
                {"head_dim", spec.head_size},
                {"max_position_embeddings", spec.max_positions},
                {"rms_norm_eps", real(spec.norm_epsilon)},
-               {"hidden_act", spec.activation == Activation::kSilu ? "silu" : "gelu_pytorch_tanh"}};
+               {"hidden_act", spec.activation == Activation::kSilu   ? "silu"
+                              : spec.activation == Activation::kGelu ? "gelu"
+                                                                     : "gelu_pytorch_tanh"}};
   add_rope(spec, json);
   if (architecture == Architecture::kLlama && spec.windows.empty()) {
     json.update(model_named("llama", "LlamaForCausalLM"));

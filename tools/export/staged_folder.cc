@@ -6,9 +6,11 @@
 
 #include <cstdio>
 #include <system_error>
+#include <vector>
 
 #include "core/error.h"
 #include "core/io/file.h"
+#include "core/io/temporaries.h"
 
 namespace ingot::exporting {
 namespace {
@@ -38,10 +40,8 @@ StagedFolder::StagedFolder(const fs::path& folder) : name_(folder) {
   // A shell would be left in the folder that was removed.
   require(!fs::equivalent(target_, ".", error),
           "cannot replace {}, the current folder; name a new one inside it", name_.string());
+  remove_temporaries_beside(target_);
   temporary_ = temporary_beside(target_);
-  fs::create_directory(temporary_, error);
-  check(error, name_);
-  if (fs::exists(existing)) fs::permissions(temporary_, existing.permissions(), error);
 }
 
 StagedFolder::~StagedFolder() {
@@ -49,8 +49,31 @@ StagedFolder::~StagedFolder() {
   fs::remove_all(temporary_, ignored);
 }
 
-// Whichever way it goes, what was replaced ends up at the temporary name.
+AtomicFile& StagedFolder::add(const std::string& name) {
+  return files_.try_emplace(name, name_ / name, target_).first->second;
+}
+
 void StagedFolder::commit() {
+  for (auto& [name, file] : files_) file.sync();
+  // Freeing a large file takes a while. Held open, the earlier ones lose their names at once.
+  std::error_code error;
+  std::vector<Descriptor> earlier;
+  for (const fs::directory_entry& entry : fs::directory_iterator(target_, error))
+    earlier.emplace_back(open(entry.path().c_str(), O_PATH | O_CLOEXEC));
+  const fs::file_status existing = fs::status(target_, error);
+  fs::create_directory(temporary_, error);
+  check(error, name_);
+  const Descriptor held(open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
+  hold_temporary(held);
+  for (auto& [name, file] : files_) file.publish_as(temporary_ / name);
+  if (fs::exists(existing)) fs::permissions(temporary_, existing.permissions(), error);
+  exchange();
+  fs::remove_all(temporary_, error);
+  fsync(held.get());
+}
+
+// Whichever way it goes, what was replaced ends up at the temporary name.
+void StagedFolder::exchange() {
   std::error_code error;
   if (!fs::exists(target_, error)) {
     fs::rename(temporary_, target_, error);

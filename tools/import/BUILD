@@ -46,6 +46,7 @@ ingot_library(
         "//core/io:pytorch_file",
         "//core/io:safetensors",
         "//runtime/model:family",
+        "//runtime/model:health",
         "//runtime/model:hugging_face",
         "//runtime/model:model_data",
         "//runtime/model:tokenizer_files",

@@ -53,6 +53,19 @@ void infer_special_tokens(const runtime::Tokenizer& tokenizer,
   }
 }
 
+// SpinQuant's other rotations are folded into the weights, which look like any others.
+void settle_spinquant(std::optional<bool> given, Description& description) {
+  const std::optional<bool> stated = description.states_spinquant;
+  require(given || !description.may_be_spinquant,
+          "it does not say whether this is a SpinQuant checkpoint, which needs a Hadamard "
+          "transform at run "
+          "time; `convert` it with --spinquant yes or --spinquant no");
+  require(!given || !stated || given == stated, "it says spinquant = {}, unlike --spinquant",
+          stated == true);
+  description.info.spec.mlp_hadamard = given.value_or(stated.value_or(false));
+  description.info.spec.check();
+}
+
 }  // namespace
 
 bool Description::has_adjacent_pairs(Naming naming) const {
@@ -68,11 +81,10 @@ Description read_description(const fs::path& config) {
     if (is_meta_params(json)) {
       description.is_meta = true;
       description.states_split_pairs = runtime::Config(json).value("use_hf_rope", false);
-      if (json.contains("quantization_args")) {
-        description.notes.emplace_back(
-            "A SpinQuant checkpoint also needs a Hadamard transform at run time, which Ingot does "
-            "not apply. Nothing in the files says whether this is one.");
-      }
+      const Json quantization = runtime::Config(json).value("quantization_args", Json::object_t());
+      if (runtime::Config(quantization).has("spinquant"))
+        description.states_spinquant = runtime::Config(quantization).value("spinquant", false);
+      description.may_be_spinquant = !quantization.empty() && !description.states_spinquant;
       json = config_of_meta_params(json);
       description.states_vocabulary = json.contains("vocab_size");
     }
@@ -95,6 +107,7 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
                               ? *adapter / "config.json"
                               : find_config(checkpoint, folder);
   Description description = read_description(config);
+  with_subject(config.string(), [&] { settle_spinquant(options.spinquant, description); });
   runtime::ModelInfo& info = description.info;
   // A model that is saved beside its adapter often has no tokenizer.
   if (adapter == folder && !options.tokenizer && runtime::tokenizer_in(folder).empty()) {

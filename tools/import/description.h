@@ -18,6 +18,8 @@ struct Description {
   bool is_meta = false;
   bool states_vocabulary = true;
   bool states_split_pairs = false;  // ExecuTorch's use_hf_rope.
+  bool may_be_spinquant = false;    // Its params.json does not say whether it is.
+  std::optional<bool> states_spinquant;
   std::optional<CompressedConfig> compressed;
   std::string other_quantizer;  // As other_quantizer_in() names it.
   std::vector<std::string> notes;

@@ -5,6 +5,7 @@
 
 #include "core/io/file.h"
 #include "runtime/model/family.h"
+#include "runtime/model/health.h"
 #include "runtime/model/hugging_face.h"
 #include "tools/import/adapter.h"
 #include "tools/import/adapter_folder.h"
@@ -88,7 +89,7 @@ void name_scheme(const Description& description, const Options& options, Importe
     return;
   }
   info.scheme = description.compressed ? "compressed-tensors" : "8da4w";
-  info.kv_types = {Scheme().kv_type};
+  info.kv_types = {runtime::fits_f16_cache(imported.model) ? DType::kF16 : DType::kF32};
   if (description.compressed && description.compressed->kv_type) {
     info.kv_types = {*description.compressed->kv_type};
     imported.notes.push_back(

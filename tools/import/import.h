@@ -32,6 +32,9 @@ struct Options {
   // Says that this QAT left the head in float. A tied head in Hugging Face's naming needs either
   // this or qat_quantized_head, since both torchtune and transformers save such files.
   bool qat_float_head = false;
+  // Whether Meta's quantized checkpoint is SpinQuant's. It must be set if its params.json has
+  // quantization_args that do not say.
+  std::optional<bool> spinquant;
 };
 
 struct Imported {

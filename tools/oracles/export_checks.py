@@ -22,7 +22,8 @@ def run(*command: str | Path | int) -> str:
 
 
 def export(ingot: Path, model: Path, format_name: str, output: Path) -> None:
-    print(run(ingot, "export", model, "--format", format_name, "-o", output), end="")
+    target = [] if format_name == "gguf" else ["--target", "transformers"]
+    print(run(ingot, "export", model, "--format", format_name, "-o", output, *target), end="")
 
 
 def tokenize(ingot: Path, model: Path, text_file: Path) -> list[int]:

@@ -1,7 +1,7 @@
 # Defines ingot::ingot and ingot::ingot_lean, and each again with _static after its name.
 
 get_filename_component(_ingot_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-set(_ingot_needs libcpuinfo.so.0 libpcre2-8.so.0 libutf8proc.so.3 libxxhash.so.0)
+set(_ingot_needs libpcre2-8.so.0 libutf8proc.so.3 libxxhash.so.0)
 
 foreach(_ingot_name ingot_lean ingot)
   if(_ingot_name STREQUAL "ingot")

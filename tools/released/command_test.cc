@@ -27,6 +27,7 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
       {"qat",
        "--start --train --lora-rank --quantize-after --chat-format --own-text --loss --eval-tokens"
        " --steps --minutes --batch --context --accumulate --learning-rate --lr --scale-lr --code-lr"
+       " --memory-budget"
        " --recompute --precision --eval-every --log --checkpoint --checkpoint-every --resume"
        " --epochs --eval-data --new-data --text-column --template-var" +
            recipe},
@@ -34,7 +35,9 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
        "--weights --activations --observer --text-column --memory-budget --stats --save-stats"
        " --prompts --references --max-tokens --chat-format --template-var" +
            recipe + splits},
-      {"convert", "-o --output --config --tokenizer --scheme --group-size --quantized-head"},
+      {"convert",
+       "-o --output --config --tokenizer --scheme --group-size --quantized-head --float-head "
+       "--spinquant"},
       {"generate",
        "--prompt --tokens --chat --system --messages --prompts-file --chat-format --template-var" +
            writing + splits},
@@ -45,7 +48,7 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
            splits},
       {"tokenize", "--file --messages --chat-format --template-var"},
       {"inspect", "--verify"},
-      {"export", "--format -o --output"},
+      {"export", "--format -o --output --target"},
       {"bench model",
        "--prefill --decode --depth --conversations --repeats --peer --peer-settings --limits"
        " --profile --dtype"},

@@ -107,7 +107,7 @@ std::string render_html(const TrainingReport& report) {
                  [](const ComparedModel& model) { return model.kl; }),
         bar_card("Perplexity", comparison,
                  [](const ComparedModel& model) { return model.perplexity; }),
-        bar_card("Weights, in MB", comparison, [](const ComparedModel& model) {
+        bar_card("Size, in MB", comparison, [](const ComparedModel& model) {
           return static_cast<double>(model.bytes) / 1e6;
         }));
   }

@@ -62,3 +62,32 @@ ingot_test(
     name = "saved_by_people_test",
     deps = ["//tools:command_testing"],
 )
+
+ingot_test(
+    name = "lost_work_test",
+    size = "medium",
+    deps = [
+        "//tools:command_testing",
+        "//tools:model_testing",
+    ],
+)
+
+ingot_test(
+    name = "wrong_results_test",
+    size = "medium",
+    data = ["//testdata:released"],
+    deps = [
+        "//core/io:safetensors",
+        "//tools:command_testing",
+        "//tools:model_testing",
+    ],
+)
+
+ingot_test(
+    name = "verb_faults_test",
+    size = "medium",
+    deps = [
+        ":disk_faults",
+        "//tools:command_testing",
+    ],
+)

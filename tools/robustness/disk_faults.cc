@@ -18,7 +18,7 @@
 namespace ingot::testing {
 namespace {
 
-constexpr int kRefusedStatus = 10;
+constexpr int kRefusedStatus = 1;  // As the command's.
 constexpr int kAtSystemCall = SIGTRAP | 0x80;
 constexpr uint64_t kNoCall = UINT64_MAX;
 
@@ -35,9 +35,11 @@ Effect effect_of(pid_t child, const user_regs_struct& call) {
     case SYS_open:
       return (call.rsi & O_CREAT) != 0 ? Effect::kNeedsRoom : Effect::kNone;
     case SYS_openat:
-      return (call.rdx & O_CREAT) != 0 ? Effect::kNeedsRoom : Effect::kNone;
+      return (call.rdx & O_CREAT) != 0 || (call.rdx & O_TMPFILE) == O_TMPFILE ? Effect::kNeedsRoom
+                                                                              : Effect::kNone;
     case SYS_fallocate:
     case SYS_fsync:
+    case SYS_linkat:
     case SYS_mkdir:
     case SYS_mkdirat:
     case SYS_rename:
@@ -66,7 +68,7 @@ Effect effect_of(pid_t child, const user_regs_struct& call) {
     const bool names_cause = std::string_view(error.what()).find("No space") != std::string::npos;
     if (names_cause && dynamic_cast<const Error*>(&error) != nullptr) _exit(kRefusedStatus);
     std::cerr << error.what() << '\n';
-    _exit(1);
+    _exit(2);
   }
 }
 
@@ -76,14 +78,15 @@ bool advance(pid_t child, int& status) {
     ptrace(PTRACE_SYSCALL, child, nullptr, signal);
     waitpid(child, &status, 0);
     if (WIFSTOPPED(status) && WSTOPSIG(status) == kAtSystemCall) return true;
-    signal = WSTOPSIG(status) == SIGSTOP ? 0 : WSTOPSIG(status);
+    // The job may start a program, which raises SIGTRAP in a traced process.
+    signal = WSTOPSIG(status) == SIGSTOP || WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
   }
   return false;
 }
 
 }  // namespace
 
-Ending run_with_fault(const std::function<void()>& job, Fault fault, int point) {
+Ending run_with_fault(const std::function<void()>& job, Fault fault, int point, int write_stride) {
   const pid_t child = fork();
   require(child >= 0, "cannot start a process");
   if (child == 0) run_traced(job);
@@ -92,20 +95,23 @@ Ending run_with_fault(const std::function<void()>& job, Fault fault, int point) 
   ptrace(PTRACE_SETOPTIONS, child, nullptr, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL);
 
   bool struck = false;
-  for (int ahead = point; advance(child, status);) {
+  for (int ahead = point, writes = 0; advance(child, status);) {
     user_regs_struct call{};
     ptrace(PTRACE_GETREGS, child, nullptr, &call);
     const Effect effect = effect_of(child, call);
-    if (effect != Effect::kNone && ahead-- <= 0) struck = true;
+    const bool is_point =
+        effect == Effect::kWrites ? writes++ % write_stride == 0 : effect != Effect::kNone;
+    if (is_point && ahead-- <= 0) struck = true;
     if (struck && fault == Fault::kKill) {
       kill(child, SIGKILL);
       waitpid(child, &status, 0);
-      return Ending::kKilled;
+      return effect == Effect::kWrites ? Ending::kKilledInWrite : Ending::kKilled;
     }
     const bool fails = struck && (effect == Effect::kWrites || effect == Effect::kNeedsRoom);
     if (fails) call.orig_rax = kNoCall;
     // Half is written, and the call that comes for the rest is the next point.
-    if (!struck && effect == Effect::kWrites && call.rdx > 1 && ahead-- == 0) call.rdx /= 2;
+    if (!struck && is_point && effect == Effect::kWrites && call.rdx > 1 && ahead-- == 0)
+      call.rdx /= 2;
     ptrace(PTRACE_SETREGS, child, nullptr, &call);
     if (!advance(child, status)) break;
     if (fails) {

@@ -38,7 +38,8 @@ Contents contents_of(const fs::path& path) {
 // Only a kill leaves open which of the two it is.
 bool is_whole(const Contents& found, Ending ending, const Contents& earlier,
               const Contents& later) {
-  if (ending == Ending::kKilled) return found == earlier || found == later;
+  if (ending == Ending::kKilled || ending == Ending::kKilledInWrite)
+    return found == earlier || found == later;
   return found == (ending == Ending::kRefused ? earlier : later);
 }
 
@@ -74,7 +75,8 @@ class Faults : public ::testing::TestWithParam<Fault> {
     try_each_point([&] { save(output, model); },
                    [&](Ending ending) {
                      EXPECT_TRUE(is_whole(contents_of(output), ending, earlier, later));
-                     if (ending == Ending::kKilled) return;
+                     // A finished file has a hidden name for a moment, until it is renamed.
+                     if (ending == Ending::kKilled) save(output, model);
                      for (const fs::path& left : fs::recursive_directory_iterator(folder_))
                        EXPECT_FALSE(is_temporary(left)) << left;
                    });

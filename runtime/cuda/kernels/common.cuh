@@ -210,7 +210,7 @@ __device__ inline T reduce_block(T value, Operation combine, T identity = {}) {
 }
 
 __device__ inline float sigmoid(SigmoidArgument argument, float x) {
-  return __fdividef(1, 1 + __expf(-x * (argument.linear + argument.cubic * x * x)));
+  return __fdividef(1, 1 + __expf(-x * (argument.linear + cubic_at(argument, x, false) * x * x)));
 }
 
 // Element i of a head once it is rotated. `rotation` holds size / 2 cosines and then as many sines,

@@ -17,8 +17,9 @@ __global__ __launch_bounds__(kElementThreads) void activation_gradient(
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const float s = sigmoid(a.sigmoid, x[i]);
-    dx[i] = dy[i] * factor[i] * s *
-            (1 + x[i] * (1 - s) * (a.sigmoid.linear + 3 * a.sigmoid.cubic * x[i] * x[i]));
+    dx[i] =
+        dy[i] * factor[i] * s *
+        (1 + x[i] * (1 - s) * (a.sigmoid.linear + cubic_at(a.sigmoid, x[i], true) * x[i] * x[i]));
     d_factor[i] = dy[i] * x[i] * s;
   }
   dx.store(a.input_gradient, first, a.count);

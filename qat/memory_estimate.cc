@@ -1,0 +1,158 @@
+#include "qat/memory_estimate.h"
+
+#include <algorithm>
+
+#include "ptq/memory_estimate.h"
+#include "ptq/plan.h"
+#include "qat/checkpoint.h"
+
+namespace ingot::qat {
+namespace {
+
+constexpr int64_t kFloat = 4;
+// oneDNN's code and buffers, the data's index, and what malloc holds of freed blocks.
+constexpr int64_t kLeastWorkingBytes = 24 << 20;
+constexpr int64_t kMostWorkingBytes = 96 << 20;
+// Gaps in the pool of buffers depend on the order of its requests. One part in this many covers
+// them.
+constexpr int64_t kSpareShare = 16;
+constexpr int64_t kCalibrationLength = 512;
+// Closing scores compare float with up to three quantized models.
+constexpr int64_t kQuantizedModelsScored = 3;
+
+// The sizes that the phases of a run are made of, in bytes unless they are counts.
+class Estimate {
+ public:
+  Estimate(const runtime::ModelData& model, const Run& run, const Circumstances& circumstances)
+      : model_(model),
+        spec_(model.info.spec),
+        run_(run),
+        given_(circumstances),
+        plan_(ptq::plan_of(run.recipe(), spec_)),
+        packed_(ptq::result_bytes(model, plan_)),
+        longest_(std::max(run.context(), circumstances.longest_sequence)),
+        tokens_(std::max(ceil_div(run.batch(), given_.ranks) * run.context(), longest_)) {
+    for (const auto& [name, weight] : model.parameters) {
+      const int64_t count = weight.rows() * weight.columns();
+      parameters_ += count;
+      if (weight.dense()->is_mapped()) mapped_ += weight.byte_size();
+      const auto layer = plan_.layers.find(name.substr(0, name.rfind(".weight")));
+      if (layer == plan_.layers.end()) continue;
+      adapters_ += run.lora_rank() * (weight.rows() + weight.columns());
+      if (const auto& grid = layer->second.weights; grid && needs_start(run))
+        scales_ += weight.rows() * grid->groups(weight.columns());
+    }
+    if (plan_.unties_head) parameters_ += table();
+  }
+
+  // The largest phase, with the float model's mapped pages or without them.
+  int64_t peak(bool counts_mapped) const {
+    const int64_t teacher = counts_mapped ? mapped_ : 0;
+    // Otherwise a matrix's pages are released once it has been copied or packed.
+    const bool keeps_teacher = run_.loss() == "kl" || run_.own_text() > 0 || needs_start(run_);
+    const int64_t in_training = keeps_teacher ? teacher : 0;
+    const int64_t largest =
+        std::max({starting(teacher), training() + in_training, scoring() + teacher});
+    return base() + std::min(kMostWorkingBytes, kLeastWorkingBytes + largest / 24) + largest +
+           largest / kSpareShare;
+  }
+
+  // The pool of buffers grows by doubling, and may never touch its last chunk.
+  int64_t untouched() const { return std::min<int64_t>(buffers(), int64_t{1} << 30); }
+
+ private:
+  int64_t table() const { return spec_.vocabulary * spec_.width; }
+  int64_t base() const { return ptq::base_memory(model_); }
+  bool is_lora() const { return run_.train() == "lora"; }
+
+  int64_t writing(int64_t sequences, int64_t length) const {
+    return ptq::writing_memory(model_, {sequences, length}, given_.threads) - base() -
+           model_.byte_size();
+  }
+
+  // Calibrating, and then making latent weights of the start and copying them into the model.
+  int64_t starting(int64_t teacher) const {
+    const ptq::CalibrationSize size = {plan_.needs_calibration() ? run_.calibration_windows() : 0,
+                                       std::min(kCalibrationLength, spec_.max_positions)};
+    const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
+    const int64_t copies = (needs_start(run_) ? 1 : 0) + (is_lora() ? 0 : 1);
+    return teacher + std::max({quantizing, writing(size.windows, size.length),
+                               packed_ + copies * kFloat * parameters_});
+  }
+
+  // Each has a gradient and two moments, in one of the ranks.
+  int64_t trained() const {
+    return scales_ + (run_.train() == "all" ? parameters_ : is_lora() ? adapters_ : 0);
+  }
+
+  // What the backward pass keeps of one token in one block: the inputs of the norms and of
+  // attention in f32, and those of the activation and of the linear layers in the run's precision.
+  int64_t kept_per_block() const {
+    const int64_t queries = spec_.heads * spec_.head_size;
+    const int64_t keys = spec_.kv_heads * spec_.head_size;
+    const int64_t exact =
+        2 * spec_.width + queries + 2 * keys + (spec_.query_key_norm ? queries + keys : 0);
+    const int64_t narrow = 2 * spec_.width + queries + (spec_.gated_mlp ? 3 : 2) * spec_.mlp_width;
+    return kFloat * exact + (given_.keeps_bf16 ? 2 : kFloat) * narrow;
+  }
+
+  // Activations and gradients share one pool, and the first make way for the second.
+  int64_t buffers() const {
+    const int64_t kept = given_.recomputes ? kept_per_block() + kFloat * spec_.width * spec_.layers
+                                           : kept_per_block() * spec_.layers;
+    const int64_t passing = kFloat * (6 * spec_.mlp_width + 8 * spec_.width);
+    // Beside their gradient, there are the logits, and for distillation the teacher's.
+    const int64_t logits = kFloat * spec_.vocabulary * tokens_;
+    const int64_t freed = (run_.loss() == "kl" || run_.own_text() > 0 ? 2 : 1) * logits;
+    // The backward pass widens the head to floats, which may fit where those two were.
+    const int64_t widened = kFloat * table() > freed ? kFloat * table() : 0;
+    const int64_t activations = tokens_ * (kept + passing) + logits + freed + widened;
+    // The embedding's gradient is whole even where only its scales, or a few rows, train.
+    const int64_t of_table = is_lora() && run_.new_tokens().empty() ? 0 : kFloat * table();
+    const int64_t gradients =
+        kFloat * trained() / given_.ranks + (run_.train() == "all" ? 0 : of_table);
+    const bool adds_up = run_.accumulate() > 1 || longest_ > run_.context();
+    return adds_up ? activations + gradients + of_table
+                   : std::max(activations + of_table, gradients + tokens_ * passing + of_table);
+  }
+
+  int64_t training() const {
+    const int64_t latents = is_lora() && !needs_start(run_) ? 0 : kFloat * parameters_;
+    const int64_t extras = kFloat * (scales_ * 2 + (is_lora() ? adapters_ : 0));
+    const int64_t state = latents + extras + 2 * kFloat * trained() / given_.ranks;
+    // A GPU holds all that, and the host only a copy while it writes a checkpoint.
+    if (given_.is_on_gpu) return state + 2 * packed_;
+    const bool writes = run_.data() == 0 || run_.own_text() > 0;
+    return state + (needs_start(run_) ? 2 : 1) * packed_ + buffers() +
+           (writes ? writing(INT64_MAX, run_.context()) : 0);
+  }
+
+  int64_t scoring() const {
+    const int64_t models = needs_start(run_) ? kQuantizedModelsScored : kQuantizedModelsScored - 1;
+    return models * packed_ + (models + 1) * ptq::scoring_memory(model_, longest_) / 2;
+  }
+
+  const runtime::ModelData& model_;
+  const runtime::ModelSpec& spec_;
+  const Run& run_;
+  const Circumstances& given_;
+  ptq::Plan plan_;
+  int64_t packed_;
+  int64_t longest_;  // The tokens of a sequence, and of one pass.
+  int64_t tokens_;
+  int64_t mapped_ = 0;
+  // Counts of values.
+  int64_t parameters_ = 0;
+  int64_t adapters_ = 0;
+  int64_t scales_ = 0;
+};
+
+}  // namespace
+
+ptq::MemoryNeed memory_needed(const runtime::ModelData& model, const Run& run,
+                              const Circumstances& circumstances) {
+  const Estimate estimate(model, run, circumstances);
+  return {estimate.peak(true), estimate.peak(false) + estimate.untouched()};
+}
+
+}  // namespace ingot::qat
