@@ -306,13 +306,14 @@ ingot_test(
         ":lora",
         ":new_tokens",
         ":prepare",
+        ":record_batches",
         ":trainer",
         "//core:tensor_testing",
         "//core:testing",
         "//core/cluster:ranks_testing",
         "//ptq:quantize_model",
         "//ptq:recipe",
-        "//qat/data:dataset",
+        "//ptq/data:dataset",
         "//runtime:session",
         "//runtime/cpu:training_backend",
     ],
@@ -327,7 +328,7 @@ ingot_library(
         ":language_model",
         ":rates",
         "//core/autograd:training_backend",
-        "//qat/data:dataset",
+        "//ptq/data:dataset",
         "//runtime:model",
     ],
 )
@@ -350,10 +351,11 @@ ingot_library(
     hdrs = ["records_testing.h"],
     deps = [
         ":prepare",
+        ":record_batches",
         ":trainer",
         "//core:tensor_testing",
         "//core:testing",
-        "//qat/data:dataset",
+        "//ptq/data:dataset",
     ],
 )
 
@@ -382,5 +384,41 @@ ingot_library(
         "//ptq:memory_room",
         "//ptq:plan",
         "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "training_report",
+    srcs = ["training_report.cc"],
+    hdrs = ["training_report.h"],
+    deps = [
+        "//core:error",
+        "//ptq/report:html",
+        "//ptq/report:plot",
+    ],
+)
+
+ingot_library(
+    name = "record_batches",
+    srcs = ["record_batches.cc"],
+    hdrs = ["record_batches.h"],
+    deps = [
+        ":batches",
+        "//core:error",
+        "//core/autograd:training_backend",
+        "//ptq/data:dataset",
+    ],
+)
+
+ingot_test(
+    name = "record_batches_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":record_batches",
+        "//core:testing",
+        "//core/autograd:training_backend",
+        "//core/io:file",
+        "//core/io:json",
+        "//ptq/data:dataset",
     ],
 )

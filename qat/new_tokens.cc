@@ -46,7 +46,7 @@ std::vector<Grid> typical_grids(const PackedMatrix& packed) {
 
 }  // namespace
 
-std::vector<int32_t> find_new_tokens(const runtime::Model& model, const Dataset& data,
+std::vector<int32_t> find_new_tokens(const runtime::Model& model, const ptq::Dataset& data,
                                      const std::shared_ptr<TrainingBackend>& backend) {
   const runtime::ModelSpec& spec = model.spec();
   const ptq::Predictor predictor = ptq::predictor_of(model, {forward_of(backend)});
@@ -60,7 +60,7 @@ std::vector<int32_t> find_new_tokens(const runtime::Model& model, const Dataset&
   };
   std::vector<int32_t> found;
   for (const auto& [token, pieces] : data.summary().added_tokens) {
-    const bool is_known = std::ranges::any_of(pieces, [&](const Dataset::Piece& piece) {
+    const bool is_known = std::ranges::any_of(pieces, [&](const ptq::Dataset::Piece& piece) {
       const std::vector<int32_t> ids = data.read(piece).ids;
       const auto first = std::find(ids.begin() + 1, ids.end(), token) + 1;
       const auto last = std::find(ids.rbegin(), ids.rend(), token).base();

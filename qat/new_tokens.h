@@ -13,14 +13,14 @@
 #include <vector>
 
 #include "core/autograd/training_backend.h"
-#include "qat/data/dataset.h"
+#include "ptq/data/dataset.h"
 #include "qat/language_model.h"
 #include "runtime/model.h"
 
 namespace ingot::qat {
 
 // The added tokens in the data that the float model does not expect at any of their first places.
-std::vector<int32_t> find_new_tokens(const runtime::Model& model, const Dataset& data,
+std::vector<int32_t> find_new_tokens(const runtime::Model& model, const ptq::Dataset& data,
                                      const std::shared_ptr<TrainingBackend>& backend);
 
 // Lets those rows of a prepared model train, whatever else is frozen. Call it after any add_lora().

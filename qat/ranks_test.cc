@@ -8,10 +8,10 @@
 #include "core/testing.h"
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
-#include "qat/data/batching.h"
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
 #include "qat/prepare.h"
+#include "qat/record_batches.h"
 #include "qat/trainer.h"
 #include "runtime/cpu/training_backend.h"
 #include "runtime/session.h"
@@ -88,7 +88,7 @@ class Job {
                         "\n",
                         std::string(1 + i, '?'), i * i);
       write_file(path, lines);
-      data_.emplace(path, DataEncoding{original_.tokenizer(), 300, 0}, Dataset::Options{16});
+      data_.emplace(path, ptq::DataEncoding{original_.tokenizer(), 300, 0}, Dataset::Options{16});
       return packed_batches(*data_, {setting.sequences, 0, ranks});
     }
     std::vector<int32_t> text(400);

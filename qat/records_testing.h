@@ -8,8 +8,8 @@
 
 #include "core/tensor_testing.h"
 #include "core/testing.h"
-#include "qat/data/batching.h"
 #include "qat/prepare.h"
+#include "qat/record_batches.h"
 #include "qat/trainer.h"
 
 namespace ingot::qat {

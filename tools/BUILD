@@ -98,7 +98,7 @@ ingot_test(
     deps = [
         ":command_testing",
         "//core/cluster:launcher_testing",
-        "//tools/hub:mock_hub",
+        "//runtime/hub:mock_hub",
     ],
 )
 
@@ -131,4 +131,14 @@ ingot_test(
     data = ["//testdata:embedding"],
     linkopts = ["-lutil"],
     deps = [":command_testing"],
+)
+
+ingot_test(
+    name = "export_command_test",
+    size = "medium",
+    deps = [
+        ":command_testing",
+        "//runtime/interchange/export:testing",
+        "//runtime/model:model_file",
+    ],
 )

@@ -2,8 +2,8 @@
 
 #include "core/cluster/launcher_testing.h"
 #include "core/io/temporaries.h"
+#include "runtime/hub/mock_hub.h"
 #include "tools/command_testing.h"
-#include "tools/hub/mock_hub.h"
 
 namespace ingot::testing {
 namespace {

@@ -21,8 +21,8 @@ ingot_library(
     deps = [
         "//core/io:file",
         "//core/io:json",
+        "//runtime/interchange/export",
         "//runtime/model:model_data",
-        "//tools/export",
     ],
 )
 

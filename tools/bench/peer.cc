@@ -13,7 +13,7 @@
 
 #include "core/io/file.h"
 #include "core/io/json.h"
-#include "tools/export/export.h"
+#include "runtime/interchange/export/export.h"
 
 namespace ingot::bench {
 namespace {

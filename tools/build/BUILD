@@ -1,10 +1,12 @@
+load(":rules.bzl", "QUICK", "ingot_binary")
+
 sh_test(
     name = "prefix_test",
     size = "small",
     srcs = ["prefix_test.sh"],
     data = [
         "prefix.sh",
-        "serve_folder.pl",
+        ":serve_folder",
     ],
 )
 
@@ -22,4 +24,15 @@ config_setting(
     name = "sanitized",
     values = {"platform_suffix": "sanitize"},
     visibility = ["//visibility:public"],
+)
+
+ingot_binary(
+    name = "serve_folder",
+    testonly = True,
+    srcs = ["serve_folder.cc"],
+    copts = QUICK,
+    deps = [
+        "//core/io:file",
+        "//runtime/hub:loopback_server",
+    ],
 )

@@ -86,6 +86,7 @@ _LIBRARIES = {
         ["lib/libgmock_main.so.1.18.0", "lib/libgmock.so.1.18.0", "lib/libgtest.so.1.18.0"],
     ),
     "highway": (["include/hwy"], ["lib/libhwy.so.1"]),
+    "httplib": (["include/httplib.h"], []),
     "indicators": (["include/indicators"], []),
     "libcrypto": (["include/openssl"], ["lib/libcrypto.so.3"]),
     "libcsv": (["usr/include/csv.h"], ["usr/lib/x86_64-linux-gnu/libcsv.so.3"]),

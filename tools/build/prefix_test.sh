@@ -17,16 +17,16 @@ mkdir -p "$2"
 END
 echo "<html>Sign in to this network</html>" >"$served/page"
 
-exec {port_pipe}< <(exec perl tools/build/serve_folder.pl "$served")
+exec {address_pipe}< <(exec tools/build/serve_folder "$served")
 server=$!
 trap 'kill "$server"' EXIT
-read -r port <&"$port_pipe"
+read -r address <&"$address_pipe"
 
 # Starts a machine with an empty home and, beside the base system, only the programs named.
 new_machine() {
   local program
   home=$(mktemp -d -p "$TEST_TMPDIR")
-  url=http://127.0.0.1:$port/micromamba
+  url=$address/micromamba
   mkdir "$home/bin"
   for program in chmod cut flock mkdir mv rm sha256sum touch "$@"; do
     ln -s "$(type -P "$program")" "$home/bin"
@@ -92,7 +92,7 @@ test_downloads_micromamba_once() {
   new_machine "$1"
   expect test -e "$(ensure a=1)/.complete"
   expect cmp "$served/micromamba" "$home/.cache/ingot/micromamba"
-  url=http://127.0.0.1:$port/absent
+  url=$address/absent
   expect test -e "$(ensure a=2)/.complete"
 }
 
@@ -100,7 +100,7 @@ test_keeps_no_bad_download() {
   local name
   for name in absent page; do
     new_machine "$1"
-    url=http://127.0.0.1:$port/$name
+    url=$address/$name
     expect_failure a=1 "Cannot get micromamba from $url"
     expect test -z "$(find "$home/.cache" -name 'micromamba*')"
   done

@@ -15,8 +15,13 @@ _COPTS = [
     "-ffp-contract=off",
 ]
 
-# Test code itself is not worth optimizing.
-_TEST_COPTS = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
+# For tests and their helpers, which are not worth optimizing.
+QUICK = ["-O0", "-U_FORTIFY_SOURCE"]
+
+_TEST_COPTS = _COPTS + QUICK
+
+# For code that only directs the work, and that no product links. It compiles a third sooner.
+COLD = ["-O1"]
 
 # For what a product links but runs only once, such as the readers of files.
 SMALL = ["-Os"]

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "qat/answers.h"
-#include "tools/report/training_report.h"
+#include "qat/training_report.h"
 
 namespace ingot::cli {
 

@@ -2,13 +2,13 @@
 
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
+#include "runtime/interchange/import/import.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/report_text.h"
-#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {

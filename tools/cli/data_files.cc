@@ -9,7 +9,7 @@
 namespace ingot::cli {
 namespace {
 
-void describe(const std::string& path, const qat::Dataset::Summary& data) {
+void describe(const std::string& path, const ptq::Dataset::Summary& data) {
   std::cerr << format("{} ({}) has ", path, data.file.kind);
   if (data.records > 0)
     std::cerr << format("{} records, {} answer tokens and ", data.records, data.answers);
@@ -40,8 +40,8 @@ void describe(const std::string& path, const qat::Dataset::Summary& data) {
 
 }  // namespace
 
-qat::DataEncoding encoding_for(const runtime::Model& model, const TemplateFlags& flags) {
-  qat::DataEncoding encoding = {.tokenizer = model.tokenizer(),
+ptq::DataEncoding encoding_for(const runtime::Model& model, const TemplateFlags& flags) {
+  ptq::DataEncoding encoding = {.tokenizer = model.tokenizer(),
                                 .vocabulary = model.spec().vocabulary,
                                 .chat_format = flags.format.value_or(""),
                                 .variables_json = flags.variables_json()};
@@ -51,9 +51,9 @@ qat::DataEncoding encoding_for(const runtime::Model& model, const TemplateFlags&
   return encoding;
 }
 
-qat::Dataset read_dataset(const std::string& path, const qat::DataEncoding& encoding,
-                          const qat::Dataset::Options& options) {
-  qat::Dataset data(path, encoding, options, ProgressBar("reading data").callback());
+ptq::Dataset read_dataset(const std::string& path, const ptq::DataEncoding& encoding,
+                          const ptq::Dataset::Options& options) {
+  ptq::Dataset data(path, encoding, options, ProgressBar("reading data").callback());
   describe(path, data.summary());
   if (!encoding.chat_format.empty() && !data.summary().chat)
     std::cerr << "--chat-format is for records of chats, so it went unused.\n";
@@ -70,7 +70,7 @@ runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::Cha
                                      int64_t most_tokens) {
   const std::string json = read_settings_file(path);
   return with_subject(path,
-                      [&] { return format.prompt(qat::parse_conversation(json), most_tokens); });
+                      [&] { return format.prompt(ptq::parse_conversation(json), most_tokens); });
 }
 
 }  // namespace ingot::cli

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "qat/data/dataset.h"
+#include "ptq/data/dataset.h"
 #include "runtime/model.h"
 #include "runtime/text/chat_format.h"
 #include "tools/cli/commands.h"
@@ -12,11 +12,11 @@
 namespace ingot::cli {
 
 // With the template's clock at the present.
-qat::DataEncoding encoding_for(const runtime::Model& model, const TemplateFlags& flags);
+ptq::DataEncoding encoding_for(const runtime::Model& model, const TemplateFlags& flags);
 
 // Shows its progress, and then says on standard error what the file holds.
-qat::Dataset read_dataset(const std::string& path, const qat::DataEncoding& encoding,
-                          const qat::Dataset::Options& options);
+ptq::Dataset read_dataset(const std::string& path, const ptq::DataEncoding& encoding,
+                          const ptq::Dataset::Options& options);
 
 runtime::ChatFormat chat_format_for(const runtime::Tokenizer& tokenizer,
                                     const TemplateFlags& flags);

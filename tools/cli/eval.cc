@@ -85,15 +85,15 @@ Report report_of(const ptq::Scores& scores) {
 }
 
 // A window of a text has `context` tokens. Records are whole, unless a flag limits them too.
-qat::Dataset read_test_data(const EvalFlags& flags, const runtime::Model& model, int64_t context,
+ptq::Dataset read_test_data(const EvalFlags& flags, const runtime::Model& model, int64_t context,
                             int64_t limit) {
-  qat::Dataset data = read_dataset(flags.data, encoding_for(model, flags.chat),
+  ptq::Dataset data = read_dataset(flags.data, encoding_for(model, flags.chat),
                                    {.length = context,
                                     .longest_record = flags.context.value_or(limit),
                                     .keeps_records_whole = !flags.context,
                                     .shortest_text = 2,
                                     .reading = {flags.text_column}});
-  const qat::Dataset::Summary& summary = data.summary();
+  const ptq::Dataset::Summary& summary = data.summary();
   require(!flags.answers || summary.has_prompts,
           "--answers needs records with a prompt and an answer, and {} has none", flags.data);
   require(!flags.answers || summary.cut_records == 0,
@@ -158,8 +158,8 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
   require(context <= limit, "--context {} passes the model's limit of {} tokens", context, limit);
 
   const int64_t most_tokens = flags.max_tokens.value_or(INT64_MAX);
-  std::optional<qat::Dataset> data;
-  qat::TestSet test;
+  std::optional<ptq::Dataset> data;
+  ptq::TestSet test;
   if (flags.data_is_ids) {
     std::vector<int32_t> tokens = read_token_ids(subject.model, flags.data, 2);
     tokens.resize(std::min(std::ssize(tokens), most_tokens));

@@ -1,4 +1,4 @@
-#include "tools/export/export.h"
+#include "runtime/interchange/export/export.h"
 
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"

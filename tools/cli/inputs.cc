@@ -8,12 +8,12 @@
 #include "core/names.h"
 #include "qat/checkpoint.h"
 #include "qat/prepare.h"
+#include "runtime/hub/hub.h"
+#include "runtime/interchange/import/import.h"
 #include "runtime/model/origin.h"
 #include "tools/cli/job.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/token_ids.h"
-#include "tools/hub/hub.h"
-#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {

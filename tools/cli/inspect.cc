@@ -2,6 +2,7 @@
 
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
+#include "runtime/interchange/import/import.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
@@ -11,7 +12,6 @@
 #include "tools/cli/layer_text.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/report_text.h"
-#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {

@@ -6,11 +6,11 @@
 #include "core/error.h"
 #include "core/io/file.h"
 #include "core/names.h"
+#include "runtime/interchange/export/export.h"
+#include "runtime/interchange/import/import.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
-#include "tools/export/export.h"
-#include "tools/import/import.h"
 
 namespace ingot::cli {
 namespace {

@@ -111,7 +111,7 @@ Report training_report(const std::string& scheme, const qat::TrainerState& state
                           run.steps(), speed, last.loss())};
   if (run.epochs() > 0) report.json["epochs"] = run.epochs();
   if (data.training) {
-    const qat::Dataset::Summary& summary = data.training->summary();
+    const ptq::Dataset::Summary& summary = data.training->summary();
     report.json.update({{"records", summary.records},
                         {"answer_tokens", summary.answers},
                         {"data_tokens", summary.tokens}});
@@ -135,7 +135,7 @@ std::vector<Descriptor> claim_files(const CommonFlags& common, const QatFlags& f
 qat::Circumstances circumstances_of(const CommonFlags& common, const QatFlags& flags,
                                     const RunData& data, TrainingBackend& backend) {
   int64_t longest = 0;
-  for (const std::optional<qat::Dataset>* file : {&data.training, &data.test})
+  for (const std::optional<ptq::Dataset>* file : {&data.training, &data.test})
     longest = std::max(longest, *file ? (*file)->summary().longest_piece : 0);
   return {.longest_sequence = longest,
           .recomputes = flags.recompute,
@@ -238,7 +238,7 @@ Report run_qat(const CommonFlags& common, const QatFlags& flags) {
 
   qat::Checkpoint current =
       saved ? std::move(*saved) : begun(run, original, start, maker, forward->threads());
-  const std::optional<qat::TaughtChat> chat = taught_chat(run, data);
+  const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
   if (chat) current.model.adopt(chat->settings);
   if (run.learning_rate() == 0)
     run.set_learning_rate(qat::default_learning_rate(current.model, run.loss() == "kl"));

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "core/arithmetic.h"
-#include "qat/data/batching.h"
+#include "qat/record_batches.h"
 #include "tools/cli/data_files.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"
@@ -15,7 +15,7 @@ namespace {
 // Enough general text to tell a tenth of a nat of forgetting.
 constexpr int64_t kGeneralTokens = 2048;
 
-qat::Dataset::Options dataset_options(const QatFlags& flags, const runtime::Model& model,
+ptq::Dataset::Options dataset_options(const QatFlags& flags, const runtime::Model& model,
                                       const qat::Run& run, bool keeps_records_whole) {
   const int64_t limit = model.spec().max_positions;
   // A `text` that is to be learned is often a chat that the user has laid out.
@@ -30,7 +30,7 @@ qat::Dataset::Options dataset_options(const QatFlags& flags, const runtime::Mode
           .reading = {run.text_column().empty() ? std::nullopt : std::optional(run.text_column())}};
 }
 
-void advise(const QatFlags& flags, const qat::Run& run, const qat::Dataset::Summary& data) {
+void advise(const QatFlags& flags, const qat::Run& run, const ptq::Dataset::Summary& data) {
   if (data.cut_records > 0) {
     std::cerr << format(
         "{} records are longer than --context {}, so their answers see only part of what comes "
@@ -56,8 +56,8 @@ ptq::Passages own_text(qat::Teacher& teacher, const qat::Run& run, int64_t token
 
 RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
                       const std::optional<runtime::ModelData>& start, qat::Run& run) {
-  const auto read = [&](const std::string& path, const qat::Dataset::Options& options) {
-    qat::DataEncoding encoding = encoding_for(model, {});
+  const auto read = [&](const std::string& path, const ptq::Dataset::Options& options) {
+    ptq::DataEncoding encoding = encoding_for(model, {});
     encoding.chat_format = run.chat_format();
     encoding.variables_json = run.template_variables();
     encoding.time = run.template_time();
@@ -74,7 +74,7 @@ RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
   };
   RunData data;
   if (flags.data) {
-    qat::Dataset::Options options = dataset_options(flags, model, run, run.keeps_records_whole());
+    ptq::Dataset::Options options = dataset_options(flags, model, run, run.keeps_records_whole());
     options.held_out_tokens = run.trains_on_all_data() ? 0 : run.eval_tokens();
     advise(flags, run, data.training.emplace(read(*flags.data, options)).summary());
   }
@@ -91,24 +91,24 @@ RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
     run.set_data_tokens(data.training->summary().tokens);
   }
   if (flags.eval_data) {
-    qat::Dataset::Options options = dataset_options(flags, model, run, true);
+    ptq::Dataset::Options options = dataset_options(flags, model, run, true);
     options.shortest_text = 2;
     data.test = read(*flags.eval_data, options);
   }
   return data;
 }
 
-std::optional<qat::TaughtChat> taught_chat(const qat::Run& run, const RunData& data) {
+std::optional<ptq::TaughtChat> taught_chat(const qat::Run& run, const RunData& data) {
   // Distillation teaches no way of speaking.
   if (!data.training || run.loss() != "ce") return std::nullopt;
-  const std::optional<qat::TaughtChat>& chat = data.training->summary().chat;
+  const std::optional<ptq::TaughtChat>& chat = data.training->summary().chat;
   // Records that the user laid out are no reason to give up a template that an old run set aside.
   return chat && (run.runs_own_template() || chat->conversations > 0) ? chat : std::nullopt;
 }
 
 std::vector<int32_t> chat_opening(const qat::Run& run, const RunData& data,
                                   const runtime::Model& model) {
-  const std::optional<qat::TaughtChat> chat = taught_chat(run, data);
+  const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
   if (!chat || chat->format_name != "own") return {};
   return runtime::ChatFormat(model.tokenizer().with_chat(chat->settings)).opening();
 }

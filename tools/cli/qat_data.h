@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
+#include "ptq/data/dataset.h"
 #include "qat/batches.h"
-#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
@@ -15,8 +15,8 @@
 namespace ingot::cli {
 
 struct RunData {
-  std::optional<qat::Dataset> training;  // None for the model's own text.
-  std::optional<qat::Dataset> test;      // From --eval-data.
+  std::optional<ptq::Dataset> training;  // None for the model's own text.
+  std::optional<ptq::Dataset> test;      // From --eval-data.
 };
 
 // Reads --data and --eval-data, says what they hold, and notes the fingerprint of the first in
@@ -25,7 +25,7 @@ RunData read_run_data(const QatFlags& flags, const runtime::Model& model,
                       const std::optional<runtime::ModelData>& start, qat::Run& run);
 
 // How the converted model is to be spoken to, if the run changes that.
-std::optional<qat::TaughtChat> taught_chat(const qat::Run& run, const RunData& data);
+std::optional<ptq::TaughtChat> taught_chat(const qat::Run& run, const RunData& data);
 
 // For qat::Teacher: empty, unless the run teaches chats to a model that has a template of its own.
 std::vector<int32_t> chat_opening(const qat::Run& run, const RunData& data,

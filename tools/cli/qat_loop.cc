@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/cluster/exchange.h"
-#include "qat/data/batching.h"
+#include "qat/record_batches.h"
 #include "qat/trainer.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress_bar.h"

@@ -3,11 +3,11 @@
 #include "core/io/file.h"
 #include "ptq/methods/method.h"
 #include "qat/checkpoint.h"
+#include "runtime/interchange/export/export.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
 #include "tools/cli/outputs.h"
-#include "tools/export/export.h"
 
 namespace ingot::cli {
 namespace {

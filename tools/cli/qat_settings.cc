@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ptq/data/pinned_template.h"
 #include "ptq/plan.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
-#include "qat/data/batching.h"
-#include "qat/data/pinned_template.h"
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
+#include "qat/record_batches.h"
 #include "qat/trainer.h"
 #include "runtime/model/identity.h"
 #include "tools/cli/inputs.h"
@@ -44,7 +44,7 @@ qat::Run default_run(const runtime::ModelSpec& spec) {
   run.set_context(std::min(kDefaultTrainingContext, spec.max_positions));
   run.set_eval_tokens(kDefaultEvalTokens);
   run.set_runs_own_template(true);
-  run.set_template_time(qat::local_time());
+  run.set_template_time(ptq::local_time());
   return run;
 }
 
@@ -127,7 +127,7 @@ bool gains_from_gptq(const ptq::Recipe& recipe) {
   return Scheme::preset(recipe.preset()).linear.weights.format == NumberFormat::kInt4;
 }
 
-double default_epochs(const qat::Run& run, const qat::Dataset& data) {
+double default_epochs(const qat::Run& run, const ptq::Dataset& data) {
   const auto batches = static_cast<double>(
       qat::count_batches(data, {.sequences = run.batch(), .seed = run.seed(), .epochs = 1}));
   if (batches >= kBatchesOfLargeData) return 1;
@@ -137,7 +137,7 @@ double default_epochs(const qat::Run& run, const qat::Dataset& data) {
 }
 
 // The fewest steps that hold all the batches of the run's epochs, among those of its own text.
-int64_t steps_of_epochs(const qat::Run& run, const qat::Dataset& data) {
+int64_t steps_of_epochs(const qat::Run& run, const ptq::Dataset& data) {
   require(run.own_text() < 1, "with --own-text 1 the data is never read, so it has no epochs");
   const int64_t wanted = qat::count_batches(
       data, {.sequences = run.batch(), .seed = run.seed(), .epochs = run.epochs()});
@@ -185,7 +185,7 @@ qat::Run new_run(const QatFlags& flags, const runtime::Model& model,
 
 void settle_run(const QatFlags& flags, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
-                const std::optional<qat::Dataset>& data,
+                const std::optional<ptq::Dataset>& data,
                 const std::shared_ptr<TrainingBackend>& backend, qat::Run& run) {
   const bool learns_data = data && run.loss() == "ce" && run.own_text() < 1;
   if (!flags.resume && learns_data && !flags.steps && !flags.minutes && !flags.epochs)

@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "qat/data/dataset.h"
+#include "ptq/data/dataset.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
@@ -26,7 +26,7 @@ qat::Run resumed_run(const QatFlags& flags, const runtime::Model& model,
 // stays 0 unless a flag or a checkpoint gives it.
 void settle_run(const QatFlags& flags, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
-                const std::optional<qat::Dataset>& data,
+                const std::optional<ptq::Dataset>& data,
                 const std::shared_ptr<TrainingBackend>& backend, qat::Run& run);
 
 }  // namespace ingot::cli

@@ -6,7 +6,7 @@
 #include <iterator>
 #include <numeric>
 
-#include "qat/data/batching.h"
+#include "qat/record_batches.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
@@ -133,7 +133,7 @@ ptq::Windows StartMaker::calibration_windows() {
   }
   if (!data_) return windows;
   std::ranges::move(
-      qat::calibration_windows(*data_, (total - own) * length, kLongRecord, run_.seed()),
+      ptq::calibration_windows(*data_, (total - own) * length, kLongRecord, run_.seed()),
       std::back_inserter(windows));
   return windows;
 }

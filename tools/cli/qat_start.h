@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "ptq/data/dataset.h"
 #include "ptq/quantize_model.h"
-#include "qat/data/dataset.h"
 #include "qat/run.pb.h"
 #include "qat/teacher.h"
 
@@ -23,7 +23,7 @@ runtime::ModelData read_start(const std::string& path, const runtime::Model& ori
 class StartMaker {
  public:
   StartMaker(const runtime::Model& original, const qat::Run& run,
-             const std::optional<qat::Dataset>& data, qat::Teacher& teacher,
+             const std::optional<ptq::Dataset>& data, qat::Teacher& teacher,
              TrainingBackend& backend, const Mesh& mesh)
       : original_(original),
         run_(run),
@@ -42,7 +42,7 @@ class StartMaker {
 
   const runtime::Model& original_;
   const qat::Run& run_;
-  const std::optional<qat::Dataset>& data_;
+  const std::optional<ptq::Dataset>& data_;
   qat::Teacher& teacher_;
   TrainingBackend& backend_;
   const Mesh& mesh_;

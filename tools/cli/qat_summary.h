@@ -9,11 +9,11 @@
 #include <string>
 
 #include "core/autograd/training_backend.h"
-#include "qat/data/dataset.h"
+#include "ptq/data/dataset.h"
 #include "qat/run.pb.h"
+#include "qat/training_report.h"
 #include "runtime/model.h"
 #include "tools/cli/commands.h"
-#include "tools/report/training_report.h"
 
 namespace ingot::cli {
 
@@ -26,7 +26,7 @@ struct ComparedModels {
 };
 
 struct HeldOut {
-  qat::TestSet test;
+  ptq::TestSet test;
   std::string source;          // For people: where that comes from.
   ptq::Passages general_text;  // For a run that learns data: text that the float model wrote.
 };

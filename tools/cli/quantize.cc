@@ -8,7 +8,7 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/batches.h"
-#include "qat/data/batching.h"
+#include "qat/record_batches.h"
 #include "runtime/model/health.h"
 #include "runtime/model/model_file.h"
 #include "runtime/split.h"
@@ -39,7 +39,7 @@ void check_files(const QuantizeFlags& flags, std::vector<std::optional<std::stri
 void take_data(const std::string& path, const QuantizeFlags& flags, const runtime::Model& model,
                const ptq::CalibrationSize& size, ptq::QuantizeOptions& options) {
   const int64_t longest = std::min(kLongRecord, model.spec().max_positions);
-  const qat::Dataset data = read_dataset(path, encoding_for(model, flags.chat),
+  const ptq::Dataset data = read_dataset(path, encoding_for(model, flags.chat),
                                          {.length = size.length,
                                           .scratch_folder = options.scratch_folder,
                                           .longest_record = longest,
@@ -47,7 +47,7 @@ void take_data(const std::string& path, const QuantizeFlags& flags, const runtim
                                           .reading = {flags.text_column}});
   if (data.summary().records > 0) {
     options.windows =
-        qat::calibration_windows(data, size.windows * size.length, longest, flags.seed);
+        ptq::calibration_windows(data, size.windows * size.length, longest, flags.seed);
     options.tokens_at_once = size.length;
     return;
   }

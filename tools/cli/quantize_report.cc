@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "ptq/evaluate.h"
+#include "ptq/report/report.h"
 #include "ptq/sensitivity.h"
 #include "qat/batches.h"
 #include "tools/cli/layer_text.h"
 #include "tools/cli/progress_bar.h"
 #include "tools/cli/speed.h"
-#include "tools/report/report.h"
 
 namespace ingot::cli {
 namespace {

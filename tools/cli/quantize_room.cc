@@ -5,12 +5,12 @@
 #include "core/io/file.h"
 #include "ptq/memory_room.h"
 #include "ptq/quantize_model.h"
+#include "runtime/interchange/export/export.h"
 #include "runtime/model/model_file.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/job.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/report_text.h"
-#include "tools/export/export.h"
 
 namespace ingot::cli {
 namespace {

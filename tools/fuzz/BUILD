@@ -1,12 +1,6 @@
-load("//tools/build:rules.bzl", "ingot_binary", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "QUICK", "ingot_binary", "ingot_library", "ingot_test")
 
 package(default_testonly = True)
-
-# Test code is not worth optimizing. tools/fuzz/run overrides this.
-QUICK = [
-    "-O0",
-    "-U_FORTIFY_SOURCE",
-]
 
 ingot_library(
     name = "small_model",
@@ -60,8 +54,9 @@ ingot_library(
         "//core/io:json",
         "//core/io:json_records",
         "//core/io:pytorch_file",
-        "//qat/data:dataset",
-        "//qat/data:reader",
+        "//ptq/data:dataset",
+        "//ptq/data:reader",
+        "//runtime/interchange/import",
         "//runtime/model:hugging_face",
         "//runtime/model:model_file",
         "//runtime/model:token_rules",
@@ -69,7 +64,6 @@ ingot_library(
         "//runtime/model:transformer",
         "//runtime/text:tokenizer",
         "//runtime/text/jinja",
-        "//tools/import",
         "@libzip",
         "@xxhash",
         "@zlib",

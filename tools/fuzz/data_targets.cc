@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "core/io/file.h"
-#include "qat/data/dataset.h"
+#include "ptq/data/dataset.h"
 #include "tools/fuzz/targets.h"
 
 namespace ingot::fuzz {
 namespace {
 
-qat::DataEncoding encoding_for(const char* pipeline, const char* chat_format) {
+ptq::DataEncoding encoding_for(const char* pipeline, const char* chat_format) {
   const auto tokenizer =
       runtime::Tokenizer::from_json(read_file(format("testdata/tokenizers/{}.json", pipeline)));
   return {tokenizer, tokenizer.size(), 2, chat_format};
@@ -17,12 +17,12 @@ qat::DataEncoding encoding_for(const char* pipeline, const char* chat_format) {
 
 // The input's size chooses the tokenizer and the length of a sequence.
 void read_for_training(const std::filesystem::path& path, size_t size) {
-  static const std::vector<qat::DataEncoding> kEncodings = {
+  static const std::vector<ptq::DataEncoding> kEncodings = {
       encoding_for("smollm2", ""), encoding_for("llama3", ""), encoding_for("llama2", "llama2"),
       encoding_for("mistral", "")};
-  const qat::DataEncoding& encoding = kEncodings[size % kEncodings.size()];
+  const ptq::DataEncoding& encoding = kEncodings[size % kEncodings.size()];
   const auto length = static_cast<int64_t>(2 + size % 29);
-  const qat::Dataset data(path, encoding, {length, 16, path.parent_path()});
+  const ptq::Dataset data(path, encoding, {length, 16, path.parent_path()});
   int64_t answers = 0;
   for (int64_t i = 0; i < data.pieces(); ++i) {
     const auto [ids, is_answer] = data.read(data.piece(i));
@@ -32,7 +32,7 @@ void read_for_training(const std::filesystem::path& path, size_t size) {
     expect(std::ranges::count(is_answer, true) > 0, "a piece has an answer");
     answers += std::ranges::count(is_answer, true);
   }
-  const qat::Dataset::Summary& summary = data.summary();
+  const ptq::Dataset::Summary& summary = data.summary();
   expect(summary.records == 0 || answers == summary.answers, "each answer is in one piece");
   expect(10 * summary.held_out_tokens <= summary.tokens, "at most a tenth is held out");
   const ptq::Passages held_out = data.held_out().passages;

@@ -7,6 +7,7 @@
 #include "core/io/container.h"
 #include "core/io/file.h"
 #include "core/reference_backend.h"
+#include "runtime/interchange/import/adapter.h"
 #include "runtime/model/chat_template.h"
 #include "runtime/model/generation_config.h"
 #include "runtime/model/hugging_face.h"
@@ -16,7 +17,6 @@
 #include "runtime/model/transformer.h"
 #include "tools/fuzz/small_model.h"
 #include "tools/fuzz/targets.h"
-#include "tools/import/adapter.h"
 
 namespace ingot::fuzz {
 namespace {

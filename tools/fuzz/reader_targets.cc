@@ -4,7 +4,7 @@
 
 #include "core/io/file.h"
 #include "core/io/json_records.h"
-#include "qat/data/reader.h"
+#include "ptq/data/reader.h"
 #include "tools/fuzz/targets.h"
 
 namespace ingot::fuzz {
@@ -47,18 +47,18 @@ std::string gzipped(std::string_view bytes) {
 
 // The input's size chooses the file's name, and whether a column is named.
 void run_file(std::string_view input) {
-  const qat::ReadOptions options = {input.size() % 7 == 0 ? std::optional<std::string>("text")
+  const ptq::ReadOptions options = {input.size() % 7 == 0 ? std::optional<std::string>("text")
                                                           : std::nullopt};
   size_t text_bytes = 0;
   size_t records = 0;
-  const auto take_record = [&](const qat::Record& record) {
+  const auto take_record = [&](const ptq::Record& record) {
     ++records;
     if (const auto* conversation = std::get_if<runtime::Conversation>(&record))
       check(*conversation);
-    if (const auto* document = std::get_if<qat::Document>(&record))
+    if (const auto* document = std::get_if<ptq::Document>(&record))
       expect(!document->text.empty(), "a document is not empty");
   };
-  qat::read_data(file_holding(input, input.size() % 3 == 0 ? "input.csv" : "input"), options,
+  ptq::read_data(file_holding(input, input.size() % 3 == 0 ? "input.csv" : "input"), options,
                  {[&](std::string_view block) { text_bytes += block.size(); }, take_record});
   expect((text_bytes > 0) != (records > 0), "a file holds either text or records");
 }
@@ -110,7 +110,7 @@ std::vector<std::string> csv_seeds() {
   return seeds;
 }
 
-void run_conversation(std::string_view input) { check(qat::parse_conversation(input)); }
+void run_conversation(std::string_view input) { check(ptq::parse_conversation(input)); }
 
 }  // namespace
 

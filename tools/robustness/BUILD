@@ -32,11 +32,11 @@ ingot_test(
         "//core:testing",
         "//core/io:file",
         "//qat:checkpoint",
+        "//runtime/hub",
+        "//runtime/hub:mock_hub",
+        "//runtime/interchange/export",
         "//runtime/model:model_file",
-        "//tools/export",
         "//tools/fuzz:small_model",
-        "//tools/hub",
-        "//tools/hub:mock_hub",
     ],
 )
 

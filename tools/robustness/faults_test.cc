@@ -6,11 +6,11 @@
 #include "core/io/file.h"
 #include "core/testing.h"
 #include "qat/checkpoint.h"
+#include "runtime/hub/hub.h"
+#include "runtime/hub/mock_hub.h"
+#include "runtime/interchange/export/export.h"
 #include "runtime/model/model_file.h"
-#include "tools/export/export.h"
 #include "tools/fuzz/small_model.h"
-#include "tools/hub/hub.h"
-#include "tools/hub/mock_hub.h"
 #include "tools/robustness/disk_faults.h"
 
 namespace ingot {

@@ -1,0 +1,44 @@
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+
+package(default_visibility = ["//:ptq_and_above"])
+
+ingot_library(
+    name = "report",
+    srcs = ["report.cc"],
+    hdrs = ["report.h"],
+    deps = [
+        ":html",
+        ":plot",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "plot",
+    srcs = ["plot.cc"],
+    hdrs = ["plot.h"],
+    deps = [
+        ":html",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "html",
+    srcs = ["html.cc"],
+    hdrs = ["html.h"],
+    deps = [
+        "//core:error",
+        "@utf8proc",
+    ],
+)
+
+ingot_test(
+    name = "report_test",
+    deps = [
+        ":html",
+        ":plot",
+        ":report",
+        "//core:error",
+    ],
+)

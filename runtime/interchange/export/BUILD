@@ -1,0 +1,190 @@
+load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+
+package(default_visibility = ["//:runtime_and_above"])
+
+ingot_library(
+    name = "export",
+    srcs = [
+        "compressed_tensors.cc",
+        "gguf.cc",
+        "vllm.cc",
+        "vllm.h",
+    ],
+    hdrs = ["export.h"],
+    deps = [
+        ":compressed_model",
+        ":gguf_tensors",
+        ":gguf_tokenizer",
+        ":hugging_face_files",
+        ":model_facts",
+        ":staged_folder",
+        "//core:util",
+        "//core/io:file",
+        "//core/io:json",
+        "//runtime/model:health",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "model_facts",
+    srcs = [
+        "architecture.cc",
+        "differences.cc",
+        "vocabulary.cc",
+    ],
+    hdrs = [
+        "architecture.h",
+        "differences.h",
+        "vocabulary.h",
+    ],
+    deps = [
+        "//core:error",
+        "//runtime/model:model_data",
+        "//runtime/model:spec",
+        "//runtime/model:tokenizer_files",
+        "//runtime/text:tokenizer_spec",
+    ],
+)
+
+ingot_library(
+    name = "rows",
+    srcs = ["rows.cc"],
+    hdrs = ["rows.h"],
+    deps = [
+        "//core:util",
+        "//core/io:byte_sink",
+        "//core/quant:weight",
+    ],
+)
+
+ingot_library(
+    name = "gguf_file",
+    srcs = ["gguf_file.cc"],
+    hdrs = ["gguf_file.h"],
+    deps = [
+        "//core:tensor",
+        "//core:util",
+        "//core/io:byte_sink",
+        "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "gguf_tensors",
+    srcs = [
+        "gguf_blocks.cc",
+        "gguf_blocks.h",
+        "gguf_tensors.cc",
+    ],
+    hdrs = ["gguf_tensors.h"],
+    deps = [
+        ":gguf_file",
+        ":model_facts",
+        ":rows",
+        "//core:backend",
+        "//core:error",
+        "//core/quant:scheme",
+        "//core/quant:weight",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "gguf_tokenizer",
+    srcs = [
+        "gguf_chat.cc",
+        "gguf_chat.h",
+        "gguf_tokenizer.cc",
+    ],
+    hdrs = ["gguf_tokenizer.h"],
+    deps = [
+        ":gguf_file",
+        ":model_facts",
+        "//core:error",
+        "//runtime/model:model_data",
+        "//runtime/text:sentencepiece",
+    ],
+)
+
+ingot_library(
+    name = "compressed_model",
+    srcs = [
+        "compressed_layer.cc",
+        "compressed_layer.h",
+        "compressed_model.cc",
+        "float_tensors.cc",
+        "float_tensors.h",
+    ],
+    hdrs = ["compressed_model.h"],
+    deps = [
+        ":model_facts",
+        ":rows",
+        "//core:error",
+        "//core:util",
+        "//core/io:json",
+        "//core/io:safetensors",
+        "//core/quant:weight",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "hugging_face_files",
+    srcs = ["hugging_face_files.cc"],
+    hdrs = ["hugging_face_files.h"],
+    deps = [
+        ":model_facts",
+        "//core:util",
+        "//core/io:json",
+        "//runtime/model:model_data",
+        "//runtime/model:tokenizer_files",
+    ],
+)
+
+ingot_library(
+    name = "staged_folder",
+    srcs = ["staged_folder.cc"],
+    hdrs = ["staged_folder.h"],
+    deps = [
+        "//core:error",
+        "//core/io:file",
+    ],
+)
+
+ingot_library(
+    name = "testing",
+    testonly = True,
+    hdrs = [
+        "test_readers.h",
+        "testing.h",
+    ],
+    data = ["//testdata:tiny_models"],
+    deps = [
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:safetensors",
+        "//runtime/model:hugging_face",
+    ],
+)
+
+ingot_test(
+    name = "gguf_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":export",
+        ":testing",
+        "//core/quant:scheme",
+    ],
+)
+
+ingot_test(
+    name = "compressed_tensors_test",
+    deps = [
+        ":export",
+        ":testing",
+        "//core/quant:scheme",
+    ],
+)

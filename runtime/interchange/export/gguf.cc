@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <string>
+
+#include "core/io/json.h"
+#include "core/names.h"
+#include "runtime/interchange/export/architecture.h"
+#include "runtime/interchange/export/export.h"
+#include "runtime/interchange/export/gguf_tensors.h"
+#include "runtime/interchange/export/gguf_tokenizer.h"
+#include "runtime/model/health.h"
+
+namespace ingot::exporting {
+namespace {
+
+using runtime::ModelSpec;
+
+constexpr Names<Architecture, 4> kArchitectures = {{{Architecture::kGpt2, "gpt2"},
+                                                    {Architecture::kLlama, "llama"},
+                                                    {Architecture::kQwen2, "qwen2"},
+                                                    {Architecture::kQwen3, "qwen3"}}};
+constexpr int64_t kQuantizationVersion = 2;
+constexpr float kYarnFastTurns = 32;
+constexpr float kYarnSlowTurns = 1;
+
+// A config.json can ask for each of these, but llama.cpp's graph would go on without it.
+void check_graph(const ModelSpec& spec, Architecture architecture) {
+  const auto refuse_if = [&](bool lacking, std::string_view what) {
+    if (!lacking) return;
+    fail(ErrorCode::kUnsupported, "llama.cpp's {} has no {}; compressed-tensors takes this model",
+         name_in(kArchitectures, architecture), what);
+  };
+  refuse_if(architecture != Architecture::kGpt2 && spec.activation != Activation::kSilu, "GELU");
+  refuse_if(spec.activation == Activation::kGelu, "exact GELU");
+  const RopeScaling& scaling = spec.rope_scaling;
+  refuse_if(scaling.kind == RopeScaling::Kind::kYarn &&
+                (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns),
+            "key for YaRN's betas, and takes 32 and 1");
+  refuse_if(architecture == Architecture::kQwen3 && spec.attention_output_bias, "attention bias");
+  refuse_if(
+      architecture != Architecture::kLlama && spec.rope_scaling.kind == RopeScaling::Kind::kLlama3,
+      "llama3 RoPE scaling");
+}
+
+void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadata& metadata) {
+  metadata.set_count(prefix + "dimension_count", spec.head_size);
+  metadata.set_real(prefix + "freq_base", spec.rope_theta);
+  const RopeScaling& scaling = spec.rope_scaling;
+  const bool is_yarn = scaling.kind == RopeScaling::Kind::kYarn;
+  if (!is_yarn && scaling.kind != RopeScaling::Kind::kLinear) return;
+  metadata.set_text(prefix + "scaling.type", is_yarn ? "yarn" : "linear");
+  metadata.set_real(prefix + "scaling.factor", scaling.factor);
+  if (!is_yarn) return;
+  metadata.set_count(prefix + "scaling.original_context_length", scaling.original_positions);
+  // llama.cpp multiplies this by YaRN's usual factor.
+  const auto usual = static_cast<float>(1 + 0.1 * std::log(static_cast<double>(scaling.factor)));
+  metadata.set_real(prefix + "scaling.attn_factor", scaling.attention_factor / usual);
+}
+
+// llama.cpp's graphs for these families have no sliding window, so they are exact only within it.
+int64_t exact_context(const ModelSpec& spec) {
+  int64_t context = spec.max_positions;
+  for (const int64_t window : spec.windows)
+    context = window > 0 ? std::min(context, window) : context;
+  return context;
+}
+
+void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
+  const Architecture architecture = architecture_of(spec);
+  check_graph(spec, architecture);
+  const std::string name(name_in(kArchitectures, architecture));
+  metadata.set_text("general.architecture", name);
+  metadata.set_count(name + ".vocab_size", spec.vocabulary);
+  metadata.set_count(name + ".context_length", exact_context(spec));
+  metadata.set_count(name + ".embedding_length", spec.width);
+  metadata.set_count(name + ".block_count", spec.layers);
+  metadata.set_count(name + ".feed_forward_length", spec.mlp_width);
+  metadata.set_count(name + ".attention.head_count", spec.heads);
+  metadata.set_count(name + ".attention.head_count_kv", spec.kv_heads);
+  metadata.set_count(name + ".attention.key_length", spec.head_size);
+  metadata.set_count(name + ".attention.value_length", spec.head_size);
+  metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
+                                                        : ".attention.layer_norm_epsilon"),
+                    spec.norm_epsilon);
+  if (spec.positions == runtime::Positions::kRotary) describe_rope(spec, name + ".rope.", metadata);
+  if (exact_context(spec) < spec.max_positions) {
+    notes.add(format("The context length is {}, not {}: llama.cpp's {} has no sliding window",
+                     exact_context(spec), spec.max_positions, name));
+  }
+}
+
+void describe_sampling(const runtime::ModelInfo& info, GgufMetadata& metadata, Notes& notes) {
+  const runtime::GenerationDefaults& defaults = info.generation;
+  // llama.cpp would apply the temperature last, and penalize only the last 64 tokens.
+  metadata.set_text("general.sampling.sequence", "penalties;temperature;top_k;top_p;min_p;typ_p");
+  metadata.set_integer("general.sampling.penalty_last_n",
+                       static_cast<int32_t>(exact_context(info.spec)));
+  const Sampling& sampling = defaults.sampling;
+  metadata.set_real("general.sampling.temp", sampling.temperature);
+  metadata.set_integer("general.sampling.top_k",
+                       static_cast<int32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)));
+  metadata.set_real("general.sampling.top_p", sampling.top_p);
+  metadata.set_real("general.sampling.min_p", sampling.min_p);
+  metadata.set_real("general.sampling.penalty_repeat", sampling.repetition_penalty);
+
+  const auto note = [&](std::string_view name, const std::string& value) {
+    notes.add(format("GGUF has no setting for {} = {:.80}, so llama.cpp will write other tokens",
+                     name, value));
+  };
+  if (sampling.typical_p < 1) note("typical_p", format("{}", sampling.typical_p));
+  if (sampling.epsilon_cutoff > 0) note("epsilon_cutoff", format("{}", sampling.epsilon_cutoff));
+  if (sampling.eta_cutoff > 0) note("eta_cutoff", format("{}", sampling.eta_cutoff));
+  if (defaults.rules_json.empty()) return;
+  const Json rules = parse_json_object(defaults.rules_json);
+  for (const auto& [name, value] : rules.items()) note(name, value.dump());
+}
+
+// That of the type which most matrices have.
+int32_t file_type_of(const std::vector<GgufTensor>& tensors) {
+  std::map<int32_t, int64_t> counts;
+  for (const GgufTensor& tensor : tensors) {
+    if (tensor.shape.size() == 2) ++counts[tensor.type->file_type];
+  }
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+}  // namespace
+
+namespace {
+
+// All but the tensors' bytes.
+struct Layout {
+  explicit Layout(const runtime::ModelData& model) {
+    model.check();
+    describe_graph(model.info.spec, metadata, notes);
+    if (!runtime::fits_f16_cache(model)) {
+      fail(ErrorCode::kUnsupported,
+           "this model's keys or values can overflow llama.cpp's f16 KV cache; compressed-tensors "
+           "takes it");
+    }
+    tensors = gguf_tensors(model, notes);
+    note_kv_cache(model.info, notes);
+    metadata.set_count("general.file_type", file_type_of(tensors));
+    metadata.set_count("general.quantization_version", kQuantizationVersion);
+    describe_sampling(model.info, metadata, notes);
+    describe_tokenizer(model.info, metadata, notes);
+  }
+
+  Notes notes;
+  GgufMetadata metadata;
+  std::vector<GgufTensor> tensors;
+};
+
+}  // namespace
+
+void check_gguf(const runtime::ModelData& model) { const Layout checked(model); }
+
+Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
+                    const Progress& progress) {
+  runtime::check_values(model);
+  const Layout layout(model);
+  return {write_gguf_file(file, layout.metadata, layout.tensors, progress), layout.notes.lines()};
+}
+
+}  // namespace ingot::exporting

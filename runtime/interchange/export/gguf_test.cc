@@ -1,0 +1,373 @@
+#include "core/quant/grids.h"
+#include "runtime/interchange/export/export.h"
+#include "runtime/interchange/export/test_readers.h"
+#include "runtime/interchange/export/testing.h"
+#include "runtime/model/tokenizer_files.h"
+
+namespace ingot::exporting {
+namespace {
+
+using namespace ingot::testing;
+using runtime::ModelData;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::FloatEq;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Pointwise;
+
+const std::string kUp = "model.layers.1.mlp.up_proj";
+
+class Gguf : public ::testing::Test {
+ protected:
+  GgufReader exported(const ModelData& model) {
+    const Exported result = write_gguf(file_, model);
+    EXPECT_EQ(result.bytes, std::filesystem::file_size(file_));
+    notes_ = result.notes;
+    return GgufReader(file_);
+  }
+
+  GgufReader with_tokenizer(const std::string& name, std::vector<int32_t> stops = {}) {
+    ModelData model = tiny_model("tiny_llama");
+    model.info.tokenizer_json = read_file("testdata/tokenizers/" + name + ".json");
+    model.info.generation = {std::move(stops)};
+    model.info.chat_template = "{{ message }}<|eot_id|>";
+    model.info.spec.vocabulary = 2048;
+    return exported(refilled(model));
+  }
+
+  void expect_refusal(const ModelData& model, const std::string& text) {
+    EXPECT_THAT([&] { write_gguf(file_, model); }, FailsWith(ErrorCode::kUnsupported, text));
+    EXPECT_TRUE(std::filesystem::is_empty(file_.parent_path()));
+  }
+
+  std::filesystem::path file_ = scratch_folder() / "model.gguf";
+  std::vector<std::string> notes_;
+};
+
+// Takes rows in llama.cpp's order for a Llama back to Hugging Face's.
+std::vector<float> halves_apart(const GgufReader::Entry& tensor, int64_t head_size) {
+  const int64_t columns = tensor.extents.size() == 2 ? tensor.extents[0] : 1;
+  std::vector<float> values;
+  for (int64_t head = 0; head < tensor.extents.back(); head += head_size) {
+    for (const int64_t parity : {0, 1}) {
+      for (int64_t row = head + parity; row < head + head_size; row += 2)
+        std::copy_n(&tensor.values[row * columns], columns, std::back_inserter(values));
+    }
+  }
+  return values;
+}
+
+void expect_same_values(const GgufReader& file, const ModelData& model) {
+  const std::vector<std::pair<std::string, std::string>> names = {
+      {"model.embed_tokens", "token_embd"},
+      {"model.embed_positions", "position_embd"},
+      {"model.norm", "output_norm"},
+      {"lm_head", "output"},
+      {"model.layers", "blk"},
+      {"input_layernorm", "attn_norm"},
+      {"post_attention_layernorm", "ffn_norm"},
+      {"self_attn.o_", "attn_output"},
+      {"self_attn.", "attn_"},
+      {"mlp.", "ffn_"},
+      {"_proj", ""},
+      {"proj", ""}};
+  const std::string architecture = file.keys["general.architecture"];
+  for (const auto& [name, weight] : model.parameters) {
+    std::string theirs = name;
+    for (const auto& [from, to] : names) {
+      if (const size_t at = theirs.find(from); at != std::string::npos)
+        theirs.replace(at, from.size(), to);
+    }
+    const std::vector<float> expected = values_of(model, name);
+    const size_t letter = theirs.rfind('.') - 1;
+    const size_t third = theirs[letter - 1] == '_' ? std::string("qkv").find(theirs[letter]) : 3;
+    const bool fused = architecture == "gpt2" && third < 3;
+    const GgufReader::Entry& tensor =
+        file.tensors.at(fused ? theirs.replace(letter, 1, "qkv") : theirs);
+    std::vector<float> actual = tensor.values;
+    if (fused) {
+      const float* first = &tensor.values[third * expected.size()];
+      actual.assign(first, first + expected.size());
+    } else if (architecture == "llama" && third < 2) {
+      actual = halves_apart(tensor, model.info.spec.head_size);
+    }
+    EXPECT_TRUE(actual == expected) << name;
+    EXPECT_EQ(tensor.extents.back(), weight.rows() * (fused ? 3 : 1)) << name;
+    if (weight.shape().size() == 1) {
+      EXPECT_EQ(tensor.type, 0) << name;
+    }
+  }
+}
+
+TEST_F(Gguf, EveryFamilyKeepsItsValues) {
+  for (const std::string& name : tiny_models()) {
+    SCOPED_TRACE(name);
+    const ModelData wide = wide_model(name);
+    for (const ModelData& model : {tiny_model(name), wide.with_float_type(DType::kF16),
+                                   rounded(wide, "w4a8"), rounded(wide, "mxfp4")}) {
+      expect_same_values(exported(model), model);
+    }
+  }
+}
+
+TEST_F(Gguf, LlamasBiasesMoveWithTheirRows) {
+  ModelData model = tiny_model("tiny_llama");
+  model.info.spec.qkv_bias = model.info.spec.attention_output_bias = true;
+  model = refilled(model);
+  expect_same_values(exported(model), model);
+}
+
+// ggml's quantizer would give each of these blocks another scale, since no code reaches -8.
+TEST_F(Gguf, TrainedScalesOfEitherSignAreNotFittedAgain) {
+  for (const float scale : {0.0625f, -0.0625f}) {
+    ModelData model = tiny_model("tiny_llama");
+    Tensor codes = Tensor::empty(DType::kI8, {96, 64});
+    for (int64_t i = 0; i < codes.size(); ++i)
+      codes.data<int8_t>()[i] = static_cast<int8_t>(i % 9 - 3);
+    model.parameters[kUp + ".weight"] = pack_codes(grids::kQ4, codes, scale);
+    const GgufReader::Entry tensor = exported(model).tensors.at("blk.1.ffn_up.weight");
+    EXPECT_EQ(tensor.type, 2);
+    for (int64_t i = 0; i < codes.size(); ++i)
+      ASSERT_EQ(tensor.values[i], static_cast<float>(i % 9 - 3) * scale);
+  }
+}
+
+TEST_F(Gguf, TheDefaultSchemeNeedsNoNote) {
+  const GgufReader file = exported(rounded(tiny_model("tiny_llama"), "w4a8"));
+  EXPECT_THAT(notes_, IsEmpty());
+  EXPECT_EQ(file.tensors.at("token_embd.weight").type, 8);
+  EXPECT_FALSE(file.tensors.contains("output.weight"));
+  const Json expected = {
+      {"general.architecture", "llama"},    {"general.file_type", 2},
+      {"general.quantization_version", 2},  {"llama.context_length", 128},
+      {"llama.embedding_length", 64},       {"llama.block_count", 2},
+      {"llama.feed_forward_length", 96},    {"llama.attention.head_count", 4},
+      {"llama.attention.head_count_kv", 2}, {"llama.attention.key_length", 16},
+      {"llama.attention.value_length", 16}, {"llama.attention.layer_norm_rms_epsilon", 1e-5f},
+      {"llama.rope.dimension_count", 16},   {"llama.rope.freq_base", 50000},
+      {"general.sampling.temp", 0}};
+  for (const auto& [key, value] : expected.items()) EXPECT_EQ(file.keys.at(key), value) << key;
+}
+
+TEST_F(Gguf, LargerGroupsRepeatTheirScale) {
+  for (const int size : {64, 128, kPerRow}) {
+    ModelData model = wide_model("tiny_qwen3");
+    QuantSpec grid = grids::kQ4;
+    grid.group_size = size;
+    pack(model, "model.layers.0.mlp.down_proj.weight", grid);
+    expect_same_values(exported(model), model);
+    EXPECT_THAT(notes_, ElementsAre(HasSubstr("inputs are float here, and int8/32 there")));
+  }
+}
+
+TEST_F(Gguf, F32ScalesGoOnlyIfEachIsAnF16) {
+  ModelData model = tiny_model("tiny_llama");
+  Tensor codes = Tensor::zeros(DType::kI8, {96, 64});
+  const auto give_scale = [&](float scale) {
+    model.parameters[kUp + ".weight"] = pack_codes(grids::kTorchaoInt4, codes, scale);
+  };
+  give_scale(grids::kTorchaoInt4.smallest_scale);
+  expect_same_values(exported(model), model);
+  codes.row<int8_t>(95)[63] = 7;
+  give_scale(0.375f);
+  expect_same_values(exported(model), model);
+  std::filesystem::remove(file_);
+  give_scale(0.1f);
+  expect_refusal(model, kUp + ": GGUF cannot hold these int4/32 weights exactly");
+}
+
+TEST_F(Gguf, Nvfp4HasItsTensorScaleBesideIt) {
+  const ModelData model = rounded(wide_model("tiny_qwen3"), "fp4");
+  const GgufReader file = exported(model);
+  std::vector<float> values = file.tensors.at("blk.1.ffn_up.weight").values;
+  for (float& value : values) value *= file.tensors.at("blk.1.ffn_up.scale").values.at(0);
+  EXPECT_THAT(values, Pointwise(FloatEq(), values_of(model, kUp + ".weight")));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("inputs are nvfp4 here")));
+}
+
+TEST_F(Gguf, RefusesWhatItCannotHoldAndNamesTheNearest) {
+  const ModelData model = wide_model("tiny_llama");
+  expect_refusal(rounded(model, "8da4w"), "the nearest that it holds is --scheme w4a8");
+  expect_refusal(rounded(model, "int4"), "--scheme w4a8 --group-size 128");
+  expect_refusal(rounded(model, "int4wo"), "offsets");
+  expect_refusal(rounded(model, "w4a8_awq"), "no fp8 type");
+  expect_refusal(rounded(model, "fp8"), "model.layers.0.self_attn.q_proj: GGUF cannot hold");
+  expect_refusal(rounded(model, "int8dq"), "int8/32");
+  expect_refusal(rounded(tiny_model("tiny_gpt2"), "w4a8"), "rows of 72 values");
+  expect_refusal(rounded(tiny_model("tiny_llama"), "fp4"), "blocks of 64");
+  expect_refusal(rounded(wide_model("tiny_qwen2"), "fp4"), "the nearest that GGUF holds is mxfp4");
+
+  ModelData smoothed = rounded(model, "w4a8");
+  smoothed.parameters[kUp + ".input_scales"] = random_tensor({128}, 1);
+  expect_refusal(smoothed, kUp + ": GGUF has no place for the input scales");
+  ModelData mixed = wide_model("tiny_gpt2");
+  pack(mixed, "model.layers.0.self_attn.k_proj.weight", grids::kQ8);
+  expect_refusal(mixed, "give all three one grid");
+}
+
+TEST_F(Gguf, RefusesWhatTheGraphWouldIgnore) {
+  ModelData model = tiny_model("tiny_qwen2");
+  model.info.spec.rope_scaling = tiny_model("tiny_llama3").info.spec.rope_scaling;
+  expect_refusal(model, "llama.cpp's qwen2 has no llama3 RoPE scaling");
+  model.info.spec.activation = Activation::kGeluTanh;
+  expect_refusal(model, "GELU");
+  model.info.spec.gated_mlp = false;
+  expect_refusal(refilled(model), "no other runtime has a graph");
+}
+
+TEST_F(Gguf, CarriesEachRopeScaling) {
+  const std::vector<float> divisors =
+      exported(tiny_model("tiny_llama3")).tensors.at("rope_freqs.weight").values;
+  EXPECT_EQ(divisors.size(), 8);
+  EXPECT_EQ(divisors.front(), 1);
+  EXPECT_EQ(divisors.back(), 4);
+
+  const Json linear = exported(tiny_model("tiny_mistral")).keys;
+  EXPECT_EQ(linear["llama.rope.scaling.type"], "linear");
+  EXPECT_EQ(linear["llama.rope.scaling.factor"], 2);
+  EXPECT_EQ(linear["llama.context_length"], 7);
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("The context length is 7")));
+  EXPECT_EQ(linear["general.sampling.penalty_last_n"], 7);
+  EXPECT_EQ(linear["general.sampling.sequence"], "penalties;temperature;top_k;top_p;min_p;typ_p");
+
+  ModelData model = tiny_model("tiny_qwen3");
+  model.info.kv_types = {DType::kI8};
+  const Json yarn = exported(model).keys;
+  EXPECT_EQ(yarn["qwen3.rope.scaling.type"], "yarn");
+  EXPECT_EQ(yarn["qwen3.rope.scaling.original_context_length"], 32);
+  EXPECT_EQ(yarn["qwen3.rope.scaling.attn_factor"], 1);
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("KV cache")));
+  model.info.spec.rope_scaling.fast_turns = 16;
+  std::filesystem::remove(file_);
+  expect_refusal(model, "YaRN's betas");
+}
+
+TEST_F(Gguf, MovesCodesOfMinus128AndSaysSo) {
+  ModelData model = wide_model("tiny_llama");
+  Tensor codes = Tensor::zeros(DType::kI8, {192, 128});
+  std::ranges::copy(std::vector<int8_t>{-128, -127, 127, -128}, codes.row<int8_t>(3));
+  model.parameters[kUp + ".weight"] = pack_codes(grids::kQ8, codes, 1);
+  const std::vector<float> values = exported(model).tensors.at("blk.1.ffn_up.weight").values;
+  EXPECT_THAT(std::vector(values.begin() + 384, values.begin() + 388),
+              ElementsAre(-127, -127, 127, -127));
+  EXPECT_THAT(notes_, Contains(HasSubstr("2 codes of -128 became -127")));
+}
+
+TEST_F(Gguf, NamesThePreTokenizerByWhatItDoes) {
+  EXPECT_EQ(with_tokenizer("gpt2").keys["tokenizer.ggml.pre"], "gpt-2");
+  EXPECT_EQ(with_tokenizer("smollm2").keys["tokenizer.ggml.pre"], "smollm");
+  EXPECT_EQ(with_tokenizer("llama3").keys["tokenizer.ggml.pre"], "llama-bpe");
+  EXPECT_EQ(with_tokenizer("tekken").keys["tokenizer.ggml.pre"], "tekken");
+  EXPECT_EQ(with_tokenizer("qwen2").keys["tokenizer.ggml.pre"], "qwen2");
+  EXPECT_THAT(notes_, Contains(HasSubstr("NFC")));
+  EXPECT_THAT([&] { with_tokenizer("options"); },
+              FailsWith(ErrorCode::kUnsupported, "pre-tokenizer"));
+}
+
+TEST_F(Gguf, HasATokenForEachRowAndTheChatTemplate) {
+  const Json keys = with_tokenizer("llama3", {641, 642}).keys;
+  const Json& tokens = keys["tokenizer.ggml.tokens"];
+  const Json& types = keys["tokenizer.ggml.token_type"];
+  EXPECT_EQ(tokens.size(), 2048);
+  EXPECT_EQ(Json({tokens[642], tokens[643]}), Json::array({"<|eot_id|>", "[PAD643]"}));
+  EXPECT_EQ(Json({types[100], types[642], types[643]}), Json({1, 3, 5}));
+  EXPECT_EQ(keys["tokenizer.ggml.merges"].size(), 384);
+  EXPECT_EQ(keys["tokenizer.ggml.add_bos_token"], true);
+  EXPECT_EQ(keys["tokenizer.ggml.bos_token_id"], 641);
+  EXPECT_EQ(keys["tokenizer.ggml.eos_token_id"], 642);
+  EXPECT_EQ(keys["tokenizer.ggml.eot_token_id"], 641);
+  EXPECT_EQ(keys["tokenizer.chat_template"], "{{ message }}<|eot_id|>");
+  EXPECT_EQ(with_tokenizer("qwen2").keys["tokenizer.ggml.token_type"][643], 4);
+}
+
+// The tokens that tiny_llama's tokenizer gains have the ids from 300 on.
+ModelData with_special_tokens(const Json& config, int64_t rows) {
+  ModelData model = tiny_model("tiny_llama");
+  runtime::apply_tokenizer_settings({config, Json::object(), Json::object()}, model.info);
+  model.info.spec.vocabulary = rows;
+  return refilled(model);
+}
+
+TEST_F(Gguf, KeepsTheTokenizersOwnTokensAndStopsOnEachStopToken) {
+  ModelData model = with_special_tokens(
+      {{"eos_token", "<eos>"}, {"pad_token", "<pad>"}, {"additional_special_tokens", {"<turn>"}}},
+      320);
+  model.info.chat_template = "<turn>";
+  model.info.named_chat_templates = {{"tool_use", "tools"}};
+  model.info.generation.stop_tokens = {0, 302};
+  Json keys = exported(model).keys;
+  const auto id = [&](const char* role) {
+    return keys[format("tokenizer.ggml.{}_token_id", role)];
+  };
+  EXPECT_EQ(Json({id("eos"), id("padding"), id("eot"), id("eom")}), Json({300, 301, 302, 0}));
+  EXPECT_EQ(keys["tokenizer.chat_template.tool_use"], "tools");
+  EXPECT_EQ(keys["tokenizer.chat_templates"], Json::array({"tool_use"}));
+
+  // llama.cpp knows <|endoftext|>, 0, by its spelling.
+  model.info.generation.stop_tokens = {0, 11, 12, 310, 302};
+  keys = exported(model).keys;
+  EXPECT_EQ(Json({id("eot"), id("eom"), id("fim_pad"), id("fim_rep")}), Json({302, 11, 12, 310}));
+  model.info.generation.stop_tokens = {11, 12, 13, 14, 15, 16};
+  std::filesystem::remove(file_);
+  expect_refusal(model, "6 stop tokens");
+}
+
+TEST_F(Gguf, LeavesOutATokenWithoutARowAndNotesTheRules) {
+  ModelData model = with_special_tokens({{"pad_token", "<pad>"}}, 299);
+  model.info.generation.rules_json = R"({"suppress_tokens":[3]})";
+  const Json keys = exported(model).keys;
+  EXPECT_EQ(keys["tokenizer.ggml.tokens"].size(), 299);
+  EXPECT_EQ(keys["tokenizer.ggml.merges"].size(), 42);
+  EXPECT_FALSE(keys.contains("tokenizer.ggml.padding_token_id"));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("suppress_tokens = [3]"), HasSubstr("no row for: 2")));
+}
+
+TEST_F(Gguf, SentencePieceTokensScoreByTheirMerges) {
+  const Json keys = with_tokenizer("llama2", {2}).keys;
+  EXPECT_THAT(notes_, IsEmpty());
+  EXPECT_EQ(keys["tokenizer.ggml.model"], "llama");
+  EXPECT_EQ(keys["tokenizer.ggml.add_space_prefix"], true);
+  EXPECT_EQ(keys["tokenizer.ggml.unknown_token_id"], 0);
+  const auto of = [&](const std::string& token, const char* key) {
+    const auto tokens = keys["tokenizer.ggml.tokens"].get<std::vector<std::string>>();
+    return keys[key].at(std::ranges::find(tokens, token) - tokens.begin());
+  };
+  EXPECT_EQ(of("<unk>", "tokenizer.ggml.token_type"), 2);
+  EXPECT_EQ(of("<s>", "tokenizer.ggml.token_type"), 3);
+  EXPECT_EQ(of("<0x0A>", "tokenizer.ggml.token_type"), 6);
+  EXPECT_EQ(of("==", "tokenizer.ggml.scores"), -1);
+  EXPECT_EQ(of("aa", "tokenizer.ggml.scores"), -2);
+
+  with_tokenizer("mistral", {2});
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("after a special token")));
+  EXPECT_THAT([&] { with_tokenizer("metaspace_always"); },
+              FailsWith(ErrorCode::kUnsupported, "byte_fallback"));
+}
+
+TEST_F(Gguf, AModelMayLackATokenizerButNotRowsForOne) {
+  ModelData model = tiny_model("tiny_llama");
+  model.info.tokenizer_json = read_file("testdata/tokenizers/gpt2.json");
+  expect_refusal(model, "641 tokens and the embedding only 300 rows");
+  model.info.tokenizer_json.clear();
+  EXPECT_EQ(exported(model).keys["tokenizer.ggml.model"], "no_vocab");
+}
+
+TEST_F(Gguf, ACodebookIsRefused) {
+  ModelData model = wide_model("tiny_llama");
+  pack(model, "model.layers.0.mlp.up_proj.weight", grid_of(kNf4));
+  expect_refusal(model, "nf4/32 weights exactly: it has no type with their values");
+}
+
+TEST_F(Gguf, AnInterruptLeavesTheEarlierFile) {
+  write_file(file_, "earlier");
+  const Progress stop = [](int64_t, int64_t) { fail(ErrorCode::kCancelled, "stop"); };
+  EXPECT_THAT([&] { write_gguf(file_, tiny_model("tiny_llama"), stop); },
+              FailsWith(ErrorCode::kCancelled, "stop"));
+  EXPECT_EQ(read_file(file_), "earlier");
+  std::filesystem::remove(file_);
+  EXPECT_TRUE(std::filesystem::is_empty(file_.parent_path()));
+}
+
+}  // namespace
+}  // namespace ingot::exporting

@@ -1,0 +1,200 @@
+#include "runtime/interchange/export/gguf_tokenizer.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "core/error.h"
+#include "runtime/interchange/export/gguf_chat.h"
+#include "runtime/interchange/export/vocabulary.h"
+#include "runtime/text/sentencepiece.h"
+
+namespace ingot::exporting {
+namespace {
+
+using runtime::SplitSpec;
+using runtime::TokenizerSpec;
+
+enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+// llama.cpp reads no pattern from the file. It has a list of its own, which `name` picks from.
+struct KnownSplit {
+  std::string_view name;
+  bool isolates_digits;
+  std::string_view pattern;
+  bool ignores_merges;
+};
+
+constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kLlama3Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kQwen2Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kTekkenPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr auto kKnownSplits = std::to_array<KnownSplit>({
+    {"gpt-2", false, kGpt2Pattern, false},
+    {"smollm", true, kGpt2Pattern, false},
+    {"llama-bpe", false, kLlama3Pattern, true},
+    {"dbrx", false, kLlama3Pattern, false},
+    {"qwen2", false, kQwen2Pattern, false},
+    {"tekken", false, kTekkenPattern, true},
+});
+
+std::string_view split_name(const TokenizerSpec& tokenizer) {
+  const std::vector<SplitSpec>& splits = tokenizer.splits;
+  for (const KnownSplit& known : kKnownSplits) {
+    if (std::ssize(splits) == (known.isolates_digits ? 2 : 1) &&
+        (!known.isolates_digits || splits.front().kind == SplitSpec::kEachDigit) &&
+        splits.back().kind == SplitSpec::kRegex && splits.back().pattern == known.pattern &&
+        tokenizer.bpe.ignore_merges == known.ignores_merges) {
+      return known.name;
+    }
+  }
+  fail(ErrorCode::kUnsupported,
+       "tokenizer.json: GGUF can only name a pre-tokenizer that llama.cpp has built in, and this "
+       "one is none of GPT-2's, SmolLM2's, Llama 3's, Qwen2's or Mistral Nemo's; "
+       "compressed-tensors takes any");
+}
+
+void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
+  metadata.set_text("tokenizer.ggml.model", "gpt2");
+  metadata.set_text("tokenizer.ggml.pre", split_name(tokenizer));
+  if (tokenizer.splits.back().pattern == kTekkenPattern)
+    notes.add("Token ids may differ around combining marks: llama.cpp's pattern cuts words there");
+  std::vector<std::string> merges;
+  merges.reserve(tokenizer.bpe.merges.size());
+  for (const auto& [left, right] : tokenizer.bpe.merges)
+    merges.push_back(format("{} {}", left, right));
+  metadata.set_list("tokenizer.ggml.merges", merges);
+}
+
+// llama.cpp has no list of merges here: it joins the neighbours that make the token with the best
+// score. So a token scores by the first merge that makes it.
+std::vector<float> scores_of(const Vocabulary& vocabulary) {
+  const auto& merges = vocabulary.tokenizer.bpe.merges;
+  std::unordered_map<std::string, size_t> ranks;
+  for (size_t i = 0; i < merges.size(); ++i) ranks.emplace(merges[i].first + merges[i].second, i);
+  std::vector<float> scores;
+  for (const Vocabulary::Token& token : vocabulary.tokens) {
+    const auto found = ranks.find(token.text);
+    scores.push_back(-static_cast<float>(found == ranks.end() ? merges.size() : found->second));
+  }
+  return scores;
+}
+
+void describe_sentencepiece(const Vocabulary& vocabulary, GgufMetadata& metadata, Notes& notes) {
+  const TokenizerSpec& tokenizer = vocabulary.tokenizer;
+  const int64_t byte_tokens = std::ranges::count_if(vocabulary.tokens, [](const auto& token) {
+    return runtime::from_byte_token(token.text).has_value();
+  });
+  if (!tokenizer.bpe.byte_fallback || byte_tokens < 256 || tokenizer.bpe.ignore_merges) {
+    fail(ErrorCode::kUnsupported,
+         "tokenizer.json: llama.cpp's SentencePiece needs byte_fallback with all 256 tokens, and "
+         "has no ignore_merges; compressed-tensors takes any tokenizer");
+  }
+  metadata.set_text("tokenizer.ggml.model", "llama");
+  metadata.set_text("tokenizer.ggml.pre", "default");
+  metadata.set_list("tokenizer.ggml.scores", scores_of(vocabulary));
+  metadata.set_flag("tokenizer.ggml.add_space_prefix", tokenizer.adds_space_prefix());
+
+  const bool moves_prefix =
+      (tokenizer.adds_space_prefix() && !tokenizer.prepends_marker) ||
+      (tokenizer.prepends_marker &&
+       std::ranges::any_of(tokenizer.added_tokens, &runtime::AddedToken::normalized));
+  if (moves_prefix) {
+    notes.add(
+        "Token ids may differ at the start of a text and after a special token: llama.cpp "
+        "always puts a space there, and this tokenizer does not");
+  }
+  if (tokenizer.metaspace && tokenizer.metaspace->split)
+    notes.add("Token ids may differ in runs of spaces: llama.cpp does not cut text at each");
+}
+
+TokenType type_of(const Vocabulary::Token& token, const TokenizerSpec& tokenizer) {
+  using enum Vocabulary::Kind;
+  if (tokenizer.style == runtime::TokenizerStyle::kSentencePiece) {
+    if (token.text == tokenizer.bpe.unknown_token) return kUnknown;
+    if (runtime::from_byte_token(token.text)) return kByte;
+  }
+  if (token.kind == kSpecial) return kControl;
+  if (token.kind == kAdded) return kUserDefined;
+  return token.kind == kLearned ? kNormal : TokenType::kUnused;
+}
+
+void describe_tokens(const Vocabulary& vocabulary, GgufMetadata& metadata) {
+  std::vector<std::string> texts;
+  std::vector<int32_t> types;
+  for (const Vocabulary::Token& token : vocabulary.tokens) {
+    types.push_back(type_of(token, vocabulary.tokenizer));
+    // No two may be spelled alike.
+    texts.push_back(types.back() == kUnused ? format("[PAD{}]", texts.size()) : token.text);
+  }
+  metadata.set_list("tokenizer.ggml.tokens", texts);
+  metadata.set_list("tokenizer.ggml.token_type", types);
+}
+
+// GGUF has a row for each token. No text that the model can read has one of the others.
+void drop_tokens_without_rows(Vocabulary& vocabulary, Notes& notes) {
+  std::vector<Vocabulary::Token>& tokens = vocabulary.tokens;
+  const auto rowless = std::span(tokens).subspan(vocabulary.rows);
+  if (rowless.empty()) return;
+  if (std::ranges::count(rowless, Vocabulary::Kind::kLearned, &Vocabulary::Token::kind) >
+      vocabulary.rows / 32) {
+    fail(ErrorCode::kUnsupported,
+         "tokenizer.json has {} tokens and the embedding only {} rows; it must be another model's",
+         tokens.size(), vocabulary.rows);
+  }
+  notes.add(format("GGUF leaves out the tokens that the embedding has no row for: {}, from {} on",
+                   rowless.size(), rowless.front().text));
+  std::unordered_set<std::string> dropped;
+  for (const Vocabulary::Token& token : rowless) dropped.insert(token.text);
+  std::erase_if(vocabulary.tokenizer.bpe.merges, [&](const auto& merge) {
+    return dropped.contains(merge.first + merge.second) || dropped.contains(merge.first) ||
+           dropped.contains(merge.second);
+  });
+  tokens.resize(vocabulary.rows);
+}
+
+void note_text_handling(const TokenizerSpec& tokenizer, Notes& notes) {
+  if (tokenizer.nfc)
+    notes.add("Token ids will differ for text that is not in NFC: llama.cpp does not normalize it");
+  for (const runtime::AddedToken& token : tokenizer.added_tokens) {
+    if (token.lstrip || token.rstrip || token.single_word) {
+      notes.add(
+          "Token ids may differ around added tokens: GGUF has no lstrip, rstrip or single_word",
+          token.content);
+    }
+  }
+}
+
+}  // namespace
+
+void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, Notes& notes) {
+  if (info.tokenizer_json.empty()) {
+    metadata.set_text("tokenizer.ggml.model", "no_vocab");
+    notes.add("The model has no tokenizer, so llama.cpp can only run it on token ids");
+    return;
+  }
+  Vocabulary vocabulary(info);
+  drop_tokens_without_rows(vocabulary, notes);
+  if (vocabulary.tokenizer.style == runtime::TokenizerStyle::kByteLevel) {
+    describe_byte_level(vocabulary.tokenizer, metadata, notes);
+  } else {
+    describe_sentencepiece(vocabulary, metadata, notes);
+  }
+  describe_tokens(vocabulary, metadata);
+  describe_chat(info, vocabulary, metadata, notes);
+  note_text_handling(vocabulary.tokenizer, notes);
+}
+
+}  // namespace ingot::exporting

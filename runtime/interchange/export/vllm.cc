@@ -1,0 +1,81 @@
+#include "runtime/interchange/export/vllm.h"
+
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "runtime/interchange/export/differences.h"
+
+namespace ingot::exporting {
+namespace {
+
+[[noreturn]] void refuse(const std::string& layer, const std::string& reason,
+                         std::string_view remedy) {
+  fail(ErrorCode::kUnsupported,
+       "{}: {}; {}, or add --target transformers if only that is to load it", layer, reason,
+       remedy);
+}
+
+std::string grids_text(const runtime::ModelData& model, const std::string& layer) {
+  const PackedMatrix* packed = model.parameters.at(layer + ".weight").packed();
+  if (packed == nullptr) return "float";
+  const std::optional<QuantSpec> inputs = input_grid(model, layer);
+  return to_string(packed->spec()) + (inputs ? " x " + to_string(*inputs) : "");
+}
+
+void check_joined(const runtime::ModelData& model, const std::vector<std::string>& layers) {
+  const std::string& first = layers.front();
+  const auto matrix = [&](const std::string& name) {
+    return model.parameters.at(name + ".weight").packed();
+  };
+  for (const std::string& layer : layers) {
+    if (grids_text(model, layer) != grids_text(model, first)) {
+      refuse(layer,
+             format("vLLM joins it with {} under one scheme, but it is {} and that one is {}",
+                    first, grids_text(model, layer), grids_text(model, first)),
+             "give them the same rule");
+    }
+    if (matrix(layer) == nullptr) continue;
+    const QuantSpec& grid = matrix(layer)->spec();
+    if (grid.scale_type == DType::kE4m3 &&
+        grid.tensor_scale != matrix(first)->spec().tensor_scale) {
+      refuse(layer,
+             format("vLLM keeps one nvfp4 tensor scale for it and {}, and theirs differ", first),
+             "quantize the model again, which gives them one");
+    }
+    if (grid.group_rows > 1 && layer != layers.back() &&
+        matrix(layer)->rows() % grid.group_rows != 0) {
+      refuse(layer,
+             format("vLLM joins it with {}, and its {} rows are not whole blocks of {}",
+                    layers.back(), matrix(layer)->rows(), grid.group_rows),
+             "use --scheme fp8");
+    }
+  }
+}
+
+void check_inputs(const runtime::ModelData& model, const std::string& layer) {
+  const PackedMatrix* matrix = model.parameters.at(layer + ".weight").packed();
+  const std::optional<QuantSpec> inputs = input_grid(model, layer);
+  if (matrix == nullptr || matrix->spec().scale_type != DType::kE8m0 ||
+      (inputs && inputs->scale_type == DType::kE8m0))
+    return;
+  refuse(layer,
+         "on Blackwell GPUs vLLM rounds the inputs of mxfp4 weights to 4 bits, which this model "
+         "was not made for",
+         "use --scheme fp4 or int4");
+}
+
+}  // namespace
+
+void check_for_vllm(const runtime::ModelData& model) {
+  // GPT-2 is exported in float.
+  for (int64_t i = 0; model.info.spec.gated_mlp && i < model.info.spec.layers; ++i) {
+    const runtime::BlockNames names(i);
+    check_joined(model, {names.query, names.key, names.value});
+    check_joined(model, {names.gate, names.up});
+    for (const std::string& layer : {names.query, names.attention_output, names.gate, names.down})
+      check_inputs(model, layer);
+  }
+}
+
+}  // namespace ingot::exporting
