@@ -26,7 +26,8 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
   const int64_t input_group = input_spec.group_length(columns);
   const int64_t weight_group = weight.spec().group_length(columns);
   const int64_t span = std::min(input_group, weight_group);
-  const bool doubled = weight.spec().format == NumberFormat::kE2m1;
+  const NumberFormat format = weight.spec().format;
+  const auto factor = static_cast<float>(facts_of(format).integer_factor);
   std::vector<int8_t> x(columns);
   std::vector<int8_t> w(round_up(columns, kBlockColumns));
   std::vector<Grid> x_grids(input_spec.groups(columns));
@@ -39,10 +40,9 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
       for (int64_t first = 0; first < columns; first += span) {
         int32_t sum = 0;
         for (int64_t k = first; k < std::min(first + span, columns); ++k) {
-          sum += x[k] *
-                 (doubled ? static_cast<int>(2 * static_cast<float>(E2m1::from_bits(w[k]))) : w[k]);
+          sum += x[k] * static_cast<int>(factor * value_of(format, w[k]));
         }
-        const float input_scale = x_grids[first / input_group].scale * (doubled ? 0.5f : 1);
+        const float input_scale = x_grids[first / input_group].scale / factor;
         y = std::fma(static_cast<float>(sum), w_grids[first / weight_group].scale * input_scale, y);
       }
       if (input_spec.has_zero_point()) {

@@ -36,17 +36,19 @@ std::optional<QuantSpec> find(std::string_view name, const std::vector<QuantSpec
 
 std::optional<QuantSpec> weight_grid_named(std::string_view name) {
   std::vector any_group = {kQ4, kQ8, kAsymmetricInt4, kInt4ThenFp8, symmetric(kE4m3, kPerRow)};
-  std::string listed;
-  for (const Codebook* codebook : codebooks()) {
-    any_group.push_back(grid_of(*codebook));
-    listed += format("{}/G, ", codebook->name);
+  std::string others;
+  for (const NumberFormat number : kNumberFormats) {
+    // E2M1 has only the two grids of its standards.
+    if (number == kE2m1 || std::ranges::count(any_group, number, &QuantSpec::format) > 0) continue;
+    any_group.push_back(symmetric(number, kPerRow));
+    others += format("{}/G, ", facts_of(number).name);
   }
   return find(name, any_group,
               {symmetric(kInt8, kPerRow), per_tensor(kInt8), per_tensor(kE4m3),
                symmetric(kE4m3, 128, 128), kNvfp4, kMxfp4},
               format("int4/G, int4/G/asym, int4/G+fp8, int8/G, fp8/G, {}int8/tensor, fp8/tensor, "
                      "fp8/128x128, nvfp4 and mxfp4",
-                     listed));
+                     others));
 }
 
 std::optional<QuantSpec> activation_grid_named(std::string_view name) {

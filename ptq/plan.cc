@@ -124,8 +124,7 @@ Recipe resolved(Recipe recipe) {
     const Scheme scheme = Scheme::preset(or_else(recipe.preset(), "w4a8"), recipe.group_size());
     recipe.set_preset(scheme.name);
     recipe.set_method(or_else(recipe.method(), scheme.method));
-    if (scheme.linear.weights.format == NumberFormat::kInt4)
-      recipe.set_group_size(scheme.linear.weights.group_size);
+    if (scheme.has_few_bits()) recipe.set_group_size(scheme.linear.weights.group_size);
   } else {
     require(recipe.preset().empty(), "give a scheme, or weights and activations, but not both");
     recipe.set_weights(or_else(recipe.weights(), "int8"));

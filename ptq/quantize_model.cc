@@ -71,7 +71,7 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
     const std::optional<QuantSpec>& grid = plan.layers.at(name).weights;
     if (!grid || !split.holds(name) || (name == kHeadName && stays_tied(model, plan))) continue;
     const bool searches =
-        plan.method == &kMse || (plan.method != &kRtn && bits_of(grid->format) == 4);
+        plan.method == &kMse || (plan.method != &kRtn && bits_of(grid->format) <= 4);
     const Method& method = searches ? kMse : kRtn;
     const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name}}};
     // Every part looks up the whole embedding.
@@ -252,7 +252,8 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
             "{} needs text or statistics to calibrate on", plan.name);
   }
   for (const auto& [name, layer] : plan.layers) {
-    if (backend.forward().device() != nullptr && layer.weights && is_listed(layer.weights->format))
+    if (backend.forward().device() != nullptr && layer.weights &&
+        !facts_of(layer.weights->format).has_gpu_kernels)
       fail(ErrorCode::kUnsupported, "{} weights run only on the CPU", to_string(*layer.weights));
     require(!options.windows.empty() || !layer.calibrates_outputs() ||
                 options.statistics->contains(name + ".output"),

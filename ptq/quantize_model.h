@@ -36,8 +36,8 @@ struct QuantizeOptions {
 };
 
 // Norms, biases and learned positions stay in float. The embedding and the head are rounded, with a
-// scale search if the method is `mse`, or if they have 4 bits and it is not `rtn`. An error names
-// the layer that it arose in.
+// scale search if the method is `mse`, or if they have 4 bits or fewer and it is not `rtn`. An
+// error names the layer that it arose in.
 runtime::ModelData quantize_model(const runtime::ModelData& model, const Plan& plan,
                                   TrainingBackend& backend, const QuantizeOptions& options = {});
 

@@ -112,7 +112,7 @@ TEST_F(Ranks, MinMaxCalibrationGivesIdenticalScalesAndLogits) {
   }
 }
 
-TEST_F(Ranks, CodebooksTravelBetweenProcesses) {
+TEST_F(Ranks, ListedFormatsTravelBetweenProcesses) {
   const std::string recipe = "method: 'mse' rules { layers: '*' weights: 'nf4/32' }";
   const ModelData expected = quantized(llama_, recipe);
   for (const Layout& layout : layouts_) {

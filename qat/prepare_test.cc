@@ -1,6 +1,7 @@
 #include "qat/prepare.h"
 #include "core/autograd/fixed_grids.h"
 #include "core/autograd/ops.h"
+#include "core/quant/grids.h"
 #include "core/tensor_testing.h"
 #include "ptq/quantize_model.h"
 #include "ptq/testing.h"
@@ -62,13 +63,9 @@ TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
   std::vector<std::string> recipes = {kMixedRecipe, "weights: 'int4' activations: 'int8'"};
   for (const std::string_view preset : Scheme::preset_names())
     recipes.push_back(format("preset: '{}'", preset));
-  for (const Codebook* codebook : codebooks()) {
-    for (const std::string& method : ptq::method_names()) {
-      recipes.push_back(
-          format("method: '{}' rules {{ layers: '*' weights: '{}/32' inputs: 'none' }}", method,
-                 codebook->name));
-    }
-  }
+  for (const std::string& method : ptq::method_names())
+    recipes.push_back(
+        format("method: '{}' rules {{ layers: '*' weights: 'nf4/32' inputs: 'none' }}", method));
   for (const std::string& recipe : recipes) {
     SCOPED_TRACE(recipe);
     const ModelData start = quantized(recipe);
@@ -186,8 +183,9 @@ TEST_F(FromAStart, ANaNIsNeverShipped) {
 
 // The output is linear in each factor and in each input, so a difference is the exact gradient.
 TEST_F(FromAStart, GradientsOfScalesAreThoseOfTheShippedLayer) {
-  for (const QuantSpec& grid : {Scheme::preset("int4wo").linear.weights,
-                                Scheme::preset("int8wo").linear.weights, grid_of(kNf4, 64)}) {
+  for (const QuantSpec& grid :
+       {Scheme::preset("int4wo").linear.weights, Scheme::preset("int8wo").linear.weights,
+        grids::symmetric(NumberFormat::kNf4, 64)}) {
     const PackedMatrix start = backend_->pack(random_tensor({1, 150}, 1), grid);
     const Variable latent(latent_values(start));
     const Variable factors = Variable::parameter(random_tensor({1, start.spec().groups(150)}, 2));

@@ -27,8 +27,7 @@ GroupRates grid_steps(const PackedMatrix& packed) {
                       packed.spec().group_length(packed.columns())};
   std::vector<int8_t> codes(round_up(packed.columns(), kBlockColumns));
   std::vector<Grid> grids(groups);
-  // A codebook's 16 values span -1 to 1.
-  const float step = is_listed(packed.spec().format) ? 2.0f / 15 : 1;
+  const float step = facts_of(packed.spec().format).step;
   for (int64_t row = 0; row < packed.rows(); ++row) {
     packed.read_row(row, codes.data(), grids.data());
     std::ranges::transform(grids, steps.factors.row(row),
@@ -90,10 +89,8 @@ std::map<std::string, RelativeRate> relative_rates(LanguageModel& model, float o
     const NumberFormat format = weight.packed()->spec().format;
     // So that the largest code moves by the same share of a grid step as it does with 4 bits.
     rates[name.substr(0, name.size() - kWeightSuffix.size()) + std::string(kScaleFactorsSuffix)] = {
-        of_scales / static_cast<float>(1 << (bits_of(format) - 4))};
-    // Any other grid of 8 bits has steps of many sizes.
-    const bool has_like_steps = is_integer(format) || bits_of(format) == 4;
-    if (of_codes > 0 && has_like_steps && parameters.at(name).needs_gradient())
+        std::ldexp(of_scales, 4 - bits_of(format))};
+    if (of_codes > 0 && facts_of(format).step > 0 && parameters.at(name).needs_gradient())
       rates[name] = {of_codes, grid_steps(*weight.on(nullptr).packed())};
   }
   return rates;

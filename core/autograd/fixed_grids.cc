@@ -34,7 +34,7 @@ INGOT_VECTORIZED void sum_groups(const int8_t* codes, const Grid* grids, const Q
       grid_rules::decode(spec, {1}, codes + at, kBlockColumns, terms.data());
       const int64_t count = std::min<int64_t>(kBlockColumns, columns - at);
       for (int64_t i = 0; i < count; ++i) terms[i] *= gradient[at + i];
-      // In a codebook, the code that pads a row need not stand for 0.
+      // In a listed format, the code that pads a row need not stand for 0.
       std::fill(terms.begin() + count, terms.end(), 0.0f);
       for (size_t i = 0; i < terms.size(); i += lanes.size()) {
         for (size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += terms[i + lane];

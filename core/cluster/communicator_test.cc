@@ -97,7 +97,8 @@ TEST(Exchange, WeightsArriveInTheirOwnForm) {
   };
   on_ranks(2, [&](const auto& ranks) {
     for (const Weight& sent : {Weight(values.to(DType::kBf16)), Weight(packed),
-                               Weight(PackedMatrix::quantize(values, grid_of(kNf4), threads))}) {
+                               Weight(PackedMatrix::quantize(
+                                   values, grids::symmetric(NumberFormat::kNf4, 32), threads))}) {
       const bool sends = ranks->rank() == 1;
       if (sends) send_weight(*ranks, sent, 0);
       for (const Weight& received :

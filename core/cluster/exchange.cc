@@ -17,7 +17,6 @@ struct Form {
   bool is_matrix = false;
   DType type = DType::kF32;
   QuantSpec grid;
-  int64_t codebook = 0;  // The place of the grid's in codebooks(), if it has one.
   int64_t rows = 0;
   int64_t columns = 0;
 
@@ -28,21 +27,13 @@ struct Form {
                  .columns = weight.columns()};
     if (form.is_packed) form.grid = weight.packed()->spec();
     if (!form.is_packed) form.type = weight.dense()->dtype();
-    if (is_listed(form.grid.format)) {
-      form.codebook = std::ranges::find(codebooks(), std::exchange(form.grid.codebook, nullptr)) -
-                      codebooks().begin();
-      require(form.codebook < std::ssize(codebooks()),
-              "other ranks know only registered codebooks");
-    }
     return form;
   }
 
   Weight empty(Device* device) const {
     if (!is_packed)
       return Tensor::empty(type, is_matrix ? Shape{rows, columns} : Shape{rows}, device);
-    QuantSpec here = grid;
-    if (is_listed(grid.format)) here.codebook = codebooks()[codebook];
-    return PackedMatrix::empty(here, rows, columns, device);
+    return PackedMatrix::empty(grid, rows, columns, device);
   }
 };
 

@@ -5,15 +5,14 @@ package(default_visibility = ["//:core_and_above"])
 ingot_library(
     name = "scheme",
     srcs = [
-        "codebook.cc",
         "presets.cc",
         "scheme.cc",
-    ] + glob(["codebooks/*.cc"]),
-    hdrs = [
-        "codebook.h",
-        "grids.h",
-        "scheme.h",
     ],
+    hdrs = [
+        "grids.h",
+        "number_format.h",
+        "scheme.h",
+    ] + glob(["formats/*.h"]),
     deps = [
         "//core:error",
         "//core:tensor",
@@ -70,7 +69,7 @@ ingot_library(
 )
 
 ingot_test(
-    name = "codebook_test",
+    name = "number_format_test",
     deps = [
         ":scheme_json",
         "//core:tensor_testing",

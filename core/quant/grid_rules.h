@@ -92,6 +92,20 @@ INGOT_HOST_DEVICE inline void encode_with(const QuantSpec& spec, float scale, fl
   }
 }
 
+// Calls body(traits) for a format whose codes are not integers. A GPU's kernels leave out those
+// that it refuses.
+template <class Body>
+INGOT_HOST_DEVICE inline void with_levels(NumberFormat format, const Body& body) {
+#ifdef __CUDACC__
+  constexpr bool kIsGpu = true;
+#else
+  constexpr bool kIsGpu = false;
+#endif
+  with_format(format, [&]<class Format>(Format traits) {
+    if constexpr (!Format::kIsInteger && (Format::kHasGpuKernels || !kIsGpu)) body(traits);
+  });
+}
+
 // With an offset, steps count up from the value of the lowest code.
 INGOT_HOST_DEVICE inline float origin_of(const QuantSpec& spec, const Grid& grid) {
   return spec.has_offset() ? grid.offset + static_cast<float>(lowest_code(spec.format)) * grid.scale
@@ -104,12 +118,11 @@ INGOT_HOST_DEVICE inline void encode(const QuantSpec& spec, Grid grid, float ori
   const auto run = [&](const auto& to_code) {
     encode_with(spec, grid.scale, origin, values, count, codes, to_code);
   };
-#ifndef __CUDACC__
-  if (const Codebook* codebook = spec.codebook)
-    return run([=](float steps) { return codebook->nearest_code(steps); });
-#endif
-  if (spec.format == NumberFormat::kE4m3) return run([](float steps) { return E4m3(steps).bits; });
-  if (spec.format == NumberFormat::kE2m1) return run([](float steps) { return E2m1(steps).bits; });
+  if (!is_integer(spec.format)) {
+    return with_levels(spec.format, [&]<class Format>(Format) {
+      run([](float steps) { return Format::nearest(steps); });
+    });
+  }
   const int32_t lowest = lowest_code(spec.format);
   const auto low = static_cast<float>(lowest - zero);
   const auto least = static_cast<float>(spec.lowest_written_code() - zero);
@@ -139,16 +152,10 @@ INGOT_HOST_DEVICE inline void decode(const QuantSpec& spec, const Grid grid,
   const auto run = [&](const auto& to_value) {
     for (int64_t i = 0; i < count; ++i) values[i] = to_value(codes[i]);
   };
-#ifndef __CUDACC__
-  if (spec.codebook != nullptr) {
-    const float* listed = spec.codebook->values.data();
-    return run([=](int code) { return listed[code & 0xFF] * grid.scale; });
-  }
-#endif
-  if (spec.format == NumberFormat::kE4m3) {
-    run([=](int code) { return static_cast<float>(E4m3::from_bits(code)) * grid.scale; });
-  } else if (spec.format == NumberFormat::kE2m1) {
-    run([=](int code) { return static_cast<float>(E2m1::from_bits(code)) * grid.scale; });
+  if (!is_integer(spec.format)) {
+    with_levels(spec.format, [&]<class Format>(Format) {
+      run([=](int code) { return Format::value_of(code) * grid.scale; });
+    });
   } else if (const float outer = spec.tensor_scale; spec.then_e4m3 && outer > 0) {
     const float inner = grid.scale / outer;
     run([=](int code) {

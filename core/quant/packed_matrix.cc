@@ -25,7 +25,8 @@ void check_matrix(const QuantSpec& spec, int64_t rows, int64_t columns) {
 }
 
 Shape codes_shape(const QuantSpec& spec, int64_t rows, int64_t columns) {
-  const int64_t row_bytes = round_up(columns, kBlockColumns) * bits_of(spec.format) / 8;
+  const int64_t row_bytes =
+      round_up(columns, kBlockColumns) * facts_of(spec.format).stored_bits() / 8;
   return {ceil_div(rows, kTileRows), row_bytes / kLaneBytes, kLineBytes};
 }
 
@@ -246,19 +247,23 @@ void PackedMatrix::write_row(int64_t row, const int8_t* codes, const Grid* grids
   uint8_t* tile = parts_.codes.row<uint8_t>(row / kTileRows);
   uint8_t* lane = tile + row % kTileRows * kLaneBytes;
   const int64_t lines = parts_.codes.shape()[1];
-  if (bits_of(spec_.format) == 4) {
-    const uint32_t plus_eight = is_integer(spec_.format) ? 0x88888888 : 0;
-    for (int64_t line = 0; line < lines; ++line) {
-      const uint32_t low = load_lane(codes + 8 * line) & kLowNibbles;
-      const uint32_t high = load_lane(codes + 8 * line + 4) & kLowNibbles;
-      store_lane((low | high << 4) ^ plus_eight, lane + line * kLineBytes);
+  switch (facts_of(spec_.format).layout) {
+    case formats::Layout::kNibbles: {
+      const uint32_t plus_eight = is_integer(spec_.format) ? 0x88888888 : 0;
+      for (int64_t line = 0; line < lines; ++line) {
+        const uint32_t low = load_lane(codes + 8 * line) & kLowNibbles;
+        const uint32_t high = load_lane(codes + 8 * line + 4) & kLowNibbles;
+        store_lane((low | high << 4) ^ plus_eight, lane + line * kLineBytes);
+      }
+      break;
     }
-  } else if (spec_.format == NumberFormat::kInt8) {
-    for (int64_t line = 0; line < lines; ++line) {
-      store_lane(load_lane(codes + 4 * line), lane + line * kLineBytes);
-    }
-  } else {
-    for (int64_t i = 0; i < 4 * lines; ++i) tile[i * kTileRows + row % kTileRows] = codes[i];
+    case formats::Layout::kBytes:
+      for (int64_t line = 0; line < lines; ++line) {
+        store_lane(load_lane(codes + 4 * line), lane + line * kLineBytes);
+      }
+      break;
+    case formats::Layout::kColumns:
+      for (int64_t i = 0; i < 4 * lines; ++i) tile[i * kTileRows + row % kTileRows] = codes[i];
   }
   scatter_grids(grids, scale_unit(spec_), row, parts_);
   if (row < rows_) parts_.row_sums.data()[row] = row_sum(spec_, codes, grids, columns_);
@@ -268,23 +273,27 @@ void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
   const uint8_t* tile = parts_.codes.row<uint8_t>(row / kTileRows);
   const uint8_t* lane = tile + row % kTileRows * kLaneBytes;
   const int64_t lines = parts_.codes.shape()[1];
-  if (bits_of(spec_.format) == 4) {
-    const bool integers = is_integer(spec_.format);
-    const auto widen = [=](uint32_t nibbles) {
-      return integers ? widen_nibbles(nibbles) : nibbles & kLowNibbles;
-    };
-    for (int64_t line = 0; line < lines; ++line) {
-      const uint32_t nibbles = load_lane(lane + line * kLineBytes);
-      store_lane(widen(nibbles), codes + 8 * line);
-      store_lane(widen(nibbles >> 4), codes + 8 * line + 4);
+  switch (facts_of(spec_.format).layout) {
+    case formats::Layout::kNibbles: {
+      const bool integers = is_integer(spec_.format);
+      const auto widen = [=](uint32_t nibbles) {
+        return integers ? widen_nibbles(nibbles) : nibbles & kLowNibbles;
+      };
+      for (int64_t line = 0; line < lines; ++line) {
+        const uint32_t nibbles = load_lane(lane + line * kLineBytes);
+        store_lane(widen(nibbles), codes + 8 * line);
+        store_lane(widen(nibbles >> 4), codes + 8 * line + 4);
+      }
+      break;
     }
-  } else if (spec_.format == NumberFormat::kInt8) {
-    for (int64_t line = 0; line < lines; ++line) {
-      store_lane(load_lane(lane + line * kLineBytes), codes + 4 * line);
-    }
-  } else {
-    for (int64_t i = 0; i < 4 * lines; ++i)
-      codes[i] = static_cast<int8_t>(tile[i * kTileRows + row % kTileRows]);
+    case formats::Layout::kBytes:
+      for (int64_t line = 0; line < lines; ++line) {
+        store_lane(load_lane(lane + line * kLineBytes), codes + 4 * line);
+      }
+      break;
+    case formats::Layout::kColumns:
+      for (int64_t i = 0; i < 4 * lines; ++i)
+        codes[i] = static_cast<int8_t>(tile[i * kTileRows + row % kTileRows]);
   }
   gather_grids(parts_, scale_unit(spec_), row, grids);
 }

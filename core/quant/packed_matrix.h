@@ -3,16 +3,7 @@
 // Quantized weights, in the one layout that files store and kernels read, on a GPU too.
 //
 // Rows are cut into tiles of 16, and columns into blocks of 32; zero codes fill the last of each.
-// A tile is a run of 64-byte lines, and a line holds 4 bytes for each of the 16 rows: one 32-bit
-// lane of a dot-product instruction.
-//
-//   int8: line j holds columns 4j to 4j+3, as signed bytes.
-//   int4: line j holds columns 8j to 8j+3 in its low nibbles and 8j+4 to 8j+7 in its high ones,
-//         each as code + 8.
-//   E2M1: as int4, with each code's own bits.
-//   E4M3: line j holds columns 4j to 4j+3 one after another, each as 16 bytes, since no dot-product
-//         instruction reads them.
-//   A codebook: as E2M1 or as E4M3, by its bits.
+// formats::Layout says how a tile holds its codes.
 
 #include <cstdint>
 #include <functional>

@@ -45,8 +45,8 @@ Scheme Scheme::preset(std::string_view name, int group_size) {
   scheme.head.weights = kQ8;
   if (preset.linear.inputs) scheme.head.inputs = kBlockInt8;
   if (group_size != 0) {
-    require(scheme.linear.weights.format == kInt4, "{} has {} weights, which take no group size",
-            scheme.name, to_string(scheme.linear.weights));
+    require(scheme.has_few_bits(), "{} has {} weights, which take no group size", scheme.name,
+            to_string(scheme.linear.weights));
     require(group_size == 32 || group_size == 64 || group_size == 128 || group_size == 256,
             "{} takes groups of 32, 64, 128 or 256, not {}", scheme.name, group_size);
     scheme.linear.weights.group_size = group_size;

@@ -55,8 +55,8 @@ TEST(Quantizer, WeightsOfW4a8AreGgufs) {
 }
 
 TEST(Quantizer, WeightsOfNf4AreTorchaos) {
-  EXPECT_THAT(golden("nf4.values").values(), ::testing::ElementsAreArray(kNf4.values));
-  expect_golden_weights(grid_of(kNf4, 64), "nf4");
+  EXPECT_THAT(golden("nf4.values").values(), ::testing::ElementsAreArray(formats::Nf4::kValues));
+  expect_golden_weights(grids::symmetric(NumberFormat::kNf4, 64), "nf4");
 }
 
 TEST(Quantizer, RoundsBeforeAddingTheZeroPoint) {

@@ -12,9 +12,6 @@ namespace {
 constexpr int kLargestGroup = 4096;
 
 void check_spec(const QuantSpec& spec) {
-  const size_t listed = spec.codebook != nullptr ? spec.codebook->values.size() : 0;
-  require(listed == (is_listed(spec.format) ? 1U << bits_of(spec.format) : 0),
-          "a format of {} bits cannot have a codebook of {} values", bits_of(spec.format), listed);
   const int size = spec.group_size;
   if (spec.format == NumberFormat::kE2m1) {
     const bool nv =
@@ -59,13 +56,6 @@ int64_t QuantSpec::groups(int64_t columns) const {
   return ceil_div(columns, group_length(columns));
 }
 
-QuantSpec grid_of(const Codebook& codebook, int group_size) {
-  return {.format = codebook.values.size() == 16 ? NumberFormat::kListed4 : NumberFormat::kListed8,
-          .group_size = group_size,
-          .divides = true,
-          .codebook = &codebook};
-}
-
 void check_weight_spec(const QuantSpec& spec) {
   check_spec(spec);
   require(!spec.has_zero_point(), "weights cannot have an integer zero point");
@@ -76,7 +66,7 @@ void check_weight_spec(const QuantSpec& spec) {
 
 void check_activation_spec(const QuantSpec& spec) {
   check_spec(spec);
-  require(spec.format != NumberFormat::kInt4 && !is_listed(spec.format) && !spec.has_offset(),
+  require(facts_of(spec.format).holds_activations && !spec.has_offset(),
           "activations are int8, fp8, nvfp4 or mxfp4, not {}", to_string(spec));
   require(spec.group_rows == 1 || spec.group_rows == kAllRows,
           "tokens cannot share the scale of a block");
@@ -86,9 +76,9 @@ void check_activation_spec(const QuantSpec& spec) {
 
 bool multiplies_integers(const QuantSpec& weights, const std::optional<QuantSpec>& inputs) {
   if (!inputs || inputs->format != NumberFormat::kInt8) return false;
-  // Twice an E2M1 value is an integer.
-  return is_integer(weights.format) ? !weights.has_offset() && !weights.then_e4m3
-                                    : weights.scale_type == DType::kE8m0;
+  // An E4M3 scale is NVFP4's, whose groups are shorter than the kernels' blocks.
+  return facts_of(weights.format).integer_factor != 0 && !weights.has_offset() &&
+         !weights.then_e4m3 && weights.scale_type != DType::kE4m3;
 }
 
 std::string to_string(const QuantSpec& spec) {
@@ -97,8 +87,7 @@ std::string to_string(const QuantSpec& spec) {
   std::string groups = spec.group_size == kPerRow ? "row" : std::to_string(spec.group_size);
   if (spec.group_rows == kAllRows) groups = "tensor";
   if (spec.group_rows > 1) groups = format("{}x{}", spec.group_rows, spec.group_size);
-  if (is_listed(spec.format)) return format("{}/{}", spec.codebook->name, groups);
-  return format("{}{}/{}{}{}", is_integer(spec.format) ? "int" : "fp", bits_of(spec.format), groups,
+  return format("{}/{}{}{}", facts_of(spec.format).name, groups,
                 spec.has_zero_point() || spec.has_offset() ? "/asym" : "",
                 spec.then_e4m3 ? "+fp8" : "");
 }

@@ -10,32 +10,9 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "core/quant/codebook.h"
+#include "core/quant/number_format.h"
 
 namespace ingot {
-
-// A code is held in an int8: the integer itself, the bits of the small float, or the place of a
-// value in a codebook's list.
-enum class NumberFormat : uint8_t { kInt4, kInt8, kE4m3, kE2m1, kListed4, kListed8 };
-
-constexpr bool is_integer(NumberFormat format) {
-  return format == NumberFormat::kInt4 || format == NumberFormat::kInt8;
-}
-constexpr bool is_listed(NumberFormat format) {
-  return format == NumberFormat::kListed4 || format == NumberFormat::kListed8;
-}
-constexpr int bits_of(NumberFormat format) {
-  using enum NumberFormat;
-  return format == kInt4 || format == kE2m1 || format == kListed4 ? 4 : 8;
-}
-// Of an integer format.
-constexpr int lowest_code(NumberFormat format) { return -(1 << (bits_of(format) - 1)); }
-constexpr int highest_code(NumberFormat format) { return -lowest_code(format) - 1; }
-constexpr float largest_value(NumberFormat format) {
-  if (is_integer(format)) return static_cast<float>(highest_code(format));
-  if (is_listed(format)) return 1;
-  return format == NumberFormat::kE4m3 ? E4m3::kLargest : E2m1::kLargest;
-}
 
 // How a group's scale follows from its values.
 enum class ScaleRule : uint8_t {
@@ -73,7 +50,6 @@ struct QuantSpec {
   bool then_e4m3 = false;
   // Fitted to activations by calibration, and to a weight when it is packed, unless NVFP4 has one.
   float tensor_scale = 0;
-  const Codebook* codebook = nullptr;  // For a listed format. It outlives every use.
 
   bool operator==(const QuantSpec&) const = default;
   constexpr bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
@@ -102,9 +78,6 @@ constexpr QuantSpec cache_grid(DType type) {
   return {type == DType::kI8 ? NumberFormat::kInt8 : NumberFormat::kE4m3, kPerRow};
 }
 
-// Each group's largest magnitude is its scale, in f32.
-QuantSpec grid_of(const Codebook& codebook, int group_size = kBlockColumns);
-
 // A linear layer's grids. Without one, its inputs stay in float.
 struct LayerScheme {
   QuantSpec weights;
@@ -123,6 +96,12 @@ struct Scheme {
   // By name, in any letter case. A `group_size` of 0 keeps the preset's own.
   static Scheme preset(std::string_view name, int group_size = 0);
   static std::vector<std::string_view> preset_names();
+
+  // Whether its linear layers' weights are integers of 4 bits or fewer. Those take a choice of
+  // group size, and repay a search for their codes.
+  bool has_few_bits() const {
+    return is_integer(linear.weights.format) && bits_of(linear.weights.format) <= 4;
+  }
 };
 
 // Each fails, with the reason, on a grid that the kernels cannot run in that role.

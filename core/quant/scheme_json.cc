@@ -8,13 +8,12 @@
 namespace ingot {
 namespace {
 
-constexpr Names<NumberFormat, 4> kFormats = {{
-    {NumberFormat::kInt4, "int4"},
-    {NumberFormat::kInt8, "int8"},
-    {NumberFormat::kE4m3, "e4m3"},
-    {NumberFormat::kE2m1, "e2m1"},
-}};
-
+constexpr auto kFormats = [] {
+  Names<NumberFormat, kNumberFormats.size()> names;
+  for (size_t i = 0; i < names.size(); ++i)
+    names[i] = {kNumberFormats[i], facts_of(kNumberFormats[i]).stored_name};
+  return names;
+}();
 constexpr Names<ScaleRule, 7> kRules = {{
     {ScaleRule::kSignedExtreme, "signed_extreme"},
     {ScaleRule::kAbsMax, "abs_max"},
@@ -31,18 +30,10 @@ constexpr Names<Rounding, 3> kRoundings = {{
     {Rounding::kHalfAway, "half_away"},
 }};
 
-// Only its format and its codebook mean anything.
-QuantSpec format_named(const std::string& name) {
-  for (const Codebook* codebook : codebooks()) {
-    if (codebook->name == name) return grid_of(*codebook);
-  }
-  return {value_in(kFormats, name, "number format")};
-}
-
 }  // namespace
 
 Json json_of(const QuantSpec& spec) {
-  return {{"format", is_listed(spec.format) ? spec.codebook->name : name_in(kFormats, spec.format)},
+  return {{"format", name_in(kFormats, spec.format)},
           {"group_size", spec.group_size},
           {"rule", name_in(kRules, spec.rule)},
           {"rounding", name_in(kRoundings, spec.rounding)},
@@ -55,8 +46,7 @@ Json json_of(const QuantSpec& spec) {
 }
 
 QuantSpec quant_spec_from(const Json& json) {
-  const QuantSpec named = format_named(json.at("format").get<std::string>());
-  return {named.format,
+  return {value_in(kFormats, json.at("format").get<std::string>(), "number format"),
           integer_as<int>(json.at("group_size")),
           value_in(kRules, json.at("rule").get<std::string>(), "scale rule"),
           value_in(kRoundings, json.at("rounding").get<std::string>(), "rounding"),
@@ -65,8 +55,7 @@ QuantSpec quant_spec_from(const Json& json) {
           json.at("divides").get<bool>(),
           json.at("smallest_scale").get<float>(),
           json.at("then_e4m3").get<bool>(),
-          json.at("tensor_scale").get<float>(),
-          named.codebook};
+          json.at("tensor_scale").get<float>()};
 }
 
 DType dtype_from(const Json& json) {

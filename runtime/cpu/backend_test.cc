@@ -71,29 +71,16 @@ TEST_P(Kernels, EveryPresetAtAwkwardShapes) {
   }
 }
 
-TEST_P(Kernels, CodebooksAtAwkwardShapes) {
-  std::vector<float> cubes;
-  for (int i = -255; i <= 255; i += 2) cubes.push_back(static_cast<float>(std::pow(i / 255.0, 3)));
-  const Codebook of_eight_bits = {"cubes", cubes};
-  std::vector<const Codebook*> all(codebooks().begin(), codebooks().end());
-  all.push_back(&of_eight_bits);
-  for (const Codebook* codebook : all) {
-    for (const Shape& shape : {Shape{1, 1, 1}, Shape{2, 17, 45}, Shape{103, 33, 576}}) {
-      const Tensor weight = random_tensor({shape[1], shape[2]}, 1);
-      const LinearWeights layer = {
-          PackedMatrix::quantize(weight, grid_of(*codebook, 64), fast_->forward().threads())};
-      Tensor rounded = nan_tensor(weight.shape());
-      layer.weight.read_rows(0, shape[1], rounded.data());
-      float widest_gap = 0;
-      for (size_t i = 1; i < codebook->values.size(); ++i)
-        widest_gap = std::max(widest_gap, codebook->values[i] - codebook->values[i - 1]);
-      EXPECT_TRUE(Near(rounded, weight, 0, widest_gap));
-      expect_agreement([&](TrainingBackend& backend) {
-        Tensor output = nan_tensor({shape[0], shape[1]});
-        backend.forward().linear(random_tensor({shape[0], shape[2]}, 3), {{{&layer, &output}}});
-        return Outputs{output};
-      });
-    }
+TEST_P(Kernels, AListedFormatAtAwkwardShapes) {
+  for (const Shape& shape : {Shape{1, 1, 1}, Shape{2, 17, 45}, Shape{103, 33, 576}}) {
+    const LinearWeights layer = {PackedMatrix::quantize(random_tensor({shape[1], shape[2]}, 1),
+                                                        grids::symmetric(NumberFormat::kNf4, 64),
+                                                        fast_->forward().threads())};
+    expect_agreement([&](TrainingBackend& backend) {
+      Tensor output = nan_tensor({shape[0], shape[1]});
+      backend.forward().linear(random_tensor({shape[0], shape[2]}, 3), {{{&layer, &output}}});
+      return Outputs{output};
+    });
   }
 }
 

@@ -19,7 +19,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-enum class Decoder : uint8_t { kInt4, kInt4ThenE4m3, kInt8, kE4m3, kE2m1, kListed4, kListed8 };
+enum class Decoder : uint8_t { kInt4, kInt4ThenE4m3, kInt8, kE4m3, kE2m1, kListed };
 
 constexpr int kParts = kTileRows / kLanes;  // Vectors in one column of a tile.
 // A panel is two vectors wide or more, so that an input that has been loaded serves twice.
@@ -32,9 +32,7 @@ constexpr int kPanelTokens = (kLanes == 16 ? 24 : 12) / kPanelParts;
 constexpr int64_t kPrefetchBytes = 2048;
 
 template <Decoder kDecoder>
-constexpr int kColumnsPerLine =
-    kDecoder == Decoder::kInt8 || kDecoder == Decoder::kE4m3 || kDecoder == Decoder::kListed8 ? 4
-                                                                                              : 8;
+constexpr int kColumnsPerLine = kDecoder == Decoder::kInt8 || kDecoder == Decoder::kE4m3 ? 4 : 8;
 
 using Words = hn::RebindToSigned<Floats>;
 using Bytes = hn::Repartition<uint8_t, Floats>;
@@ -60,11 +58,19 @@ HWY_INLINE Vector one_of_sixteen(const float* values, hn::Vec<Words> index) {
   }
 }
 
+// Null unless the format is a formats::Listed.
+HWY_INLINE const float* listed_values(NumberFormat format) {
+  return with_format(format, []<class Format>(Format) -> const float* {
+    if constexpr (requires { Format::kValues; }) return Format::kValues.data();
+    return nullptr;
+  });
+}
+
 // What the decoder's raw numbers are multiplied by, and what is then added.
 struct Scaling {
   Vector factor;
   Vector addend;
-  const float* listed = nullptr;  // A codebook's values, which are then the raw numbers.
+  const float* listed = nullptr;  // A listed format's values, which are then the raw numbers.
 };
 
 template <Decoder kDecoder>
@@ -80,8 +86,8 @@ HWY_INLINE Scaling load_scaling(const PackedMatrix& weight, int64_t index) {
   }
   Vector scale = scales.dtype() == DType::kF16 ? load(scales.data<F16>() + index)
                                                : load(scales.data() + index);
-  if constexpr (kDecoder == Decoder::kListed4 || kDecoder == Decoder::kListed8)
-    return {scale, splat(0), weight.spec().codebook->values.data()};
+  if constexpr (kDecoder == Decoder::kListed)
+    return {scale, splat(0), listed_values(weight.spec().format)};
   if (kDecoder == Decoder::kE4m3) scale = hn::Mul(scale, splat(kE4m3OverF16));
   if (kDecoder == Decoder::kInt4ThenE4m3) scale = hn::Div(scale, splat(outer));
   const Vector offset = weight.offsets() ? load(weight.offsets().data() + index) : splat(0);
@@ -93,12 +99,6 @@ template <Decoder kDecoder>
 HWY_INLINE Vector decode(const uint8_t* line, int part, int j, const Scaling& scaling) {
   if constexpr (kDecoder == Decoder::kE4m3) {
     return hn::Mul(load_as_f16(reinterpret_cast<const E4m3*>(line) + j * kTileRows + part * kLanes),
-                   scaling.factor);
-  }
-  if constexpr (kDecoder == Decoder::kListed8) {
-    const auto codes =
-        hn::LoadU(hn::Rebind<uint8_t, Floats>(), line + j * kTileRows + part * kLanes);
-    return hn::Mul(hn::GatherIndex(kFloats, scaling.listed, hn::PromoteTo(Words(), codes)),
                    scaling.factor);
   }
   const auto bytes = hn::LoadU(Bytes(), line + part * kLanes * 4);
@@ -113,7 +113,7 @@ HWY_INLINE Vector decode(const uint8_t* line, int part, int j, const Scaling& sc
   }
   const auto nibble =
       hn::And(hn::ShiftRightSame(lanes, j % 4 * 8 + j / 4 * 4), hn::Set(Words(), 15));
-  if constexpr (kDecoder == Decoder::kListed4)
+  if constexpr (kDecoder == Decoder::kListed)
     return hn::Mul(one_of_sixteen(scaling.listed, nibble), scaling.factor);
   const Vector value = hn::MulAdd(hn::ConvertTo(kFloats, nibble), scaling.factor, scaling.addend);
   return kDecoder == Decoder::kInt4ThenE4m3 ? round_to_e4m3(value) : value;
@@ -231,12 +231,10 @@ auto multiplier_of(NumberFormat format) {
       return multiply_tiles<Decoder::kE4m3>;
     case NumberFormat::kE2m1:
       return multiply_tiles<Decoder::kE2m1>;
-    case NumberFormat::kListed4:
-      return multiply_tiles<Decoder::kListed4>;
-    case NumberFormat::kListed8:
-      break;
+    default:
+      if (listed_values(format) == nullptr) refuse_format(format);
+      return multiply_tiles<Decoder::kListed>;
   }
-  return multiply_tiles<Decoder::kListed8>;
 }
 
 void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock block,

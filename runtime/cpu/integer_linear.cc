@@ -34,8 +34,9 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
   quantize_row(spec, values, input.columns, codes, grids);
   std::fill(codes + input.columns, codes + input.blocks * kBlockColumns, 0);
 
-  const bool doubled = weight_format == NumberFormat::kE2m1;
-  const int32_t bias = doubled ? kBiasedE2m1[0] : -lowest_code(weight_format);
+  const auto factor = static_cast<float>(facts_of(weight_format).integer_factor);
+  const int32_t bias =
+      weight_format == NumberFormat::kE2m1 ? kBiasedE2m1[0] : -lowest_code(weight_format);
   const int64_t blocks_per_group = spec.group_length(input.columns) / kBlockColumns;
   for (int64_t span = 0, block = 0, group = 0; span < input.spans; ++span) {
     if (block == (group + 1) * blocks_per_group) ++group;
@@ -43,8 +44,7 @@ INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_
     for (; block < std::min(input.blocks, (span + 1) * input.blocks_per_span); ++block) {
       sum += std::accumulate(codes + block * kBlockColumns, codes + (block + 1) * kBlockColumns, 0);
     }
-    input.input_spans[token * input.spans + span] = {grids[group].scale * (doubled ? 0.5f : 1),
-                                                     -bias * sum};
+    input.input_spans[token * input.spans + span] = {grids[group].scale / factor, -bias * sum};
   }
 }
 
@@ -83,8 +83,16 @@ QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const Q
 }
 
 Codes codes_of(NumberFormat format) {
-  if (format == NumberFormat::kE2m1) return Codes::kE2m1;
-  return format == NumberFormat::kInt4 ? Codes::kInt4 : Codes::kInt8;
+  switch (format) {
+    case NumberFormat::kInt4:
+      return Codes::kInt4;
+    case NumberFormat::kInt8:
+      return Codes::kInt8;
+    case NumberFormat::kE2m1:
+      return Codes::kE2m1;
+    default:
+      refuse_format(format);
+  }
 }
 
 void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const PackedMatrix& weight,

@@ -100,12 +100,6 @@ void multiply(Isa isa, ThreadPool& threads, const Choice& choice, const Tensor& 
   }
 }
 
-std::string_view format_name(const QuantSpec& grid) {
-  if (is_listed(grid.format)) return grid.codebook->name;
-  if (is_integer(grid.format)) return grid.format == NumberFormat::kInt4 ? "int4" : "int8";
-  return grid.format == NumberFormat::kE4m3 ? "fp8" : "fp4";
-}
-
 }  // namespace
 
 void linear(Isa isa, ThreadPool& threads, const Tensor& input,
@@ -151,7 +145,7 @@ std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights
   const Choice choice = choose(isa, threads, layer, rows);
   const PackedMatrix* packed = layer.weight.packed();
   const std::string_view weights = packed != nullptr
-                                       ? format_name(packed->spec())
+                                       ? facts_of(packed->spec().format).name
                                        : ingot::name_of(layer.weight.dense()->dtype());
   if (choice.onednn) return format("{}_onednn_{}", weights, *choice.onednn);
   return format("{}_{}_{}", weights, choice.family == Family::kInteger ? "int8" : "f32",

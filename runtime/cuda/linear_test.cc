@@ -210,8 +210,8 @@ TEST_F(CudaLinear, FusedRunsHaveTheBitsOfTheirSteps) {
   }
 }
 
-TEST_F(CudaLinear, ACodebookIsRefused) {
-  const LinearWeights layer = layer_of({grid_of(kNf4)}, {1, 16, 64});
+TEST_F(CudaLinear, Nf4IsRefused) {
+  const LinearWeights layer = layer_of({grids::symmetric(NumberFormat::kNf4, 32)}, {1, 16, 64});
   Tensor output = nan_tensor({1, 16});
   EXPECT_THAT([&] { forward_->linear(random_tensor({1, 64}, 1), {{{&layer, &output}}}); },
               FailsWith(ErrorCode::kUnsupported, "nf4/32 weights run only on the CPU"));

@@ -124,7 +124,7 @@ int64_t steps_within(double minutes, const qat::Run& run, const runtime::Model& 
 // Eight bits lose too little to repay it, and a preset's own other method stays.
 bool gains_from_gptq(const ptq::Recipe& recipe) {
   if (recipe.method() != "rtn" || recipe.preset().empty()) return recipe.method() == "gptq";
-  return Scheme::preset(recipe.preset()).linear.weights.format == NumberFormat::kInt4;
+  return Scheme::preset(recipe.preset()).has_few_bits();
 }
 
 double default_epochs(const qat::Run& run, const ptq::Dataset& data) {

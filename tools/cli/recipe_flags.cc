@@ -20,7 +20,7 @@ ptq::Recipe checked_recipe(const RecipeFlags& flags, ptq::Recipe (*check)(ptq::R
   // A field of the file goes with the value that it depends on.
   if (flags.scheme) {
     const Scheme scheme = Scheme::preset(*flags.scheme);
-    if (scheme.linear.weights.format != NumberFormat::kInt4) base.clear_group_size();
+    if (!scheme.has_few_bits()) base.clear_group_size();
     if (base.method().empty() && !flags.method && scheme.method != "smoothquant")
       base.clear_smoothing();
   }

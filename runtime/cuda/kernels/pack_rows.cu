@@ -6,16 +6,17 @@ namespace ingot::cuda {
 namespace {
 
 __device__ inline void write_codes(NumberFormat format, const Codes& codes, uint8_t* target) {
-  if (format == NumberFormat::kE4m3) {
+  const formats::Layout layout = facts_of(format).layout;
+  if (layout == formats::Layout::kColumns) {
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) target[16 * i] = codes.values[i];
-  } else if (format == NumberFormat::kInt8) {
+  } else if (layout == formats::Layout::kBytes) {
     writable_at<uint32_t>(target) = codes.word(0);
     writable_at<uint32_t>(target + 64) = codes.word(4);
   } else {
     writable_at<uint32_t>(target) =
         ((codes.word(0) & 0x0F0F0F0F) | (codes.word(4) & 0x0F0F0F0F) << 4) ^
-        (format == NumberFormat::kInt4 ? 0x88888888 : 0);
+        (is_integer(format) ? 0x88888888 : 0);
   }
 }
 

@@ -16,8 +16,9 @@ class PackedRow {
   // next four lie 64 bytes on; E4M3 codes are single bytes, 16 apart.
   __device__ uint8_t* codes(int first) const {
     const int64_t column = tile_ * round_up(matrix_.columns, kBlockColumns) + first;
-    return matrix_.codes + column * 2 * bits_of(matrix_.spec.format) +
-           lane_ * (matrix_.spec.format == NumberFormat::kE4m3 ? 1 : 4);
+    const FormatFacts format = facts_of(matrix_.spec.format);
+    return matrix_.codes + column * 2 * format.stored_bits() +
+           lane_ * (format.layout == formats::Layout::kColumns ? 1 : 4);
   }
 
   // Into the scales and the offsets.
@@ -35,17 +36,17 @@ class PackedRow {
   __device__ Octet values(int first) const { return values(first, grid(first)); }
   __device__ Octet values(int first, const Grid& on) const {
     const uint8_t* source = codes(first);
-    const NumberFormat format = matrix_.spec.format;
+    const FormatFacts format = facts_of(matrix_.spec.format);
+    const bool is_bytes = format.layout == formats::Layout::kBytes;
     int8_t own[kOctet];
-    if (format == NumberFormat::kE4m3) {
+    if (format.layout == formats::Layout::kColumns) {
 #pragma unroll
       for (int i = 0; i < kOctet; ++i) own[i] = static_cast<int8_t>(source[16 * i]);
     } else {
       uint32_t low = at<uint32_t>(source);
-      const uint32_t high =
-          format == NumberFormat::kInt8 ? at<uint32_t>(source + 64) : low >> 4 & 0x0F0F0F0F;
-      if (format != NumberFormat::kInt8) low &= 0x0F0F0F0F;
-      const int bias = format == NumberFormat::kInt4 ? 8 : 0;
+      const uint32_t high = is_bytes ? at<uint32_t>(source + 64) : low >> 4 & 0x0F0F0F0F;
+      if (!is_bytes) low &= 0x0F0F0F0F;
+      const int bias = format.is_integer && !is_bytes ? 8 : 0;
 #pragma unroll
       for (int i = 0; i < kOctet; ++i)
         own[i] = static_cast<int8_t>(((i < 4 ? low : high) >> (i % 4 * 8)) - bias);

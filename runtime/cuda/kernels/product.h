@@ -6,6 +6,7 @@
 // others multiply them on the tensor cores. A warp walks the whole width for its outputs, so no sum
 // is ever split: an output has the same bits in every shape, and integer products have the CPU's.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/quant/scheme.h"
@@ -37,6 +38,11 @@ constexpr bool scales_each_block(const QuantSpec& weights) {
   return weights.group_size == kBlockColumns &&
          (weights.format != NumberFormat::kInt8 || weights.scale_type == DType::kF16);
 }
+
+static_assert(
+    std::ranges::count(kNumberFormats, true,
+                       [](NumberFormat format) { return facts_of(format).has_gpu_kernels; }) == 4,
+    "a format that has GPU kernels needs its multipliers, and its place in product_plan.cc");
 
 // Matrices of one grid and width that a launch multiplies by the same inputs.
 inline constexpr int kMostMatrices = 3;

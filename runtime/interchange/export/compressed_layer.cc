@@ -1,6 +1,7 @@
 #include "runtime/interchange/export/compressed_layer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -167,15 +168,16 @@ CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSp
                                int64_t row_divisor) {
   const PackedMatrix& matrix = *weight.packed();
   const QuantSpec& grid = matrix.spec();
-  if (grid.has_offset() || grid.then_e4m3 || is_listed(grid.format)) {
+  using enum NumberFormat;
+  const bool has_type = std::ranges::count(std::array{kInt4, kInt8, kE4m3, kE2m1}, grid.format) > 0;
+  if (grid.has_offset() || grid.then_e4m3 || !has_type) {
     fail(ErrorCode::kUnsupported,
          "compressed-tensors cannot hold {} weights exactly: {}; the nearest that it holds is "
          "--scheme int4 --method gptq",
          to_string(grid),
          grid.then_e4m3 ? "it does not round a second time"
-         : is_listed(grid.format)
-             ? "it has no type with their values"
-             : "their offsets are real numbers, and its zero points are integers");
+         : !has_type    ? "it has no type with their values"
+                        : "their offsets are real numbers, and its zero points are integers");
   }
   const Block block = block_of(matrix, row_divisor);
   CompressedLayer layer;

@@ -205,9 +205,9 @@ TEST_F(CompressedTensors, ReplacesOnlyAnEarlierExport) {
   EXPECT_EQ(read_file(folder_ / "README.md"), "mine");
 }
 
-TEST_F(CompressedTensors, ACodebookIsRefused) {
+TEST_F(CompressedTensors, Nf4IsRefused) {
   ModelData model = wide_model("tiny_llama");
-  pack(model, "model.layers.0.mlp.up_proj.weight", grid_of(kNf4));
+  pack(model, "model.layers.0.mlp.up_proj.weight", grids::symmetric(NumberFormat::kNf4, 32));
   expect_refusal(model, "nf4/32 weights exactly: it has no type with their values");
 }
 

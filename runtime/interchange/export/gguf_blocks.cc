@@ -52,7 +52,8 @@ const GgmlType& block_type_for(const PackedMatrix& matrix) {
     return grid.scale_type == DType::kE8m0 ? kGgmlMxfp4 : kGgmlNvfp4;
   }
   if (grid.format == NumberFormat::kE4m3 || grid.then_e4m3) refuse(grid, "it has no fp8 type");
-  if (is_listed(grid.format)) refuse(grid, "it has no type with their values");
+  if (grid.format != NumberFormat::kInt4 && grid.format != NumberFormat::kInt8)
+    refuse(grid, "it has no type with their values");
   if (grid.has_offset()) refuse(grid, "their scales and offsets are f32, and its own are f16");
   if (!scales_are_f16(matrix)) refuse(grid, "their scales need f32, and its own are f16");
   return grid.format == NumberFormat::kInt4 ? kGgmlQ4 : kGgmlQ8;

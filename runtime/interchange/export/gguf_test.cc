@@ -353,9 +353,9 @@ TEST_F(Gguf, AModelMayLackATokenizerButNotRowsForOne) {
   EXPECT_EQ(exported(model).keys["tokenizer.ggml.model"], "no_vocab");
 }
 
-TEST_F(Gguf, ACodebookIsRefused) {
+TEST_F(Gguf, Nf4IsRefused) {
   ModelData model = wide_model("tiny_llama");
-  pack(model, "model.layers.0.mlp.up_proj.weight", grid_of(kNf4));
+  pack(model, "model.layers.0.mlp.up_proj.weight", grids::symmetric(NumberFormat::kNf4, 32));
   expect_refusal(model, "nf4/32 weights exactly: it has no type with their values");
 }
 

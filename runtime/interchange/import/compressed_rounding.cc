@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "core/quant/quantizer.h"
 #include "core/small_floats.h"
 
 namespace ingot::importing {
@@ -17,13 +18,9 @@ float rounded_to(DType type, float value) {
 
 // The nearest code, and the even one in a tie.
 int8_t code_of(NumberFormat format, float steps) {
-  if (!is_integer(format)) {
-    const float bounded = std::clamp(steps, -largest_value(format), largest_value(format));
-    return static_cast<int8_t>(format == NumberFormat::kE4m3 ? E4m3(bounded).bits
-                                                             : E2m1(bounded).bits);
-  }
-  return static_cast<int8_t>(std::nearbyint(std::clamp(
-      steps, static_cast<float>(lowest_code(format)), static_cast<float>(highest_code(format)))));
+  int8_t code = 0;
+  encode({.format = format}, {.scale = 1}, &steps, 1, &code);
+  return code;
 }
 
 }  // namespace

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/quant/formats/traits.h"
+
+namespace ingot::formats {
+
+struct Int4 : Integer<4> {
+  static constexpr const char* kName = "int4";
+  static constexpr const char* kStoredName = kName;
+  static constexpr bool kHasGpuKernels = true;
+};
+
+}  // namespace ingot::formats
