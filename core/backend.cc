@@ -14,6 +14,12 @@ NormWeights NormWeights::mirrored(Device* device) const {
   return {kind, epsilon, ingot::mirrored(gain, device), ingot::mirrored(bias, device)};
 }
 
+void Backend::scale(float factor, Tensor& values) {
+  threads().for_ranges(values.size(), 1, [&](int64_t begin, int64_t end) {
+    for (float& value : values.values().subspan(begin, end - begin)) value *= factor;
+  });
+}
+
 void Backend::choose_tokens(const Tensor& logits, const Sampling& sampling,
                             std::span<const double> draws, std::span<int32_t> tokens) {
   threads().for_each(logits.rows(), [&](int64_t row) {

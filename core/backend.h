@@ -123,6 +123,8 @@ class Backend {
   virtual void activate(Activation activation, const Tensor& input, const Tensor& factor,
                         Tensor& output) = 0;
   virtual void add(const Tensor& left, const Tensor& right, Tensor& output) = 0;
+  // Multiplies every element, in place.
+  virtual void scale(float factor, Tensor& values);
 
   // Applies choose_token() to each row. A device draws from the same distribution, but may map a
   // draw to another token.

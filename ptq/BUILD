@@ -95,9 +95,9 @@ ingot_library(
 )
 
 ingot_library(
-    name = "stages",
-    srcs = ["stages.cc"],
-    hdrs = ["stages.h"],
+    name = "stream_walker",
+    srcs = ["stream_walker.cc"],
+    hdrs = ["stream_walker.h"],
     deps = [
         ":calibration_data",
         "//core:error",
@@ -133,8 +133,8 @@ ingot_library(
         ":plan",
         ":recipe",
         ":solving",
-        ":stages",
         ":statistics",
+        ":stream_walker",
         "//core:error",
         "//core:util",
         "//core/autograd:training_backend",

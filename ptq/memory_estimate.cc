@@ -40,7 +40,7 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
         stored_bytes(planned->second.weights, model.parameters.at(layer.weight_name)));
     using enum runtime::LayerKind;
     if (layer.kind == kEmbedding) costs.embedding = bytes;
-    if (layer.kind == kLinear) costs.block += bytes / static_cast<double>(spec.layers);
+    if (layer.kind == kLinear) costs.block += bytes / static_cast<double>(spec.layers());
     if (layer.kind == kHead && (!spec.tied_head || plan.unties_head)) costs.head = bytes;
   }
   return costs;
@@ -48,11 +48,11 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
 
 namespace {
 
-// What solving the largest stage takes, beside its mapped weights.
+// What solving the largest group of layers takes, beside its mapped weights.
 int64_t working_bytes(const runtime::ModelSpec& spec, const Plan& plan, const CalibrationSize& size,
                       int64_t largest_layer, int threads) {
   constexpr int64_t kFloat = 4;
-  const int64_t widest = std::max({spec.width, spec.mlp_width, spec.heads * spec.head_size});
+  const int64_t widest = runtime::graph_of(spec).widest();
   // Plain rounding goes row by row. GPTQ has a layer in f32, its errors and a product of that size;
   // the methods that scale columns try other versions of it.
   const bool has_nvfp4 = std::ranges::any_of(plan.layers, [](const auto& named) {
@@ -62,7 +62,8 @@ int64_t working_bytes(const runtime::ModelSpec& spec, const Plan& plan, const Ca
   if (plan.method->needs_observer) copies += 2;
   if (plan.needs_text()) copies += 2;
   if (size.windows == 0) return kFloat * copies * largest_layer;
-  // The float model and the quantized one each have the activations of a window.
+  // The float model and the quantized one each have a window's activations: up to 3 of the widest
+  // values, and 8 as wide as the stream, caches included.
   const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
   // The widest input's second moment, its Cholesky factor, and its moment with the outputs. Each
   // thread rounds 64 rows at a time, with as many of errors.
@@ -81,6 +82,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   const runtime::ModelSpec& spec = model.info.spec;
   const bool channel_histograms = plan.range_rule.reads_histogram() && plan.method->needs_observer;
   const auto observer_bytes = [&](int64_t channels) {
+    // An observer keeps 16 bytes of ranges and sums for each channel.
     return 16 * channels + kHistogramBytes * (channel_histograms ? channels : 1);
   };
   int64_t result = 0;
@@ -98,7 +100,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                                              : stored_bytes(planned->second.weights, own);
     }
     if (layer.kind != runtime::LayerKind::kLinear) continue;
-    block_weights += weight.byte_size() / spec.layers;
+    block_weights += weight.byte_size() / spec.layers();
     largest_layer = std::max(largest_layer, weight.rows() * weight.columns());
   }
   // The residual stream of every window, in the float model and perhaps in the quantized one.
@@ -106,16 +108,16 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   const int64_t windows =
       ceil_div(size.windows, split == nullptr ? 1 : split->mesh().replicas->size());
   const int64_t streams = int64_t{4} * (two_streams ? 2 : 1) * windows * size.length * spec.width;
-  // Each of a stage's up to three layers has an observer of its input and of its output, and one is
+  // Each of a group's up to three layers has an observer of its input and of its output, and one is
   // new.
-  const int64_t observers = 7 * observer_bytes(std::max(spec.width, spec.mlp_width));
+  const int64_t observers = 7 * observer_bytes(runtime::graph_of(spec).widest());
   const int64_t gaps = plan.needs_text() ? std::min(result, kMostFragmentedBytes) : 0;
-  const int64_t stages = result + gaps + streams + observers + block_weights +
+  const int64_t blocks = result + gaps + streams + observers + block_weights +
                          working_bytes(spec, plan, size, largest_layer, threads);
-  // Before the stages, the embedding is read whole: to hash it, and to look up the windows.
+  // Before the blocks, the embedding is read whole: to hash it, and to look up the windows.
   const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
   const int64_t tables = streams + embedding + (size.windows > 0 ? embedding : 0);
-  return base_memory(model) + std::max({stages, tables, parsing_memory(model)});
+  return base_memory(model) + std::max({blocks, tables, parsing_memory(model)});
 }
 
 int64_t parsing_memory(const runtime::ModelData& model) {
@@ -132,7 +134,7 @@ int64_t base_memory(const runtime::ModelData& model) {
 int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& size, int threads) {
   const runtime::ModelSpec& spec = model.info.spec;
   // A token leaves keys and values in f16, and its final state in f32.
-  const int64_t bytes_per_token = 4 * (spec.layers * spec.kv_heads * spec.head_size + spec.width);
+  const int64_t bytes_per_token = 2 * runtime::graph_of(spec).cached_per_token() + 4 * spec.width;
   const int64_t sequences = std::min<int64_t>(size.windows, 32);  // As many as are written at once.
   return base_memory(model) + kBytesPerThread * threads + model.byte_size() +
          sequences * (size.length * bytes_per_token + 4 * spec.vocabulary);
@@ -141,8 +143,7 @@ int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& s
 int64_t scoring_memory(const runtime::ModelData& model, int64_t length) {
   const runtime::ModelSpec& spec = model.info.spec;
   // Each has logits, and a cache that is counted in f32.
-  return int64_t{2} * 4 * length *
-         (spec.vocabulary + 2 * spec.layers * spec.kv_heads * spec.head_size);
+  return int64_t{2} * 4 * length * (spec.vocabulary + runtime::graph_of(spec).cached_per_token());
 }
 
 int64_t result_bytes(const runtime::ModelData& model, const Plan& plan) {

@@ -11,7 +11,7 @@ namespace ingot::ptq {
 struct CalibrationSize {
   int64_t windows = 0;
   int64_t length = 0;             // Of the longest.
-  bool keeps_statistics = false;  // Of every layer, and not only of the current stage.
+  bool keeps_statistics = false;  // Of every layer, and not only of the current group.
 };
 
 // The bytes of the result, which a stage holds until all are done.
@@ -19,7 +19,7 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
 
 // A bound on the resident memory of quantize_model, in the rank that has `split` if there is one:
 // the model's unmapped parts, the result, the windows' residual streams, and the working memory of
-// the largest stage, mapped weights included.
+// the largest group of layers, mapped weights included.
 int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                       const CalibrationSize& size, int threads,
                       const runtime::Split* split = nullptr);

@@ -98,7 +98,7 @@ void apply_rule(const Rule& rule, const runtime::ModelSpec& spec, Plan& plan) {
           "learned positions stay in float");
   if (rule.kv_cache().empty()) return;
   bool cache_used = false;
-  for (int64_t block = 0; block < spec.layers; ++block) {
+  for (int64_t block = 0; block < spec.layers(); ++block) {
     if (!matches(format("model.layers.{}.self_attn", block))) continue;
     plan.kv_types[block] = kv_type_named(rule.kv_cache());
     cache_used = true;
@@ -160,7 +160,7 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
                   : recipe.preset();
   plan.method = &method_named(recipe.method());
   plan.range_rule = {value_in(kObservers, recipe.observer(), "observer"), recipe.percentile()};
-  plan.kv_types.assign(spec.layers, DType::kF16);
+  plan.kv_types.assign(spec.layers(), DType::kF16);
   const Defaults defaults = defaults_of(recipe);
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.kind == LayerKind::kLinear) plan.layers[layer.name] = defaults.linear;

@@ -10,7 +10,7 @@
 #include "ptq/methods/method.h"
 #include "ptq/observer.h"
 #include "ptq/recipe.pb.h"
-#include "runtime/model/spec.h"
+#include "runtime/model/graph.h"
 
 namespace ingot::ptq {
 

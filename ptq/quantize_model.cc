@@ -15,7 +15,7 @@
 #include "ptq/memory_room.h"
 #include "ptq/recipe.h"
 #include "ptq/solving.h"
-#include "ptq/stages.h"
+#include "ptq/stream_walker.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/origin.h"
@@ -25,6 +25,7 @@ namespace {
 
 using runtime::kEmbeddingName;
 using runtime::kHeadName;
+using runtime::LinearGroup;
 using runtime::ModelData;
 
 void release_pages(const ModelData& model) {
@@ -41,7 +42,7 @@ bool stays_tied(const ModelData& model, const Plan& plan) {
   return model.info.spec.tied_head && !plan.unties_head;
 }
 
-// Runtimes that join a stage's layers into one matrix, as vLLM does, keep one NVFP4 tensor scale
+// Runtimes that join a group's layers into one matrix, as vLLM does, keep one NVFP4 tensor scale
 // for it.
 void share_tensor_scale(std::vector<Problem::Layer>& layers) {
   const auto is_nvfp4 = [](const Problem::Layer& layer) {
@@ -54,7 +55,7 @@ void share_tensor_scale(std::vector<Problem::Layer>& layers) {
     layer.grid = layer.grid.fitted_to(largest);
 }
 
-// This rank's share, with its tables quantized and its blocks still in float. So is a head that
+// This rank's shard, with its tables quantized and its blocks still in float. So is a head that
 // stays tied, which is never run.
 ModelData starting_point(const ModelData& model, const Plan& plan, const runtime::Split& split,
                          TrainingBackend& backend) {
@@ -96,14 +97,16 @@ class Quantizer {
         statistics_(options.statistics != nullptr ? *options.statistics : own_statistics_),
         result_(starting_point(model, plan, *split_, backend)) {}
 
-  // Returns this rank's share.
+  // Returns this rank's shard.
   ModelData run() && {
-    const std::vector<StageLayers> stages = stages_of(model_.info.spec);
-    for (int64_t i = 0; i < std::ssize(stages); ++i) {
-      if (options_.progress) options_.progress(i, std::ssize(stages));
-      if (split_->holds(stages[i].names.front())) {
-        quantize_stage(stages[i]);
-        if (stages[i].adds_to_stream()) release_pages(model_);
+    const std::vector<LinearGroup> all = runtime::graph_of(model_.info.spec).linear_groups();
+    const std::vector<LinearGroup> own = split_->graph().linear_groups();
+    auto next = own.begin();
+    for (int64_t i = 0; i < std::ssize(all); ++i) {
+      if (options_.progress) options_.progress(i, std::ssize(all));
+      if (split_->holds(all[i].names.front())) {
+        quantize_group(*next++);
+        if (all[i].stream_factor) release_pages(model_);
       } else if (walker_) {
         walker_->pass_streams();
         walker_.reset();
@@ -111,7 +114,7 @@ class Quantizer {
       // Later blocks wait for these in any case, and this way rank 0 can show how far they are.
       if (!options_.windows.empty()) wait_for_all(*options_.mesh.stages);
     }
-    if (options_.progress) options_.progress(std::ssize(stages), std::ssize(stages));
+    if (options_.progress) options_.progress(std::ssize(all), std::ssize(all));
     if (options_.statistics != nullptr) join_statistics();
     if (stays_tied(model_, plan_)) {
       result_.info.spec.tied_head = true;
@@ -129,17 +132,17 @@ class Quantizer {
     statistics_ = merged_over(*options_.mesh.stages, std::move(statistics_));
   }
 
-  void quantize_stage(const StageLayers& stage) {
+  void quantize_group(const LinearGroup& group) {
     if (!walker_ && !options_.windows.empty()) {
       const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
       walker_.emplace(model_, result_, split_,
-                      StageWalker::Options{grouped(options_.windows, options_.tokens_at_once),
-                                           plan_.method->moments, keeps_ranges},
+                      StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once),
+                                            plan_.method->moments, keeps_ranges},
                       backend_);
     }
     Problem problem = {.range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing()};
     std::vector<std::string> packed;
-    for (const std::string& name : stage.names) {
+    for (const std::string& name : group.names) {
       const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
       if (!grid || name == kHeadName) continue;
       problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid, name});
@@ -147,8 +150,8 @@ class Quantizer {
     }
     // A method that scales the columns must fit the tensor scale afterwards.
     if (plan_.method->solves_rows_apart) share_tensor_scale(problem.layers);
-    const Moments moments = with_subject("the input of " + stage.names.front(), [&] {
-      return walker_ ? observe(stage, plan_.needs_text() && !packed.empty()) : Moments();
+    const Moments moments = with_subject("the input of " + group.names.front(), [&] {
+      return walker_ ? observe(group, plan_.needs_text() && !packed.empty()) : Moments();
     });
     if (!packed.empty()) {
       problem.moments = &moments;
@@ -161,31 +164,31 @@ class Quantizer {
           result_.parameters[packed[i] + ".input_scales"] = solution.input_scales;
       }
     }
-    for (const std::string& name : stage.names)
+    for (const std::string& name : group.names)
       with_subject(name, [&] { set_activation_grids(result_, name, plan_, statistics_); });
     own_statistics_.clear();
-    if (walker_) walker_->advance(stage);
+    if (walker_) walker_->advance(group);
   }
 
-  Moments observe(const StageLayers& stage, bool wants_moments) {
-    StageWalker& walker = walker_.value();
+  Moments observe(const LinearGroup& group, bool wants_moments) {
+    StreamWalker& walker = walker_.value();
     std::vector<LinearWeights> layers;
     bool wants_inputs = options_.statistics != nullptr || plan_.method->needs_observer;
     Statistics seen;
-    for (const std::string& name : stage.names) {
+    for (const std::string& name : group.names) {
       wants_inputs = wants_inputs || plan_.layers.at(name).calibrates_inputs();
       if (!plan_.layers.at(name).calibrates_outputs()) continue;
       layers.push_back(walker.float_layer(name));
       seen.emplace(name + ".output", Observer(split_->place_of(name).rows.back(), false));
     }
-    Observer inputs(runtime::linear_weights(model_, stage.names.front()).weight.columns(),
+    Observer inputs(runtime::linear_weights(model_, group.names.front()).weight.columns(),
                     plan_.method->needs_observer && plan_.range_rule.reads_histogram());
-    Moments moments = walker.gather(stage, wants_moments, [&](const Tensor& input) {
+    Moments moments = walker.gather(group, wants_moments, [&](const Tensor& input) {
       if (wants_inputs) inputs.observe(input, backend_);
       for (const LinearWeights& layer : layers)
         seen.at(layer.name + ".output").observe(walker.output_of(layer, input), backend_);
     });
-    for (const std::string& name : stage.names) {
+    for (const std::string& name : group.names) {
       if (wants_inputs) seen.emplace(name + ".input", inputs);
     }
     merge_into(statistics_, merged_over(*options_.mesh.replicas, std::move(seen)));
@@ -197,10 +200,10 @@ class Quantizer {
   std::shared_ptr<runtime::Split> split_;
   TrainingBackend& backend_;
   const QuantizeOptions& options_;
-  Statistics own_statistics_;  // Of one stage, where the caller keeps none.
+  Statistics own_statistics_;  // Of one group, where the caller keeps none.
   Statistics& statistics_;
   ModelData result_;
-  std::optional<StageWalker> walker_;
+  std::optional<StreamWalker> walker_;
 };
 
 }  // namespace

@@ -218,8 +218,8 @@ TEST_P(TinyModel, SensitivityFindsTheCoarseLayer) {
 
 TEST_P(TinyModel, ASequenceHasTheSameBitsAloneAndInABatch) {
   const Model model(quantized("method: 'rtn'", {}));
-  runtime::KvCache other(model.data().info, 9);
-  runtime::KvCache own(model.data().info, 50);
+  runtime::KvCache other = model.transformer().make_cache(9);
+  runtime::KvCache own = model.transformer().make_cache(50);
   runtime::Workspace workspace;
   const Tensor states = model.transformer().states(
       *forward_, {{{&other, std::span(held_out_).last(3)}, {&own, held_out_}}}, workspace);

@@ -58,7 +58,7 @@ class Ranks : public ::testing::Test {
   runtime::Session session_of(const ModelData& model, const Mesh& mesh = {}) {
     return runtime::Session(
         Model(model),
-        {.backend = forward_, .chunk = 10, .share = runtime::split_model(model, mesh)});
+        {.backend = forward_, .chunk = 10, .shard = runtime::split_model(model, mesh)});
   }
 
   Tensor logits_of(const ModelData& model, const Mesh& mesh = {}) {
@@ -157,7 +157,8 @@ TEST_F(Ranks, IntegerSchemesGiveTheSameBitsHoweverTheyAreSplit) {
       const ModelData model = quantized(original, format("preset: '{}'", scheme));
       const Tensor expected = logits_of(model);
       for (const Layout& layout : splits_) {
-        if (layout.parts > model.info.spec.kv_heads) continue;
+        if (layout.parts > model.info.spec.mixers<runtime::AttentionSpec>().front()->kv_heads)
+          continue;
         on_mesh(layout, [&](const Mesh& mesh) {
           const Tensor actual = logits_of(model, mesh);
           EXPECT_TRUE(mesh.stages->rank() != 0 || Identical(actual, expected));

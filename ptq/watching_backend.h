@@ -51,6 +51,7 @@ class WatchingBackend final : public Backend {
   void add(const Tensor& left, const Tensor& right, Tensor& output) override {
     inner_->add(left, right, output);
   }
+  void scale(float factor, Tensor& values) override { inner_->scale(factor, values); }
 
  private:
   std::shared_ptr<Backend> inner_;

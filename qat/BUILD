@@ -75,7 +75,6 @@ ingot_library(
     deps = [
         ":batch",
         "//core:error",
-        "//core:sampling",
         "//core:util",
         "//runtime:model",
         "//runtime/model:health",

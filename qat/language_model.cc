@@ -1,6 +1,9 @@
 #include "qat/language_model.h"
 
+#include <array>
+#include <concepts>
 #include <string>
+#include <utility>
 
 #include "core/autograd/ops.h"
 #include "core/error.h"
@@ -8,25 +11,110 @@
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::qat {
-namespace {
 
-using runtime::BlockNames;
+namespace op = runtime::op;
 
-Variable norm_each_head(Tape& tape, const Norm& norm, const Variable& heads) {
-  const int64_t head_size = norm.gain.value().size();
-  const Variable rows = ops::reshape(tape, heads, {heads.value().size() / head_size, head_size});
-  return ops::reshape(tape, norm.forward(tape, rows), heads.value().shape());
-}
+// Puts segments on a tape, for whole sequences of `lengths`. It outlives the forward pass
+// if blocks are recomputed.
+class LanguageModel::Pass {
+ public:
+  Pass(LanguageModel& model, std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
+       Device* device)
+      : model_(model), tokens_(tokens.begin(), tokens.end()), lengths_(lengths) {
+    const int64_t limit = model.info_.spec.max_positions;
+    for (const int64_t length : lengths) {
+      require(length >= 1 && length <= limit,
+              "this model takes a context of 1 to {} tokens, not {}", limit, length);
+      for (int32_t position = 0; position < length; ++position) positions_.push_back(position);
+    }
+    for (const auto& [head_size, rope] : model.graph_.ropes)
+      rotations_.push_back(
+          rotary_rotations(positions_, head_size, rope.theta, rope.scaling).on(device));
+  }
 
-}  // namespace
+  Variable run(Tape& tape, std::span<const runtime::Segment> segments, Variable stream) const {
+    for (const runtime::Segment& segment : segments) {
+      const std::vector<int> last_readers = segment.last_readers();
+      std::vector<Variable> values = {stream};
+      for (int index = 1; index < std::ssize(segment.nodes); ++index) {
+        const runtime::Node& node = segment.nodes[index];
+        Call call = {tape, segment.block};
+        // A value goes after its last use, unless the tape has kept it for a gradient.
+        for (size_t i = 0; const int input : node.inputs)
+          call.inputs.at(i++) =
+              last_readers[input] == index ? std::exchange(values[input], {}) : values[input];
+        values.push_back(std::visit([&](const auto& op) { return apply(op, call); }, node.op));
+      }
+      stream = values.back();
+    }
+    return stream;
+  }
+
+ private:
+  struct Call {
+    Tape& tape;
+    int64_t block;
+    std::array<Variable, 3> inputs;
+  };
+
+  Variable apply(const op::Embed& embed, const Call& call) const {
+    const Layer& layer = model_.layers_[embed.layer];
+    if (const auto* table = std::get_if<Variable>(&layer))
+      return ops::embed(call.tape, *table, table->value(), positions_);
+    return std::get<std::unique_ptr<Embedding>>(layer)->forward(call.tape, tokens_);
+  }
+  Variable apply(const op::Norm& op, const Call& call) const {
+    const Norm& norm = std::get<Norm>(model_.layers_[op.layer]);
+    const Tensor& input = call.inputs[0].value();
+    const int64_t size = norm.gain.value().size();
+    if (size == input.columns()) return norm.forward(call.tape, call.inputs[0]);
+    const Variable heads = ops::reshape(call.tape, call.inputs[0], {input.size() / size, size});
+    return ops::reshape(call.tape, norm.forward(call.tape, heads), input.shape());
+  }
+  Variable apply(const op::Linear& linear, const Call& call) const {
+    return std::get<std::unique_ptr<Linear>>(model_.layers_[linear.layer])
+        ->forward(call.tape, call.inputs[0]);
+  }
+  Variable apply(const op::Rotate& rotate, const Call& call) const {
+    return ops::rotate(call.tape, call.inputs[0], rotations_[rotate.rope]);
+  }
+  Variable apply(const op::Attend& attend, const Call& call) const {
+    const DType shipped = model_.info_.kv_type(call.block);
+    const DType type = call.tape.is_quantizing() || shipped == DType::kF32 ? shipped : DType::kF16;
+    const auto& [queries, keys, values] = call.inputs;
+    return ops::attention(call.tape, attend.shape, lengths_, type, queries, keys, values);
+  }
+  static Variable apply(const op::Activate& activate, const Call& call) {
+    return ops::activate(call.tape, activate.activation, call.inputs[0], call.inputs[1]);
+  }
+  static Variable apply(const op::Scale& scale, const Call& call) {
+    return ops::scale(call.tape, call.inputs[0], scale.factor);
+  }
+  static Variable apply(const op::Add& /*add*/, const Call& call) {
+    return ops::add(call.tape, call.inputs[0], call.inputs[1]);
+  }
+  // check_trainable() has refused the one, and the whole model's graph has no use for the others.
+  template <class Op>
+    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Stream> ||
+             std::same_as<Op, op::Gather>
+  static Variable apply(const Op& /*op*/, const Call& /*call*/) {
+    fail(ErrorCode::kUnsupported, "the model has an operation without a gradient");
+  }
+
+  LanguageModel& model_;
+  std::vector<int32_t> tokens_;
+  std::vector<int64_t> lengths_;
+  std::vector<int32_t> positions_;
+  std::vector<Tensor> rotations_;  // For each of the graph's ropes.
+};
 
 void check_trainable(const runtime::ModelSpec& spec) {
-  if (spec.mlp_hadamard)
+  if (!runtime::graph_of(spec).all<op::Hadamard>().empty())
     fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
 }
 
 LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
-    : info_(model.info) {
+    : info_(model.info), graph_(runtime::graph_of(info_.spec)) {
   model.check();
   model.verify();
   check_trainable(info_.spec);
@@ -40,37 +128,23 @@ LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
     stored.release_pages();
     return variable;
   };
-  const auto matrix = [&](const std::string& name) {
-    return parameter(name + ".weight", matrices == Matrices::kFrozen);
-  };
-  const auto linear = [&](const std::string& name) {
-    return std::make_unique<Linear>(matrix(name), parameter(name + ".bias"));
-  };
-  const runtime::ModelSpec& spec = info_.spec;
-  const auto norm = [&](const std::string& name) {
-    return Norm{spec.norm, spec.norm_epsilon, parameter(name + ".weight"),
-                parameter(name + ".bias")};
-  };
-
-  embedding_ = std::make_unique<Embedding>(matrix(runtime::kEmbeddingName));
-  positions_ = parameter(runtime::kPositionsName + ".weight");
-  for (int64_t i = 0; i < spec.layers; ++i) {
-    const BlockNames names(i);
-    blocks_.push_back({.attention_norm = norm(names.attention_norm),
-                       .query_norm = norm(names.query_norm),
-                       .key_norm = norm(names.key_norm),
-                       .mlp_norm = norm(names.mlp_norm),
-                       .query = linear(names.query),
-                       .key = linear(names.key),
-                       .value = linear(names.value),
-                       .attention_output = linear(names.attention_output),
-                       .gate = spec.gated_mlp ? linear(names.gate) : nullptr,
-                       .up = linear(names.up),
-                       .down = linear(names.down)});
+  for (const runtime::LayerSpec& layer : graph_.layers) {
+    const bool is_matrix = layer.multiplies() || layer.kind == runtime::LayerKind::kEmbedding;
+    const Variable weight =
+        layer.kind == runtime::LayerKind::kHead && info_.spec.tied_head
+            ? std::get<std::unique_ptr<Embedding>>(layers_.front())->weight()
+            : parameter(layer.weight_name, is_matrix && matrices == Matrices::kFrozen);
+    const Variable bias = parameter(layer.name + ".bias");
+    if (layer.multiplies()) {
+      layers_.emplace_back(std::make_unique<Linear>(weight, bias));
+    } else if (is_matrix) {
+      layers_.emplace_back(std::make_unique<Embedding>(weight));
+    } else if (layer.kind == runtime::LayerKind::kNorm) {
+      layers_.emplace_back(Norm{info_.spec.norm, info_.spec.norm_epsilon, weight, bias});
+    } else {
+      layers_.emplace_back(weight);
+    }
   }
-  final_norm_ = norm(runtime::kFinalNormName);
-  head_ =
-      spec.tied_head ? std::make_unique<Linear>(embedding_->weight()) : linear(runtime::kHeadName);
 }
 
 LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices matrices) {
@@ -78,25 +152,16 @@ LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices 
 }
 
 void LanguageModel::visit(ModuleVisitor& visitor) {
-  visitor.embedding(runtime::kEmbeddingName, embedding_);
-  visitor.parameter(runtime::kPositionsName + ".weight", positions_);
-  for (int64_t i = 0; i < std::ssize(blocks_); ++i) {
-    Block& block = blocks_[i];
-    const BlockNames names(i);
-    block.attention_norm.visit(names.attention_norm, visitor);
-    visitor.linear(names.query, block.query);
-    visitor.linear(names.key, block.key);
-    visitor.linear(names.value, block.value);
-    block.query_norm.visit(names.query_norm, visitor);
-    block.key_norm.visit(names.key_norm, visitor);
-    visitor.linear(names.attention_output, block.attention_output);
-    block.mlp_norm.visit(names.mlp_norm, visitor);
-    if (block.gate) visitor.linear(names.gate, block.gate);
-    visitor.linear(names.up, block.up);
-    visitor.linear(names.down, block.down);
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const std::string& name = graph_.layers[i].name;
+    Layer* layer = &layers_[i];
+    if (auto* linear = std::get_if<std::unique_ptr<Linear>>(layer)) visitor.linear(name, *linear);
+    if (auto* table = std::get_if<std::unique_ptr<Embedding>>(layer))
+      visitor.embedding(name, *table);
+    if (const auto* norm = std::get_if<Norm>(layer)) norm->visit(name, visitor);
+    if (const auto* table = std::get_if<Variable>(layer))
+      visitor.parameter(name + ".weight", *table);
   }
-  final_norm_.visit(runtime::kFinalNormName, visitor);
-  visitor.linear(runtime::kHeadName, head_);
 }
 
 void LanguageModel::adopt(const Scheme& scheme) {
@@ -126,76 +191,34 @@ void LanguageModel::adopt(const runtime::ChatSettings& chat) {
   rules_json = rules.dump();
 }
 
-Variable LanguageModel::run_block(Tape& tape, Block& block, const Variable& input,
-                                  const Tensor& rotations,
-                                  const std::vector<int64_t>& lengths) const {
-  const runtime::ModelSpec& spec = info_.spec;
-  Variable normalized = block.attention_norm.forward(tape, input);
-  Variable queries = block.query->forward(tape, normalized);
-  Variable keys = block.key->forward(tape, normalized);
-  const Variable values = block.value->forward(tape, normalized);
-  if (spec.query_key_norm) {
-    queries = norm_each_head(tape, block.query_norm, queries);
-    keys = norm_each_head(tape, block.key_norm, keys);
-  }
-  if (rotations) {
-    queries = ops::rotate(tape, queries, rotations);
-    keys = ops::rotate(tape, keys, rotations);
-  }
-  const int64_t index = &block - blocks_.data();
-  const DType shipped = info_.kv_type(index);
-  const DType kv_type = tape.is_quantizing() || shipped == DType::kF32 ? shipped : DType::kF16;
-  const Variable attended =
-      ops::attention(tape, spec.attention(index), lengths, kv_type, queries, keys, values);
-  const Variable middle = ops::add(tape, input, block.attention_output->forward(tape, attended));
-
-  normalized = block.mlp_norm.forward(tape, middle);
-  const Variable up = block.up->forward(tape, normalized);
-  const Variable activated =
-      block.gate ? ops::activate(tape, spec.activation, block.gate->forward(tape, normalized), up)
-                 : ops::activate(tape, spec.activation, up);
-  return ops::add(tape, middle, block.down->forward(tape, activated));
-}
-
-Variable LanguageModel::states_of(Tape& tape, std::span<const int32_t> tokens,
-                                  const std::vector<int64_t>& lengths) {
-  const runtime::ModelSpec& spec = info_.spec;
-  std::vector<int32_t> positions;
-  for (const int64_t length : lengths) {
-    require(length >= 1 && length <= spec.max_positions,
-            "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, length);
-    for (int32_t position = 0; position < length; ++position) positions.push_back(position);
-  }
-
-  Variable states = embedding_->forward(tape, tokens);
-  Tensor rotations;
-  if (spec.positions == runtime::Positions::kRotary) {
-    rotations = rotary_rotations(positions, spec.head_size, spec.rope_theta, spec.rope_scaling)
-                    .on(tape.backend().forward().device());
-  } else {
-    states = ops::add(tape, states, ops::embed(tape, positions_, positions_.value(), positions));
-  }
-  for (Block& block : blocks_) {
-    const auto body = [=, this, &block](Tape& on, const Variable& input) {
-      return run_block(on, block, input, rotations, lengths);
+Variable LanguageModel::logits_of(Tape& tape, std::span<const int32_t> tokens,
+                                  const std::vector<int64_t>& lengths,
+                                  std::span<const int32_t> scored_rows) {
+  const auto pass =
+      std::make_shared<const Pass>(*this, tokens, lengths, tape.backend().forward().device());
+  const std::span<const runtime::Segment> segments = graph_.segments;
+  Variable stream = pass->run(tape, segments.first(1), {});
+  for (size_t first = 1, end = 1; first + 1 < segments.size(); first = end) {
+    while (end + 1 < segments.size() && segments[end].block == segments[first].block) ++end;
+    const auto block = [pass, branches = segments.subspan(first, end - first)](
+                           Tape& on, const Variable& input) {
+      return pass->run(on, branches, input);
     };
-    states = recomputes_ ? tape.recompute(states, body) : body(tape, states);
+    stream = recomputes_ ? tape.recompute(stream, block) : block(tape, stream);
   }
-  return states;
+  if (!scored_rows.empty() && scored_rows.size() < tokens.size())
+    stream = ops::embed(tape, stream, stream.value(), scored_rows);
+  return pass->run(tape, segments.last(1), stream);
 }
 
 Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int64_t length) {
   require(length >= 1 && !tokens.empty() && std::ssize(tokens) % length == 0,
           "{} tokens are not whole sequences of {}", tokens.size(), length);
-  const Variable states = states_of(tape, tokens, std::vector(tokens.size() / length, length));
-  return head_->forward(tape, final_norm_.forward(tape, states));
+  return logits_of(tape, tokens, std::vector(tokens.size() / length, length), {});
 }
 
 Variable LanguageModel::logits(Tape& tape, const RaggedBatch& batch) {
-  Variable states = states_of(tape, batch.inputs, batch.lengths);
-  if (batch.scored_rows.size() < batch.inputs.size())
-    states = ops::embed(tape, states, states.value(), batch.scored_rows);
-  return head_->forward(tape, final_norm_.forward(tape, states));
+  return logits_of(tape, batch.inputs, batch.lengths, batch.scored_rows);
 }
 
 }  // namespace ingot::qat

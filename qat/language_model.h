@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "core/autograd/modules.h"
@@ -17,7 +18,8 @@ namespace ingot::qat {
 // Fails, and names the part, if LanguageModel lacks one that this spec has.
 void check_trainable(const runtime::ModelSpec& spec);
 
-// The transformer in trainable form. It makes the same kernel calls as runtime::Transformer.
+// A model in trainable form. It makes a tape operation of each node of the graph that
+// runtime::Transformer runs, so the two make the same kernel calls.
 class LanguageModel final : public Module {
  public:
   enum class Matrices : uint8_t {
@@ -51,24 +53,18 @@ class LanguageModel final : public Module {
   const std::optional<runtime::ModelData>& start() const { return start_; }
 
  private:
-  struct Block {
-    Norm attention_norm, query_norm, key_norm, mlp_norm;
-    std::unique_ptr<Linear> query, key, value, attention_output, gate, up, down;
-  };
+  class Pass;
+  // A table of positions is a plain parameter, which stays in float.
+  using Layer = std::variant<std::unique_ptr<Embedding>, Variable, Norm, std::unique_ptr<Linear>>;
 
-  Variable run_block(Tape& tape, Block& block, const Variable& input, const Tensor& rotations,
-                     const std::vector<int64_t>& lengths) const;
-  // The residual stream after the last block: [tokens, width].
-  Variable states_of(Tape& tape, std::span<const int32_t> tokens,
-                     const std::vector<int64_t>& lengths);
+  // For every row, unless some are listed.
+  Variable logits_of(Tape& tape, std::span<const int32_t> tokens,
+                     const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows);
 
   runtime::ModelInfo info_;
   std::optional<runtime::ModelData> start_;
-  std::unique_ptr<Embedding> embedding_;
-  Variable positions_;
-  std::vector<Block> blocks_;
-  Norm final_norm_;
-  std::unique_ptr<Linear> head_;
+  runtime::Graph graph_;
+  std::vector<Layer> layers_;  // For each of the graph's.
   bool recomputes_ = false;
 };
 

@@ -47,13 +47,14 @@ TEST_P(TinyModel, OneStepIsPyTorchs) {
     LanguageModel model = LanguageModel::load(folder_);
     EXPECT_NEAR(backward(model, tape), golden_.at("loss").data()[0], 1e-5);
     NamedVariables recorded = model.parameters();
-    std::erase_if(recorded, [](auto& named) { return named.first.starts_with("model.layers.1."); });
-    ASSERT_GT(recorded.size(), 10U);
     for (const auto& [name, parameter] : recorded) {
       EXPECT_TRUE(Near(parameter.gradient(), golden_.at("gradient." + name), 1e-7, 2e-5)) << name;
     }
     AdamW optimizer(model.parameters(), {.epsilon = 1e-4f, .weight_decay = 0.1f});
     EXPECT_NEAR(optimizer.step(1e-3f, tape.backend()), golden_.at("gradient_norm").data()[0], 1e-4);
+    std::erase_if(recorded,
+                  [&](auto& named) { return !golden_.contains("updated." + named.first); });
+    ASSERT_GT(recorded.size(), 10U);
     for (const auto& [name, parameter] : recorded) {
       EXPECT_TRUE(Near(parameter.value(), golden_.at("updated." + name), 1e-5)) << name;
     }

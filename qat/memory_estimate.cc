@@ -1,6 +1,7 @@
 #include "qat/memory_estimate.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
@@ -26,6 +27,7 @@ class Estimate {
   Estimate(const runtime::ModelData& model, const Run& run, const Circumstances& circumstances)
       : model_(model),
         spec_(model.info.spec),
+        graph_(runtime::graph_of(spec_)),
         run_(run),
         given_(circumstances),
         plan_(ptq::plan_of(run.recipe(), spec_)),
@@ -85,22 +87,33 @@ class Estimate {
     return scales_ + (run_.train() == "all" ? parameters_ : is_lora() ? adapters_ : 0);
   }
 
-  // What the backward pass keeps of one token in one block: the inputs of the norms and of
-  // attention in f32, and those of the activation and of the linear layers in the run's precision.
-  int64_t kept_per_block() const {
-    const int64_t queries = spec_.heads * spec_.head_size;
-    const int64_t keys = spec_.kv_heads * spec_.head_size;
-    const int64_t exact =
-        2 * spec_.width + queries + 2 * keys + (spec_.query_key_norm ? queries + keys : 0);
-    const int64_t narrow = 2 * spec_.width + queries + (spec_.gated_mlp ? 3 : 2) * spec_.mlp_width;
-    return kFloat * exact + (given_.keeps_bf16 ? 2 : kFloat) * narrow;
+  // What the backward pass keeps of one token in all the blocks: the inputs of norms and of
+  // attention in f32, and those of activations and of linear layers in the run's precision.
+  int64_t kept_per_token() const {
+    namespace op = runtime::op;
+    int64_t bytes = 0;
+    for (const runtime::Segment& segment : graph_.segments) {
+      if (segment.kind != runtime::Segment::Kind::kBranch) continue;
+      std::map<int, int64_t> element_sizes;  // By node, since layers that read one value share it.
+      for (const runtime::Node& node : segment.nodes) {
+        for (const int input : node.inputs) {
+          if (node.is<op::Norm>() || node.is<op::Attend>()) element_sizes[input] = kFloat;
+          if (node.is<op::Linear>() || node.is<op::Activate>())
+            element_sizes[input] = given_.keeps_bf16 ? 2 : kFloat;
+        }
+      }
+      for (const auto& [node, size] : element_sizes) bytes += size * segment.nodes[node].width;
+    }
+    return bytes;
   }
 
   // Activations and gradients share one pool, and the first make way for the second.
   int64_t buffers() const {
-    const int64_t kept = given_.recomputes ? kept_per_block() + kFloat * spec_.width * spec_.layers
-                                           : kept_per_block() * spec_.layers;
-    const int64_t passing = kFloat * (6 * spec_.mlp_width + 8 * spec_.width);
+    const int64_t kept = given_.recomputes ? kept_per_token() / spec_.layers() +
+                                                 kFloat * spec_.width * spec_.layers()
+                                           : kept_per_token();
+    // A block's backward pass has up to 6 of its widest values alive, and 8 as wide as the stream.
+    const int64_t passing = kFloat * (6 * graph_.widest() + 8 * spec_.width);
     // Beside their gradient, there are the logits, and for distillation the teacher's.
     const int64_t logits = kFloat * spec_.vocabulary * tokens_;
     const int64_t freed = (run_.loss() == "kl" || run_.own_text() > 0 ? 2 : 1) * logits;
@@ -134,6 +147,7 @@ class Estimate {
 
   const runtime::ModelData& model_;
   const runtime::ModelSpec& spec_;
+  runtime::Graph graph_;
   const Run& run_;
   const Circumstances& given_;
   ptq::Plan plan_;

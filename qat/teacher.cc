@@ -11,10 +11,10 @@ namespace {
 
 // Empty caches, each with the continuation that will fill it.
 struct Sequences {
-  Sequences(const runtime::ModelInfo& model, const std::vector<int64_t>& lengths, DType type) {
+  Sequences(const runtime::Transformer& model, const std::vector<int64_t>& lengths, DType type) {
     caches.reserve(lengths.size());
     for (const int64_t length : lengths)
-      continuations.push_back({&caches.emplace_back(model, length, type)});
+      continuations.push_back({&caches.emplace_back(model.make_cache(length, type))});
   }
 
   std::vector<runtime::KvCache> caches;
@@ -26,9 +26,9 @@ struct Sequences {
 Teacher::Teacher(runtime::Model model, std::shared_ptr<Backend> backend, const Options& options)
     : model_(std::move(model)),
       backend_(std::move(backend)),
-      share_(options.share),
+      shard_(options.shard),
       chat_opening_(options.chat_opening),
-      writer_(model_.transformer_for(share_).on(backend_->device())),
+      writer_(model_.transformer_for(shard_).on(backend_->device())),
       predictor_(writer_.with_rounded_inputs()),
       // Half the memory of f32, for an error far below that of any scheme.
       kv_type_(runtime::fits_f16_cache(model_.data()) ? DType::kF16 : DType::kF32) {
@@ -61,13 +61,12 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
   }
   sequences = std::ssize(newest);
   if (sequences == 0) return {length};
-  Sequences open(share_ ? share_->info() : model_.data().info, std::vector(sequences, length),
-                 kv_type_);
+  Sequences open(writer_, std::vector(sequences, length), kv_type_);
   for (int64_t i = 0; i < sequences; ++i) open.continuations[i].tokens = {&newest[i], 1};
 
   Batch batch = {length, std::vector<int32_t>(sequences * length),
                  std::vector<int32_t>(sequences * length),
-                 share_ ? Tensor() : Tensor::empty(DType::kF32, {sequences * length, spec.width})};
+                 shard_ ? Tensor() : Tensor::empty(DType::kF32, {sequences * length, spec.width})};
   Tensor logits = Tensor::empty(DType::kF32, {sequences, spec.vocabulary}, backend_->device());
   std::vector<double> draws(sequences);
   std::vector<int32_t> chosen(sequences);
@@ -83,7 +82,7 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
     states = states.on_host();
     for (int64_t i = 0; i < sequences; ++i) {
       const int64_t at = i * length + position;
-      if (!share_) std::copy_n(states.row(i), spec.width, batch.teacher_states.row(at));
+      if (!shard_) std::copy_n(states.row(i), spec.width, batch.teacher_states.row(at));
       if (is_chat[i] && position + 1 < std::ssize(chat_opening_))
         chosen[i] = chat_opening_[position + 1];
       batch.inputs[at] = newest[i];
@@ -95,9 +94,9 @@ Batch Teacher::write(int64_t sequences, int64_t length, Random random, const Pro
 }
 
 Tensor Teacher::states_of(const RaggedBatch& batch) {
-  require(!share_, "a teacher that is split among ranks only writes");
+  require(!shard_, "a teacher that is split among ranks only writes");
   if (batch.teacher_states) return batch.teacher_states;
-  Sequences open(model_.data().info, batch.lengths, kv_type_);
+  Sequences open(predictor_, batch.lengths, kv_type_);
   std::span<const int32_t> rest = batch.inputs;
   for (size_t i = 0; i < batch.lengths.size(); ++i) {
     open.continuations[i].tokens = rest.first(batch.lengths[i]);

@@ -22,7 +22,7 @@ class Teacher {
     // nor does what it predicts.
     bool predicts_in_fixed_order = false;
     // As in SessionOptions. It then only writes, and its batches have no teacher_states.
-    std::shared_ptr<runtime::Share> share;
+    std::shared_ptr<runtime::Shard> shard;
     // What a chat has before the user's first words. If there are any such tokens, every second
     // sequence that it writes starts with them, so that it makes up a question and then answers it.
     std::vector<int32_t> chat_opening;
@@ -49,7 +49,7 @@ class Teacher {
 
   runtime::Model model_;
   std::shared_ptr<Backend> backend_;
-  std::shared_ptr<runtime::Share> share_;
+  std::shared_ptr<runtime::Shard> shard_;
   std::vector<int32_t> chat_opening_;
   // Their weights are where the back end computes.
   runtime::Transformer writer_;

@@ -43,7 +43,10 @@ TEST(SavedConversation, IsRefusedByAModelThatDiffersAnywhere) {
       });
     };
   };
-  for (const Model& other : {changed([](ModelData& data) { data.info.spec.rope_theta *= 2; }),
+  for (const Model& other : {changed([](ModelData& data) {
+                               data.info.spec.mixers<AttentionSpec>().back()->rope.value().theta *=
+                                   2;
+                             }),
                              changed(flip(DType::kU8)), changed(flip(DType::kF16))}) {
     EXPECT_THAT([&] { Session(other).restore(saved); },
                 FailsWith(ErrorCode::kInvalidArgument, "another model"));

@@ -66,7 +66,7 @@ class Session::Writer {
     require(!request.prompt.empty(), "the prompt is empty");
     require(request.options.max_tokens >= 0, "max_tokens must be 0 or more, not {}",
             request.options.max_tokens);
-    require(!session_.share_ || request.options.speculation.draft == nullptr,
+    require(!session_.shard_ || request.options.speculation.draft == nullptr,
             "a model that is split among ranks cannot have a draft model");
     sampling_.check();
     session_.check(request.prompt);
@@ -203,7 +203,7 @@ std::vector<Generation> Session::generate_together(std::span<const Request> requ
     const Session& first = *requests.front().session;
     require(&request.session->model_.data() == &first.model_.data() &&
                 request.session->backend_ == first.backend_ &&
-                request.session->share_ == first.share_,
+                request.session->shard_ == first.shard_,
             "sessions that generate together must share a model and a back end");
     writers.emplace_back(request);
   }

@@ -221,16 +221,18 @@ TEST_F(Conversations, ThePenaltySparesStopTokens) {
 }
 
 TEST_F(Conversations, ATokenAllocatesNothing) {
-  Session used(model_, {cpu::make_backend({1})});
-  const GenerateOptions options = {100, Sampling{0.8f, 20, 0.9f}};
-  used.generate(prompt_, options);
-  used.reset();
-  std::vector<int64_t> counts;
-  counts.reserve(200);
-  used.generate(prompt_, options,
-                [&](std::string_view /*piece*/) { counts.push_back(allocations); });
-  // The result's tokens and text each double now and then.
-  EXPECT_LE(counts[99] - counts[35], 4);
+  for (const std::string name : {"tiny_llama", "tiny_qwen3", "tiny_granite"}) {
+    Session used(in_w4a8(name), {cpu::make_backend({1})});
+    const GenerateOptions options = {100, Sampling{0.8f, 20, 0.9f}};
+    used.generate(prompt_, options);
+    used.reset();
+    std::vector<int64_t> counts;
+    counts.reserve(200);
+    used.generate(prompt_, options,
+                  [&](std::string_view /*piece*/) { counts.push_back(allocations); });
+    // The result's tokens and text each double now and then.
+    EXPECT_LE(counts[99] - counts[35], 4) << name;
+  }
 }
 
 }  // namespace

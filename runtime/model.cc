@@ -59,8 +59,8 @@ uint64_t Model::identity() const {
 
 const Transformer& Model::transformer() const { return parts_->transformer; }
 
-Transformer Model::transformer_for(const std::shared_ptr<Share>& share) const {
-  return share ? Transformer(share->narrow(data()), share) : transformer();
+Transformer Model::transformer_for(const std::shared_ptr<Shard>& shard) const {
+  return shard ? Transformer(shard->narrow(data()), shard) : transformer();
 }
 
 const Tokenizer& Model::tokenizer() const {

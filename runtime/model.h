@@ -28,8 +28,8 @@ class Model {
   // identity_of(data()), which only the first call computes.
   uint64_t identity() const;
   const Transformer& transformer() const;
-  // Of a share, or of the whole if that is null.
-  Transformer transformer_for(const std::shared_ptr<Share>& share) const;
+  // Of a shard, or of the whole if that is null.
+  Transformer transformer_for(const std::shared_ptr<Shard>& shard) const;
   bool has_tokenizer() const { return !data().info.tokenizer_json.empty(); }
   // It carries the chat template. Fails if the model has no tokenizer.
   const Tokenizer& tokenizer() const;

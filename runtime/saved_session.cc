@@ -102,7 +102,7 @@ void Session::restore(std::span<const std::byte> saved) {
   if (!tokens.empty()) transformer_.check(tokens, 0, capacity());
   // The cache may then be that of a slightly different model, so the tokens are read again.
   if (!is_certain) header.cached = 0;
-  KvCache cache(model_.data().info, capacity());
+  KvCache cache = transformer_.make_cache(capacity());
   cache.extend(header.cached, backend_->device());
   for (const Tensor& piece : cache.pieces(header.cached)) {
     Tensor(piece.dtype(), piece.shape(), saved.data(), backend_).copy_to(piece);

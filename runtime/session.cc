@@ -15,13 +15,13 @@ namespace ingot::runtime {
 Session::Session(Model model, const SessionOptions& options)
     : model_(std::move(model)),
       backend_(options.backend ? options.backend : cpu::make_backend()),
-      share_(options.share),
-      transformer_(model_.transformer_for(share_).on(backend_->device())),
+      shard_(options.shard),
+      transformer_(model_.transformer_for(shard_).on(backend_->device())),
       chunk_(options.chunk.value_or(backend_->device() != nullptr ? 2048 : 192)),
       cancelled_(options.cancelled),
       runs_whole_blocks_(options.runs_whole_blocks),
-      cache_(share_ ? share_->info() : model_.data().info,
-             options.context == 0 ? model_.spec().max_positions : options.context) {
+      cache_(transformer_.make_cache(options.context == 0 ? model_.spec().max_positions
+                                                          : options.context)) {
   require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);
 }
 
@@ -159,7 +159,7 @@ std::span<const int32_t> Session::reuse_prefix(std::span<const int32_t> wanted) 
 }
 
 Session Session::fork() const {
-  Session copy(model_, {backend_, capacity(), chunk_, cancelled_, runs_whole_blocks_, share_});
+  Session copy(model_, {backend_, capacity(), chunk_, cancelled_, runs_whole_blocks_, shard_});
   copy.tokens_ = tokens_;
   copy.cache_ = cache_.clone();
   return copy;

@@ -29,7 +29,7 @@ struct SessionOptions {
   bool runs_whole_blocks = false;
   // From split_model(). Each of its ranks then makes the same calls, and generates the same tokens.
   // Only those with the head get logits; the others get none.
-  std::shared_ptr<Share> share;
+  std::shared_ptr<Shard> shard;
 };
 
 // One conversation with a model. Use it from one thread at a time. Tokens that are refused, being
@@ -104,7 +104,7 @@ class Session {
 
   Model model_;
   std::shared_ptr<Backend> backend_;
-  std::shared_ptr<Share> share_;
+  std::shared_ptr<Shard> shard_;
   Transformer transformer_;  // Its weights are where the back end computes.
   int64_t chunk_;
   const std::atomic<bool>* cancelled_;

@@ -17,7 +17,7 @@ StageCosts bytes_read(const ModelData& model) {
     const auto bytes = static_cast<double>(model.parameters.at(layer.weight_name).byte_size());
     if (layer.kind == LayerKind::kHead) costs.head = bytes;
     if (layer.kind == LayerKind::kLinear)
-      costs.block += bytes / static_cast<double>(model.info.spec.layers);
+      costs.block += bytes / static_cast<double>(model.info.spec.layers());
   }
   return costs;
 }
@@ -38,68 +38,75 @@ Cuts block_cuts(int64_t blocks, int stages, const StageCosts& costs) {
   return cuts;
 }
 
-// Between groups of values and between packed tiles, unless that would leave a part with none.
-Cuts row_cuts(std::string_view what, int64_t rows, int parts) {
-  require(parts <= rows, "{} of {} cannot be cut into {} parts", what, rows, parts);
+// Between a layer's groups of rows if it has them. Otherwise between groups of values and between
+// packed tiles, unless that would leave a part with none.
+Cuts row_cuts(const LayerSpec& layer, int parts) {
+  const int64_t rows = layer.shape[0];
+  if (layer.row_groups > 0) {
+    require(parts <= layer.row_groups,
+            "a model of {} key heads cannot be cut into {} parts, since each needs a whole one",
+            layer.row_groups, parts);
+    return even_cuts(rows, parts, rows / layer.row_groups);
+  }
+  require(parts <= rows, "the {} rows of {} cannot be cut into {} parts", rows, layer.name, parts);
   return even_cuts(rows, parts, rows >= int64_t{kBlockColumns} * parts ? kBlockColumns : 1);
 }
 
-Cuts times(Cuts cuts, int64_t factor) {
-  for (int64_t& cut : cuts) cut *= factor;
-  return cuts;
+// The others work on each column, or on each head, by itself.
+bool needs_whole_rows(const Node& node, const Graph& graph) {
+  return node.is<op::Linear>() || node.is<op::Hadamard>() || node.is<op::Add>() ||
+         (node.is<op::Norm>() && graph.layers[node.layer()].shape[0] == node.width);
 }
 
 }  // namespace
 
 Split::Split(const ModelData& model, Mesh mesh, std::optional<StageCosts> costs)
-    : mesh_(std::move(mesh)),
-      blocks_(block_cuts(model.info.spec.layers, mesh_.stages->size(),
-                         costs.value_or(bytes_read(model)))),
-      info_{.spec = model.info.spec, .scheme = model.info.scheme} {
-  const ModelSpec& spec = model.info.spec;
-  const int parts = mesh_.parts->size();
-  require(parts <= spec.kv_heads,
-          "a model of {} key heads cannot be cut into {} parts, since each needs a whole one",
-          spec.kv_heads, parts);
-  const Cuts key_heads = even_cuts(spec.kv_heads, parts);
-  const Cuts keys = times(key_heads, spec.head_size);
-  const Cuts queries = times(keys, spec.heads / spec.kv_heads);
-  const Cuts units = row_cuts("an MLP width", spec.mlp_width, parts);
-  const Cuts stream = row_cuts("a width", spec.width, parts);
-
-  const int first_stage = mesh_.stages->size() - 1;
-  places_[kEmbeddingName] = places_[kPositionsName] = {first_stage};
-  places_[kFinalNormName] = {0};
-  places_[kHeadName] = {0, row_cuts("a vocabulary", spec.vocabulary, parts)};
-  for (int stage = 0; stage <= first_stage; ++stage) {
-    const int rank = first_stage - stage;
-    for (int64_t block = blocks_[stage]; block < blocks_[stage + 1]; ++block) {
-      const BlockNames names(block);
-      for (const std::string& norm :
-           {names.attention_norm, names.query_norm, names.key_norm, names.mlp_norm})
-        places_[norm] = {rank};
-      places_[names.query] = {rank, queries};
-      places_[names.key] = places_[names.value] = {rank, keys};
-      places_[names.attention_output] = {rank, stream, queries};
-      places_[names.gate] = places_[names.up] = {rank, units};
-      places_[names.down] = {rank, stream, units};
+    : mesh_(std::move(mesh)), graph_(graph_of(model.info.spec)) {
+  const int stages = mesh_.stages->size();
+  const Cuts blocks =
+      block_cuts(model.info.spec.layers(), stages, costs.value_or(bytes_read(model)));
+  for (const Segment& segment : std::exchange(graph_.segments, {})) {
+    // The ranks count backwards, so that rank 0 has the head.
+    const auto later_stages = blocks.end() - 1 - std::ranges::upper_bound(blocks, segment.block);
+    const int rank = segment.kind == Segment::Kind::kHead ? 0 : static_cast<int>(later_stages);
+    for (const Node& node : segment.nodes) {
+      if (node.layer() < 0) continue;
+      const LayerSpec& layer = graph_.layers[node.layer()];
+      places_[layer.name] = {rank,
+                             layer.multiplies() ? row_cuts(layer, mesh_.parts->size()) : Cuts()};
     }
+    if (rank == mesh_.stages->rank())
+      graph_.segments.push_back(has_whole_rows() ? segment : own_part(segment));
   }
+}
 
-  const auto own = [part = mesh_.parts->rank()](const Cuts& cuts) {
-    return cuts[part + 1] - cuts[part];
+Segment Split::own_part(const Segment& whole) const {
+  const int part = mesh_.parts->rank();
+  Segment own = {whole.kind, whole.block};
+  std::vector<Cuts> cuts;   // Of each of its nodes' columns. Empty if it has them all.
+  std::vector<int> placed;  // Where each node of the whole is among those.
+  const auto append = [&](Node node, Cuts columns) {
+    if (!columns.empty()) node.width = columns[part + 1] - columns[part];
+    own.nodes.push_back(std::move(node));
+    cuts.push_back(std::move(columns));
+    return static_cast<int>(own.nodes.size()) - 1;
   };
-  ModelSpec& narrow = info_.spec;
-  narrow.layers = blocks_[stage() + 1] - blocks_[stage()];
-  narrow.kv_heads = own(key_heads);
-  narrow.heads = own(queries) / spec.head_size;
-  narrow.mlp_width = own(units);
-  narrow.windows.clear();
-  info_.kv_types.clear();
-  for (int64_t block = blocks_[stage()]; block < blocks_[stage() + 1]; ++block) {
-    narrow.windows.push_back(spec.attention(block).window);
-    info_.kv_types.push_back(model.info.kv_type(block));
+  for (Node node : whole.nodes) {
+    for (int& input : node.inputs) {
+      int& place = placed[input];
+      if (!cuts[place].empty() && needs_whole_rows(node, graph_))
+        place = append({op::Gather{cuts[place]}, {place}, cuts[place].back()}, {});
+      input = place;
+    }
+    if (auto* attend = std::get_if<op::Attend>(&node.op)) {
+      attend->shape.heads = own.nodes[node.inputs[0]].width / attend->shape.head_size;
+      attend->shape.kv_heads = own.nodes[node.inputs[1]].width / attend->shape.head_size;
+    }
+    Cuts columns = node.inputs.empty() ? Cuts() : cuts[node.inputs.front()];
+    if (node.is<op::Linear>()) columns = place_of(graph_.layers[node.layer()].name).rows;
+    placed.push_back(append(std::move(node), std::move(columns)));
   }
+  return own;
 }
 
 void Split::check_outputs(const std::string& layer, const std::optional<QuantSpec>& grid) const {
@@ -138,23 +145,16 @@ ModelData Split::narrow(const ModelData& whole) const {
   return own;
 }
 
-Tensor Split::matrix(int64_t rows, int64_t columns, Device* device) {
-  return device != nullptr ? device->allocate(DType::kF32, {rows, columns})
-                           : buffers_.take(DType::kF32, {rows, columns});
-}
-
-Tensor Split::whole_input(const LinearWeights& layer, const Tensor& own) {
-  const Cuts& cuts = place_of(layer.name).inputs;
-  if (cuts.empty() || has_whole_rows()) return own;
-  Tensor whole = matrix(own.rows(), cuts.back(), own.device());
-  mesh_.parts->all_gather(own, cuts, whole);
-  return whole;
+void Split::gather(const op::Gather& gather, const Tensor& own, Tensor& whole) {
+  mesh_.parts->all_gather(own, gather.cuts, whole);
 }
 
 void Split::multiply(Backend& backend, const Tensor& input, const LinearWeights& layer,
                      Tensor& output) {
   if (has_whole_rows()) return backend.linear(input, {{{&layer, &output}}});
-  Tensor own = matrix(input.rows(), layer.weight.rows(), output.device());
+  const Shape shape = {input.rows(), layer.weight.rows()};
+  Tensor own = output.device() != nullptr ? output.device()->allocate(DType::kF32, shape)
+                                          : buffers_.take(DType::kF32, shape);
   backend.linear(input, {{{&layer, &own}}});
   mesh_.parts->all_gather(own, place_of(layer.name).rows, output);
 }
@@ -173,7 +173,7 @@ void Split::announce(std::span<int32_t> tokens) {
   std::ranges::copy(chosen.values<int32_t>(), tokens.begin());
 }
 
-std::shared_ptr<Share> split_model(const ModelData& model, const Mesh& mesh) {
+std::shared_ptr<Shard> split_model(const ModelData& model, const Mesh& mesh) {
   return mesh.splits_model() ? std::make_shared<Split>(model, mesh) : nullptr;
 }
 

@@ -15,7 +15,7 @@
 
 #include "core/autograd/buffer_pool.h"
 #include "core/cluster/mesh.h"
-#include "runtime/model/share.h"
+#include "runtime/model/shard.h"
 
 namespace ingot::runtime {
 
@@ -26,23 +26,19 @@ struct StageCosts {
   double head;
 };
 
-class Split final : public Share {
+class Split final : public Shard {
  public:
   // Fails if a stage would have no block, or a part no key head. By default, stages are balanced by
   // the bytes that a pass reads.
   Split(const ModelData& model, Mesh mesh, std::optional<StageCosts> costs = std::nullopt);
 
-  const ModelInfo& info() const override { return info_; }
-  int64_t first_block() const override { return blocks_[stage()]; }
-  bool has_embedding() const override { return stage() == 0; }
-  bool has_head() const override { return mesh_.stages->rank() == 0; }
+  const Graph& graph() const override { return graph_; }
   // A tied head becomes a parameter of its own. Fails as check_outputs() does.
   ModelData narrow(const ModelData& whole) const override;
 
-  Tensor whole_input(const LinearWeights& layer, const Tensor& own) override;
+  void gather(const op::Gather& gather, const Tensor& own, Tensor& whole) override;
   void multiply(Backend& backend, const Tensor& input, const LinearWeights& layer,
                 Tensor& output) override;
-  bool has_whole_rows() const override { return mesh_.parts->size() == 1; }
 
   void take_stream(Tensor& residual) override;
   void pass_stream(const Tensor& residual) override;
@@ -52,12 +48,12 @@ class Split final : public Share {
   struct Place {
     int stage_rank;  // In Mesh::stages.
     Cuts rows;       // Empty if each part holds them all.
-    Cuts inputs;     // Empty if each part computes them all.
   };
   const Place& place_of(const std::string& layer) const { return places_.at(layer); }
   bool holds(const std::string& layer) const {
     return place_of(layer).stage_rank == mesh_.stages->rank();
   }
+  bool has_whole_rows() const { return mesh_.parts->size() == 1; }
   // This part's rows of a layer's weight or bias, or of anything with a row for each output.
   Weight own_rows(const std::string& layer, const Weight& whole) const;
   // Fails if a cut would pass through outputs that share a scale on this grid.
@@ -65,18 +61,16 @@ class Split final : public Share {
   const Mesh& mesh() const { return mesh_; }
 
  private:
-  int64_t stage() const { return mesh_.stages->size() - 1 - mesh_.stages->rank(); }
-
-  Tensor matrix(int64_t rows, int64_t columns, Device* device);
+  // This part's nodes for a segment whose layers have their places.
+  Segment own_part(const Segment& whole) const;
 
   Mesh mesh_;
-  Cuts blocks_;  // By stage, from the first.
+  Graph graph_;
   std::map<std::string, Place> places_;
-  ModelInfo info_;
   BufferPool buffers_;
 };
 
 // For SessionOptions. Null if the mesh gives each rank the whole model.
-std::shared_ptr<Share> split_model(const ModelData& model, const Mesh& mesh);
+std::shared_ptr<Shard> split_model(const ModelData& model, const Mesh& mesh);
 
 }  // namespace ingot::runtime

@@ -32,7 +32,11 @@ ingot_library(
         ":buffer_pool",
         ":shared_arithmetic",
         "//core:backend",
+        "//core:tensor",
+        "//core:thread_pool",
         "//core:util",
+        "//core/quant:quantizer",
+        "//core/quant:weight",
     ],
 )
 

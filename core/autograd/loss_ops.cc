@@ -21,7 +21,7 @@ Variable mean_loss(Tape& tape, const Variable& logits, int64_t counted_rows, con
       mean, {logits},
       [gradient, logits = logits.without_value()](Tape& tape, const Tensor& outer) mutable {
         const float factor = outer.on_host().data()[0];
-        if (factor != 1) tape.backend().scale(factor, gradient);
+        if (factor != 1) tape.backend().forward().scale(factor, gradient);
         tape.accumulate(logits, gradient);
       });
 }

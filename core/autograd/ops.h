@@ -49,6 +49,9 @@ Variable fake_quantize(Tape& tape, const Variable& input, const QuantSpec& spec)
 
 Variable add(Tape& tape, const Variable& left, const Variable& right);
 
+// By a constant.
+Variable scale(Tape& tape, const Variable& input, float factor);
+
 // A view of the same elements.
 Variable reshape(Tape& tape, const Variable& input, const Shape& shape);
 

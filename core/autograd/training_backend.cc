@@ -154,12 +154,6 @@ void TrainingBackend::rotate_back(const Tensor& rotations, Tensor& heads) {
   forward().rotate(inverse, heads);
 }
 
-void TrainingBackend::scale(float factor, Tensor& values) {
-  forward().threads().for_ranges(values.size(), 1, [&](int64_t begin, int64_t end) {
-    for (float& value : values.values().subspan(begin, end - begin)) value *= factor;
-  });
-}
-
 void TrainingBackend::scale_columns(const Tensor& factors, Tensor& values) {
   for (int64_t i = 0; i < values.rows(); ++i) {
     std::transform(values.row(i), values.row(i + 1), factors.data(), values.row(i),

@@ -92,7 +92,6 @@ class TrainingBackend {
   virtual void sum_columns(const Tensor& values, Tensor& sums);
   // Undoes Backend::rotate.
   virtual void rotate_back(const Tensor& rotations, Tensor& heads);
-  virtual void scale(float factor, Tensor& values);
   virtual void scale_columns(const Tensor& factors, Tensor& values);
   // `right` is as large as `left`, or is one row that is taken from each. The output may be `left`.
   virtual void subtract(const Tensor& left, const Tensor& right, Tensor& output);

@@ -30,6 +30,16 @@ Variable add(Tape& tape, const Variable& left, const Variable& right) {
                      });
 }
 
+Variable scale(Tape& tape, const Variable& input, float factor) {
+  Tensor output = copy_of(tape, input.value());
+  tape.backend().forward().scale(factor, output);
+  return tape.record(output, {input},
+                     [factor, input = input.without_value()](Tape& tape, Tensor gradient) {
+                       tape.backend().forward().scale(factor, gradient);
+                       tape.accumulate(input, gradient);
+                     });
+}
+
 Variable reshape(Tape& tape, const Variable& input, const Shape& shape) {
   return tape.record(input.value().reshaped(shape), {input},
                      [before = input.value().shape(), input = input.without_value()](

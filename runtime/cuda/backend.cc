@@ -72,6 +72,14 @@ class CudaBackend final : public Backend {
     });
   }
 
+  void scale(float factor, Tensor& values) override {
+    Operands::of(*gpu_, [&](Operands& operands) {
+      float* data = operands.in_out(values);
+      gpu_->launch(combine_kernel(), over_elements(values.size()),
+                   {data, factor, nullptr, 0, 0, data, values.size()});
+    });
+  }
+
   void choose_tokens(const Tensor& logits, const Sampling& sampling, std::span<const double> draws,
                      std::span<int32_t> tokens) override {
     if (sampling.min_p > 0 || sampling.has_late_cuts())

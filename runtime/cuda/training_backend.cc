@@ -173,14 +173,6 @@ class CudaTrainingBackend final : public TrainingBackend {
                  [&](Operands& operands) { rotate_rows(gpu_, operands, rotations, -1, heads); });
   }
 
-  void scale(float factor, Tensor& values) override {
-    Operands::of(gpu_, [&](Operands& operands) {
-      float* data = operands.in_out(values);
-      gpu_.launch(combine_kernel(), over_elements(values.size()),
-                  {data, factor, nullptr, 0, 0, data, values.size()});
-    });
-  }
-
   void scale_columns(const Tensor& factors, Tensor& values) override {
     Operands::of(gpu_, [&](Operands& operands) {
       float* data = operands.in_out(values);

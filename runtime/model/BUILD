@@ -4,8 +4,15 @@ package(default_visibility = ["//:runtime_and_above"])
 
 ingot_library(
     name = "spec",
-    srcs = ["spec.cc"],
-    hdrs = ["spec.h"],
+    srcs = [
+        "blocks.cc",
+        "graph.cc",
+        "spec.cc",
+    ],
+    hdrs = [
+        "graph.h",
+        "spec.h",
+    ],
     copts = SMALL,
     deps = [
         "//core:backend",
@@ -115,15 +122,24 @@ ingot_library(
 
 ingot_library(
     name = "model_file",
-    srcs = ["model_file.cc"],
-    hdrs = ["model_file.h"],
+    srcs = [
+        "json_fields.h",
+        "model_file.cc",
+        "spec_json.cc",
+    ],
+    hdrs = [
+        "model_file.h",
+        "spec_json.h",
+    ],
     copts = SMALL,
     deps = [
         ":health",
         ":model_data",
+        ":spec",
         ":token_rules",
         "//core:util",
         "//core/io:container",
+        "//core/io:json",
         "//core/io:json_integer",
         "//core/quant:scheme_json",
         "//runtime/text:tokenizer",
@@ -134,16 +150,21 @@ ingot_library(
     name = "transformer",
     srcs = [
         "kv_cache.cc",
+        "pass.cc",
+        "pass.h",
+        "program.cc",
         "transformer.cc",
     ],
     hdrs = [
         "kv_cache.h",
-        "share.h",
+        "program.h",
+        "shard.h",
         "transformer.h",
     ],
     copts = SMALL,
     deps = [
         ":model_data",
+        ":spec",
         "//core:backend",
         "//core:error",
         "//core:hadamard",
@@ -214,5 +235,19 @@ ingot_library(
         ":model_file",
         "//core/io:container",
         "@xxhash",
+    ],
+)
+
+ingot_test(
+    name = "graph_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":hugging_face",
+        ":model_file",
+        ":spec",
+        ":transformer",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime/cpu:backend",
     ],
 )

@@ -40,4 +40,19 @@ class Config {
   const Json& json_;
 };
 
+// Sets the keys of a config.json, or of an object in one.
+class ConfigWriter {
+ public:
+  void set(const char* key, Json value);
+  // As the shortest decimal that gives this float: 1e-05, and not 9.999999747378752e-06.
+  void set_real(const char* key, float value);
+  // `tanh_gelu` is the family's usual name for Activation::kGeluTanh.
+  void set_activation(const char* key, Activation activation, const char* tanh_gelu);
+
+  const Json& json() const { return json_; }
+
+ private:
+  Json json_ = Json::object();
+};
+
 }  // namespace ingot::runtime

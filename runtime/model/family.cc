@@ -5,13 +5,9 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr auto kFamilies = std::to_array<std::pair<const Family*, std::string_view>>({
-    {&kGpt2, "gpt2"},
-    {&kLlama, "llama"},
-    {&kMistral, "mistral"},
-    {&kQwen2, "qwen2"},
-    {&kQwen3, "qwen3"},
-});
+#define INGOT_NAME_FAMILY(variable, model_type) {&(variable), model_type},
+constexpr auto kFamilies =
+    std::to_array<std::pair<const Family*, std::string_view>>({INGOT_FAMILIES(INGOT_NAME_FAMILY)});
 
 }  // namespace
 

@@ -75,8 +75,9 @@ struct Overflow {
 };
 
 std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DType> kv_types) {
-  const ModelSpec& spec = model.info.spec;
-  for (int64_t block = 0; block < spec.layers; ++block) {
+  const std::vector<const AttentionSpec*> attentions = model.info.spec.mixers<AttentionSpec>();
+  for (int64_t block = 0; block < std::ssize(attentions); ++block) {
+    const AttentionSpec& spec = *attentions[block];
     if (kv_types[kv_types.size() == 1 ? 0 : block] != DType::kF16) continue;
     const BlockNames names(block);
     double keys = 0;
@@ -87,7 +88,7 @@ std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DT
       keys = largest_output(model, names.attention_norm, names.key);
     }
     // RoPE mixes two of a key's elements.
-    keys *= std::numbers::sqrt2 * spec.rope_scaling.attention_factor;
+    keys *= std::numbers::sqrt2 * spec.rope.value_or(RopeSpec()).scaling.attention_factor;
     if (keys > kLargestF16) return Overflow{names.key, keys};
     const double values = largest_output(model, names.attention_norm, names.value);
     if (values > kLargestF16) return Overflow{names.value, values};

@@ -30,7 +30,7 @@ auto Refuses(const std::string& text) {
 
 TEST(HuggingFace, ReadsOldAndNewConfigurations) {
   const ModelSpec spec = read_hugging_face_folder("testdata/tiny_llama").info.spec;
-  EXPECT_EQ(spec.rope_theta, 50000);
+  EXPECT_EQ(spec.first_rope().value().theta, 50000);
   const fs::path old = patched("tiny_llama", R"({"rope_parameters": null, "rope_theta": 50000,
       "quantization_config": {"quant_method": "bitsandbytes"}, "head_dim": null, "mlp_bias": null,
       "dtype": null, "torch_dtype": "bfloat16"})");
@@ -51,22 +51,52 @@ TEST(HuggingFace, ReadsTheOldSpellingOfRopeScaling) {
             patched_spec("tiny_qwen3", "{}"));
 }
 
+const AttentionSpec& last_attention(const ModelSpec& spec) {
+  return *spec.mixers<AttentionSpec>().back();
+}
+
+std::vector<int64_t> windows_of(const ModelSpec& spec) {
+  std::vector<int64_t> windows;
+  for (const auto* attention : spec.mixers<AttentionSpec>()) windows.push_back(attention->window);
+  return windows;
+}
+
+TEST(HuggingFace, SmolLm3SaysWhichBlocksRotate) {
+  const auto rotating = [](const char* keys) {
+    Json config = {{"model_type", "smollm3"}, {"num_hidden_layers", 4}};
+    config.update(Json::parse(keys));
+    const ModelSpec spec = spec_of_config(config);
+    std::string marks;
+    for (const auto* attention : spec.mixers<AttentionSpec>())
+      marks += attention->rope ? 'R' : attention->window > 0 ? 'W' : '-';
+    return marks;
+  };
+  EXPECT_EQ(rotating("{}"), "RRR-");
+  EXPECT_EQ(rotating(R"({"no_rope_layer_interval": 2, "sliding_window": 8})"), "R-R-");
+  EXPECT_EQ(
+      rotating(
+          R"({"no_rope_layers": [0, 1, 1, 1], "use_sliding_window": true, "sliding_window": 8})"),
+      "WRRR");
+  EXPECT_THAT([&] { rotating(R"({"no_rope_layers": [1]})"); }, Refuses("1 entries for 4 layers"));
+  EXPECT_THAT([&] { rotating(R"({"no_rope_layer_interval": 0})"); }, Refuses("cannot be 0"));
+}
+
 TEST(HuggingFace, AnAbsentKeyIsNotANullOne) {
   const auto spec = [](const char* text) { return spec_of_config(Json::parse(text)); };
   const ModelSpec absent = spec(R"({"model_type": "mistral"})");
-  EXPECT_EQ(absent.kv_heads, 8);
-  EXPECT_EQ(absent.attention(31).window, 4096);
+  EXPECT_EQ(last_attention(absent).kv_heads, 8);
+  EXPECT_EQ(last_attention(absent).window, 4096);
   const ModelSpec null =
       spec(R"({"model_type": "mistral", "num_key_value_heads": null, "sliding_window": null})");
-  EXPECT_EQ(null.kv_heads, 32);
-  EXPECT_EQ(null.attention(31).window, 0);
-  EXPECT_EQ(spec(R"({"model_type": "qwen3", "hidden_size": 1024})").head_size, 128);
-  EXPECT_THAT(spec(R"({"model_type": "qwen2", "sliding_window": 9})").windows,
-              ::testing::IsEmpty());
-  EXPECT_THAT(spec(R"({"model_type": "qwen2", "sliding_window": 9, "use_sliding_window": true,
-                       "num_hidden_layers": 3, "max_window_layers": 1})")
-                  .windows,
-              ::testing::ElementsAre(0, 9, 9));
+  EXPECT_EQ(last_attention(null).kv_heads, 32);
+  EXPECT_EQ(last_attention(null).window, 0);
+  EXPECT_EQ(last_attention(spec(R"({"model_type": "qwen3", "hidden_size": 1024})")).head_size, 128);
+  EXPECT_THAT(windows_of(spec(R"({"model_type": "qwen2", "sliding_window": 9})")),
+              ::testing::Each(0));
+  EXPECT_THAT(
+      windows_of(spec(R"({"model_type": "qwen2", "sliding_window": 9, "use_sliding_window": true,
+                       "num_hidden_layers": 3, "max_window_layers": 1})")),
+      ::testing::ElementsAre(0, 9, 9));
 }
 
 TEST(HuggingFace, RefusesByNameWhatItCannotRun) {
@@ -101,7 +131,7 @@ TEST(HuggingFace, TheSecondNamesOfGpt2sSizesWin) {
 }
 
 TEST(HuggingFace, EveryFamilyRefusesTheKeysThatMakeItAnotherModel) {
-  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
+  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2", "granite", "smollm3"}) {
     for (const char* keys : {R"({"is_causal": false})", R"({"is_encoder_decoder": true})",
                              R"({"per_layer_config": {"1": {"sliding_window": 4}}})",
                              R"({"configuration_files": ["config.5.0.0.json"]})",
@@ -125,7 +155,7 @@ TEST(HuggingFace, RefusesAWindowThatOnlyTheCacheOfTransformersHas) {
     for (const char* idle :
          {R"({"sliding_window": 2048})",
           R"({"sliding_window": 4, "num_hidden_layers": 1, "layer_types": ["full_attention"]})"}) {
-      EXPECT_THAT(spec_with(family, idle).windows, ::testing::IsEmpty());
+      EXPECT_THAT(windows_of(spec_with(family, idle)), ::testing::Each(0));
     }
   }
   for (const char* family : {"llama", "gpt2", "mistral"})

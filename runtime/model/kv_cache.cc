@@ -21,18 +21,10 @@ bool is_address_space_limited() {
 
 }  // namespace
 
-KvCache::KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type)
-    : shape_(model.spec.attention(0)), capacity_(capacity) {
-  const ModelSpec& spec = model.spec;
-  require(capacity >= 1 && capacity <= spec.max_positions,
-          "this model takes a context of 1 to {} tokens, not {}", spec.max_positions, capacity);
-  for (int64_t i = 0; i < spec.layers; ++i) types_.push_back(type.value_or(model.kv_type(i)));
-}
-
 void KvCache::reserve(int64_t length, Device* device) {
   require(layers_.empty() || layers_.front().keys.device() == device,
           "a cache cannot move from one device to another");
-  if (layers_.size() == types_.size() && layers_.back().capacity() >= length) return;
+  if (layers_.size() == layouts_.size() && layers_.back().capacity() >= length) return;
   // The host's pages cost nothing until they are touched. Where they do, the room doubles as it
   // fills.
   constexpr int64_t kFirstRoom = 1024;
@@ -43,8 +35,9 @@ void KvCache::reserve(int64_t length, Device* device) {
   for (KvLayer& layer : layers_) {
     if (layer.capacity() < length) layer = layer.enlarged(room);
   }
-  while (layers_.size() < types_.size()) {
-    layers_.emplace_back(types_[layers_.size()], shape_.kv_heads, shape_.head_size, room, device);
+  while (layers_.size() < layouts_.size()) {
+    const auto& [type, shape] = layouts_[layers_.size()];
+    layers_.emplace_back(type, shape.kv_heads, shape.head_size, room, device);
   }
 }
 
@@ -61,7 +54,7 @@ std::vector<Tensor> KvCache::pieces(int64_t positions) const {
       result.push_back(heads.reshaped({heads.size()}).slice_rows(head * heads.columns(), count));
   };
   for (const KvLayer& layer : layers_) {
-    add_starts(layer.keys, round_up(positions, KvLayer::kTile) * shape_.head_size);
+    add_starts(layer.keys, round_up(positions, KvLayer::kTile) * layer.keys.shape()[2]);
     add_starts(layer.values, layer.value_index(0, positions));
     add_starts(layer.key_scales, positions);
     add_starts(layer.value_scales, positions);
@@ -70,13 +63,14 @@ std::vector<Tensor> KvCache::pieces(int64_t positions) const {
 }
 
 int64_t KvCache::bytes_for(int64_t positions) const {
-  const int64_t elements = round_up(positions, KvLayer::kTile) * shape_.head_size +
-                           positions * round_up(shape_.head_size, KvLayer::kTile);
   int64_t bytes = 0;
-  for (const DType type : types_)
-    bytes +=
-        elements * size_of(type) + (size_of(type) == 1 ? 2 * positions * size_of(DType::kF32) : 0);
-  return bytes * shape_.kv_heads;
+  for (const auto& [type, shape] : layouts_) {
+    const int64_t elements = round_up(positions, KvLayer::kTile) * shape.head_size +
+                             positions * round_up(shape.head_size, KvLayer::kTile);
+    const int64_t scales = size_of(type) == 1 ? 2 * positions : 0;
+    bytes += shape.kv_heads * (elements * size_of(type) + scales * size_of(DType::kF32));
+  }
+  return bytes;
 }
 
 KvCache KvCache::clone() const {

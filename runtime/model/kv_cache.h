@@ -1,20 +1,26 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/backend.h"
-#include "runtime/model/model_data.h"
 
 namespace ingot::runtime {
 
-// The keys and values of one sequence. Memory is taken as positions are filled, on the device of
-// the first back end that runs it.
+// The state of one sequence: the keys and values of each op::Attend. Memory is taken as positions
+// are filled, on the device of the first back end that runs it. Transformer::make_cache() makes
+// one.
 class KvCache {
  public:
-  // In the model's own types, unless one is given for all blocks.
-  KvCache(const ModelInfo& model, int64_t capacity, std::optional<DType> type = std::nullopt);
+  // What one operation stores.
+  struct Layout {
+    DType type;
+    AttentionShape shape;
+  };
+
+  KvCache(std::vector<Layout> layouts, int64_t capacity)
+      : layouts_(std::move(layouts)), capacity_(capacity) {}
 
   int64_t length() const { return length_; }
   int64_t capacity() const { return capacity_; }
@@ -33,8 +39,7 @@ class KvCache {
   friend class Transformer;
   void reserve(int64_t length, Device* device);
 
-  AttentionShape shape_;
-  std::vector<DType> types_;
+  std::vector<Layout> layouts_;
   std::vector<KvLayer> layers_;
   int64_t capacity_;
   int64_t length_ = 0;

@@ -40,8 +40,8 @@ void ModelData::check() const {
       if (grid) with_subject(name, [&] { check_activation_spec(*grid); });
     }
   }
-  require(info.kv_types.size() == 1 || std::ssize(info.kv_types) == info.spec.layers,
-          "{} KV cache types do not fit {} blocks", info.kv_types.size(), info.spec.layers);
+  require(info.kv_types.size() == 1 || std::ssize(info.kv_types) == info.spec.layers(),
+          "{} KV cache types do not fit {} blocks", info.kv_types.size(), info.spec.layers());
   for (const DType type : info.kv_types)
     require(KvLayer::holds(type), "no KV cache holds {}", name_of(type));
 }

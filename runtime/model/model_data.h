@@ -9,7 +9,7 @@
 
 #include "core/quant/weight.h"
 #include "core/sampling.h"
-#include "runtime/model/spec.h"
+#include "runtime/model/graph.h"
 
 namespace ingot::runtime {
 

@@ -6,9 +6,10 @@
 
 #include "core/io/container.h"
 #include "core/io/json_integer.h"
-#include "core/names.h"
 #include "core/quant/scheme_json.h"
 #include "runtime/model/health.h"
+#include "runtime/model/json_fields.h"
+#include "runtime/model/spec_json.h"
 #include "runtime/model/token_rules.h"
 #include "runtime/text/tokenizer.h"
 
@@ -19,50 +20,6 @@ constexpr std::string_view kKind = "model";
 constexpr const char* kTokenizerName = "tokenizer.json";
 constexpr const char* kTablesName = "tokenizer.tables";
 constexpr const char* kChatTemplateName = "chat_template.jinja";
-
-constexpr Names<Positions, 2> kPositions = {
-    {{Positions::kRotary, "rotary"}, {Positions::kLearned, "learned"}}};
-constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
-constexpr Names<Activation, 3> kActivations = {{{Activation::kSilu, "silu"},
-                                                {Activation::kGeluTanh, "gelu_tanh"},
-                                                {Activation::kGelu, "gelu"}}};
-constexpr Names<RopeScaling::Kind, 4> kRopeKinds = {{{RopeScaling::Kind::kNone, "none"},
-                                                     {RopeScaling::Kind::kLinear, "linear"},
-                                                     {RopeScaling::Kind::kLlama3, "llama3"},
-                                                     {RopeScaling::Kind::kYarn, "yarn"}}};
-
-// One list of fields serves both directions.
-template <class Info, class Fields>
-void visit_spec(Info& info, const Fields& field) {
-  field("/spec/family", info.spec.family);
-  field("/spec/vocabulary", info.spec.vocabulary);
-  field("/spec/width", info.spec.width);
-  field("/spec/mlp_width", info.spec.mlp_width);
-  field("/spec/layers", info.spec.layers);
-  field("/spec/heads", info.spec.heads);
-  field("/spec/kv_heads", info.spec.kv_heads);
-  field("/spec/head_size", info.spec.head_size);
-  field("/spec/max_positions", info.spec.max_positions);
-  field("/spec/positions", info.spec.positions, kPositions);
-  field("/spec/rope_theta", info.spec.rope_theta);
-  auto& scaling = info.spec.rope_scaling;
-  field("/spec/rope_scaling/kind", scaling.kind, kRopeKinds);
-  field("/spec/rope_scaling/factor", scaling.factor);
-  field("/spec/rope_scaling/original_positions", scaling.original_positions);
-  field("/spec/rope_scaling/slow_turns", scaling.slow_turns);
-  field("/spec/rope_scaling/fast_turns", scaling.fast_turns);
-  field("/spec/rope_scaling/attention_factor", scaling.attention_factor);
-  field("/spec/windows", info.spec.windows);
-  field("/spec/query_key_norm", info.spec.query_key_norm);
-  field("/spec/norm", info.spec.norm, kNorms);
-  field("/spec/norm_epsilon", info.spec.norm_epsilon);
-  field("/spec/activation", info.spec.activation, kActivations);
-  field("/spec/gated_mlp", info.spec.gated_mlp);
-  field("/spec/qkv_bias", info.spec.qkv_bias);
-  field("/spec/attention_output_bias", info.spec.attention_output_bias);
-  field("/spec/mlp_bias", info.spec.mlp_bias);
-  field("/spec/tied_head", info.spec.tied_head);
-}
 
 template <class Info, class Fields>
 void visit_settings(Info& info, const Fields& field) {
@@ -96,33 +53,6 @@ void read_texts(const Json& manifest, const char* key, Texts& texts) {
   for (const auto& [name, text] : manifest[key].get_ref<const Json::object_t&>())
     text.get_to(texts[name]);
 }
-
-struct FieldWriter {
-  Json& manifest;
-
-  void operator()(const char* path, const Json& value) const {
-    manifest[Json::json_pointer(path)] = value;
-  }
-  void operator()(const char* path, auto value, const auto& names) const {
-    (*this)(path, name_in(names, value));
-  }
-};
-
-struct FieldReader {
-  const Json& manifest;
-
-  const Json& at(const char* path) const { return manifest.at(Json::json_pointer(path)); }
-  void operator()(const char* path, int64_t& value) const { value = integer_of(at(path)); }
-  template <class Integer>
-  void operator()(const char* path, std::vector<Integer>& values) const {
-    for (const Json& value : at(path).get_ref<const Json::array_t&>())
-      values.push_back(integer_as<Integer>(value));
-  }
-  void operator()(const char* path, auto& value) const { at(path).get_to(value); }
-  void operator()(const char* path, auto& value, const auto& names) const {
-    value = value_in(names, at(path).get<std::string>(), path);
-  }
-};
 
 Tensor take(TensorMap& tensors, const std::string& name) {
   const auto node = tensors.extract(name);
@@ -182,9 +112,7 @@ Container arithmetic_to_container(const ModelData& model) {
   model.check();
   Container container = layers_to_container(model);
   const ModelInfo& info = model.info;
-  visit_spec(info, FieldWriter{container.manifest});
-  if (info.spec.mlp_hadamard) container.manifest["spec"]["mlp_hadamard"] = true;
-  if (info.spec.mlp_hadamard || info.spec.activation == Activation::kGelu) container.version = 2;
+  container.version = write_spec(info.spec, container.manifest["spec"]);
   for (const DType type : info.kv_types) container.manifest["kv_types"].push_back(name_of(type));
   return container;
 }
@@ -221,8 +149,7 @@ Container to_container(const ModelData& model) {
 ModelData from_container(Container container) {
   const Json& manifest = container.manifest;
   ModelInfo info;
-  visit_spec(info, FieldReader{manifest});
-  info.spec.mlp_hadamard = manifest["spec"].value("mlp_hadamard", false);
+  info.spec = read_spec(manifest.at("spec"));
   visit_settings(info, FieldReader{manifest});
   if (manifest.contains("origin"))
     info.origin_json = parse_json_object(manifest["origin"].dump()).dump();

@@ -70,34 +70,55 @@ RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_po
 
 }  // namespace
 
-void read_rope(const Config& config, ModelSpec& spec) {
+RopeSpec read_rope(const Config& config, float default_theta, int64_t& max_positions) {
   config.expect("partial_rotary_factor", 1);
   config.expect("rope_interleaved", false);
-  const float outer_theta = config.value("rope_theta", 10000.0f);
-  spec.rope_theta = outer_theta;
+  const float outer_theta = config.value("rope_theta", default_theta);
+  RopeSpec spec = {outer_theta};
   // The older key wins: model cards tell users to add it by hand.
   for (const char* key : {"rope_parameters", "rope_scaling"}) {
     const Json object = config.value(key, Json::object_t());
     if (object.empty()) continue;
     with_subject(key, [&] {
       const Config rope(object);
-      spec.rope_scaling = read_scaling(rope, config, spec.max_positions);
-      spec.rope_scaling.check();
+      spec.scaling = read_scaling(rope, config, max_positions);
+      spec.scaling.check();
       refuse_unknown_keys(object);
       rope.expect("partial_rotary_factor", 1);
       // transformers takes rope_scaling in place of all of rope_parameters, and so would fall back
       // to a theta that the model was not trained with.
-      require(rope.has("rope_theta") || spec.rope_theta == outer_theta,
+      require(rope.has("rope_theta") || spec.theta == outer_theta,
               "with it, transformers disregards the rope_theta of rope_parameters; move its keys "
               "into rope_parameters");
-      spec.rope_theta = rope.value("rope_theta", outer_theta);
+      spec.theta = rope.value("rope_theta", outer_theta);
     });
   }
-  if (const RopeScaling& scaling = spec.rope_scaling; scaling.kind == Kind::kYarn) {
+  if (const RopeScaling& scaling = spec.scaling; scaling.kind == Kind::kYarn) {
     const double stretched = static_cast<double>(scaling.original_positions) * scaling.factor;
-    spec.max_positions =
-        std::max(spec.max_positions, static_cast<int64_t>(std::min<double>(stretched, INT32_MAX)));
+    max_positions =
+        std::max(max_positions, static_cast<int64_t>(std::min<double>(stretched, INT32_MAX)));
   }
+  return spec;
+}
+
+void write_rope(const RopeSpec& rope, ConfigWriter& config) {
+  const RopeScaling& scaling = rope.scaling;
+  const bool is_yarn = scaling.kind == Kind::kYarn;
+  ConfigWriter parameters;
+  parameters.set("rope_type", name_in(kKinds, scaling.kind));
+  if (is_yarn || scaling.kind == Kind::kLlama3) {
+    parameters.set(kOriginalPositions, scaling.original_positions);
+    parameters.set_real(is_yarn ? "beta_slow" : "low_freq_factor", scaling.slow_turns);
+    parameters.set_real(is_yarn ? "beta_fast" : "high_freq_factor", scaling.fast_turns);
+  }
+  if (is_yarn) parameters.set_real("attention_factor", scaling.attention_factor);
+  if (scaling.kind != Kind::kNone) {
+    parameters.set_real("factor", scaling.factor);
+    config.set("rope_scaling", parameters.json());
+  }
+  parameters.set_real("rope_theta", rope.theta);
+  config.set_real("rope_theta", rope.theta);
+  config.set("rope_parameters", parameters.json());
 }
 
 }  // namespace ingot::runtime

@@ -5,9 +5,12 @@
 
 namespace ingot::runtime {
 
-// Sets the spec's rope_theta and rope_scaling from either spelling: transformers 4 writes
-// rope_theta beside rope_scaling, and 5 writes everything inside rope_parameters. YaRN also raises
-// max_positions to the stretched context, which its configs often leave as it was.
-void read_rope(const Config& config, ModelSpec& spec);
+// From either spelling: transformers 4 writes rope_theta beside rope_scaling, and 5 writes
+// everything inside rope_parameters. YaRN also raises `max_positions` to the stretched context,
+// which its configs often leave as it was.
+RopeSpec read_rope(const Config& config, float default_theta, int64_t& max_positions);
+
+// In both spellings.
+void write_rope(const RopeSpec& rope, ConfigWriter& config);
 
 }  // namespace ingot::runtime

@@ -1,51 +1,107 @@
 #pragma once
 
-// The one transformer, as data. Every model family is a value of ModelSpec.
+// A model's shape, as data. Every family reads its config into a ModelSpec, and graph_of() turns
+// that into the operations that run.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/backend.h"
 
 namespace ingot::runtime {
 
-enum class Positions : uint8_t { kRotary, kLearned };
+struct RopeSpec {
+  float theta = 10000;
+  RopeScaling scaling;
 
-struct ModelSpec {
-  std::string family;  // For people only: no code branches on it.
-  int64_t vocabulary = 0;
-  int64_t width = 0;
-  int64_t mlp_width = 0;
-  int64_t layers = 0;
+  bool operator==(const RopeSpec&) const = default;
+};
+
+struct AttentionSpec {
   int64_t heads = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
+  int64_t window = 0;  // As in AttentionShape.
+  std::optional<RopeSpec> rope;
+  std::optional<float> score_scale;  // Multiplies the scores, in place of 1 / sqrt(head_size).
+  bool query_key_norm = false;       // Normalizes each head of both, before RoPE.
+  bool qkv_bias = false;
+  bool output_bias = false;
+
+  bool operator==(const AttentionSpec&) const = default;
+  AttentionShape shape() const { return {heads, kv_heads, head_size, window}; }
+};
+
+struct MlpSpec {
+  int64_t width = 0;
+  Activation activation = Activation::kSilu;
+  bool gated = true;  // activation(gate) * up, and not activation(up).
+  bool bias = false;
+  bool hadamard = false;  // SpinQuant: the down projection's input goes through hadamard_rows().
+
+  bool operator==(const MlpSpec&) const = default;
+};
+
+// stream += factor * mixer(norm(stream))
+struct BranchSpec {
+  std::variant<AttentionSpec, MlpSpec> mixer;
+  float factor = 1;
+
+  bool operator==(const BranchSpec&) const = default;
+};
+
+// Its branches run in order. A mixer's kind names its layers, so a block has each kind only once.
+using BlockSpec = std::vector<BranchSpec>;
+
+struct ModelSpec {
+  std::string family;  // The model_type of its config.json. It does not affect what is computed.
+  int64_t vocabulary = 0;
+  int64_t width = 0;  // Of the residual stream.
   int64_t max_positions = 0;
-  Positions positions = Positions::kRotary;
-  float rope_theta = 10000;
-  RopeScaling rope_scaling;
-  // AttentionShape::window for each block. Empty if none has one.
-  std::vector<int64_t> windows;
+  bool learned_positions = false;  // A table of them is added to the embeddings.
   NormKind norm = NormKind::kRms;  // A layer norm has a bias.
   float norm_epsilon = 0;
-  Activation activation = Activation::kSilu;
-  bool gated_mlp = true;
-  bool query_key_norm = false;  // Normalizes each head of both, before RoPE.
-  bool qkv_bias = false;
-  bool attention_output_bias = false;
-  bool mlp_bias = false;
   bool tied_head = false;
-  // SpinQuant: the input of each down projection first goes through hadamard_rows().
-  bool mlp_hadamard = false;
+  float embedding_factor = 1;
+  float logit_divisor = 1;
+  std::vector<BlockSpec> blocks;
 
   bool operator==(const ModelSpec&) const = default;
-  AttentionShape attention(int64_t block) const {
-    return {heads, kv_heads, head_size, windows.empty() ? 0 : windows.at(block)};
-  }
+  int64_t layers() const { return std::ssize(blocks); }
+  // That of the first block that has any.
+  std::optional<RopeSpec> first_rope() const;
   // Fails on a value that no model can have, and names it.
   void check() const;
+
+  // The mixers of one kind, in order. Every block has attention, so those count as blocks do.
+  template <class Mixer>
+  std::vector<Mixer*> mixers() {
+    return mixers_in<Mixer, Mixer>(blocks);
+  }
+  template <class Mixer>
+  std::vector<const Mixer*> mixers() const {
+    return mixers_in<Mixer, const Mixer>(blocks);
+  }
+
+ private:
+  template <class Mixer, class Found>
+  static std::vector<Found*> mixers_in(auto& blocks) {
+    std::vector<Found*> found;
+    for (auto& block : blocks) {
+      for (auto& branch : block) {
+        if (Found* mixer = std::get_if<Mixer>(&branch.mixer)) found.push_back(mixer);
+      }
+    }
+    return found;
+  }
 };
+
+// That many blocks of attention and then an MLP. Fails if it is no number of layers.
+std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& attention,
+                                       const MlpSpec& mlp);
 
 // Layers are named as in Hugging Face's Llama, whatever the family. Their parameters are
 // NAME.weight and NAME.bias.
@@ -59,20 +115,5 @@ struct BlockNames {
   std::string attention_norm, query, key, value, query_norm, key_norm, attention_output;
   std::string mlp_norm, gate, up, down;
 };
-
-enum class LayerKind : uint8_t { kEmbedding, kPositions, kNorm, kLinear, kHead };
-
-struct LayerSpec {
-  std::string name;
-  LayerKind kind;
-  Shape shape;  // Of the weight. A bias has one value for each of its rows.
-  bool has_bias;
-  std::string weight_name;  // The embedding's, for a tied head.
-
-  bool multiplies() const { return kind == LayerKind::kLinear || kind == LayerKind::kHead; }
-};
-
-// In the order in which they run.
-std::vector<LayerSpec> layers_of(const ModelSpec& spec);
 
 }  // namespace ingot::runtime

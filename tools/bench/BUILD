@@ -8,7 +8,7 @@ ingot_library(
     hdrs = ["limits.h"],
     copts = ["-O3"],
     deps = [
-        "//core:util",
+        "//core:thread_pool",
         "//runtime/cpu:isa",
         "//runtime/model:model_data",
     ],

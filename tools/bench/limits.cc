@@ -94,15 +94,16 @@ double bytes_to_decode(const runtime::ModelData& model, int64_t depth) {
     bytes += weight.byte_size();
     if (weight.packed() != nullptr) bytes -= weight.packed()->row_sums().byte_size();
   }
-  for (int64_t i = 0; i < spec.layers; ++i) {
-    bytes += 2 * (depth - spec.attention(i).first_visible(depth)) * spec.kv_heads * spec.head_size *
-             size_of(model.info.kv_type(i));
+  for (int64_t block = 0;
+       const auto& [shape] : runtime::graph_of(spec).all<runtime::op::Attend>()) {
+    bytes += 2 * (depth - shape.first_visible(depth)) * shape.kv_heads * shape.head_size *
+             size_of(model.info.kv_type(block++));
   }
   return static_cast<double>(bytes);
 }
 
 double operations_to_prefill(const runtime::ModelSpec& spec) {
-  const std::string end = runtime::BlockNames(spec.layers - 1).attention_output;
+  const std::string end = runtime::BlockNames(spec.layers() - 1).attention_output;
   int64_t operations = 0;
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.name == end) break;

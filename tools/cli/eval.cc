@@ -56,7 +56,7 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, 
   with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),
                                            .chunk = flags.chunk,
-                                           .share = runtime::split_model(model.data(), mesh)};
+                                           .shard = runtime::split_model(model.data(), mesh)};
   return {path, model, options, ptq::predictor_of(model, options)};
 }
 

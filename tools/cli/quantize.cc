@@ -70,7 +70,7 @@ void note_unused(const QuantizeFlags& flags, const ptq::Plan& plan, bool reads_t
 
 ptq::Windows own_windows(const runtime::Model& model, const ptq::CalibrationSize& size,
                          uint64_t seed, const Mesh& mesh, const std::shared_ptr<Backend>& backend) {
-  qat::Teacher teacher(model, backend, {.share = runtime::split_model(model.data(), mesh)});
+  qat::Teacher teacher(model, backend, {.shard = runtime::split_model(model.data(), mesh)});
   const std::vector<int32_t> tokens =
       qat::held_out_teacher_text(teacher, {size.windows, size.length, seed, mesh.replicas},
                                  ProgressBar("writing text").callback());

@@ -22,7 +22,7 @@ runtime::Session open_session(const CommonFlags& common, const GenerateFlags& fl
   return runtime::Session(model, {.backend = backend,
                                   .context = flags.context,
                                   .cancelled = &interrupt_mark(),
-                                  .share = runtime::split_model(model.data(), mesh)});
+                                  .shard = runtime::split_model(model.data(), mesh)});
 }
 
 }  // namespace

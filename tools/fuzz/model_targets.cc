@@ -67,7 +67,12 @@ const Container& model_container() {
   return kContainer;
 }
 
-std::vector<std::string> manifest_seeds() { return {model_container().manifest.dump()}; }
+// With the flat form of the spec, and with a list of blocks.
+std::vector<std::string> manifest_seeds() {
+  runtime::ModelData scaled = runtime::from_container(model_container());
+  scaled.info.spec.blocks.front().front().factor = 0.5f;
+  return {model_container().manifest.dump(), runtime::to_container(scaled).manifest.dump()};
+}
 
 // Past the manifest's checksum, which anyone can compute. A model that opens must also run.
 void run_manifest(std::string_view input) {
@@ -76,7 +81,7 @@ void run_manifest(std::string_view input) {
   });
   const runtime::Transformer transformer(model);
   const std::vector<int32_t> tokens = {1, 15, 0};
-  runtime::KvCache cache(model.info, std::ssize(tokens));
+  runtime::KvCache cache = transformer.make_cache(std::ssize(tokens));
   ReferenceBackend backend;
   runtime::Workspace workspace;
   Tensor logits = Tensor::empty(DType::kF32, {1, model.info.spec.vocabulary});
@@ -88,7 +93,8 @@ void run_manifest(std::string_view input) {
 
 std::vector<std::string> config_seeds() {
   std::vector<std::string> seeds;
-  for (const char* family : {"gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3"})
+  for (const char* family :
+       {"gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "granite", "smollm3"})
     seeds.push_back(read_file(format("testdata/tiny_{}/config.json", family)));
   return seeds;
 }
@@ -96,7 +102,8 @@ std::vector<std::string> config_seeds() {
 void run_config(std::string_view input) {
   const runtime::ModelSpec spec =
       reading_json("the input", [&] { return runtime::spec_of_config(parse_json_object(input)); });
-  expect(spec.attention(spec.layers - 1).window >= 0, "each layer has a window");
+  expect(std::ssize(runtime::graph_of(spec).all<runtime::op::Attend>()) == spec.layers(),
+         "each block attends");
 }
 
 std::vector<std::string> generation_seeds() {

@@ -8,17 +8,16 @@ namespace ingot::fuzz {
 
 runtime::ModelData small_float_model(uint64_t seed) {
   runtime::ModelData model;
-  model.info.spec = {.family = "llama",
-                     .vocabulary = 16,
-                     .width = 32,
-                     .mlp_width = 32,
-                     .layers = 1,
-                     .heads = 2,
-                     .kv_heads = 1,
-                     .head_size = 16,
-                     .max_positions = 8,
-                     .norm_epsilon = 1e-5f,
-                     .tied_head = true};
+  model.info.spec = {
+      .family = "llama",
+      .vocabulary = 16,
+      .width = 32,
+      .max_positions = 8,
+      .norm_epsilon = 1e-5f,
+      .tied_head = true,
+      .blocks = runtime::repeated_blocks(
+          1, {.heads = 2, .kv_heads = 1, .head_size = 16, .rope = runtime::RopeSpec()},
+          {.width = 32})};
   model.info.generation = {.stop_tokens = {2}, .start_token = 1};
   Random random(seed);
   for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
@@ -35,8 +34,9 @@ runtime::ModelData small_quantized_model(uint64_t seed) {
   runtime::ModelData model = small_float_model(seed);
   model.info.scheme = "mixed";
   model.info.kv_types = {DType::kI8};
-  model.info.spec.windows = {2};
-  model.info.spec.rope_scaling = {RopeScaling::Kind::kYarn, 2, 4, 1, 32};
+  runtime::AttentionSpec& attention = *model.info.spec.mixers<runtime::AttentionSpec>().front();
+  attention.window = 2;
+  attention.rope = runtime::RopeSpec{.scaling = {RopeScaling::Kind::kYarn, 2, 4, 1, 32}};
   ThreadPool threads(1);
   for (size_t next = 0; const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
     Weight& weight = model.parameters.at(layer.weight_name);

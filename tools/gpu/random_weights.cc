@@ -23,18 +23,17 @@ runtime::ModelSpec shape_named(std::string_view name) {
                                         {{128256, 2048, 8192, 16, 32, 8, true}, "1b"},
                                         {{128256, 4096, 14336, 32, 32, 8, false}, "8b"}}};
   const Sizes sizes = value_in(kShapes, name, "shape");
+  const runtime::AttentionSpec attention = {.heads = sizes.heads,
+                                            .kv_heads = sizes.kv_heads,
+                                            .head_size = sizes.width / sizes.heads,
+                                            .rope = runtime::RopeSpec{.theta = 500000}};
   return {.family = "llama",
           .vocabulary = sizes.vocabulary,
           .width = sizes.width,
-          .mlp_width = sizes.mlp_width,
-          .layers = sizes.layers,
-          .heads = sizes.heads,
-          .kv_heads = sizes.kv_heads,
-          .head_size = sizes.width / sizes.heads,
           .max_positions = 8192,
-          .rope_theta = 500000,
           .norm_epsilon = 1e-5f,
-          .tied_head = sizes.tied_head};
+          .tied_head = sizes.tied_head,
+          .blocks = runtime::repeated_blocks(sizes.layers, attention, {.width = sizes.mlp_width})};
 }
 
 RandomWeights::RandomWeights(TrainingBackend& backend)

@@ -19,11 +19,13 @@ from ingot_file import IngotFile
 
 # NVFP4's three factors are multiplied in another order.
 NVFP4_TOLERANCE = 2.0**-22
+# The architectures that rotate neighbouring values of a head.
+INTERLEAVED = ("llama", "granite", "smollm3")
 
 
 def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]]:
     """The parameters that each GGUF tensor stacks, by the package's own table of names."""
-    table = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, model.spec["layers"])
+    table = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, model.layers)
     tensors: dict[str, list[str]] = {}
     for name in sorted(model.names, key=lambda name: "q_proj" not in name):
         target = table.get_name(name, try_suffixes=(".weight", ".bias")) or "position_embd.weight"
@@ -41,8 +43,8 @@ def check_values(model: IngotFile, file: Path) -> None:
     count = 0
     for name, parts in expected_tensors(model, architecture).items():
         expected = np.concatenate([model.values(part) for part in parts])
-        if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
-            halves = expected.reshape(-1, 2, model.spec["head_size"] // 2, *expected.shape[1:])
+        if architecture in INTERLEAVED and (".attn_q." in name or ".attn_k." in name):
+            halves = expected.reshape(-1, 2, model.head_size // 2, *expected.shape[1:])
             expected = halves.swapaxes(1, 2).reshape(expected.shape)
         tensor = stored.pop(name)
         actual = gguf.dequantize(tensor.data, tensor.tensor_type)

@@ -33,6 +33,10 @@ class IngotFile:
         self.file = safe_open(path, "pt")
         manifest = json.loads(self.file.metadata()["ingot.manifest"])
         self.spec: dict[str, Any] = manifest["spec"]
+        # The spec lists its blocks, or else states one that all are like.
+        blocks = self.spec.get("blocks")
+        self.layers: int = len(blocks) if blocks else self.spec["layers"]
+        self.head_size: int = (blocks[0][0] if blocks else self.spec)["head_size"]
         self.packed: dict[str, Any] = manifest["packed"]
         names = self.file.keys()
         floats = [name for name in names if name.endswith((".weight", ".bias"))]

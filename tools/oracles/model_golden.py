@@ -15,12 +15,14 @@ from transformers import (
     AutoModelForCausalLM,
     GenerationConfig,
     GPT2Config,
+    GraniteConfig,
     LlamaConfig,
     MistralConfig,
     PreTrainedConfig,
     PreTrainedModel,
     Qwen2Config,
     Qwen3Config,
+    SmolLM3Config,
 )
 
 Tensors = dict[str, torch.Tensor]
@@ -121,6 +123,17 @@ def variant_configs() -> dict[str, PreTrainedConfig]:
         "tiny_qwen3": Qwen3Config(
             **sizes, head_dim=16, rope_parameters=stretched | {"rope_type": "yarn"}
         ),
+        "tiny_granite": GraniteConfig(
+            **sizes,
+            embedding_multiplier=3.0,
+            attention_multiplier=0.25,
+            residual_multiplier=0.75,
+            logits_scaling=1.5,
+            attention_bias=True,
+            mlp_bias=True,
+        ),
+        # Its fourth block has no RoPE.
+        "tiny_smollm3": SmolLM3Config(**sizes | {"num_hidden_layers": 4}, pad_token_id=None),
     }
 
 
@@ -202,13 +215,13 @@ def inference_golden(model: PreTrainedModel, generator: torch.Generator) -> Tens
 def training_golden(
     model: PreTrainedModel, tokens: torch.Tensor, canonical: Callable[[Tensors], Tensors]
 ) -> Tensors:
-    """Takes one clipped AdamW step, and records every parameter outside the second layer."""
+    """Takes one clipped AdamW step, and records every gradient and the first block's update."""
 
     def record(prefix: str, tensors: Tensors) -> Tensors:
         return {
             f"{prefix}.{name}": tensor.detach().clone(memory_format=torch.contiguous_format)
             for name, tensor in canonical(tensors).items()
-            if not name.startswith("model.layers.1.")
+            if prefix == "gradient" or ".layers." not in name or ".layers.0." in name
         }
 
     parameters = dict(model.named_parameters())

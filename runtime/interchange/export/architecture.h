@@ -2,16 +2,16 @@
 
 // Other runtimes have a fixed graph for each architecture, where Ingot has one that a spec varies.
 
-#include <cstdint>
-
-#include "runtime/model/spec.h"
+#include "core/io/json.h"
+#include "runtime/model/family.h"
 
 namespace ingot::exporting {
 
-enum class Architecture : uint8_t { kGpt2, kLlama, kQwen2, kQwen3 };
+// The keys of config.json that describe the model. Unless reading them gives this very spec, no
+// other runtime would compute it, and this fails with kUnsupported.
+Json config_of(const runtime::ModelSpec& spec);
 
-// The one whose graph computes this spec; Mistral's is Llama's with a window. If there is none,
-// this fails with kUnsupported.
-Architecture architecture_of(const runtime::ModelSpec& spec);
+// Fails as config_of() does.
+const runtime::GgufForm& gguf_form_of(const runtime::ModelSpec& spec);
 
 }  // namespace ingot::exporting

@@ -85,7 +85,7 @@ CompressedModel compress_gpt2(const ModelData& model, Notes& notes) {
 }  // namespace
 
 CompressedModel compress_model(const ModelData& model, Notes& notes) {
-  if (architecture_of(model.info.spec) == Architecture::kGpt2) return compress_gpt2(model, notes);
+  if (config_of(model.info.spec)["model_type"] == "gpt2") return compress_gpt2(model, notes);
   const std::vector<LayerSpec> layers = runtime::layers_of(model.info.spec);
   const int64_t divisor = common_row_divisor(model, layers);
   StreamedTensors tensors;

@@ -178,7 +178,7 @@ TEST_F(CompressedTensors, RefusesWhatItCannotHoldAndNamesTheNearest) {
   smoothed.parameters[kUp + ".input_scales"] = random_tensor({64}, 1);
   expect_refusal(smoothed, "--scheme int8dq");
   ModelData ragged = model;
-  ragged.info.spec.mlp_width = 100;
+  for (auto* mlp : ragged.info.spec.mixers<runtime::MlpSpec>()) mlp->width = 100;
   expect_refusal(rounded(refilled(ragged), "w4a8"), "int4/row");
   EXPECT_TRUE(fs::is_empty(root_));
 }

@@ -63,7 +63,7 @@ StreamedTensors gpt2_tensors(const runtime::ModelData& model) {
   copy(runtime::kPositionsName, "transformer.wpe");
   copy(runtime::kFinalNormName, "transformer.ln_f");
   copy(runtime::kHeadName, runtime::kHeadName);
-  for (int64_t i = 0; i < model.info.spec.layers; ++i) {
+  for (int64_t i = 0; i < model.info.spec.layers(); ++i) {
     const runtime::BlockNames names(i);
     const std::string block = format("transformer.h.{}.", i);
     copy(names.attention_norm, block + "ln_1");

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "core/io/json.h"
-#include "core/names.h"
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/export.h"
 #include "runtime/interchange/export/gguf_tensors.h"
@@ -14,39 +13,34 @@
 namespace ingot::exporting {
 namespace {
 
+using runtime::AttentionSpec;
 using runtime::ModelSpec;
 
-constexpr Names<Architecture, 4> kArchitectures = {{{Architecture::kGpt2, "gpt2"},
-                                                    {Architecture::kLlama, "llama"},
-                                                    {Architecture::kQwen2, "qwen2"},
-                                                    {Architecture::kQwen3, "qwen3"}}};
 constexpr int64_t kQuantizationVersion = 2;
 constexpr float kYarnFastTurns = 32;
 constexpr float kYarnSlowTurns = 1;
 
 // A config.json can ask for each of these, but llama.cpp's graph would go on without it.
-void check_graph(const ModelSpec& spec, Architecture architecture) {
-  const auto refuse_if = [&](bool lacking, std::string_view what) {
-    if (!lacking) return;
-    fail(ErrorCode::kUnsupported, "llama.cpp's {} has no {}; compressed-tensors takes this model",
-         name_in(kArchitectures, architecture), what);
-  };
-  refuse_if(architecture != Architecture::kGpt2 && spec.activation != Activation::kSilu, "GELU");
-  refuse_if(spec.activation == Activation::kGelu, "exact GELU");
-  const RopeScaling& scaling = spec.rope_scaling;
-  refuse_if(scaling.kind == RopeScaling::Kind::kYarn &&
-                (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns),
-            "key for YaRN's betas, and takes 32 and 1");
-  refuse_if(architecture == Architecture::kQwen3 && spec.attention_output_bias, "attention bias");
-  refuse_if(
-      architecture != Architecture::kLlama && spec.rope_scaling.kind == RopeScaling::Kind::kLlama3,
-      "llama3 RoPE scaling");
+void check_graph(const ModelSpec& spec, const runtime::GgufForm& form) {
+  const Activation activation = spec.mixers<runtime::MlpSpec>().front()->activation;
+  if (activation != form.activation) {
+    form.refuse(activation == Activation::kSilu   ? "SiLU"
+                : activation == Activation::kGelu ? "exact GELU"
+                                                  : "GELU");
+  }
+  const RopeScaling scaling = spec.first_rope().value_or(runtime::RopeSpec()).scaling;
+  if (scaling.kind == RopeScaling::Kind::kYarn &&
+      (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns))
+    form.refuse("key for YaRN's betas, and takes 32 and 1");
+  if (scaling.kind == RopeScaling::Kind::kLlama3 && !form.takes_llama3_rope)
+    form.refuse("llama3 RoPE scaling");
 }
 
-void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadata& metadata) {
-  metadata.set_count(prefix + "dimension_count", spec.head_size);
-  metadata.set_real(prefix + "freq_base", spec.rope_theta);
-  const RopeScaling& scaling = spec.rope_scaling;
+void describe_rope(const runtime::RopeSpec& rope, int64_t head_size, const std::string& prefix,
+                   GgufMetadata& metadata) {
+  metadata.set_count(prefix + "dimension_count", head_size);
+  metadata.set_real(prefix + "freq_base", rope.theta);
+  const RopeScaling& scaling = rope.scaling;
   const bool is_yarn = scaling.kind == RopeScaling::Kind::kYarn;
   if (!is_yarn && scaling.kind != RopeScaling::Kind::kLinear) return;
   metadata.set_text(prefix + "scaling.type", is_yarn ? "yarn" : "linear");
@@ -61,29 +55,36 @@ void describe_rope(const ModelSpec& spec, const std::string& prefix, GgufMetadat
 // llama.cpp's graphs for these families have no sliding window, so they are exact only within it.
 int64_t exact_context(const ModelSpec& spec) {
   int64_t context = spec.max_positions;
-  for (const int64_t window : spec.windows)
-    context = window > 0 ? std::min(context, window) : context;
+  for (const AttentionSpec* attention : spec.mixers<AttentionSpec>())
+    context = attention->window > 0 ? std::min(context, attention->window) : context;
   return context;
 }
 
 void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
-  const Architecture architecture = architecture_of(spec);
-  check_graph(spec, architecture);
-  const std::string name(name_in(kArchitectures, architecture));
+  const runtime::GgufForm& form = gguf_form_of(spec);
+  check_graph(spec, form);
+  // The config has shown that every block has these sizes.
+  const AttentionSpec& attention = *spec.mixers<AttentionSpec>().front();
+  const std::string name(form.architecture);
   metadata.set_text("general.architecture", name);
   metadata.set_count(name + ".vocab_size", spec.vocabulary);
   metadata.set_count(name + ".context_length", exact_context(spec));
   metadata.set_count(name + ".embedding_length", spec.width);
-  metadata.set_count(name + ".block_count", spec.layers);
-  metadata.set_count(name + ".feed_forward_length", spec.mlp_width);
-  metadata.set_count(name + ".attention.head_count", spec.heads);
-  metadata.set_count(name + ".attention.head_count_kv", spec.kv_heads);
-  metadata.set_count(name + ".attention.key_length", spec.head_size);
-  metadata.set_count(name + ".attention.value_length", spec.head_size);
+  metadata.set_count(name + ".block_count", spec.layers());
+  metadata.set_count(name + ".feed_forward_length", spec.mixers<runtime::MlpSpec>().front()->width);
+  metadata.set_count(name + ".attention.head_count", attention.heads);
+  metadata.set_count(name + ".attention.head_count_kv", attention.kv_heads);
+  metadata.set_count(name + ".attention.key_length", attention.head_size);
+  metadata.set_count(name + ".attention.value_length", attention.head_size);
   metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
                                                         : ".attention.layer_norm_epsilon"),
                     spec.norm_epsilon);
-  if (spec.positions == runtime::Positions::kRotary) describe_rope(spec, name + ".rope.", metadata);
+  if (const auto rope = spec.first_rope())
+    describe_rope(*rope, attention.head_size, name + ".rope.", metadata);
+  if (form.own_keys != nullptr) {
+    for (const auto& [key, value] : form.own_keys(spec))
+      metadata.set_real(format("{}.{}", name, key), value);
+  }
   if (exact_context(spec) < spec.max_positions) {
     notes.add(format("The context length is {}, not {}: llama.cpp's {} has no sliding window",
                      exact_context(spec), spec.max_positions, name));
@@ -125,10 +126,6 @@ int32_t file_type_of(const std::vector<GgufTensor>& tensors) {
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
       ->first;
 }
-
-}  // namespace
-
-namespace {
 
 // All but the tensors' bytes.
 struct Layout {

@@ -23,18 +23,18 @@ using runtime::ModelSpec;
 // Where a layer goes. Neighbours with one name are stacked into one tensor.
 struct Place {
   std::string name;
-  bool interleaves_heads = false;
+  int64_t interleaved_head_size = 0;  // 0 leaves its rows in their order.
 };
 
-std::map<std::string, Place> places_of(const ModelSpec& spec) {
-  const Architecture architecture = architecture_of(spec);
-  const bool fused = architecture == Architecture::kGpt2;
-  const bool interleaved = architecture == Architecture::kLlama;
+std::map<std::string, Place> places_of(const ModelSpec& spec, const runtime::GgufForm& form) {
+  const bool fused = form.stacks_qkv;
+  const int64_t interleaved =
+      form.interleaves_heads ? spec.mixers<runtime::AttentionSpec>().front()->head_size : 0;
   std::map<std::string, Place> places = {{runtime::kEmbeddingName, {"token_embd"}},
                                          {runtime::kPositionsName, {"position_embd"}},
                                          {runtime::kFinalNormName, {"output_norm"}},
                                          {runtime::kHeadName, {"output"}}};
-  for (int64_t i = 0; i < spec.layers; ++i) {
+  for (int64_t i = 0; i < spec.layers(); ++i) {
     const runtime::BlockNames names(i);
     const std::string block = format("blk.{}.", i);
     places.insert({{names.attention_norm, {block + "attn_norm"}},
@@ -68,17 +68,18 @@ GgufTensor small_tensor(std::string name, std::vector<float> values) {
 }
 
 // Llama 3's scaling has no keys: it is a tensor of what each frequency is divided by.
-GgufTensor frequency_divisors(const ModelSpec& spec) {
-  std::vector<float> divisors = rotary_frequencies(spec.head_size, spec.rope_theta);
+GgufTensor frequency_divisors(const runtime::Rope& rope) {
+  std::vector<float> divisors = rotary_frequencies(rope.head_size, rope.spec.theta);
   std::ranges::transform(divisors,
-                         rotary_frequencies(spec.head_size, spec.rope_theta, spec.rope_scaling),
+                         rotary_frequencies(rope.head_size, rope.spec.theta, rope.spec.scaling),
                          divisors.begin(), std::divides<>());
   return small_tensor("rope_freqs.weight", std::move(divisors));
 }
 
 class TensorList {
  public:
-  TensorList(const ModelData& model, Notes& notes) : model_(model), notes_(notes) {}
+  TensorList(const ModelData& model, const runtime::GgufForm& form, Notes& notes)
+      : model_(model), form_(form), notes_(notes) {}
 
   void add_layer(const LayerSpec& layer, const Place& place) {
     const Weight& weight = model_.parameters.at(layer.weight_name);
@@ -106,7 +107,7 @@ class TensorList {
 
  private:
   void add(const Place& place, const char* suffix, const Weight& weight, const GgmlType& type) {
-    const int64_t head_size = place.interleaves_heads ? model_.info.spec.head_size : 0;
+    const int64_t head_size = place.interleaved_head_size;
     auto write = [&weight, &type, head_size](const ByteSink& sink) {
       const RowEncoder encode = ggml_rows(weight, type);
       stream_rows(weight, type.bytes_of(weight.columns()),
@@ -131,9 +132,7 @@ class TensorList {
 
   void add_tensor_scale(const LayerSpec& layer, const Place& place, const PackedMatrix& matrix) {
     // Anywhere else llama.cpp loads the scale, and computes wrong logits without a word.
-    const Architecture architecture = architecture_of(model_.info.spec);
-    if (layer.kind != LayerKind::kLinear || layer.has_bias ||
-        (architecture != Architecture::kLlama && architecture != Architecture::kQwen3)) {
+    if (layer.kind != LayerKind::kLinear || layer.has_bias || !form_.takes_tensor_scales) {
       fail(ErrorCode::kUnsupported,
            "llama.cpp applies nvfp4's tensor scale only to Llama's and Qwen3's linear layers, "
            "without biases; the nearest that GGUF holds is mxfp4");
@@ -142,6 +141,7 @@ class TensorList {
   }
 
   const ModelData& model_;
+  const runtime::GgufForm& form_;
   Notes& notes_;
   std::vector<GgufTensor> tensors_;
   int64_t moved_codes_ = 0;
@@ -151,13 +151,17 @@ class TensorList {
 
 std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
   const ModelSpec& spec = model.info.spec;
-  const std::map<std::string, Place> places = places_of(spec);
-  TensorList list(model, notes);
-  for (const LayerSpec& layer : runtime::layers_of(spec))
+  const runtime::GgufForm& form = gguf_form_of(spec);
+  const runtime::Graph graph = runtime::graph_of(spec);
+  const std::map<std::string, Place> places = places_of(spec, form);
+  TensorList list(model, form, notes);
+  for (const LayerSpec& layer : graph.layers)
     with_subject(layer.name, [&] { list.add_layer(layer, places.at(layer.name)); });
   std::vector<GgufTensor> tensors = list.take();
-  if (spec.rope_scaling.kind == RopeScaling::Kind::kLlama3)
-    tensors.push_back(frequency_divisors(spec));
+  for (const runtime::Rope& rope : graph.ropes) {
+    if (rope.spec.scaling.kind == RopeScaling::Kind::kLlama3)
+      tensors.push_back(frequency_divisors(rope));
+  }
   return tensors;
 }
 

@@ -89,8 +89,9 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
     if (fused) {
       const float* first = &tensor.values[third * expected.size()];
       actual.assign(first, first + expected.size());
-    } else if (architecture == "llama" && third < 2) {
-      actual = halves_apart(tensor, model.info.spec.head_size);
+    } else if (!architecture.starts_with("qwen") && third < 2) {
+      actual =
+          halves_apart(tensor, model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size);
     }
     EXPECT_TRUE(actual == expected) << name;
     EXPECT_EQ(tensor.extents.back(), weight.rows() * (fused ? 3 : 1)) << name;
@@ -113,7 +114,8 @@ TEST_F(Gguf, EveryFamilyKeepsItsValues) {
 
 TEST_F(Gguf, LlamasBiasesMoveWithTheirRows) {
   ModelData model = tiny_model("tiny_llama");
-  model.info.spec.qkv_bias = model.info.spec.attention_output_bias = true;
+  for (auto* attention : model.info.spec.mixers<runtime::AttentionSpec>())
+    attention->qkv_bias = attention->output_bias = true;
   model = refilled(model);
   expect_same_values(exported(model), model);
 }
@@ -208,12 +210,28 @@ TEST_F(Gguf, RefusesWhatItCannotHoldAndNamesTheNearest) {
 
 TEST_F(Gguf, RefusesWhatTheGraphWouldIgnore) {
   ModelData model = tiny_model("tiny_qwen2");
-  model.info.spec.rope_scaling = tiny_model("tiny_llama3").info.spec.rope_scaling;
+  for (auto* attention : model.info.spec.mixers<runtime::AttentionSpec>())
+    attention->rope = tiny_model("tiny_llama3").info.spec.first_rope();
   expect_refusal(model, "llama.cpp's qwen2 has no llama3 RoPE scaling");
-  model.info.spec.activation = Activation::kGeluTanh;
+  const auto mlps = model.info.spec.mixers<runtime::MlpSpec>();
+  for (auto* mlp : mlps) mlp->activation = Activation::kGeluTanh;
   expect_refusal(model, "GELU");
-  model.info.spec.gated_mlp = false;
+  mlps.back()->gated = false;
   expect_refusal(refilled(model), "no other runtime has a graph");
+}
+
+TEST_F(Gguf, RefusesBlocksWithoutRopeThatLlamaCppWouldRotate) {
+  ModelData model = tiny_model("tiny_smollm3");
+  model.info.spec.mixers<runtime::AttentionSpec>()[1]->rope.reset();
+  expect_refusal(model, "no_rope_layers");
+}
+
+TEST_F(Gguf, CarriesGranitesScalars) {
+  const Json keys = exported(tiny_model("tiny_granite")).keys;
+  EXPECT_EQ(keys["granite.embedding_scale"], 3);
+  EXPECT_EQ(keys["granite.attention.scale"], 0.25);
+  EXPECT_EQ(keys["granite.residual_scale"], 0.75);
+  EXPECT_EQ(keys["granite.logit_scale"], 1.5);
 }
 
 TEST_F(Gguf, CarriesEachRopeScaling) {
@@ -238,7 +256,8 @@ TEST_F(Gguf, CarriesEachRopeScaling) {
   EXPECT_EQ(yarn["qwen3.rope.scaling.original_context_length"], 32);
   EXPECT_EQ(yarn["qwen3.rope.scaling.attn_factor"], 1);
   EXPECT_THAT(notes_, ElementsAre(HasSubstr("KV cache")));
-  model.info.spec.rope_scaling.fast_turns = 16;
+  for (auto* attention : model.info.spec.mixers<runtime::AttentionSpec>())
+    attention->rope.value().scaling.fast_turns = 16;
   std::filesystem::remove(file_);
   expect_refusal(model, "YaRN's betas");
 }

@@ -31,11 +31,13 @@ inline runtime::ModelData refilled(runtime::ModelData model) {
 inline runtime::ModelData wide_model(const std::string& name) {
   runtime::ModelData model = tiny_model(name);
   runtime::ModelSpec& spec = model.info.spec;
-  spec.kv_heads = spec.kv_heads == spec.heads ? 4 : 2;
-  spec.heads = 4;
-  spec.head_size = 32;
   spec.width = 128;
-  spec.mlp_width = 192;
+  for (runtime::AttentionSpec* attention : spec.mixers<runtime::AttentionSpec>()) {
+    attention->kv_heads = attention->kv_heads == attention->heads ? 4 : 2;
+    attention->heads = 4;
+    attention->head_size = 32;
+  }
+  for (runtime::MlpSpec* mlp : spec.mixers<runtime::MlpSpec>()) mlp->width = 192;
   return refilled(model);
 }
 

@@ -68,13 +68,11 @@ void check_inputs(const runtime::ModelData& model, const std::string& layer) {
 }  // namespace
 
 void check_for_vllm(const runtime::ModelData& model) {
-  // GPT-2 is exported in float.
-  for (int64_t i = 0; model.info.spec.gated_mlp && i < model.info.spec.layers; ++i) {
-    const runtime::BlockNames names(i);
-    check_joined(model, {names.query, names.key, names.value});
-    check_joined(model, {names.gate, names.up});
-    for (const std::string& layer : {names.query, names.attention_output, names.gate, names.down})
-      check_inputs(model, layer);
+  if (model.info.spec.family == "gpt2") return;  // It is exported in float.
+  for (const runtime::LinearGroup& group : runtime::graph_of(model.info.spec).linear_groups()) {
+    if (group.names.front() == runtime::kHeadName) continue;
+    check_joined(model, group.names);
+    check_inputs(model, group.names.front());
   }
 }
 

@@ -8,7 +8,7 @@
 
 #include "core/io/json.h"
 #include "core/quant/scheme.h"
-#include "runtime/model/spec.h"
+#include "runtime/model/graph.h"
 
 namespace ingot::importing {
 

@@ -62,7 +62,8 @@ void settle_spinquant(std::optional<bool> given, Description& description) {
           "time; `convert` it with --spinquant yes or --spinquant no");
   require(!given || !stated || given == stated, "it says spinquant = {}, unlike --spinquant",
           stated == true);
-  description.info.spec.mlp_hadamard = given.value_or(stated.value_or(false));
+  for (runtime::MlpSpec* mlp : description.info.spec.mixers<runtime::MlpSpec>())
+    mlp->hadamard = given.value_or(stated.value_or(false));
   description.info.spec.check();
 }
 

@@ -35,9 +35,9 @@ class LayerReader {
 
   void read(const LayerSpec& layer, StoredLayer stored, runtime::ModelData& model) const {
     if (adjacent_pairs_ && is_rotated(layer.name)) {
+      const int64_t head_size = model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size;
       for (auto& [part, tensor] : stored.parts())
-        tensor =
-            with_pairs_split(tensor.reshaped(squeezed(tensor.shape())), model.info.spec.head_size);
+        tensor = with_pairs_split(tensor.reshaped(squeezed(tensor.shape())), head_size);
     }
     if (const std::optional<QuantizedLayer> quantized = read_quantized(layer, stored)) {
       model.parameters[layer.name + ".weight"] = quantized->weight;

@@ -18,26 +18,38 @@ ModelSpec read_spec(const Config& config) {
   const int64_t width = size("n_embd", "hidden_size", 768);
   const int64_t heads = size("n_head", "num_attention_heads", 12);
   require(heads > 0 && width % heads == 0, "n_head = {} does not divide n_embd = {}", heads, width);
+  const AttentionSpec attention = {.heads = heads,
+                                   .kv_heads = heads,
+                                   .head_size = width / heads,
+                                   .qkv_bias = true,
+                                   .output_bias = true};
+  const MlpSpec mlp = {
+      .width = config.integer("n_inner", 4 * std::clamp<int64_t>(width, 0, INT32_MAX)),
+      .activation = config.activation("activation_function", "gelu_new"),
+      .gated = false,
+      .bias = true};
   ModelSpec spec = {
       .vocabulary = config.integer("vocab_size", 50257),
       .width = width,
-      .mlp_width = config.integer("n_inner", 4 * std::clamp<int64_t>(width, 0, INT32_MAX)),
-      .layers = size("n_layer", "num_hidden_layers", 12),
-      .heads = heads,
-      .kv_heads = heads,
-      .head_size = width / heads,
       .max_positions = size("n_positions", "max_position_embeddings", 1024),
-      .positions = Positions::kLearned,
+      .learned_positions = true,
       .norm = NormKind::kLayer,
       .norm_epsilon = config.value("layer_norm_epsilon", 1e-5f),
-      .activation = config.activation("activation_function", "gelu_new"),
-      .gated_mlp = false,
-      .qkv_bias = true,
-      .attention_output_bias = true,
-      .mlp_bias = true,
-      .tied_head = config.value("tie_word_embeddings", true)};
+      .tied_head = config.value("tie_word_embeddings", true),
+      .blocks = repeated_blocks(size("n_layer", "num_hidden_layers", 12), attention, mlp)};
   check_cache_windows(config, spec);
   return spec;
+}
+
+void write_config(const ModelSpec& spec, ConfigWriter& config) {
+  const MlpSpec& mlp = *spec.mixers<MlpSpec>().front();
+  config.set("n_embd", spec.width);
+  config.set("n_inner", mlp.width);
+  config.set("n_layer", spec.layers());
+  config.set("n_head", spec.mixers<AttentionSpec>().front()->heads);
+  config.set("n_positions", spec.max_positions);
+  config.set_real("layer_norm_epsilon", spec.norm_epsilon);
+  config.set_activation("activation_function", mlp.activation, "gelu_new");
 }
 
 TensorMap rename(TensorMap stored) {
@@ -82,6 +94,11 @@ TensorMap rename(TensorMap stored) {
 
 }  // namespace
 
-const Family kGpt2 = {read_spec, rename};
+const Family kGpt2 = {
+    "GPT2LMHeadModel",
+    read_spec,
+    write_config,
+    rename,
+    {.architecture = "gpt2", .activation = Activation::kGeluTanh, .stacks_qkv = true}};
 
 }  // namespace ingot::runtime

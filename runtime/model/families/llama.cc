@@ -5,15 +5,14 @@ namespace ingot::runtime {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
-  ModelSpec spec = read_llama_style_spec(config, {});
-  spec.qkv_bias = spec.attention_output_bias = config.value("attention_bias", false);
-  spec.mlp_bias = config.value("mlp_bias", false);
+  ModelSpec spec = read_llama_spec(config, {});
   check_cache_windows(config, spec);
   return spec;
 }
 
 }  // namespace
 
-const Family kLlama = {read_spec, drop_rotary_buffers};
+const Family kLlama = {"LlamaForCausalLM", read_spec, write_llama_config, drop_rotary_buffers,
+                       kLlamaInGguf};
 
 }  // namespace ingot::runtime

@@ -7,13 +7,19 @@ namespace {
 ModelSpec read_spec(const Config& config) {
   ModelSpec spec =
       read_llama_style_spec(config, {.mlp_width = 14336, .max_positions = 131072, .kv_heads = 8});
-  spec.windows = read_windows(config, spec.layers, /*enabled=*/true, /*first_sliding=*/0);
-  if (spec.windows.empty()) check_cache_windows(config, spec);
+  if (!read_windows(config, /*enabled=*/true, [](int64_t /*block*/) { return true; }, spec))
+    check_cache_windows(config, spec);
   return spec;
+}
+
+void write_config(const ModelSpec& spec, ConfigWriter& config) {
+  write_llama_style_config(spec, config);
+  write_windows(spec, /*has_switch=*/false, config);
 }
 
 }  // namespace
 
-const Family kMistral = {read_spec, drop_rotary_buffers};
+const Family kMistral = {"MistralForCausalLM", read_spec, write_config, drop_rotary_buffers,
+                         kLlamaInGguf};
 
 }  // namespace ingot::runtime

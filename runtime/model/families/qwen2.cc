@@ -5,15 +5,19 @@ namespace {
 
 ModelSpec read_spec(const Config& config) {
   ModelSpec spec = read_llama_style_spec(
-      config, {.vocabulary = 151936, .mlp_width = 22016, .max_positions = 32768, .kv_heads = 32});
-  spec.qkv_bias = true;
-  spec.windows = read_windows(config, spec.layers, config.value("use_sliding_window", false),
-                              config.integer("max_window_layers", 28));
+      config, {.vocabulary = 151936, .mlp_width = 22016, .max_positions = 32768, .kv_heads = 32},
+      {.qkv_bias = true});
+  read_qwen_windows(config, spec);
   return spec;
+}
+
+void write_config(const ModelSpec& spec, ConfigWriter& config) {
+  write_llama_style_config(spec, config);
+  write_windows(spec, /*has_switch=*/true, config);
 }
 
 }  // namespace
 
-const Family kQwen2 = {read_spec, drop_rotary_buffers};
+const Family kQwen2 = {"Qwen2ForCausalLM", read_spec, write_config, drop_rotary_buffers, {"qwen2"}};
 
 }  // namespace ingot::runtime

@@ -4,20 +4,37 @@ namespace ingot::runtime {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
-  ModelSpec spec = read_llama_style_spec(config, {.vocabulary = 151936,
-                                                  .mlp_width = 22016,
-                                                  .max_positions = 32768,
-                                                  .kv_heads = 32,
-                                                  .head_size = 128});
-  spec.qkv_bias = spec.attention_output_bias = config.value("attention_bias", false);
-  spec.query_key_norm = true;
-  spec.windows = read_windows(config, spec.layers, config.value("use_sliding_window", false),
-                              config.integer("max_window_layers", 28));
+  const bool bias = config.value("attention_bias", false);
+  ModelSpec spec =
+      read_llama_style_spec(config,
+                            {.vocabulary = 151936,
+                             .mlp_width = 22016,
+                             .max_positions = 32768,
+                             .kv_heads = 32,
+                             .head_size = 128},
+                            {.query_key_norm = true, .qkv_bias = bias, .output_bias = bias});
+  read_qwen_windows(config, spec);
   return spec;
+}
+
+void write_config(const ModelSpec& spec, ConfigWriter& config) {
+  write_llama_style_config(spec, config);
+  write_windows(spec, /*has_switch=*/true, config);
+  config.set("attention_bias", spec.mixers<AttentionSpec>().front()->qkv_bias);
+}
+
+GgufForm::Numbers gguf_keys(const ModelSpec& spec) {
+  if (spec.mixers<AttentionSpec>().front()->output_bias) kQwen3.gguf.refuse("attention bias");
+  return {};
 }
 
 }  // namespace
 
-const Family kQwen3 = {read_spec, drop_rotary_buffers};
+const Family kQwen3 = {
+    "Qwen3ForCausalLM",
+    read_spec,
+    write_config,
+    drop_rotary_buffers,
+    {.architecture = "qwen3", .takes_tensor_scales = true, .own_keys = gguf_keys}};
 
 }  // namespace ingot::runtime

@@ -1,7 +1,7 @@
 #pragma once
 
-// Takes calibration windows through a model one stage at a time, so that memory holds only their
-// residual streams and one stage's statistics.
+// Takes calibration windows through a model, and stops wherever linear layers read an input. So
+// memory holds only their residual streams, and the statistics of one input.
 
 #include <cstdint>
 #include <functional>
@@ -17,23 +17,9 @@
 
 namespace ingot::ptq {
 
-// Layers that read one input.
-struct StageLayers {
-  int64_t block;
-  runtime::Stage stage;
-  std::vector<std::string> names;
-
-  bool adds_to_stream() const {
-    return stage == runtime::Stage::kAttentionOutput || stage == runtime::Stage::kMlpOutput;
-  }
-};
-
-// In the order in which they run.
-std::vector<StageLayers> stages_of(const runtime::ModelSpec& spec);
-
-// Visit each of the split's stages in order: gather(), and then advance() once its layers are
-// quantized. Each replica takes some of the groups of windows.
-class StageWalker {
+// Visit each of the linear groups of the split's graph in order: gather(), and then advance() once
+// its layers are quantized. Each replica takes some of the groups of windows.
+class StreamWalker {
  public:
   struct Options {
     const std::vector<WindowGroup>& groups;
@@ -43,18 +29,18 @@ class StageWalker {
     bool in_fixed_order;
   };
 
-  // `original` is whole. `result` is this rank's share, as quantized so far; it is run only for
+  // `original` is whole. `result` is this rank's shard, as quantized so far; it is run only for
   // Moment::kOfQuantizedInputs. The models and the back end outlive the walker. It waits for the
   // streams of any earlier blocks.
-  StageWalker(const runtime::ModelData& original, const runtime::ModelData& result,
-              std::shared_ptr<runtime::Split> split, const Options& options,
-              TrainingBackend& backend);
+  StreamWalker(const runtime::ModelData& original, const runtime::ModelData& result,
+               std::shared_ptr<runtime::Split> split, const Options& options,
+               TrainingBackend& backend);
 
   // Shows `watch` the float model's input for each of this rank's groups, and returns the moments
   // of all if any are wanted. Fails with kNumeric if an input is not finite.
-  Moments gather(const StageLayers& layers, bool wants_moments,
+  Moments gather(const runtime::LinearGroup& layers, bool wants_moments,
                  const std::function<void(const Tensor&)>& watch);
-  void advance(const StageLayers& layers);
+  void advance(const runtime::LinearGroup& layers);
   // To the ranks that hold the next blocks.
   void pass_streams();
 
@@ -63,10 +49,9 @@ class StageWalker {
   Tensor output_of(const LinearWeights& layer, const Tensor& input);
 
  private:
-  Moments no_moments(const StageLayers& layers) const;
+  Moments no_moments(const runtime::LinearGroup& layers) const;
   // total += transpose(left) * right
   void accumulate(const Tensor& left, const Tensor& right, Tensor& total);
-  void add_output(const LinearWeights& layer, const Tensor& input, Tensor& stream);
 
   const runtime::ModelData& original_;
   const runtime::ModelData& result_;

@@ -1,0 +1,150 @@
+// From a spec to its graph. Each kind of mixer is one function here, and is written nowhere else.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "runtime/model/graph.h"
+
+namespace ingot::runtime {
+namespace {
+
+constexpr int kStream = 0;  // The first node of every segment.
+
+// Appends layers to a graph, and nodes to its last segment. Each call returns the new one's index.
+class Builder {
+ public:
+  explicit Builder(const ModelSpec& spec) : spec_(spec) {}
+
+  void begin(Segment::Kind kind, int64_t block = 0) {
+    graph_.segments.push_back({kind, block});
+    node(op::Stream(), {}, spec_.width);
+  }
+
+  int layer(const std::string& name, LayerKind kind, Shape shape, bool bias = false,
+            int64_t row_groups = 0) {
+    graph_.layers.push_back({name, kind, std::move(shape), bias, name + ".weight", row_groups});
+    return static_cast<int>(graph_.layers.size()) - 1;
+  }
+
+  // By default its result is as wide as its first input.
+  int node(Node::Op op, std::vector<int> inputs, int64_t width = 0) {
+    if (width == 0) width = width_of(inputs.front());
+    std::vector<Node>& nodes = graph_.segments.back().nodes;
+    nodes.push_back({std::move(op), std::move(inputs), width});
+    return static_cast<int>(nodes.size()) - 1;
+  }
+
+  int embed(const std::string& name, LayerKind kind, int64_t rows) {
+    return node(op::Embed{layer(name, kind, {rows, spec_.width})}, {}, spec_.width);
+  }
+
+  // Of each `size` columns, or by default of whole rows.
+  int norm(const std::string& name, int input, int64_t size = 0) {
+    const Shape shape = {size == 0 ? width_of(input) : size};
+    return node(op::Norm{layer(name, LayerKind::kNorm, shape, spec_.norm == NormKind::kLayer)},
+                {input});
+  }
+
+  int multiply(int layer, int input) {
+    return node(op::Linear{layer}, {input}, graph_.layers[layer].shape[0]);
+  }
+
+  int linear(const std::string& name, int input, int64_t outputs, bool bias,
+             int64_t row_groups = 0) {
+    return multiply(layer(name, LayerKind::kLinear, {outputs, width_of(input)}, bias, row_groups),
+                    input);
+  }
+
+  int rotate(const Rope& rope, int input) {
+    const auto index = std::ranges::find(graph_.ropes, rope) - graph_.ropes.begin();
+    if (index == std::ssize(graph_.ropes)) graph_.ropes.push_back(rope);
+    return node(op::Rotate{static_cast<int>(index)}, {input});
+  }
+
+  int scale(int input, float factor) {
+    return factor == 1 ? input : node(op::Scale{factor}, {input});
+  }
+
+  int64_t width_of(int node) const { return graph_.segments.back().nodes[node].width; }
+  Graph take() { return std::move(graph_); }
+
+ private:
+  const ModelSpec& spec_;
+  Graph graph_;
+};
+
+// These add a branch up to its mixer's output, which they return.
+
+int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names) {
+  const int input = graph.norm(names.attention_norm, kStream);
+  // A key head's queries, keys and values must stay in one rank.
+  const auto project = [&](const std::string& name, int64_t heads) {
+    return graph.linear(name, input, heads * spec.head_size, spec.qkv_bias, spec.kv_heads);
+  };
+  int queries = project(names.query, spec.heads);
+  int keys = project(names.key, spec.kv_heads);
+  const int values = project(names.value, spec.kv_heads);
+  if (spec.query_key_norm) {
+    queries = graph.norm(names.query_norm, queries, spec.head_size);
+    keys = graph.norm(names.key_norm, keys, spec.head_size);
+  }
+  // The kernels divide scores by the square root of the head's size, which this undoes.
+  if (spec.score_scale)
+    queries =
+        graph.scale(queries, static_cast<float>(*spec.score_scale * std::sqrt(spec.head_size)));
+  if (spec.rope) {
+    queries = graph.rotate({spec.head_size, *spec.rope}, queries);
+    keys = graph.rotate({spec.head_size, *spec.rope}, keys);
+  }
+  const int attended = graph.node(op::Attend{spec.shape()}, {queries, keys, values});
+  return graph.linear(names.attention_output, attended, graph.width_of(kStream), spec.output_bias);
+}
+
+int add_mixer(Builder& graph, const MlpSpec& spec, const BlockNames& names) {
+  const int input = graph.norm(names.mlp_norm, kStream);
+  const Shape shape = {spec.width, graph.width_of(input)};
+  const int gate = spec.gated ? graph.layer(names.gate, LayerKind::kLinear, shape, spec.bias) : -1;
+  std::vector<int> factors = {graph.linear(names.up, input, spec.width, spec.bias)};
+  if (spec.gated) factors.insert(factors.begin(), graph.multiply(gate, input));
+  int inner = graph.node(op::Activate{spec.activation}, factors);
+  if (spec.hadamard) inner = graph.node(op::Hadamard(), {inner});
+  return graph.linear(names.down, inner, graph.width_of(kStream), spec.bias);
+}
+
+}  // namespace
+
+Graph graph_of(const ModelSpec& spec) {
+  spec.check();
+  Builder builder(spec);
+  builder.begin(Segment::Kind::kEmbedding);
+  const int tokens = builder.scale(
+      builder.embed(kEmbeddingName, LayerKind::kEmbedding, spec.vocabulary), spec.embedding_factor);
+  if (spec.learned_positions) {
+    builder.node(op::Add(), {tokens, builder.embed(kPositionsName, LayerKind::kPositions,
+                                                   spec.max_positions)});
+  }
+
+  for (int64_t block = 0; block < spec.layers(); ++block) {
+    const BlockNames names(block);
+    for (const BranchSpec& branch : spec.blocks[block]) {
+      builder.begin(Segment::Kind::kBranch, block);
+      const int output = std::visit(
+          [&](const auto& mixer) { return add_mixer(builder, mixer, names); }, branch.mixer);
+      builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
+    }
+  }
+
+  builder.begin(Segment::Kind::kHead);
+  // The head has no bias, so dividing its input divides the logits, which are far more.
+  const int states = builder.scale(builder.norm(kFinalNormName, kStream), 1 / spec.logit_divisor);
+  builder.multiply(builder.layer(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width}),
+                   states);
+  Graph graph = builder.take();
+  if (spec.tied_head) graph.layers.back().weight_name = graph.layers.front().weight_name;
+  return graph;
+}
+
+std::vector<LayerSpec> layers_of(const ModelSpec& spec) { return graph_of(spec).layers; }
+
+}  // namespace ingot::runtime

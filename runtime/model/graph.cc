@@ -1,0 +1,58 @@
+#include "runtime/model/graph.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ingot::runtime {
+
+int Node::layer() const {
+  if (const auto* linear = std::get_if<op::Linear>(&op)) return linear->layer;
+  if (const auto* norm = std::get_if<op::Norm>(&op)) return norm->layer;
+  if (const auto* embed = std::get_if<op::Embed>(&op)) return embed->layer;
+  return -1;
+}
+
+std::vector<int> Segment::last_readers() const {
+  std::vector<int> readers(nodes.size());
+  std::iota(readers.begin(), readers.end(), 0);
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    for (const int input : nodes[i].inputs) readers[input] = i;
+  }
+  return readers;
+}
+
+std::vector<LinearGroup> Graph::linear_groups() const {
+  std::vector<LinearGroup> groups;
+  for (int segment = 0; segment < std::ssize(segments); ++segment) {
+    const std::vector<Node>& nodes = segments[segment].nodes;
+    float factor = 1;  // Of the nodes since the last linear one.
+    for (int i = 1; i < std::ssize(nodes); ++i) {
+      if (const auto* scale = std::get_if<op::Scale>(&nodes[i].op)) factor *= scale->factor;
+      if (!nodes[i].is<op::Linear>()) continue;
+      if (!nodes[i - 1].is<op::Linear>() || nodes[i - 1].inputs != nodes[i].inputs)
+        groups.push_back({segment});
+      groups.back().nodes.push_back(i);
+      groups.back().names.push_back(layers[nodes[i].layer()].name);
+      factor = 1;
+    }
+    if (segments[segment].kind == Segment::Kind::kBranch) groups.back().stream_factor = factor;
+  }
+  return groups;
+}
+
+int64_t Graph::widest() const {
+  int64_t widest = 0;
+  for (const Segment& segment : segments) {
+    if (segment.kind != Segment::Kind::kBranch) continue;
+    for (const Node& node : segment.nodes) widest = std::max(widest, node.width);
+  }
+  return widest;
+}
+
+int64_t Graph::cached_per_token() const {
+  int64_t elements = 0;
+  for (const auto& [shape] : all<op::Attend>()) elements += 2 * shape.kv_heads * shape.head_size;
+  return elements;
+}
+
+}  // namespace ingot::runtime

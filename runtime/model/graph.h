@@ -1,0 +1,146 @@
+#pragma once
+
+// What a model computes, as straight lines of operations. Inference, training, calibration,
+// splitting among ranks, exports and the estimates of memory all read this one description.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/model/spec.h"
+
+namespace ingot::runtime {
+
+enum class LayerKind : uint8_t { kEmbedding, kPositions, kNorm, kLinear, kHead };
+
+// What owns parameters.
+struct LayerSpec {
+  std::string name;
+  LayerKind kind;
+  Shape shape;  // Of the weight. A bias has one value for each of its rows.
+  bool has_bias;
+  std::string weight_name;  // The embedding's, for a tied head.
+  // If not 0, its rows form this many equal groups, and ranks may only divide whole ones.
+  int64_t row_groups = 0;
+
+  bool multiplies() const { return kind == LayerKind::kLinear || kind == LayerKind::kHead; }
+};
+
+// The operations. Each gives a matrix with a row for each token, and most are one call of Backend.
+// A `layer` is an index into Graph::layers.
+namespace op {
+
+// The residual stream, as the segment finds it.
+struct Stream {};
+// The table's row for each token, or for each position.
+struct Embed {
+  int layer;
+};
+// Of each run of columns that is as long as the gain: the whole row, or a head.
+struct Norm {
+  int layer;
+};
+struct Linear {
+  int layer;
+};
+struct Rotate {
+  int rope;  // An index into Graph::ropes.
+};
+// Of queries, keys and values. It has state: the keys and values of each sequence so far.
+struct Attend {
+  AttentionShape shape;
+};
+// Of its first input, times any second one.
+struct Activate {
+  Activation activation;
+};
+struct Hadamard {};
+struct Scale {
+  float factor;
+};
+struct Add {};
+// Only in a Shard's graph. Sets the ranks' columns side by side; rank i has those from cuts[i] up
+// to cuts[i + 1].
+struct Gather {
+  std::vector<int64_t> cuts;
+};
+
+}  // namespace op
+
+struct Node {
+  using Op = std::variant<op::Stream, op::Embed, op::Norm, op::Linear, op::Rotate, op::Attend,
+                          op::Activate, op::Hadamard, op::Scale, op::Add, op::Gather>;
+
+  Op op;
+  std::vector<int> inputs;  // Earlier nodes of its segment.
+  int64_t width;            // Of its result.
+
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(op);
+  }
+  // -1 for an operation without parameters.
+  int layer() const;
+};
+
+// Nodes from one value of the residual stream to the next. The first is op::Stream, and the last
+// gives the new stream; or in the head's segment, the logits.
+struct Segment {
+  enum class Kind : uint8_t { kEmbedding, kBranch, kHead };
+
+  Kind kind;
+  int64_t block = 0;  // That a branch belongs to.
+  std::vector<Node> nodes;
+
+  // For each node, the last one that reads it; or itself if none does.
+  std::vector<int> last_readers() const;
+};
+
+// The angles that some heads are turned by.
+struct Rope {
+  int64_t head_size;
+  RopeSpec spec;
+
+  bool operator==(const Rope&) const = default;
+};
+
+// The linear layers that read one value, and so are calibrated and multiplied together.
+struct LinearGroup {
+  int segment;
+  std::vector<int> nodes;
+  std::vector<std::string> names;  // Of those nodes' layers.
+  // If it is its branch's last: the stream gains this many times its one layer's output.
+  std::optional<float> stream_factor;
+};
+
+struct Graph {
+  std::vector<LayerSpec> layers;  // In the order in which they are stored and listed.
+  std::vector<Rope> ropes;        // Each is different.
+  std::vector<Segment> segments;  // The embedding, each branch of each block, and the head.
+
+  // All the operations of one kind, in order.
+  template <class Kind>
+  std::vector<Kind> all() const {
+    std::vector<Kind> found;
+    for (const Segment& segment : segments) {
+      for (const Node& node : segment.nodes) {
+        if (node.is<Kind>()) found.push_back(std::get<Kind>(node.op));
+      }
+    }
+    return found;
+  }
+  // In the order in which they run.
+  std::vector<LinearGroup> linear_groups() const;
+  // The most columns of any value in a block.
+  int64_t widest() const;
+  // How many elements of keys and values a token leaves in the caches.
+  int64_t cached_per_token() const;
+};
+
+// Both fail as ModelSpec::check() does.
+Graph graph_of(const ModelSpec& spec);
+std::vector<LayerSpec> layers_of(const ModelSpec& spec);
+
+}  // namespace ingot::runtime

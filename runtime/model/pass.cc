@@ -1,0 +1,118 @@
+#include "runtime/model/pass.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/hadamard.h"
+
+namespace ingot::runtime {
+
+Transformer::Pass::Pass(const Transformer& model, Backend& backend, Workspace& workspace)
+    : model_(model),
+      program_(*model.program_),
+      backend_(backend),
+      workspace_(workspace),
+      views_(workspace.views_) {}
+
+void Transformer::Pass::find_rotations() {
+  for (size_t i = 0; i < program_.rotations.size(); ++i) {
+    Tensor& rotations = workspace_.rotations_[i];
+    program_.rotations[i].write(workspace_.positions_, rotations);
+    if (backend_.device() != nullptr)
+      rotations_on_device_.push_back(rotations.on(backend_.device()));
+  }
+}
+
+void Transformer::Pass::run(int segment, int first, int end) {
+  segment_ = segment;
+  for (const Program::Step& step : program_.routines[segment].steps) {
+    at_ = std::max(first, step.first);
+    if (step.fusion != Program::Fusion::kNone && first <= step.first && step.end <= end) {
+      run_fused(step);
+      continue;
+    }
+    for (; at_ < std::min(end, step.end); ++at_)
+      std::visit([this](const auto& op) { apply(op); }, node().op);
+  }
+}
+
+void Transformer::Pass::run_fused(const Program::Step& step) {
+  switch (step.fusion) {
+    case Program::Fusion::kNone:
+      return;
+    case Program::Fusion::kNormAndLinear: {
+      std::array<Projection, Program::kMostProjections> projections = {};
+      const int count = step.end - step.first - 1;
+      for (int i = 0; i < count; ++i)
+        projections[i] = {&weights<LinearWeights>(i + 1), &output(i + 1)};
+      return backend_.norm_and_linear(weights<NormWeights>(), input(0), output(),
+                                      std::span(projections).first(count));
+    }
+    case Program::Fusion::kRotateAndAttend:
+      return backend_.rotate_and_attend(rotations(), std::get<op::Attend>(node(2).op).shape,
+                                        output(0), output(1), input(2, 2), workspace_.sequences_,
+                                        output(2));
+    case Program::Fusion::kLinearAndAdd:
+      return backend_.linear_and_add(input(0), weights<LinearWeights>(), output(), output(1));
+    case Program::Fusion::kActivateLinearAndAdd:
+      return backend_.activate_linear_and_add(std::get<op::Activate>(node().op).activation,
+                                              input(0), input(1), weights<LinearWeights>(1),
+                                              output(1), output(2));
+  }
+}
+
+void Transformer::Pass::apply(const op::Embed& embed) {
+  const bool by_position = program_.graph.layers[embed.layer].kind == LayerKind::kPositions;
+  backend_.embed(weights<LinearWeights>().weight,
+                 by_position ? workspace_.positions_ : workspace_.tokens_, output());
+}
+
+void Transformer::Pass::apply(const op::Norm& /*norm*/) {
+  backend_.norm(weights<NormWeights>(), input(0), output());
+}
+
+void Transformer::Pass::apply(const op::Linear& /*linear*/) {
+  backend_.linear(input(0), {{{&weights<LinearWeights>(), &output()}}});
+}
+
+void Transformer::Pass::apply(const op::Rotate& /*rotate*/) {
+  backend_.rotate(rotations(), output());
+}
+
+void Transformer::Pass::apply(const op::Attend& attend) {
+  backend_.attention(attend.shape, input(0), input(1), input(2), workspace_.sequences_, output());
+}
+
+void Transformer::Pass::apply(const op::Activate& activate) {
+  backend_.activate(activate.activation, input(0), input(1), output());
+}
+
+void Transformer::Pass::apply(const op::Hadamard& /*hadamard*/) {
+  hadamard_rows(output(), backend_.threads());
+}
+
+void Transformer::Pass::apply(const op::Scale& scale) { backend_.scale(scale.factor, output()); }
+
+void Transformer::Pass::apply(const op::Add& /*add*/) {
+  backend_.add(input(0), input(1), output());
+}
+
+void Transformer::Pass::apply(const op::Gather& gather) {
+  model_.shard_->gather(gather, input(0), output());
+}
+
+Tensor& Transformer::Pass::result(int segment, int node) const {
+  return views_[program_.routines[segment].operands[node].output];
+}
+
+Tensor& Transformer::Pass::input(size_t index, int ahead) {
+  if (index >= node(ahead).inputs.size()) return none_;
+  return views_[program_.routines[segment_].operands[at_ + ahead].inputs[index]];
+}
+
+const Tensor& Transformer::Pass::rotations() const {
+  const int rope = std::get<op::Rotate>(node().op).rope;
+  return rotations_on_device_.empty() ? workspace_.rotations_[rope] : rotations_on_device_[rope];
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/model/transformer.h"
+
+namespace ingot::runtime {
+
+// Walks a Program on a back end, for the tokens, positions and sequences that a workspace holds.
+class Transformer::Pass {
+ public:
+  // The workspace has its views. All three outlive the pass.
+  Pass(const Transformer& model, Backend& backend, Workspace& workspace);
+
+  // Works out the workspace's rotations, which any op::Rotate needs.
+  void find_rotations();
+  // From now on, it computes only the rows of the workspace's last views.
+  void keep_last_rows() { views_ = workspace_.last_views_; }
+
+  // Runs the nodes [first, end) of a segment. A step that lies only partly in that range runs
+  // unfused.
+  void run(int segment, int first = 0, int end = INT32_MAX);
+  // The value of a node that has run, until its buffer is used again.
+  Tensor& result(int segment, int node) const;
+
+ private:
+  void run_fused(const Program::Step& step);
+  // Each runs the node at_.
+  void apply(const op::Stream& /*stream*/) {}
+  void apply(const op::Embed& embed);
+  void apply(const op::Norm& norm);
+  void apply(const op::Linear& linear);
+  void apply(const op::Rotate& rotate);
+  void apply(const op::Attend& attend);
+  void apply(const op::Activate& activate);
+  void apply(const op::Hadamard& hadamard);
+  void apply(const op::Scale& scale);
+  void apply(const op::Add& add);
+  void apply(const op::Gather& gather);
+
+  // Of the node that lies `ahead` places after at_. An input that it lacks is no tensor.
+  const Node& node(int ahead = 0) const {
+    return program_.graph.segments[segment_].nodes[at_ + ahead];
+  }
+  Tensor& input(size_t index, int ahead = 0);
+  Tensor& output(int ahead = 0) const { return result(segment_, at_ + ahead); }
+  template <class Weights>
+  const Weights& weights(int ahead = 0) const {
+    return std::get<Weights>(model_.layers_[node(ahead).layer()]);
+  }
+  const Tensor& rotations() const;
+
+  const Transformer& model_;
+  const Program& program_;
+  Backend& backend_;
+  Workspace& workspace_;
+  std::span<Tensor> views_;
+  std::vector<Tensor> rotations_on_device_;  // Empty on the host.
+  Tensor none_;
+  int segment_ = 0;
+  int at_ = 0;
+};
+
+}  // namespace ingot::runtime
