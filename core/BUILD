@@ -22,6 +22,7 @@ ingot_library(
         "progress.h",
         "random.h",
         "standard_floats.h",
+        "stopwatch.h",
     ],
     deps = [":error"],
 )

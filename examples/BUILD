@@ -14,6 +14,13 @@ cc_binary(
 )
 
 cc_binary(
+    name = "qat",
+    srcs = ["qat.cc"],
+    copts = ["-std=c++20"],
+    deps = ["//tools/toolkit"],
+)
+
+cc_binary(
     name = "train",
     srcs = ["train.cc"],
     copts = ["-std=c++20"],
@@ -28,6 +35,7 @@ sh_test(
         "generate.py",
         ":chat",
         ":generate",
+        ":qat",
         "//runtime:libingot.so",
         "//testdata:embedding",
         "//tools:ingot",

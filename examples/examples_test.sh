@@ -19,5 +19,9 @@ printf '\xEF\xBB\xBFHello\r\n\r\nAnd then?' |
 (($(wc -c <"$expected") > 20))
 printf 'Hello\nAnd then?\n' | examples/chat $model | cmp - "$expected"
 
+tools/ingot qat testdata/tiny_llama -o "$expected" >/dev/null
+examples/qat testdata/tiny_llama "$TEST_TMPDIR/made"
+cmp "$expected" "$TEST_TMPDIR/made"
+
 if examples/generate none.ingot text 2>"$expected"; then exit 1; fi
 grep -q 'none.ingot: No such file' "$expected"

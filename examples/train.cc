@@ -1,4 +1,4 @@
-// Fine-tunes a model on a text with QAT, through the C++ toolkit.
+// Fine-tunes a model on a text with QAT, in a loop of its own. qat.cc runs the whole job instead.
 //
 //   train MODEL_FOLDER TEXT OUTPUT
 

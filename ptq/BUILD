@@ -331,3 +331,32 @@ ingot_test(
         "//core:testing",
     ],
 )
+
+ingot_library(
+    name = "text_sampler",
+    srcs = ["text_sampler.cc"],
+    hdrs = ["text_sampler.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//core/cluster:communicator",
+        "//runtime:model",
+        "//runtime/model:health",
+    ],
+)
+
+ingot_library(
+    name = "checkpoint_folder",
+    hdrs = ["checkpoint_folder.h"],
+    deps = [],
+)
+
+ingot_library(
+    name = "speed",
+    srcs = ["speed.cc"],
+    hdrs = ["speed.h"],
+    deps = [
+        "//core:util",
+        "//runtime:session",
+    ],
+)

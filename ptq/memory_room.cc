@@ -90,4 +90,10 @@ void MemoryRoom::check(const MemoryNeed& need, const std::string& advice) const 
   }
 }
 
+int64_t peak_memory_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
 }  // namespace ingot::ptq

@@ -49,4 +49,7 @@ class MemoryRoom {
   std::vector<Limit> limits_;
 };
 
+// The most that this process has had resident so far.
+int64_t peak_memory_bytes();
+
 }  // namespace ingot::ptq

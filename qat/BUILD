@@ -74,10 +74,7 @@ ingot_library(
     hdrs = ["teacher.h"],
     deps = [
         ":batch",
-        "//core:error",
-        "//core:util",
-        "//runtime:model",
-        "//runtime/model:health",
+        "//ptq:text_sampler",
     ],
 )
 
@@ -140,11 +137,13 @@ ingot_library(
         ":lora",
         ":new_tokens",
         ":prepare",
+        ":run_kinds",
         ":run_proto",
         "//core:util",
         "//core/autograd:adamw",
         "//core/io:container",
         "//core/io:file",
+        "//ptq:checkpoint_folder",
         "//ptq:recipe",
         "//runtime:model",
         "//runtime/model:identity",
@@ -420,4 +419,10 @@ ingot_test(
         "//core/io:json",
         "//ptq/data:dataset",
     ],
+)
+
+ingot_library(
+    name = "run_kinds",
+    hdrs = ["run_kinds.h"],
+    deps = ["//core:util"],
 )

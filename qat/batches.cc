@@ -6,16 +6,10 @@
 #include <utility>
 
 #include "core/arithmetic.h"
-#include "core/cluster/exchange.h"
 #include "core/error.h"
 
 namespace ingot::qat {
 namespace {
-
-// With this many sequences in a pass, writing is bound by arithmetic and no longer by memory.
-constexpr int64_t kSequencesPerWave = 32;
-// Training's random streams count up from 0, and held-out ones from here.
-constexpr uint64_t kHeldOutStream = uint64_t{1} << 63;
 
 void check(const BatchOptions& options) {
   require(options.sequences >= 1 && options.length >= 1, "a batch cannot be {} x {} tokens",
@@ -56,8 +50,8 @@ BatchSource text_batches(std::vector<int32_t> tokens, const BatchOptions& option
 
 BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progress progress) {
   check(options);
-  const int64_t steps_per_wave = ceil_div(kSequencesPerWave, options.sequences);
-  return [=, &teacher, progress = std::move(progress), wave = Batch(),
+  const int64_t steps_per_wave = ceil_div(ptq::kSequencesPerWave, options.sequences);
+  return [=, &teacher, progress = std::move(progress), wave = ptq::SampledText(),
           wave_index = int64_t{-1}](int64_t step) mutable {
     const int64_t wave_start = step / steps_per_wave * steps_per_wave * options.sequences;
     if (wave_index != step / steps_per_wave) {
@@ -74,9 +68,9 @@ BatchSource teacher_batches(Teacher& teacher, const BatchOptions& options, Progr
     const int64_t count = own_tokens_before((step + 1) * options.sequences) - first;
     if (count == 0) return Batch{options.length};
     return Batch{options.length,
-                 {wave.inputs.begin() + first, wave.inputs.begin() + first + count},
-                 {wave.targets.begin() + first, wave.targets.begin() + first + count},
-                 wave.teacher_states.slice_rows(first, count)};
+                 {wave.tokens.begin() + first, wave.tokens.begin() + first + count},
+                 {wave.next_tokens.begin() + first, wave.next_tokens.begin() + first + count},
+                 wave.states.slice_rows(first, count)};
   };
 }
 
@@ -90,30 +84,6 @@ BatchSource mixed_batches(BatchSource first, BatchSource second, double share) {
     const int64_t earlier = count_of_second(step, share);
     return count_of_second(step + 1, share) > earlier ? second(earlier) : first(step - earlier);
   };
-}
-
-std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
-                                           const Progress& progress) {
-  check(options);
-  std::vector<int32_t> own;
-  const int64_t waves = ceil_div(options.sequences, kSequencesPerWave);
-  for (int64_t wave = 0; wave < waves; ++wave) {
-    const Batch batch = teacher.write(
-        std::min(kSequencesPerWave, options.sequences - wave * kSequencesPerWave), options.length,
-        Random(options.seed, kHeldOutStream + wave),
-        [&](int64_t done, int64_t total) {
-          if (progress) progress(wave * total + done, waves * total);
-        },
-        [&](int64_t i) { return options.is_own(wave * kSequencesPerWave + i); });
-    own.insert(own.end(), batch.inputs.begin(), batch.inputs.end());
-  }
-  const std::vector<std::vector<int32_t>> all = gather_values<int32_t>(*options.ranks, own);
-  std::vector<int32_t> tokens;
-  for (int64_t i = 0; i < options.sequences; ++i) {
-    const auto first = all[i % all.size()].begin() + i / std::ssize(all) * options.length;
-    tokens.insert(tokens.end(), first, first + options.length);
-  }
-  return tokens;
 }
 
 }  // namespace ingot::qat

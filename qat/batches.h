@@ -39,9 +39,4 @@ BatchSource mixed_batches(BatchSource first, BatchSource second, double share);
 // How many of the first `batches` of those come from `second`.
 int64_t count_of_second(int64_t batches, double share);
 
-// Windows of options.length tokens that the teacher writes, and that no step trains on. The
-// ranks share the work, and each gets all of them.
-std::vector<int32_t> held_out_teacher_text(Teacher& teacher, const BatchOptions& options,
-                                           const Progress& progress = {});
-
 }  // namespace ingot::qat

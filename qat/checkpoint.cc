@@ -47,9 +47,17 @@ void insert(TensorMap& tensors, std::string_view prefix, const TensorMap& added)
 
 }  // namespace
 
+Loss loss_of(const Run& run) {
+  return run.loss().empty() ? Loss::kKl : value_in(kLossNames, run.loss(), "loss");
+}
+
+Train train_of(const Run& run) {
+  return run.train().empty() ? Train::kAll : value_in(kTrainNames, run.train(), "kind of training");
+}
+
 bool needs_start(const Run& run) {
   const ptq::Recipe& recipe = run.recipe();
-  if (run.given_start() != 0 || run.keeps_grids() || run.train() == "scales" ||
+  if (run.given_start() != 0 || run.keeps_grids() || train_of(run) == Train::kScales ||
       !recipe.rules().empty() || !recipe.weights().empty() ||
       (!recipe.method().empty() && recipe.method() != "rtn"))
     return true;
@@ -60,13 +68,13 @@ bool needs_start(const Run& run) {
 LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start) {
   require(start || !needs_start(run), "this run needs a quantized model to start from");
-  const bool is_lora = run.train() == "lora";
+  const bool is_lora = train_of(run) == Train::kLora;
   runtime::ModelData described = latents;
   described.info.recipe = ptq::to_text(run.recipe());
   LanguageModel model(
       described, is_lora ? LanguageModel::Matrices::kFrozen : LanguageModel::Matrices::kCopied);
   if (start) {
-    prepare(model, *start, run.train() == "scales" ? Trained::kScales : Trained::kAll);
+    prepare(model, *start, train_of(run) == Train::kScales ? Trained::kScales : Trained::kAll);
   } else {
     prepare(model, scheme_of(run.recipe()));
   }
@@ -95,13 +103,6 @@ runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads) {
   return runtime::Model(std::move(data));
 }
 
-fs::path checkpoint_file(const fs::path& folder) { return folder / "checkpoint.safetensors"; }
-
-bool is_checkpoint(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::exists(checkpoint_file(folder), ignored);
-}
-
 void check_checkpoint_writable(const fs::path& folder, const Run& run,
                                const runtime::ModelData& quantized, int ranks, bool replaces_own) {
   const bool has_start = needs_start(run);
@@ -110,10 +111,10 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
   // What trains has two moments, and each tensor its entries in the header.
   for (const auto& [name, weight] : quantized.parameters) {
     const bool is_packed = weight.packed() != nullptr;
-    if (run.train() == "lora")
+    if (train_of(run) == Train::kLora)
       bytes += 3 * (4 * run.lora_rank() * (weight.rows() + weight.columns()) + 1024);
-    bytes +=
-        (is_packed && run.train() != "all" ? 1 : 3) * (4 * weight.rows() * weight.columns() + 512);
+    bytes += (is_packed && train_of(run) != Train::kAll ? 1 : 3) *
+             (4 * weight.rows() * weight.columns() + 512);
     if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
   }
   // The embedding and the head each have a row that trains for each new token.

@@ -9,8 +9,10 @@
 
 #include "core/autograd/adamw.h"
 #include "core/progress.h"
+#include "ptq/checkpoint_folder.h"
 #include "qat/language_model.h"
 #include "qat/run.pb.h"
+#include "qat/run_kinds.h"
 #include "runtime/model.h"
 
 namespace ingot::qat {
@@ -21,6 +23,10 @@ struct Checkpoint {
   TrainerState state;
 };
 
+// Each fails on a name that it does not know. A run that has none has the default.
+Loss loss_of(const Run& run);
+Train train_of(const Run& run);
+
 // Prepares a model for a run. It goes on from `start`, the result of the run's recipe, and
 // `latents` are then latents_of(start) or a checkpoint's. There must be one if needs_start() holds.
 bool needs_start(const Run& run);
@@ -30,8 +36,8 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
 // The model to ship: convert()'s, with the run so far in its origin.
 runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads);
 
-std::filesystem::path checkpoint_file(const std::filesystem::path& folder);
-bool is_checkpoint(const std::filesystem::path& folder);
+using ptq::checkpoint_file;
+using ptq::is_checkpoint;
 
 // Fails now if a checkpoint of a run that makes a model like `quantized` could not be written
 // there. With `replaces_own`, the folder holds one of this run already.

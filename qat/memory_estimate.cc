@@ -51,7 +51,8 @@ class Estimate {
   int64_t peak(bool counts_mapped) const {
     const int64_t teacher = counts_mapped ? mapped_ : 0;
     // Otherwise a matrix's pages are released once it has been copied or packed.
-    const bool keeps_teacher = run_.loss() == "kl" || run_.own_text() > 0 || needs_start(run_);
+    const bool keeps_teacher =
+        loss_of(run_) == Loss::kKl || run_.own_text() > 0 || needs_start(run_);
     const int64_t in_training = keeps_teacher ? teacher : 0;
     const int64_t largest =
         std::max({starting(teacher), training() + in_training, scoring() + teacher});
@@ -65,7 +66,7 @@ class Estimate {
  private:
   int64_t table() const { return spec_.vocabulary * spec_.width; }
   int64_t base() const { return ptq::base_memory(model_); }
-  bool is_lora() const { return run_.train() == "lora"; }
+  bool is_lora() const { return train_of(run_) == Train::kLora; }
 
   int64_t writing(int64_t sequences, int64_t length) const {
     return ptq::writing_memory(model_, {sequences, length}, given_.threads) - base() -
@@ -84,7 +85,7 @@ class Estimate {
 
   // Each has a gradient and two moments, in one of the ranks.
   int64_t trained() const {
-    return scales_ + (run_.train() == "all" ? parameters_ : is_lora() ? adapters_ : 0);
+    return scales_ + (train_of(run_) == Train::kAll ? parameters_ : is_lora() ? adapters_ : 0);
   }
 
   // What the backward pass keeps of one token in all the blocks: the inputs of norms and of
@@ -116,14 +117,14 @@ class Estimate {
     const int64_t passing = kFloat * (6 * graph_.widest() + 8 * spec_.width);
     // Beside their gradient, there are the logits, and for distillation the teacher's.
     const int64_t logits = kFloat * spec_.vocabulary * tokens_;
-    const int64_t freed = (run_.loss() == "kl" || run_.own_text() > 0 ? 2 : 1) * logits;
+    const int64_t freed = (loss_of(run_) == Loss::kKl || run_.own_text() > 0 ? 2 : 1) * logits;
     // The backward pass widens the head to floats, which may fit where those two were.
     const int64_t widened = kFloat * table() > freed ? kFloat * table() : 0;
     const int64_t activations = tokens_ * (kept + passing) + logits + freed + widened;
     // The embedding's gradient is whole even where only its scales, or a few rows, train.
     const int64_t of_table = is_lora() && run_.new_tokens().empty() ? 0 : kFloat * table();
     const int64_t gradients =
-        kFloat * trained() / given_.ranks + (run_.train() == "all" ? 0 : of_table);
+        kFloat * trained() / given_.ranks + (train_of(run_) == Train::kAll ? 0 : of_table);
     const bool adds_up = run_.accumulate() > 1 || longest_ > run_.context();
     return adds_up ? activations + gradients + of_table
                    : std::max(activations + of_table, gradients + tokens_ * passing + of_table);

@@ -36,7 +36,7 @@ class Training : public ::testing::Test {
 };
 
 TEST_F(Training, DistillationBeatsPlainRoundingOnUnseenText) {
-  const std::vector<int32_t> held_out = held_out_teacher_text(teacher_, {70, 16, 0});
+  const std::vector<int32_t> held_out = teacher_.held_out_text(70, 16, 0, *alone());
   ASSERT_EQ(held_out.size(), 70U * 16);
   const double rounded = kl_on(held_out);
   Trainer trainer(model_, teacher_batches(teacher_, {32, 16, 0}), backend_,

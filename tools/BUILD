@@ -7,7 +7,7 @@ ingot_library(
         "//core/io:file",
         "//tools/cli:command_line",
         "//tools/cli:interrupt",
-        "//tools/cli:job",
+        "//tools/cli:launch",
         "//tools/cli:report_text",
     ],
 )

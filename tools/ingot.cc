@@ -9,7 +9,7 @@
 #include "core/io/watched_files.h"
 #include "tools/cli/command_line.h"
 #include "tools/cli/interrupt.h"
-#include "tools/cli/job.h"
+#include "tools/cli/launch.h"
 #include "tools/cli/report_text.h"
 
 namespace ingot::cli {
@@ -26,19 +26,19 @@ std::string cause_of(const std::exception& error) {
   return error.what();
 }
 
-int run(int argc, char** argv, Job& job) {
+int run(int argc, char** argv, Launch& launch) {
   // `bazel run` starts the program in a folder of its own.
   if (const char* caller = std::getenv("BUILD_WORKING_DIRECTORY")) {
     std::filesystem::current_path(caller);
   }
-  job.join_if_launched();
+  launch.join_if_launched();
   const auto parsed = parse_command_line(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& invocation = std::get<Invocation>(parsed);
   catch_interrupts();
-  Report report = invocation.run(job);
+  Report report = invocation.run(launch);
   if (!invocation.json) std::cout << printable(report.text) << std::flush;
-  job.report_memory(report, invocation.json);
+  launch.report_memory(report, invocation.json);
   // A file's name need not be UTF-8.
   if (invocation.json)
     std::cout << report.json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
@@ -53,12 +53,12 @@ int run(int argc, char** argv, Job& job) {
 int main(int argc, char** argv) {
   using namespace ingot::cli;
   guard_files();
-  Job job;
+  Launch launch;
   try {
-    return job.finish(run(argc, argv, job));
+    return launch.finish(run(argc, argv, launch));
   } catch (const std::bad_alloc&) {
-    return job.fail("out of memory");
+    return launch.fail("out of memory");
   } catch (const std::exception& error) {
-    return job.fail(cause_of(error));
+    return launch.fail(cause_of(error));
   }
 }

@@ -42,3 +42,9 @@ ingot_test(
         "//core:error",
     ],
 )
+
+ingot_library(
+    name = "layer_text",
+    hdrs = ["layer_text.h"],
+    deps = ["//core:backend"],
+)

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "ptq/speed.h"
+#include "qat/job/open_model.h"
 #include "runtime/cuda/timing.h"
 #include "tools/bench/limits.h"
 #include "tools/bench/peer.h"
@@ -7,13 +9,13 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/interrupt.h"
-#include "tools/cli/machine.h"
 #include "tools/cli/report_text.h"
-#include "tools/cli/speed.h"
 
 namespace ingot::cli {
 namespace {
 
+using ptq::median_of;
+using ptq::SpeedTest;
 using Kind = SpeedTest::Kind;
 
 constexpr int64_t kDefaultRepeats = 3;
@@ -30,7 +32,8 @@ class Bench {
  public:
   Bench(const CommonFlags& common, const BenchFlags& flags, const runtime::Model& model,
         const std::shared_ptr<Backend>& backend)
-      : flags_(flags),
+      : job_(*common.job),
+        flags_(flags),
         model_(model),
         backend_(flags.profile ? bench::with_profile(backend, seconds_) : backend),
         isa_(common.cpu.resolved_isa()),
@@ -43,13 +46,13 @@ class Bench {
   Report measure(const std::string& name, const SpeedTest& test) {
     Report report = {{{name + "_tokens", test.tokens}, {name + "_tokens_per_s", nullptr}}};
     if (test.tokens == 0) return report;
-    SpeedRunner runner(model_, backend_, test);
+    ptq::SpeedRunner runner(model_, backend_, test);
     seconds_.clear();
     std::vector<double> ours;
     std::vector<double> limits;
     std::vector<std::vector<double>> theirs(peer_ ? settings_.size() : 0);
     while (std::ssize(ours) < flags_.repeats.value_or(peer_ ? kDefaultPairs : kDefaultRepeats)) {
-      stop_if_interrupted();
+      job_.stop_if_asked();
       ours.push_back(runner.run());
       if (const std::optional<double> limit = limit_of(test)) limits.push_back(*limit);
       for (size_t i = 0; i < theirs.size(); ++i) {
@@ -120,6 +123,7 @@ class Bench {
     return report;
   }
 
+  const ptq::Job& job_;
   const BenchFlags& flags_;
   const runtime::Model& model_;
   bench::Seconds seconds_;
@@ -133,9 +137,8 @@ class Bench {
 }  // namespace
 
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags) {
-  const std::shared_ptr<Backend> backend = make_backend(common);
-  const runtime::Model model =
-      load_model(locate_model(common.model), backend->threads(), flags.dtype);
+  const std::shared_ptr<Backend> backend = common.job->make_backend();
+  const runtime::Model model = qat::open_model(common.model, *common.job, flags.dtype);
   note_unused_dtype(flags.dtype, !model.data().is_quantized());
   const int64_t room = model.spec().max_positions - flags.depth;
   const int64_t prefill = flags.prefill.value_or(std::min<int64_t>(512, room));

@@ -3,11 +3,10 @@
 #include <vector>
 
 #include "core/random.h"
+#include "core/stopwatch.h"
+#include "ptq/report/layer_text.h"
 #include "runtime/cuda/timing.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/layer_text.h"
-#include "tools/cli/machine.h"
-#include "tools/cli/stopwatch.h"
 #include "tools/gpu/layer_timing.h"
 
 namespace ingot::cli {
@@ -42,7 +41,7 @@ double microseconds(Backend& backend, const Tensor& input, const LinearWeights& 
 Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags) {
   const auto [m, n, k] = flags.shape;
   const Scheme scheme = Scheme::preset(flags.scheme, flags.group_size);
-  const std::shared_ptr<Backend> backend = make_backend(common);
+  const std::shared_ptr<Backend> backend = common.job->make_backend();
   const std::shared_ptr<Backend> reference = cpu::make_backend({.isa = cpu::Isa::kReference});
   Random random(flags.seed);
   const Tensor input = random_tensor({m, k}, random);
@@ -85,7 +84,7 @@ Report run_bench_linear(const CommonFlags& common, const LinearBenchFlags& flags
            {"reference_microseconds", reference_time},
            {"relative_error", error}},
           format("{} ({}), M = {}, N = {}, K = {}, {}. It agrees with the reference to {:.1g}.\n",
-                 scheme.name, scheme_text(layer), m, n, k, machine, error) +
+                 scheme.name, report::scheme_text(layer), m, n, k, machine, error) +
               line(backend->kernel_name(layer, m), time) +
               line(common.on_gpu() ? "cublas bf16" : backend->kernel_name(bf16, m), bf16_time) +
               line("reference", reference_time)};

@@ -2,12 +2,12 @@
 
 #include <iostream>
 
+#include "core/stopwatch.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/generating.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/line_reader.h"
 #include "tools/cli/report_text.h"
-#include "tools/cli/stopwatch.h"
-#include "tools/cli/writer.h"
 
 namespace ingot::cli {
 namespace {
@@ -24,8 +24,8 @@ bool is_about_line(const Error& error) {
 // Answers each line, and keeps a record of every answer whatever happens to a later one.
 class Dialogue {
  public:
-  Dialogue(Writer& writer, const runtime::ChatOptions& options)
-      : writer_(writer), chat_(writer.session(), options) {}
+  Dialogue(Generating& setup, const runtime::ChatOptions& options)
+      : setup_(setup), chat_(setup.session(), options) {}
 
   Report run() && {
     // Not before: there is nothing to lose while the model loads.
@@ -37,7 +37,7 @@ class Dialogue {
     if (report_.failure.empty() && refused_ > 0 && !lines_.is_interactive())
       report_.failure =
           format("{} of the {} lines got no answer", refused_, report_.json["answers"].size());
-    report_.json["tokens"] = writer_.session().tokens();
+    report_.json["tokens"] = setup_.session().tokens();
     return std::move(report_);
   }
 
@@ -46,12 +46,12 @@ class Dialogue {
   bool answer(const std::string& line) {
     Json& record = report_.json["answers"].emplace_back();
     std::string text;
-    const runtime::TextCallback print = writer_.printer();
+    const runtime::TextCallback print = setup_.printer();
     const int64_t dropped = chat_.dropped_turns();
     bool goes_on = true;
     try {
       const runtime::Generation result =
-          chat_.reply(line, writer_.options(), [&](std::string_view piece) {
+          chat_.reply(line, setup_.options(), [&](std::string_view piece) {
             text += piece;
             print(piece);
           });
@@ -89,7 +89,7 @@ class Dialogue {
     return true;
   }
 
-  Writer& writer_;
+  Generating& setup_;
   runtime::Chat chat_;
   LineReader lines_;
   Report report_ = {{{"answers", Json::array()}}};
@@ -101,10 +101,10 @@ class Dialogue {
 
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating,
                 const ChatFlags& flags) {
-  Writer writer(common, generating);
-  return Dialogue(writer, {generating.system, generating.chat.format.value_or(""),
-                           generating.chat.date.value_or(""), flags.when_full == "drop",
-                           generating.chat.variables_json()})
+  Generating setup(common, generating);
+  return Dialogue(setup, {generating.system, generating.chat.format.value_or(""),
+                          generating.chat.date.value_or(""), flags.when_full == "drop",
+                          generating.chat.variables_json()})
       .run();
 }
 

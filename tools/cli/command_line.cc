@@ -8,7 +8,7 @@
 #include "core/io/container.h"
 #include "qat/lora.h"
 #include "runtime/c/ingot.h"
-#include "tools/cli/job.h"
+#include "tools/cli/launch.h"
 #include "tools/cli/token_ids.h"
 #include "tools/cli/verb.h"
 
@@ -23,7 +23,7 @@ enum class Ranks : uint8_t { kFirst, kAll, kAllWithSplits };
 
 struct Flags {
   CommonFlags common;
-  QatFlags qat;
+  qat::Request qat;
   QuantizeFlags quantize;
   ConvertFlags convert;
   GenerateFlags generate;
@@ -39,14 +39,14 @@ struct Flags {
 };
 
 // Where a run starts, and what it changes.
-void define_qat_model(const Verb& verb, QatFlags& flags) {
+void define_qat_model(const Verb& verb, qat::Request& flags) {
   verb.recipe(flags.recipe);
   verb.method(flags.recipe,
               "How the start is made (for int4, gptq in distillation and otherwise rtn)");
   verb.calibration_windows(flags.calibration_windows, "half as many tokens as training reads");
   verb.text("--start", "FILE", flags.start, "Go on from this quantized copy of the model instead")
       ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache");
-  verb.one_of("--train", flags.train, {"all", "scales", "lora"},
+  verb.one_of("--train", flags.train, qat::kTrainNames,
               "What trains: everything, scales and norms alone, or LoRA adapters (all)");
   verb.number<int64_t>("--lora-rank", flags.lora_rank, 1, 1024,
                        format("The adapters' rank ({})", qat::kDefaultLoraRank));
@@ -54,7 +54,7 @@ void define_qat_model(const Verb& verb, QatFlags& flags) {
              "Steps in float before fake quantization begins (0)");
 }
 
-void define_qat_data(const Verb& verb, QatFlags& flags) {
+void define_qat_data(const Verb& verb, qat::Request& flags) {
   CLI::Option* data =
       verb.text("--data", "FILE", flags.data,
                 "Text, or records as JSONL, JSON or CSV (text that the model writes)");
@@ -64,17 +64,18 @@ void define_qat_data(const Verb& verb, QatFlags& flags) {
       ->needs(data);
   verb.text("--eval-data", "FILE", flags.eval_data,
             "What to validate and judge on (a part of --data, which is then not trained on)");
-  verb.one_of("--loss", flags.loss, {"kl", "ce"}, "KL to the float model, or cross-entropy (kl)");
-  verb.count(
-      "--eval-tokens", flags.eval_tokens, 0,
-      format("Held-out tokens, for validation and the closing table ({})", kDefaultEvalTokens));
+  verb.one_of("--loss", flags.loss, qat::kLossNames,
+              "KL to the float model, or cross-entropy (kl)");
+  verb.count("--eval-tokens", flags.eval_tokens, 0,
+             format("Held-out tokens, for validation and the closing table ({})",
+                    qat::kDefaultEvalTokens));
   verb.seed(flags.seed);
 }
 
-void define_qat_steps(const Verb& verb, QatFlags& flags) {
+void define_qat_steps(const Verb& verb, qat::Request& flags) {
   CLI::Option* steps = verb.count(
       "--steps", flags.steps, 1,
-      format("Optimizer steps ({}; with --loss ce, they follow the data)", kDefaultSteps));
+      format("Optimizer steps ({}; with --loss ce, they follow the data)", qat::kDefaultSteps));
   CLI::Option* epochs = verb.number<double>("--epochs", flags.epochs, 0.001, 1e6,
                                             "Instead of --steps: passes over the data")
                             ->excludes(steps)
@@ -84,10 +85,10 @@ void define_qat_steps(const Verb& verb, QatFlags& flags) {
       ->excludes(steps, epochs);
   verb.number<int64_t>(
       "--batch", flags.batch, 1, 65536,
-      format("Sequences in a batch; short records fill as many tokens ({})", kDefaultBatch));
+      format("Sequences in a batch; short records fill as many tokens ({})", qat::kDefaultBatch));
   verb.count("--context", flags.context, 2,
              format("Tokens in a sequence; it cuts longer records ({}, with records kept whole)",
-                    kDefaultTrainingContext));
+                    qat::kDefaultTrainingContext));
   verb.number<int64_t>("--accumulate", flags.accumulate, 1, 65536, "Batches in a step (1)");
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
                      "Peak learning rate (follows the size of the weights)");
@@ -101,7 +102,7 @@ void define_qat_steps(const Verb& verb, QatFlags& flags) {
               [&](const std::string& name) { flags.precision = dtype_named(name); });
 }
 
-void define_qat(const Verb& verb, QatFlags& flags) {
+void define_qat(const Verb& verb, qat::Request& flags) {
   verb.output(flags.output);
   define_qat_model(verb, flags);
   define_qat_data(verb, flags);
@@ -122,10 +123,11 @@ void define_qat(const Verb& verb, QatFlags& flags) {
       ->needs("--resume", "--data");
 }
 
-void define_quantize(const Verb& verb, QuantizeFlags& flags) {
+void define_quantize(const Verb& verb, QuantizeFlags& all) {
+  ptq::Request& flags = all.request;
   verb.output(flags.output);
   verb.recipe(flags.recipe);
-  RecipeFlags& recipe = flags.recipe;
+  ptq::RecipeChoice& recipe = flags.recipe;
   verb.one_of("--weights", recipe.weights, {"none", "int4", "int8", "float8"},
               "Instead of --scheme, as in quanto (int8)")
       ->excludes("--scheme");
@@ -138,14 +140,15 @@ void define_quantize(const Verb& verb, QuantizeFlags& flags) {
   CLI::Option* data = verb.text("--data", "FILE", flags.data,
                                 "Text or records to calibrate on (text that the model writes)");
   verb.reading(data, flags.text_column, flags.chat);
-  verb.calibration_windows(flags.calibration_windows, std::to_string(kDefaultCalibrationWindows));
+  verb.calibration_windows(flags.calibration_windows,
+                           std::to_string(ptq::kDefaultCalibrationWindows));
   verb.memory_budget(flags.memory_budget_mib);
   verb.several("--stats", "FILE", flags.statistics,
                "Reuse saved statistics; repeat it to merge several");
   verb.text("--save-stats", "FILE", flags.save_statistics, "Save the activations' statistics");
-  CLI::Option* prompts = verb.text("--prompts", "A|B", flags.prompts,
-                                   "Generate greedily from each of these afterwards");
-  verb.text("--references", "X|Y", flags.references,
+  CLI::Option* prompts =
+      verb.text("--prompts", "A|B", all.prompts, "Generate greedily from each of these afterwards");
+  verb.text("--references", "X|Y", all.references,
             "Fail, and write nothing, unless those texts are these")
       ->needs(prompts);
   verb.count("--max-tokens", flags.max_tokens, 1,
@@ -330,11 +333,9 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
             "--isa picks the CPU's kernels, so it cannot go with --device cuda");
       if (flags->linear.cold && !flags->common.on_gpu())
         throw CLI::ValidationError("--cold needs --device cuda");
-      const auto limit_and_run = [=](Job& job) {
-        if (ranks == Ranks::kFirst && !job.is_first()) return Report();
-        Job lone;
-        flags->common.job = ranks == Ranks::kFirst ? &lone : &job;
-        flags->common.job->share_cores(flags->common);
+      const auto limit_and_run = [=](Launch& launch) {
+        if (ranks == Ranks::kFirst && !launch.is_first()) return Report();
+        flags->common.job = &launch.begin_job(flags->common, ranks != Ranks::kFirst);
         if (flags->common.cpu.isa) cpu::limit_process_to(*flags->common.cpu.isa);
         return run(*flags);
       };

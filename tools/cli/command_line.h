@@ -7,8 +7,10 @@
 
 namespace ingot::cli {
 
+class Launch;
+
 struct Invocation {
-  std::function<Report(Job& job)> run;
+  std::function<Report(Launch& launch)> run;
   bool json = false;
 };
 

@@ -10,11 +10,11 @@
 
 #include "core/io/json.h"
 #include "core/sampling.h"
-#include "runtime/cpu/backend.h"
+#include "ptq/job/job.h"
+#include "ptq/job/request.h"
+#include "qat/job/request.h"
 
 namespace ingot::cli {
-
-class Job;
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
@@ -34,99 +34,18 @@ struct CommonFlags {
   bool json = false;
   int pipeline_parallel = 1;
   int tensor_parallel = 1;
-  Job* job = nullptr;  // Those who share the verb's work. It is set by the time that a verb runs.
+  ptq::Job* job = nullptr;  // Made of those, by the time that a verb runs.
 
   bool on_gpu() const { return device == "cuda"; }
 };
 
-struct RecipeFlags {
-  std::optional<std::string> file;
-  std::optional<std::string> scheme;
-  std::optional<int> group_size;
-  std::optional<std::string> method;
-  std::optional<std::string> weights;
-  std::optional<std::string> activations;
-  std::optional<std::string> observer;
-  std::optional<std::string> kv_cache;
-};
-
-// How conversations are laid out.
-struct TemplateFlags {
-  std::optional<std::string> format;  // A built-in template, in place of the model's own.
-  std::optional<std::string> date;
-  Json variables = Json::object();
-
-  // As runtime::ChatFormat takes them.
-  std::string variables_json() const {
-    return variables.empty() ? ""
-                             : reading_json("--template-var", [&] { return variables.dump(); });
-  }
-};
-
-// What is not given comes from the checkpoint when resuming, and from the defaults otherwise.
-struct QatFlags {
-  std::string output;
-  RecipeFlags recipe;
-  std::optional<std::string> data;
-  std::optional<std::string> text_column;
-  TemplateFlags chat;
-  std::optional<std::string> loss;
-  std::optional<int64_t> steps;
-  std::optional<double> epochs;
-  std::optional<int64_t> batch;
-  std::optional<int64_t> context;
-  std::optional<int64_t> eval_tokens;
-  std::optional<std::string> train;
-  std::optional<int64_t> calibration_windows;
-  std::optional<float> learning_rate;
-  std::optional<float> scale_learning_rate;
-  std::optional<float> code_learning_rate;
-  std::optional<int64_t> accumulate;
-  std::optional<int64_t> quantize_after;
-  std::optional<int64_t> lora_rank;
-  std::optional<double> own_text;
-  std::optional<std::string> start;
-  std::optional<uint64_t> seed;
-  std::optional<DType> precision;
-  // A checkpoint keeps none of the rest.
-  std::optional<double> minutes;
-  std::optional<std::string> eval_data;
-  std::optional<int64_t> eval_every;
-  std::optional<std::string> log;
-  std::optional<std::string> report;
-  std::optional<std::string> checkpoint;
-  std::optional<int64_t> checkpoint_every;
-  std::optional<int64_t> memory_budget_mib;
-  bool resume = false;
-  bool new_data = false;
-  bool recompute = false;
-};
-
-inline constexpr int64_t kDefaultSteps = 80;
-inline constexpr int64_t kDefaultBatch = 4;
-inline constexpr int64_t kDefaultTrainingContext = 128;
-inline constexpr int64_t kDefaultEvalTokens = 4096;
 inline constexpr int64_t kDefaultEvalContext = 512;
-inline constexpr int64_t kDefaultCalibrationWindows = 64;
-inline constexpr int64_t kCalibrationWindowLength = 512;
-// The most of one record that is calibrated on, and of a `text` that is learned in one piece.
-inline constexpr int64_t kLongRecord = 2048;
 
+// The prompts and their references as the flags spell them, and all the rest.
 struct QuantizeFlags {
-  std::string output;
-  RecipeFlags recipe;
-  std::optional<std::string> data;
-  std::optional<std::string> text_column;
-  TemplateFlags chat;
-  std::optional<int64_t> calibration_windows;
-  std::optional<int64_t> memory_budget_mib;
-  std::vector<std::string> statistics;
-  std::optional<std::string> save_statistics;
+  ptq::Request request;
   std::optional<std::string> prompts;
   std::optional<std::string> references;
-  int64_t max_tokens = 32;
-  std::optional<std::string> report;
-  uint64_t seed = 0;
 };
 
 struct ConvertFlags {
@@ -157,7 +76,7 @@ struct GenerateFlags {
   uint64_t seed = 0;
   std::optional<DType> dtype;
   std::optional<std::string> system;
-  TemplateFlags chat;
+  ptq::TemplateChoice chat;
 };
 
 // Exactly one of the first four is given.
@@ -177,13 +96,13 @@ struct ChatFlags {
 struct TokenizeFlags {
   std::optional<std::string> text_file;
   std::optional<std::string> messages_file;
-  TemplateFlags chat;
+  ptq::TemplateChoice chat;
 };
 
 struct EvalFlags {
   std::string data;
   std::optional<std::string> text_column;
-  TemplateFlags chat;
+  ptq::TemplateChoice chat;
   bool answers = false;
   std::optional<int64_t> max_answer_tokens;
   bool data_is_ids = false;
@@ -216,7 +135,7 @@ struct LinearBenchFlags {
   uint64_t seed = 0;
 };
 
-Report run_qat(const CommonFlags& common, const QatFlags& flags);
+Report run_qat(const CommonFlags& common, qat::Request request);
 Report run_convert(const CommonFlags& common, const ConvertFlags& flags);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags,

@@ -1,13 +1,12 @@
 #include <iostream>
 
+#include "core/stopwatch.h"
+#include "ptq/job/inputs.h"
+#include "ptq/job/outputs.h"
 #include "qat/checkpoint.h"
-#include "qat/prepare.h"
+#include "qat/job/open_model.h"
 #include "runtime/interchange/import/import.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/machine.h"
-#include "tools/cli/outputs.h"
-#include "tools/cli/progress_bar.h"
 #include "tools/cli/report_text.h"
 
 namespace ingot::cli {
@@ -15,24 +14,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, ThreadPool& threads) {
+runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, const ptq::Job& job) {
   require(!flags.scheme && !flags.config && !flags.spinquant,
           "{} records its own scheme and configuration, so it takes neither flag", path.string());
-  runtime::ModelData model = load_model(path, threads).data();
+  runtime::ModelData model = qat::open_model(path, job).data();
   if (flags.tokenizer) importing::adopt_tokenizer(*flags.tokenizer, model.info);
   return model;
 }
 
 runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flags,
-                                  ThreadPool& threads) {
+                                  const ptq::Job& job) {
+  const std::shared_ptr<Backend> backend = job.make_backend();
   importing::Imported imported = importing::read_checkpoint(
-      path, threads,
+      path, backend->threads(),
       {flags.config, flags.tokenizer, flags.group_size, flags.quantized_head,
-       [](const std::string& id) { return locate_model(id); }, flags.float_head,
+       [&](const std::string& id) { return ptq::fetch_model(id, job); }, flags.float_head,
        flags.spinquant ? std::optional(flags.spinquant == "yes") : std::nullopt},
-      ProgressBar("reading").callback());
-  record_download(path, imported.model.info);
-  for (const std::string& note : imported.notes) std::cerr << note << "\n";
+      job.progress("reading"));
+  ptq::record_download(path, imported.model.info);
+  for (const std::string& note : imported.notes) job.note(note);
   if (!imported.model.is_quantized()) {
     std::cerr << "Its weights are float, and stay so. If they come from 8da4w QAT, add --scheme "
                  "8da4w-qat and --group-size.\n";
@@ -44,18 +44,19 @@ runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flag
 
 Report run_convert(const CommonFlags& common, const ConvertFlags& flags) {
   const Stopwatch watch;
-  const fs::path path = locate_model(common.model);
-  check_output(flags.output, {path, flags.config, flags.tokenizer});
-  const std::shared_ptr<Backend> backend = make_backend(common);
+  const ptq::Job& job = *common.job;
+  const fs::path path = ptq::locate_model(common.model, job);
+  ptq::check_output(job, flags.output, {path, flags.config, flags.tokenizer});
   const bool is_own = qat::is_checkpoint(path) || !importing::is_importable(path);
   // What cannot be run is not written.
-  const runtime::Model model(is_own ? own_model(path, flags, backend->threads())
-                                    : imported_model(path, flags, backend->threads()));
+  const runtime::Model model(is_own ? own_model(path, flags, job)
+                                    : imported_model(path, flags, job));
   if (!model.has_tokenizer()) {
     std::cerr << "There is no tokenizer.json, so the model works on token ids. --tokenizer "
                  "supplies one.\n";
   }
-  Report report = written_report(flags.output, save_model(model.data(), flags.output), watch);
+  const int64_t bytes = ptq::save_model(job, model.data(), flags.output);
+  Report report = written_report(flags.output, bytes, watch.seconds());
   report.json["quantized_share"] = model.data().quantized_share();
   return report;
 }

@@ -6,20 +6,19 @@
 
 #include "core/io/safetensors.h"
 #include "ptq/evaluate.h"
+#include "ptq/job/data_files.h"
+#include "ptq/job/inputs.h"
+#include "ptq/job/outputs.h"
 #include "qat/answers.h"
 #include "qat/checkpoint.h"
+#include "qat/job/open_model.h"
+#include "qat/job/verdict.h"
 #include "qat/prepare.h"
 #include "runtime/model/health.h"
 #include "runtime/split.h"
 #include "tools/cli/answer_text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/data_files.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/job.h"
-#include "tools/cli/machine.h"
-#include "tools/cli/outputs.h"
-#include "tools/cli/progress_bar.h"
 #include "tools/cli/report_text.h"
 
 namespace ingot::cli {
@@ -33,9 +32,9 @@ struct Subject {
 };
 
 // A checkpoint is scored through the training path, a window at a time, unless it is split.
-Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, const Mesh& mesh,
-                     const std::shared_ptr<TrainingBackend>& backend) {
-  const std::filesystem::path path = locate_model(name, job);
+Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& job,
+                     const Mesh& mesh, const std::shared_ptr<TrainingBackend>& backend) {
+  const std::filesystem::path path = ptq::locate_model(name, job);
   ThreadPool& threads = backend->forward().threads();
   if (qat::is_checkpoint(path) && !mesh.splits_model()) {
     auto prepared = std::make_shared<qat::LanguageModel>(qat::read_checkpoint(path).model);
@@ -51,7 +50,7 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, Job& job, 
                   .slice_rows(first_row, std::ssize(window) - first_row);
             }};
   }
-  const runtime::Model model = load_model(path, threads, flags.dtype);
+  const runtime::Model model = qat::open_model(path, job, flags.dtype);
   model.data().verify();  // Its message names the file already.
   with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),
@@ -86,13 +85,14 @@ Report report_of(const ptq::Scores& scores) {
 
 // A window of a text has `context` tokens. Records are whole, unless a flag limits them too.
 ptq::Dataset read_test_data(const EvalFlags& flags, const runtime::Model& model, int64_t context,
-                            int64_t limit) {
-  ptq::Dataset data = read_dataset(flags.data, encoding_for(model, flags.chat),
-                                   {.length = context,
-                                    .longest_record = flags.context.value_or(limit),
-                                    .keeps_records_whole = !flags.context,
-                                    .shortest_text = 2,
-                                    .reading = {flags.text_column}});
+                            int64_t limit, const ptq::Job& job) {
+  ptq::Dataset data = ptq::read_dataset(flags.data, ptq::encoding_for(model, flags.chat),
+                                        {.length = context,
+                                         .longest_record = flags.context.value_or(limit),
+                                         .keeps_records_whole = !flags.context,
+                                         .shortest_text = 2,
+                                         .reading = {flags.text_column}},
+                                        job);
   const ptq::Dataset::Summary& summary = data.summary();
   require(!flags.answers || summary.has_prompts,
           "--answers needs records with a prompt and an answer, and {} has none", flags.data);
@@ -113,11 +113,11 @@ bool read_alike(const runtime::Model& first, const runtime::Model& second,
 }
 
 Report answers_report(const Subject& subject, const ptq::Passages& questions,
-                      const EvalFlags& flags, const Mesh& mesh) {
+                      const EvalFlags& flags, const Mesh& mesh, const ptq::Job& job) {
   require(questions.count > 0, "--max-tokens leaves no whole record with an answer");
-  ProgressBar bar("answering");
-  const qat::Answers answers = qat::answer(
-      subject.model, questions, {subject.session, flags.max_answer_tokens, bar.callback(), mesh});
+  const qat::Answers answers =
+      qat::answer(subject.model, questions,
+                  {subject.session, flags.max_answer_tokens, job.progress("answering"), mesh});
   Report report = {{{"exact_match", answers.exact_match()}, {"ended", answers.ended()}},
                    format("exactly right         {}\nend by themselves     {}\n",
                           report::share_text(answers.exact_match(), questions.count),
@@ -128,16 +128,16 @@ Report answers_report(const Subject& subject, const ptq::Passages& questions,
                                       {"is_exact", answer.is_exact},
                                       {"has_ended", answer.has_ended}});
   }
-  report.text += samples_text(samples_of(questions, subject.model.tokenizer(), answers));
+  report.text += samples_text(qat::samples_of(questions, subject.model.tokenizer(), answers));
   return report;
 }
 
 }  // namespace
 
 Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
-  const std::shared_ptr<TrainingBackend> backend = make_training_backend(common);
-  Job& job = *common.job;
-  const Mesh& mesh = job.mesh(common, forward_of(backend));
+  const std::shared_ptr<TrainingBackend> backend = common.job->make_training_backend();
+  ptq::Job& job = *common.job;
+  const Mesh& mesh = job.make_mesh(forward_of(backend));
   const Subject subject = load_subject(common.model, flags, job, mesh, backend);
   int64_t limit = subject.model.spec().max_positions;
   std::optional<Subject> reference;
@@ -165,8 +165,8 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
     tokens.resize(std::min(std::ssize(tokens), most_tokens));
     test.passages = ptq::windows_of(std::move(tokens), context);
   } else {
-    test =
-        data.emplace(read_test_data(flags, subject.model, context, limit)).as_test_set(most_tokens);
+    test = data.emplace(read_test_data(flags, subject.model, context, limit, job))
+               .as_test_set(most_tokens);
   }
   require(!reference || read_alike(subject.model, reference->model, test.passages),
           "{} and the reference {} have different vocabularies", common.model,
@@ -174,22 +174,22 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
 
   if (flags.save_logits && mesh.replicas->rank() == 0) {
     if (job.is_first())
-      check_output(*flags.save_logits,
-                   {flags.data, subject.path, reference ? reference->path : subject.path});
+      ptq::check_output(job, *flags.save_logits,
+                        {flags.data, subject.path, reference ? reference->path : subject.path});
     const std::vector<int32_t> tokens = test.passages.at(0).tokens;
     const auto window = std::span(tokens).first(std::min(limit, std::ssize(tokens)));
     const Tensor logits = subject.predictor(window, 0).on_host();
-    const DeferInterrupts finish_the_file;
+    const auto finish_the_file = job.defer_exit();
     if (job.is_first())
       write_safetensors(
           *flags.save_logits,
           {{{"tokens", Tensor::from(window, {std::ssize(window)})}, {"logits", logits}}});
   }
-  Report report = report_of(
-      ptq::evaluate({&subject.predictor, 1}, reference ? reference->predictor : ptq::Predictor(),
-                    test.passages, *backend, ProgressBar("scoring").callback(), mesh));
+  Report report = report_of(ptq::evaluate({&subject.predictor, 1},
+                                          reference ? reference->predictor : ptq::Predictor(),
+                                          test.passages, *backend, job.progress("scoring"), mesh));
   if (data && data->summary().records > 0) report.json["records"] = data->summary().records;
-  if (flags.answers) append(report, answers_report(subject, test.questions, flags, mesh));
+  if (flags.answers) append(report, answers_report(subject, test.questions, flags, mesh, job));
   return report;
 }
 

@@ -4,11 +4,11 @@
 #include <ranges>
 
 #include "core/io/text_file.h"
+#include "core/stopwatch.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/data_files.h"
-#include "tools/cli/stopwatch.h"
+#include "tools/cli/generating.h"
+#include "tools/cli/inputs.h"
 #include "tools/cli/token_ids.h"
-#include "tools/cli/writer.h"
 
 namespace ingot::cli {
 namespace {
@@ -26,7 +26,7 @@ class Prompter {
       : model_(session.model()),
         most_tokens_(session.most_to_encode()),
         system_(generating.system) {
-    const TemplateFlags& chat = generating.chat;
+    const ptq::TemplateChoice& chat = generating.chat;
     if (flags.is_user_turn || flags.messages_file)
       chat_ = chat_format_for(model_.tokenizer(), chat);
     require(chat_ || (!chat.format && !chat.date && chat.variables.empty()),
@@ -71,10 +71,10 @@ void note_textless_tokens(const runtime::Generation& result, const runtime::Mode
       result.textless_tokens, model.spec().vocabulary, model.tokenizer().size());
 }
 
-Report generate_one(Writer& writer, const Tokens& prompt, const runtime::GenerateOptions& options,
-                    bool is_quiet) {
-  runtime::Session& session = writer.session();
-  const runtime::Generation result = session.generate(prompt, options, writer.printer());
+Report generate_one(Generating& setup, const Tokens& prompt,
+                    const runtime::GenerateOptions& options, bool is_quiet) {
+  runtime::Session& session = setup.session();
+  const runtime::Generation result = session.generate(prompt, options, setup.printer());
   if (!is_quiet && result.stop_reason == runtime::StopReason::kContextFull)
     std::cerr << "\nThe context is full, at " << session.length() << " tokens.\n";
   note_textless_tokens(result, session.model());
@@ -88,7 +88,7 @@ Report generate_one(Writer& writer, const Tokens& prompt, const runtime::Generat
 }
 
 // Each line gives what it gives as --prompt. All are checked before any is run.
-Report generate_each_line(Writer& writer, const std::string& path, const Prompter& prompter,
+Report generate_each_line(Generating& setup, const std::string& path, const Prompter& prompter,
                           const runtime::GenerateOptions& options) {
   Report report;
   std::vector<Tokens> prompts;
@@ -98,7 +98,7 @@ Report generate_each_line(Writer& writer, const std::string& path, const Prompte
     ++number;
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
     with_subject(format("{}, line {}", path, number),
-                 [&] { writer.session().check(prompts.emplace_back(prompter.of_text(line))); });
+                 [&] { setup.session().check(prompts.emplace_back(prompter.of_text(line))); });
     report.json["prompts"].push_back(line);
   }
   require(!prompts.empty(), "{} is empty: it holds no prompt", path);
@@ -110,10 +110,10 @@ Report generate_each_line(Writer& writer, const std::string& path, const Prompte
     sessions.reserve(at_once);
     std::vector<runtime::Request> requests;
     for (size_t i = first; i < std::min(first + at_once, prompts.size()); ++i)
-      requests.push_back({&sessions.emplace_back(writer.session().fork()), prompts[i], options});
+      requests.push_back({&sessions.emplace_back(setup.session().fork()), prompts[i], options});
     for (const runtime::Generation& result : runtime::Session::generate_together(requests)) {
-      writer.printer()(result.text + "\n");
-      note_textless_tokens(result, writer.session().model());
+      setup.printer()(result.text + "\n");
+      note_textless_tokens(result, setup.session().model());
       report.json["text"].push_back(result.text);
       report.json["tokens"].push_back(result.tokens);
       report.json["stop_reason"].push_back(name_of(result.stop_reason));
@@ -126,8 +126,8 @@ Report generate_each_line(Writer& writer, const std::string& path, const Prompte
 
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
                     const PromptFlags& prompt) {
-  Writer writer(common, flags);
-  const Mesh& mesh = writer.mesh();
+  Generating setup(common, flags);
+  const Mesh& mesh = setup.mesh();
   if (mesh.replicas->rank() != 0) return {};
   if (mesh.replicas->size() > 1) {
     std::cerr << format(
@@ -135,15 +135,15 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
         "--pipeline-parallel and --tensor-parallel split it among more.\n",
         mesh.all->size() - mesh.own_replica->size(), mesh.all->size());
   }
-  const Prompter prompter(writer.session(), flags, prompt);
-  const runtime::GenerateOptions options = prompter.with_end_of_answer(writer.options());
+  const Prompter prompter(setup.session(), flags, prompt);
+  const runtime::GenerateOptions options = prompter.with_end_of_answer(setup.options());
   Tokens tokens = prompt.tokens;
   if (prompt.text) tokens = prompter.of_text(*prompt.text);
   if (prompt.messages_file) tokens = prompter.of_messages(*prompt.messages_file);
   const Stopwatch watch;
   Report report = prompt.prompts_file
-                      ? generate_each_line(writer, *prompt.prompts_file, prompter, options)
-                      : generate_one(writer, tokens, options, common.json);
+                      ? generate_each_line(setup, *prompt.prompts_file, prompter, options)
+                      : generate_one(setup, tokens, options, common.json);
   report.json["seconds"] = watch.seconds();
   return report;
 }

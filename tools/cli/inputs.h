@@ -1,34 +1,17 @@
 #pragma once
 
-// From what a user names to models and tokens.
+// What several verbs read, beside models and data.
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/model.h"
+#include "runtime/text/chat_format.h"
 #include "tools/cli/commands.h"
 
 namespace ingot::cli {
-
-// A local path, if there is one of that name; else the download of a hub id.
-std::filesystem::path locate_model(const std::string& name);
-// The same in every rank of a job, with one download.
-std::filesystem::path locate_model(const std::string& name, Job& job);
-
-// A checkpoint is converted. `dtype` converts a float model's matrices; a quantized one ignores it.
-runtime::Model load_model(const std::filesystem::path& path, ThreadPool& threads,
-                          std::optional<DType> dtype = std::nullopt);
-// If the path lies in the cache of downloads, puts its hub id and commit into the model's origin.
-void record_download(const std::filesystem::path& path, runtime::ModelInfo& info);
-
-// Refuses a checkpoint and a quantized model.
-runtime::Model load_float_model(const std::filesystem::path& path);
-// A model's tokenizer, special tokens, chat templates and defaults for generating; the rest may be
-// unset. It needs no weights, and downloads none. Fails if there is no tokenizer.
-runtime::ModelInfo load_text_info(const std::string& name);
 
 // Fails unless the file holds at least `minimum` ids, all in the vocabulary.
 std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::string& path,
@@ -36,5 +19,12 @@ std::vector<int32_t> read_token_ids(const runtime::Model& model, const std::stri
 
 // Says so on standard error if --dtype was given, and no model has a use for it.
 void note_unused_dtype(const std::optional<DType>& dtype, bool any_float_model);
+
+runtime::ChatFormat chat_format_for(const runtime::Tokenizer& tokenizer,
+                                    const ptq::TemplateChoice& flags);
+
+// The prompt for the answer to the conversation in a file of --messages.
+runtime::ChatPrompt read_chat_prompt(const std::string& path, const runtime::ChatFormat& format,
+                                     int64_t most_tokens = INT64_MAX);
 
 }  // namespace ingot::cli

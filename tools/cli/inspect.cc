@@ -1,16 +1,16 @@
 #include <set>
 
+#include "ptq/job/inputs.h"
 #include "ptq/recipe.h"
+#include "ptq/report/layer_text.h"
 #include "qat/checkpoint.h"
+#include "qat/job/open_model.h"
 #include "runtime/interchange/import/import.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
 #include "runtime/model/origin.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/layer_text.h"
-#include "tools/cli/machine.h"
 #include "tools/cli/report_text.h"
 
 namespace ingot::cli {
@@ -25,8 +25,8 @@ Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, 
   const LinearWeights weights = runtime::linear_weights(model, layer.name);
   Json json = {{"name", layer.name},
                {"shape", layer.shape},
-               {"scheme", scheme_text(weights)},
-               {"bits_per_weight", bits_per_weight(weights.weight)},
+               {"scheme", report::scheme_text(weights)},
+               {"bits_per_weight", report::bits_per_weight(weights.weight)},
                {"bytes", tied ? 0 : weights.weight.byte_size()},
                {"kernel", "lookup"}};
   if (tied) json["tied_to"] = runtime::kEmbeddingName;
@@ -112,14 +112,14 @@ std::string origin_text(const runtime::ModelInfo& info) {
 }  // namespace
 
 Report run_inspect(const CommonFlags& common, bool verify) {
-  const std::shared_ptr<Backend> backend = make_backend(common);
-  const fs::path path = locate_model(common.model);
+  const std::shared_ptr<Backend> backend = common.job->make_backend();
+  const fs::path path = ptq::locate_model(common.model, *common.job);
   const bool is_file = !importing::is_importable(path);
   require(!verify || is_file || qat::is_checkpoint(path),
           "--verify needs an .ingot file or a checkpoint; {} has no checksums", common.model);
   // Reading a checkpoint always verifies it.
-  const runtime::ModelData model = is_file ? runtime::read_model_file(path, verify)
-                                           : load_model(path, backend->threads()).data();
+  const runtime::ModelData model =
+      is_file ? runtime::read_model_file(path, verify) : qat::open_model(path, *common.job).data();
   const runtime::ModelSpec& spec = model.info.spec;
   const std::string scheme = model.is_quantized() ? model.info.scheme : "float";
   const int64_t bytes = is_file ? static_cast<int64_t>(fs::file_size(path)) : model.byte_size();

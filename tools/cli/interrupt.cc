@@ -6,9 +6,8 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <string_view>
 
-#include "core/cluster/exchange.h"
-#include "core/error.h"
 #include "core/io/watched_files.h"
 
 namespace ingot::cli {
@@ -17,7 +16,6 @@ namespace {
 std::atomic<bool> interrupted = false;
 std::atomic<int> deferrals = 0;
 std::atomic<bool> is_quiet = false;
-bool is_shared = false;
 
 // One Ctrl-C can arrive twice within this time: from the terminal, and from a program that forwards
 // it.
@@ -108,20 +106,5 @@ void keep_interrupts_quiet() { is_quiet = true; }
 DeferInterrupts::DeferInterrupts() { ++deferrals; }
 
 DeferInterrupts::~DeferInterrupts() { --deferrals; }
-
-void stop_if_interrupted() {
-  check_watched_files();
-  if (interrupted && !is_shared) fail(ErrorCode::kCancelled, "interrupted");
-}
-
-SharedInterrupts::SharedInterrupts(Communicator& ranks) : ranks_(ranks) {
-  is_shared = ranks.size() > 1;
-}
-
-SharedInterrupts::~SharedInterrupts() { is_shared = false; }
-
-void SharedInterrupts::stop_together() const {
-  if (sum_over(ranks_, interrupted ? 1 : 0) > 0) fail(ErrorCode::kCancelled, "interrupted");
-}
 
 }  // namespace ingot::cli

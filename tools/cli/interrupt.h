@@ -2,10 +2,6 @@
 
 #include <atomic>
 
-namespace ingot {
-class Communicator;
-}
-
 namespace ingot::cli {
 
 // From here on, Ctrl-C, SIGTERM and SIGHUP end the process with a message and status 1. A file-size
@@ -29,9 +25,6 @@ class DeferInterrupts {
   DeferInterrupts& operator=(const DeferInterrupts&) = delete;
 };
 
-// Fails with kCancelled if there is such a mark, and with kIo if an input has changed.
-void stop_if_interrupted();
-
 // The mark itself, for SessionOptions::cancelled.
 const std::atomic<bool>& interrupt_mark();
 // Clears the mark if Ctrl-C alone has made it, and says whether it did.
@@ -44,22 +37,6 @@ class InterruptReads {
   ~InterruptReads();
   InterruptReads(const InterruptReads&) = delete;
   InterruptReads& operator=(const InterruptReads&) = delete;
-};
-
-// Ranks must all stop at one point to write a checkpoint. While this lives, stop_if_interrupted()
-// does nothing if there are several, and stop_together() fails in all if any of them has the mark.
-class SharedInterrupts {
- public:
-  explicit SharedInterrupts(Communicator& ranks);
-  ~SharedInterrupts();
-  SharedInterrupts(const SharedInterrupts&) = delete;
-  SharedInterrupts& operator=(const SharedInterrupts&) = delete;
-
-  void stop_together() const;
-
- private:
-  DeferInterrupts deferral_;
-  Communicator& ranks_;
 };
 
 }  // namespace ingot::cli

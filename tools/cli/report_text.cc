@@ -1,23 +1,21 @@
 #include "tools/cli/report_text.h"
 
-#include <sys/resource.h>
-
 #include "core/error.h"
+#include "ptq/memory_room.h"
 
 namespace ingot::cli {
 
-int64_t peak_memory_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
-}
-
-Report written_report(const std::string& output, int64_t bytes, const Stopwatch& watch) {
-  const double seconds = watch.seconds();
-  const int64_t peak = peak_memory_bytes();
+Report written_report(const std::string& output, int64_t bytes, double seconds) {
+  const int64_t peak = ptq::peak_memory_bytes();
   return {{{"output", output}, {"bytes", bytes}, {"seconds", seconds}, {"peak_memory_bytes", peak}},
           format("Wrote {} ({}) in {:.1f} s. Peak memory: {}.\n", output, size_text(bytes), seconds,
                  size_text(peak))};
+}
+
+Report gpu_memory_report(const ptq::Job& job) {
+  if (job.backend() == nullptr || job.backend()->device() == nullptr) return {Json::object(), ""};
+  const int64_t peak = job.backend()->device()->peak_bytes();
+  return {{{"peak_gpu_memory_bytes", peak}}, format("Peak GPU memory: {}.\n", size_text(peak))};
 }
 
 void append(Report& report, const Report& part) {

@@ -7,15 +7,14 @@
 #include <string_view>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/stopwatch.h"
 
 namespace ingot::cli {
 
-// Of this process's resident set.
-int64_t peak_memory_bytes();
-
 // The file's size, the time so far and the peak memory.
-Report written_report(const std::string& output, int64_t bytes, const Stopwatch& watch);
+Report written_report(const std::string& output, int64_t bytes, double seconds);
+
+// Empty on the CPU.
+Report gpu_memory_report(const ptq::Job& job);
 
 void append(Report& report, const Report& part);
 

@@ -13,7 +13,6 @@
 
 namespace ingot::cli {
 
-inline constexpr int64_t kLargestCount = 1'000'000'000;
 inline constexpr int kMostRanks = 4096;
 
 // Decimal only: CLI11's own conversion reads 010 as 8, and lets NaN through a range.
@@ -74,7 +73,7 @@ class Verb {
   template <class Target>
   CLI::Option* count(const std::string& name, Target& target, int64_t low,
                      const std::string& help) const {
-    return number<int64_t>(name, target, low, kLargestCount, help);
+    return number<int64_t>(name, target, low, ptq::kLargestCount, help);
   }
 
   CLI::Option* choice(
@@ -122,17 +121,26 @@ class Verb {
     return choice(name, choices, help, [&](const std::string& value) { target = value; });
   }
 
+  template <class Enum, size_t kCount>
+  CLI::Option* one_of(const std::string& name, std::optional<Enum>& target,
+                      const Names<Enum, kCount>& names, const std::string& help) const {
+    std::vector<std::string> choices;
+    for (const auto& [value, text] : names) choices.emplace_back(text);
+    return choice(name, choices, help,
+                  [&, name](const std::string& text) { target = value_in(names, text, name); });
+  }
+
   CLI::Option* several(const std::string& name, const std::string& type,
                        std::vector<std::string>& target, const std::string& help) const {
     return app_->add_option(name, target, help)->type_name(type)->allow_extra_args(false);
   }
 
-  void recipe(RecipeFlags& recipe) const {
+  void recipe(ptq::RecipeChoice& recipe) const {
     scheme(recipe.scheme, recipe.group_size);
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
   }
 
-  void method(RecipeFlags& recipe, const std::string& help) const {
+  void method(ptq::RecipeChoice& recipe, const std::string& help) const {
     one_of("--method", recipe.method, ptq::method_names(), help);
     one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8", "f32"},
            "The KV cache's type (f16)");
@@ -149,7 +157,8 @@ class Verb {
   }
 
   // Returns its options, for a verb in which they need another.
-  std::vector<CLI::Option*> chat_template(TemplateFlags& flags, bool takes_date = false) const {
+  std::vector<CLI::Option*> chat_template(ptq::TemplateChoice& flags,
+                                          bool takes_date = false) const {
     const auto read_variables = [&flags](const std::vector<std::string>& settings) {
       for (const std::string& setting : settings) {
         const size_t equals = setting.find('=');
@@ -174,7 +183,8 @@ class Verb {
   }
 
   // The options that say how the file of `data` is read.
-  void reading(CLI::Option* data, std::optional<std::string>& column, TemplateFlags& flags) const {
+  void reading(CLI::Option* data, std::optional<std::string>& column,
+               ptq::TemplateChoice& flags) const {
     text("--text-column", "NAME", column,
          "The field of each record that holds its text or its chat")
         ->needs(data);

@@ -9,13 +9,13 @@
 #include <sstream>
 
 #include "core/io/json.h"
+#include "core/stopwatch.h"
+#include "ptq/speed.h"
 #include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/cuda/timing.h"
 #include "runtime/cuda/training_backend.h"
 #include "runtime/session.h"
-#include "tools/cli/speed.h"
-#include "tools/cli/stopwatch.h"
 #include "tools/gpu/layer_timing.h"
 #include "tools/gpu/random_weights.h"
 
@@ -55,15 +55,15 @@ class Bench {
     const auto generation_speed = [&](const Sampling& sampling) {
       runtime::Session session(model, {forward_});
       session.generate(std::vector<int32_t>(depth + 1, 1), {4, sampling});
-      const cli::Stopwatch watch;
+      const Stopwatch watch;
       return static_cast<double>(session.generate({{1}}, {decoded, sampling}).tokens.size()) /
              watch.seconds();
     };
     return {{"bytes", model.data().byte_size()},
             {"prefill_tokens_per_s",
-             cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kPrefill, prefilled, depth})},
+             ptq::speed_of(model, forward_, {ptq::SpeedTest::Kind::kPrefill, prefilled, depth})},
             {"decode_tokens_per_s",
-             cli::speed_of(model, forward_, {cli::SpeedTest::Kind::kDecode, decoded, depth})},
+             ptq::speed_of(model, forward_, {ptq::SpeedTest::Kind::kDecode, decoded, depth})},
             {"greedy_tokens_per_s", generation_speed({})},
             {"sampled_tokens_per_s", generation_speed({0.8f, 40, 0.95f})}};
   }
@@ -93,7 +93,7 @@ class Bench {
     qat::Trainer trainer(model, qat::text_batches(text, shape), backend_, {1000, 1e-5f});
     // A step returns while its update still runs, and the next one waits for that.
     for (int i = 0; i < kWarmSteps; ++i) trainer.step();
-    const cli::Stopwatch watch;
+    const Stopwatch watch;
     float loss = 0;
     for (int i = 0; i < kTimedSteps; ++i) loss = trainer.step();
     return {{"tokens_per_s",

@@ -1,0 +1,130 @@
+load("//tools/build:rules.bzl", "COLD", "ingot_library")
+
+package(default_visibility = ["//:ptq_and_above"])
+
+ingot_library(
+    name = "request",
+    hdrs = ["request.h"],
+    deps = ["//core/io:json"],
+)
+
+ingot_library(
+    name = "job",
+    srcs = ["job.cc"],
+    hdrs = ["job.h"],
+    copts = COLD,
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//core/cluster:communicator",
+        "//core/io:file",
+        "//runtime/cpu:backend",
+        "//runtime/cpu:training_backend",
+        "//runtime/cuda:training_api",
+    ],
+)
+
+ingot_library(
+    name = "inputs",
+    srcs = ["inputs.cc"],
+    hdrs = ["inputs.h"],
+    copts = COLD,
+    deps = [
+        ":job",
+        "//core:util",
+        "//ptq:checkpoint_folder",
+        "//runtime:model",
+        "//runtime/hub",
+        "//runtime/interchange/import",
+        "//runtime/model:origin",
+    ],
+)
+
+ingot_library(
+    name = "outputs",
+    srcs = ["outputs.cc"],
+    hdrs = ["outputs.h"],
+    copts = COLD,
+    deps = [
+        ":job",
+        "//core:error",
+        "//core:util",
+        "//core/io:file",
+        "//runtime/interchange/export",
+        "//runtime/interchange/import",
+        "//runtime/model:model_data",
+        "//runtime/model:model_file",
+    ],
+)
+
+ingot_library(
+    name = "data_files",
+    srcs = ["data_files.cc"],
+    hdrs = ["data_files.h"],
+    copts = COLD,
+    deps = [
+        ":job",
+        ":request",
+        "//ptq/data:dataset",
+        "//runtime:model",
+    ],
+)
+
+ingot_library(
+    name = "recipe_choice",
+    srcs = ["recipe_choice.cc"],
+    hdrs = ["recipe_choice.h"],
+    copts = COLD,
+    deps = [
+        ":request",
+        "//core:error",
+        "//core/quant:scheme",
+        "//ptq:recipe",
+        "//ptq:recipe_proto",
+    ],
+)
+
+ingot_library(
+    name = "run",
+    srcs = [
+        "prompts.cc",
+        "prompts.h",
+        "report_page.cc",
+        "report_page.h",
+        "room.cc",
+        "room.h",
+        "run.cc",
+    ],
+    hdrs = ["run.h"],
+    copts = COLD,
+    deps = [
+        ":data_files",
+        ":inputs",
+        ":job",
+        ":outputs",
+        ":recipe_choice",
+        ":request",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//core/io:file",
+        "//ptq:evaluate",
+        "//ptq:memory_estimate",
+        "//ptq:memory_room",
+        "//ptq:plan",
+        "//ptq:quantize_model",
+        "//ptq:recipe",
+        "//ptq:sensitivity",
+        "//ptq:speed",
+        "//ptq:text_sampler",
+        "//ptq/data:dataset",
+        "//ptq/report",
+        "//ptq/report:layer_text",
+        "//runtime:model",
+        "//runtime:session",
+        "//runtime:split",
+        "//runtime/interchange/export",
+        "//runtime/model:health",
+        "//runtime/model:model_file",
+    ],
+)

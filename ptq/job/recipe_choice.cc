@@ -1,0 +1,40 @@
+#include "ptq/job/recipe_choice.h"
+
+#include "core/error.h"
+#include "core/quant/scheme.h"
+#include "ptq/recipe.h"
+
+namespace ingot::ptq {
+
+Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recipe base) {
+  if (choice.file) base.MergeFrom(read_recipe(*choice.file));
+  if (choice.scheme) {
+    base.set_preset(*choice.scheme);
+    base.clear_weights();
+    base.clear_activations();
+  }
+  if (choice.weights || choice.activations) base.clear_preset();
+  if (choice.weights) base.set_weights(*choice.weights);
+  if (choice.activations) base.set_activations(*choice.activations);
+  // A field of the file goes with the value that it depends on.
+  if (choice.scheme) {
+    const Scheme scheme = Scheme::preset(*choice.scheme);
+    if (!scheme.has_few_bits()) base.clear_group_size();
+    if (base.method().empty() && !choice.method && scheme.method != "smoothquant")
+      base.clear_smoothing();
+  }
+  if ((choice.weights || choice.activations) && base.weights() != "int4") base.clear_group_size();
+  if (choice.method && choice.method != "smoothquant") base.clear_smoothing();
+  if (choice.observer && choice.observer != "percentile") base.clear_percentile();
+  if (choice.group_size) base.set_group_size(*choice.group_size);
+  if (choice.method) base.set_method(*choice.method);
+  if (choice.observer) base.set_observer(*choice.observer);
+  if (choice.kv_cache) {
+    Rule* rule = base.add_rules();
+    rule->set_layers("*");
+    rule->set_kv_cache(*choice.kv_cache);
+  }
+  return choice.file ? with_subject(*choice.file, [&] { return check(base); }) : check(base);
+}
+
+}  // namespace ingot::ptq

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ptq/job/request.h"
+#include "ptq/recipe.pb.h"
+
+namespace ingot::ptq {
+
+// `base`, then the recipe file, then the choice; and the result of `check` on that.
+Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recipe base = {});
+
+}  // namespace ingot::ptq

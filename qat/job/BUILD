@@ -1,0 +1,125 @@
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_test")
+
+package(default_visibility = ["//:qat_and_above"])
+
+ingot_library(
+    name = "request",
+    srcs = ["request.cc"],
+    hdrs = ["request.h"],
+    copts = COLD,
+    deps = [
+        "//core:tensor",
+        "//ptq/job:request",
+        "//qat:run_kinds",
+    ],
+)
+
+ingot_library(
+    name = "open_model",
+    srcs = ["open_model.cc"],
+    hdrs = ["open_model.h"],
+    copts = COLD,
+    deps = [
+        "//ptq/job",
+        "//ptq/job:inputs",
+        "//qat:checkpoint",
+        "//runtime:model",
+        "//runtime/cpu:thread_count",
+        "//runtime/interchange/import",
+    ],
+)
+
+ingot_library(
+    name = "verdict",
+    srcs = ["verdict.cc"],
+    hdrs = ["verdict.h"],
+    copts = COLD,
+    deps = [
+        "//core/autograd:training_backend",
+        "//ptq:evaluate",
+        "//ptq:recipe",
+        "//ptq:speed",
+        "//ptq/data:dataset",
+        "//ptq/job",
+        "//qat:answers",
+        "//qat:checkpoint",
+        "//qat:run_proto",
+        "//qat:training_report",
+        "//runtime:model",
+    ],
+)
+
+ingot_library(
+    name = "run",
+    srcs = [
+        "checkpointer.cc",
+        "checkpointer.h",
+        "data.cc",
+        "data.h",
+        "divergence.cc",
+        "divergence.h",
+        "loop.cc",
+        "loop.h",
+        "metrics_log.cc",
+        "metrics_log.h",
+        "room.cc",
+        "room.h",
+        "run.cc",
+        "settings.cc",
+        "settings.h",
+        "start.cc",
+        "start.h",
+    ],
+    hdrs = ["run.h"],
+    copts = COLD,
+    deps = [
+        ":request",
+        ":verdict",
+        "//core:util",
+        "//core/cluster:communicator",
+        "//core/io:file",
+        "//core/io:json",
+        "//ptq:plan",
+        "//ptq:quantize_model",
+        "//ptq:recipe",
+        "//ptq:speed",
+        "//ptq/data:dataset",
+        "//ptq/job",
+        "//ptq/job:data_files",
+        "//ptq/job:inputs",
+        "//ptq/job:outputs",
+        "//ptq/job:recipe_choice",
+        "//ptq/methods",
+        "//qat:batches",
+        "//qat:checkpoint",
+        "//qat:lora",
+        "//qat:memory_estimate",
+        "//qat:new_tokens",
+        "//qat:prepare",
+        "//qat:record_batches",
+        "//qat:run_proto",
+        "//qat:teacher",
+        "//qat:trainer",
+        "//qat:training_report",
+        "//runtime:model",
+        "//runtime/interchange/export",
+        "//runtime/model:health",
+        "//runtime/model:identity",
+        "//runtime/model:model_file",
+        "//runtime/model:origin",
+    ],
+)
+
+ingot_test(
+    name = "run_test",
+    size = "medium",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":open_model",
+        ":run",
+        "//core:testing",
+        "//core/io:file",
+        "//ptq/job:run",
+        "//runtime/cuda:training_backend",
+    ],
+)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/stopwatch.h"
+#include "ptq/job/job.h"
+#include "qat/batches.h"
+#include "qat/checkpoint.h"
+#include "qat/job/request.h"
+#include "qat/job/verdict.h"
+
+namespace ingot::qat {
+
+struct TrainingInputs {
+  BatchSource batches;
+  const HeldOut& held_out;
+  Teacher& teacher;
+  std::shared_ptr<TrainingBackend> backend;
+  const Stopwatch& command_time;  // What --minutes counts.
+  std::shared_ptr<Communicator> ranks;
+  ptq::Job& job;
+  bool raises_rates = false;  // Above those of the checkpoint that it resumes.
+};
+
+// This rank's share of the first passages that make up `wanted` tokens, ready for Trainer::loss_on.
+std::vector<RaggedBatch> own_batches(const ptq::Passages& passages, int64_t wanted, const Run& run,
+                                     const TrainingInputs& inputs);
+
+// Runs the remaining steps of `current`, with their validations, log and checkpoints, and brings
+// its state up to date. Unless the run has diverged, it then calls `ship`, and last writes the
+// final checkpoint. Returns why that one could not be written, or nothing.
+std::string train(const Request& request, const TrainingInputs& inputs, Checkpoint& current,
+                  const std::function<void()>& ship);
+
+}  // namespace ingot::qat

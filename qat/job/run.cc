@@ -1,0 +1,269 @@
+#include "qat/job/run.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "core/cluster/exchange.h"
+#include "core/io/file.h"
+#include "core/stopwatch.h"
+#include "ptq/job/inputs.h"
+#include "ptq/job/outputs.h"
+#include "ptq/job/recipe_choice.h"
+#include "ptq/quantize_model.h"
+#include "ptq/recipe.h"
+#include "qat/checkpoint.h"
+#include "qat/job/checkpointer.h"
+#include "qat/job/data.h"
+#include "qat/job/loop.h"
+#include "qat/job/request.h"
+#include "qat/job/room.h"
+#include "qat/job/settings.h"
+#include "qat/job/start.h"
+#include "qat/job/verdict.h"
+#include "qat/new_tokens.h"
+#include "qat/prepare.h"
+#include "qat/trainer.h"
+#include "runtime/model/model_file.h"
+
+namespace ingot::qat {
+namespace {
+
+// With the run's settings brought up to date. It sets `raises_rates` if they have a higher rate
+// than it had.
+Checkpoint resumed(const Request& request, const runtime::Model& original,
+                   const std::optional<runtime::ModelData>& start, bool& raises_rates) {
+  Checkpoint saved = read_checkpoint(request.checkpoint.value_or(""));
+  // The hash in a checkpoint of format version 1 does not cover the spec.
+  require(have_same_spec(saved.model.info().spec, original.spec()),
+          "cannot resume: the checkpoint comes from another model");
+  const Run earlier = saved.state.run();
+  const Run& run = *saved.state.mutable_run() = resumed_run(request, original, start, earlier);
+  raises_rates = run.learning_rate() > earlier.learning_rate() ||
+                 run.scale_learning_rate() > earlier.scale_learning_rate() ||
+                 run.code_learning_rate() > earlier.code_learning_rate();
+  return saved;
+}
+
+Checkpoint begun(const Run& run, const runtime::Model& original,
+                 std::optional<runtime::ModelData> start, StartMaker& maker, ThreadPool& threads) {
+  if (!needs_start(run)) return {prepared_for(run, original.data(), std::nullopt)};
+  if (!start) start = maker.by_method();
+  widen_grids_of(run.new_tokens(), *start, threads);
+  return {prepared_for(run, latents_of(*start), start)};
+}
+
+void make_checkpoint_folder(const std::string& folder, const std::string& model,
+                            const std::string& output) {
+  const auto resolved = [](const std::filesystem::path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path) / "x").parent_path();
+  };
+  require(resolved(folder) != resolved(model) && resolved(folder) != resolved(output) &&
+              resolved(checkpoint_file(folder)) != resolved(output),
+          "--checkpoint {} must be a folder of its own, apart from the model and the output",
+          folder);
+  make_folder(folder);
+}
+
+struct Outcome {
+  std::optional<runtime::Model> result;  // Only in rank 0, as is all the rest.
+  int64_t bytes = 0;                     // Of the output.
+  std::optional<runtime::Model> start;   // Unless that was plain rounding.
+  TrainerState state;
+  std::string checkpoint_failure;
+};
+
+// Takes the model, so that its gigabytes are free before the closing table.
+Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Checkpoint&& taken) {
+  Checkpoint current = std::move(taken);
+  const Run& run = current.state.run();
+  Outcome trained;
+  trained.checkpoint_failure = train(request, inputs, current, [&] {
+    if (inputs.ranks->rank() != 0) return;
+    current.state.set_steps_done(run.steps());
+    trained.result = result_of(current, inputs.backend->forward().threads());
+    trained.bytes = ptq::save_model(inputs.job, trained.result->data(), request.output);
+  });
+  trained.state = current.state;
+  if (const auto& start = current.model.start();
+      trained.result && start && (run.given_start() != 0 || run.recipe().method() != "rtn"))
+    trained.start.emplace(*start);
+  return trained;
+}
+
+// Returns the locks on the checkpoint's folder.
+std::vector<Descriptor> claim_files(const Request& request, const ptq::Job& job) {
+  if (request.checkpoint && !request.resume)
+    make_checkpoint_folder(*request.checkpoint, request.model, request.output);
+  std::vector<Descriptor> locks;
+  if (request.checkpoint) locks = own_checkpoint_folder(*request.checkpoint);
+  ptq::check_outputs(
+      job, {request.output, request.log, request.report},
+      {request.data, request.eval_data, request.recipe.file, request.checkpoint, request.start});
+  if (request.checkpoint && !request.resume)
+    ptq::check_outputs(
+        job, {request.log, request.report, checkpoint_file(*request.checkpoint).string()}, {});
+  return locks;
+}
+
+Circumstances circumstances_of(const Request& request, const ptq::Job& job, const RunData& data,
+                               TrainingBackend& backend) {
+  int64_t longest = 0;
+  for (const std::optional<ptq::Dataset>* file : {&data.training, &data.test})
+    longest = std::max(longest, *file ? (*file)->summary().longest_piece : 0);
+  return {.longest_sequence = longest,
+          .recomputes = request.recompute,
+          .keeps_bf16 = request.precision != DType::kF32,
+          .is_on_gpu = job.machine().on_gpu,
+          .threads = backend.forward().threads().size(),
+          .ranks = job.machine().ranks->size()};
+}
+
+// Rank 0's, since some of it follows from a clock, a timing or the last bits of a score.
+Run agreed_run(Communicator& ranks, const Run& own) {
+  Run first;
+  require(first.ParseFromString(gather_bytes(ranks, own.SerializeAsString()).front()) &&
+              first.model() == own.model() && first.given_start() == own.given_start(),
+          "its model or its --start is not the one that rank 0 has read");
+  return first;
+}
+
+void announce(const Request& request, const ptq::Job& job, const std::string& scheme,
+              const Checkpoint& current, const runtime::Model& original, bool has_records) {
+  const Run& run = current.state.run();
+  std::string length = request.minutes ? "steps" : format("{} steps", run.steps());
+  if (run.epochs() > 0) length = format("{:g} epochs, in {}", run.epochs(), length);
+  job.note(format("Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.",
+                  scheme, request.start.value_or(run.recipe().method()),
+                  loss_of(run) == Loss::kKl ? "distillation" : "cross-entropy",
+                  request.data.value_or("the model's own text"), length,
+                  run.accumulate() * run.batch(), run.context(), run.learning_rate()));
+  if (!run.new_tokens().empty()) {
+    constexpr int kMostShown = 12;
+    std::string message = "These tokens are new to the model, so their rows train apart:";
+    for (const int32_t token : run.new_tokens() | std::views::take(kMostShown))
+      message += " " + original.tokenizer().decode({&token, 1});
+    if (run.new_tokens_size() > kMostShown)
+      message += format(" and {} more", run.new_tokens_size() - kMostShown);
+    job.note(message);
+  }
+  if (current.model.start() && train_of(run) == Train::kAll && run.code_learning_rate() > 0)
+    job.note(
+        format("Quantized weights take {:.2g} of a grid step instead.", run.code_learning_rate()));
+  const int ranks = job.machine().ranks->size();
+  if (const int64_t sequences = run.accumulate() * run.batch();
+      !has_records && sequences % ranks != 0) {
+    job.note(
+        format("A step's {} sequences do not divide among {} ranks, so some will wait. "
+               "--batch counts those of all the ranks together.",
+               sequences, ranks));
+  }
+}
+
+}  // namespace
+
+Result run(const Request& request, ptq::Job& job) {
+  // What can be refused without the model is refused before its download.
+  request.check();
+  checked_recipe(request.recipe, ptq::resolved);
+  require(job.machine().pipeline_parallel == 1 && job.machine().tensor_parallel == 1,
+          "training shares out the data, and cannot split the model");
+  const auto locks = job.is_first() ? claim_files(request, job) : std::vector<Descriptor>();
+  std::shared_ptr<TrainingBackend> backend = job.make_gradient_backend(request.precision);
+  const std::filesystem::path source = ptq::locate_model(request.model, job);
+
+  const Stopwatch watch;
+  const runtime::Model original = ptq::read_float_model(source, job);
+  check_trainable(original.spec());
+  if (job.is_first())
+    ptq::check_outputs(job, {request.output, request.log, request.report}, {source});
+  const auto start =
+      request.start ? std::optional(read_start(*request.start, original, job)) : std::nullopt;
+  bool raises_rates = false;
+  std::optional<Checkpoint> saved =
+      request.resume ? std::optional(resumed(request, original, start, raises_rates))
+                     : std::nullopt;
+  if (saved && !saved->state.run().precision().empty() && !job.machine().on_gpu)
+    backend = job.make_gradient_backend(dtype_named(saved->state.run().precision()));
+  const std::shared_ptr<Backend> forward = forward_of(backend);
+  const Mesh& mesh = job.make_mesh(forward);
+  Run run = agreed_run(*mesh.all, saved ? saved->state.run() : new_run(request, original, start));
+  const int64_t steps_done = saved ? saved->optimizer.steps : 0;
+  require(as_first_rank(*mesh.all, steps_done) == steps_done,
+          "its checkpoint is at step {}, unlike rank 0's; all ranks must share that folder",
+          steps_done);
+  const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
+  const RunData data = read_run_data(request, job, original, known, run);
+  require(as_first_rank(*mesh.all, run.data()) == run.data(),
+          "its --data is not what rank 0 has read");
+  settle_run(request, original, start, data.training, backend, run);
+  run = agreed_run(*mesh.all, run);
+  require(run.steps() >= steps_done, "cannot resume with {}: the checkpoint has done {}",
+          run.epochs() > 0
+              ? format("--epochs {:g}, which are {} steps on this data", run.epochs(), run.steps())
+              : format("--steps {}", run.steps()),
+          steps_done);
+  const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
+  const int64_t estimate = check_memory(request, original.data(), run,
+                                        circumstances_of(request, job, data, *backend), job);
+  Teacher teacher(original, forward,
+                  {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
+                   .chat_opening = chat_opening(run, data, original)});
+  StartMaker maker(original, run, data.training, teacher, *backend, mesh, job);
+  if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
+    check_results_writable(request, job, run, like_output, mesh.all->size());
+  const HeldOut held_out = held_out_of(request, job, run, data, teacher, mesh.all);
+
+  Checkpoint current =
+      saved ? std::move(*saved) : begun(run, original, start, maker, forward->threads());
+  const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
+  if (chat) current.model.adopt(chat->settings);
+  if (run.learning_rate() == 0)
+    run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));
+  *current.state.mutable_run() = run;
+  announce(request, job, scheme, current, original,
+           data.training && data.training->summary().records > 0);
+  const Outcome trained = train_and_save(request,
+                                         {batches_of(job, run, data, teacher, mesh.all), held_out,
+                                          teacher, backend, watch, mesh.all, job, raises_rates},
+                                         std::move(current));
+
+  Result result = {.model = trained.result,
+                   .bytes = trained.bytes,
+                   .scheme = scheme,
+                   .state = trained.state,
+                   .estimated_memory_bytes = estimate};
+  if (data.training) result.data = data.training->summary();
+  if (chat) result.system = chat->system;
+  if (!trained.checkpoint_failure.empty()) {
+    result.failure = format("{} is written, but not the final checkpoint: {}", request.output,
+                            trained.checkpoint_failure);
+  }
+  const auto score = [&] {
+    // Calibrating it takes every rank.
+    const auto rounded =
+        held_out.test.passages.count == 0 ? std::nullopt : std::optional(maker.rounded());
+    if (!trained.result) return;
+    if (rounded)
+      result.comparison = compare_models(
+          {original, runtime::Model(*rounded), trained.start, *trained.result, trained.bytes},
+          held_out, run, backend, job);
+    result.sample = sample_text(*trained.result, forward);
+    if (!request.report) return;
+    const report::TrainingReport page = {
+        .model = request.model, .scheme = scheme, .comparison = result.comparison};
+    ptq::write_optional(result.failure, request.output, [&] {
+      ptq::save_text(job, training_page(page, trained.state), *request.report);
+    });
+  };
+  with_subject(format("{} is written, but scoring it stopped", request.output), score);
+  result.seconds = watch.seconds();
+  return job.is_first() ? result : Result();
+}
+
+Result run(const Request& request) {
+  ptq::Job job;
+  return run(request, job);
+}
+
+}  // namespace ingot::qat

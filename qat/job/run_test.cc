@@ -1,0 +1,108 @@
+#include "qat/job/run.h"
+
+#include "core/io/file.h"
+#include "core/testing.h"
+#include "ptq/job/run.h"
+#include "qat/job/open_model.h"
+
+namespace ingot::qat {
+namespace {
+
+using namespace ingot::testing;
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+// Keeps the notes, and asks for a stop once a task has come that far.
+struct Recorder final : ptq::JobObserver {
+  void note(const std::string& message) override { notes.push_back(message); }
+  Meter begin_task(const std::string& label) override {
+    return [this, label](int64_t done, int64_t /*total*/, const std::string& /*detail*/) {
+      has_seen_enough = has_seen_enough || (label == stopped_task && done >= 2);
+    };
+  }
+  bool wants_stop() override { return has_seen_enough; }
+
+  std::vector<std::string> notes;
+  std::string stopped_task;
+  bool has_seen_enough = false;
+};
+
+class Jobs : public ::testing::Test {
+ protected:
+  std::filesystem::path folder_ = scratch_folder();
+  Request request_ = {.model = "testdata/tiny_llama",
+                      .output = folder_ / "m.ingot",
+                      .steps = 5,
+                      .context = 16,
+                      .eval_tokens = 64};
+  Recorder recorder_;
+  ptq::Job job_{{.cpu = {.threads = 2}}, &recorder_};
+};
+
+TEST_F(Jobs, TrainingReturnsWhatItWroteAndPrintsNothing) {
+  ::testing::internal::CaptureStderr();
+  ::testing::internal::CaptureStdout();
+  const Result result = run(request_, job_);
+  EXPECT_EQ(::testing::internal::GetCapturedStdout() + ::testing::internal::GetCapturedStderr(),
+            "");
+  EXPECT_EQ(result.model.value().identity(), open_model(request_.output).identity());
+  EXPECT_EQ(result.bytes, std::ssize(read_file(request_.output)));
+  EXPECT_EQ(result.state.steps_done(), 5);
+  EXPECT_EQ(result.comparison.models.back().key, "qat");
+  EXPECT_THAT(recorder_.notes, Contains(HasSubstr("5 steps of 4 x 16 tokens")));
+}
+
+TEST_F(Jobs, AnObserverStopsTrainingAndItGoesOnToTheSameBytes) {
+  run(request_);
+  const std::string unbroken = read_file(request_.output);
+  request_.output = folder_ / "resumed.ingot";
+  request_.checkpoint = folder_ / "checkpoint";
+  recorder_.stopped_task = "training";
+  EXPECT_THAT([&] { run(request_, job_); }, FailsWith(ErrorCode::kCancelled, "after step 2"));
+  EXPECT_FALSE(std::filesystem::exists(request_.output));
+  request_.resume = true;
+  run(request_);
+  EXPECT_TRUE(read_file(request_.output) == unbroken);
+  EXPECT_EQ(open_model(request_.checkpoint.value()).identity(),
+            open_model(request_.output).identity());
+}
+
+TEST_F(Jobs, AnObserverStopsQuantizing) {
+  const ptq::Request request = {
+      .model = request_.model, .output = request_.output, .calibration_windows = 2};
+  recorder_.stopped_task = "gptq";
+  EXPECT_THAT([&] { ptq::run(request, job_); }, FailsWith(ErrorCode::kCancelled, "interrupted"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder_));
+  EXPECT_EQ(ptq::run(request).method, "gptq");
+}
+
+TEST_F(Jobs, EveryFamilyTrainsAndIsCalibrated) {
+  for (const std::string& name : tiny_models()) {
+    request_.model = "testdata/" + name;
+    request_.calibration_windows = 8;
+    const report::Comparison comparison = run(request_, job_).comparison;
+    ASSERT_EQ(comparison.models.size(), 4U) << name;
+    EXPECT_LT(comparison.models[2].kl, comparison.models[1].kl)
+        << name << ": GPTQ against rounding";
+  }
+}
+
+TEST_F(Jobs, ABadRequestIsRefusedBeforeAnyWork) {
+  const auto refuses = [&](const std::function<void(Request&)>& change, const char* cause) {
+    Request request = request_;
+    change(request);
+    EXPECT_THAT([&] { run(request); }, FailsWith(ErrorCode::kInvalidArgument, cause));
+  };
+  refuses([](Request& request) { request.output.clear(); }, "needs a model and an output");
+  refuses([](Request& request) { request.checkpoint_every = 0; }, "--checkpoint-every must be");
+  refuses([](Request& request) { request.learning_rate = NAN; }, "not nan");
+  refuses([](Request& request) { request.minutes = 1; }, "only one of");
+  refuses([](Request& request) { request.resume = true; }, "need --checkpoint");
+  refuses([](Request& request) { request.own_text = 0.5; }, "need --data");
+  EXPECT_THAT([&] { ptq::run({.model = "a", .output = "b", .calibration_windows = 0}); },
+              FailsWith(ErrorCode::kInvalidArgument, "--calib-size"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder_));
+}
+
+}  // namespace
+}  // namespace ingot::qat

@@ -1,0 +1,32 @@
+#pragma once
+
+// From a request, defaults and a checkpoint to the settings of a run.
+
+#include <memory>
+#include <optional>
+
+#include "ptq/data/dataset.h"
+#include "qat/job/request.h"
+#include "qat/run.pb.h"
+#include "runtime/model.h"
+
+namespace ingot::qat {
+
+// The settings that reading the data needs, and the rest as far as the request gives them. `start`
+// is the model of --start.
+Run new_run(const Request& request, const runtime::Model& model,
+            const std::optional<runtime::ModelData>& start);
+
+// Only the length, the learning rates and the precision may differ from the earlier ones.
+Run resumed_run(const Request& request, const runtime::Model& model,
+                const std::optional<runtime::ModelData>& start, const Run& earlier);
+
+// Spells out what follows from the data: the run's length, and in a new run what follows from that.
+// With --minutes, the number of steps is a first guess from timing the model. The learning rate
+// stays 0 unless the request or a checkpoint gives it.
+void settle_run(const Request& request, const runtime::Model& model,
+                const std::optional<runtime::ModelData>& start,
+                const std::optional<ptq::Dataset>& data,
+                const std::shared_ptr<TrainingBackend>& backend, Run& run);
+
+}  // namespace ingot::qat

@@ -1,0 +1,57 @@
+#pragma once
+
+// The post-training results that `qat` starts from, and compares itself with.
+
+#include <optional>
+
+#include "ptq/data/dataset.h"
+#include "ptq/job/job.h"
+#include "ptq/quantize_model.h"
+#include "qat/run.pb.h"
+#include "qat/teacher.h"
+
+namespace ingot::qat {
+
+// Apart from the head, which a recipe may untie.
+bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec original);
+
+// Fails unless the file holds a quantized model that was made from the original, and its recipe.
+runtime::ModelData read_start(const std::string& path, const runtime::Model& original,
+                              const ptq::Job& job);
+
+// Calibrates on what the run trains on: the data, the teacher's text, or its mix of the two; never
+// on what is held out. All that it is given outlives it. Every rank of the mesh makes the same
+// calls.
+class StartMaker {
+ public:
+  StartMaker(const runtime::Model& original, const Run& run,
+             const std::optional<ptq::Dataset>& data, Teacher& teacher, TrainingBackend& backend,
+             const Mesh& mesh, const ptq::Job& job)
+      : original_(original),
+        run_(run),
+        data_(data),
+        teacher_(teacher),
+        backend_(backend),
+        mesh_(mesh),
+        job_(job) {}
+
+  // The run's recipe with plain rounding, and with its own method.
+  runtime::ModelData rounded();
+  runtime::ModelData by_method();
+
+ private:
+  runtime::ModelData quantized(const ptq::Recipe& recipe);
+  ptq::Windows calibration_windows();
+
+  const runtime::Model& original_;
+  const Run& run_;
+  const std::optional<ptq::Dataset>& data_;
+  Teacher& teacher_;
+  TrainingBackend& backend_;
+  const Mesh& mesh_;
+  const ptq::Job& job_;
+  std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
+  ptq::Windows windows_;                                   // Empty until they are needed.
+};
+
+}  // namespace ingot::qat
