@@ -32,6 +32,13 @@ struct Speculation {
   int64_t max_guesses = 6;
 };
 
+// Changes the logits of the token that follows `written`, the tokens of this generation so far.
+// Minus infinity forbids a token. It is called once for each token, in order, and never for a guess
+// that was wrong, so it may keep state and need not undo any. With speculation, a few calls may
+// follow the token that completes a stop string.
+using LogitProcessor =
+    std::function<void(std::span<const int32_t> written, std::span<float> logits)>;
+
 struct GenerateOptions {
   int64_t max_tokens = 128;
   // None takes the model's own. Its rules on tokens, such as suppress_tokens, hold either way.
@@ -41,6 +48,8 @@ struct GenerateOptions {
   // The text ends before the first of these. The session keeps the tokens that spelled it.
   std::vector<std::string> stop_strings;
   std::vector<int32_t> stop_tokens;  // Beside the model's own.
+  // They run in order, after the model's own rules and the penalty, and before the temperature.
+  std::vector<LogitProcessor> logit_processors;
 };
 
 enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull, kStopString };

@@ -1,8 +1,11 @@
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
+#include <map>
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "runtime/cpu/backend.h"
+#include "runtime/generator.h"
 #include "runtime/session.h"
 
 namespace {
@@ -157,6 +160,95 @@ TEST_F(Conversations, OneBadRequestChangesNoSession) {
   EXPECT_THAT([&] { first.generate(prompt_, {.speculation = {.draft = &first}}); },
               FailsWith(ErrorCode::kInvalidArgument, "both generate and draft"));
   EXPECT_EQ(first.length(), 0);
+}
+
+using Outcomes = std::map<Generator::Id, Generator::Finished>;
+
+void take_steps(Generator& generator, Outcomes& outcomes, int most = 1000) {
+  for (; most > 0 && !generator.is_idle(); --most) {
+    for (Generator::Finished& finished : generator.step())
+      outcomes[finished.id] = std::move(finished);
+  }
+}
+
+TEST_F(Conversations, RequestsJoinAndLeaveARunningBatch) {
+  const Tokens long_prompt = random_tokens(70, 4);
+  const GenerateOptions options = {20, Sampling{1, 20}, 3};
+  Session early = session();
+  Session late = session();
+  Session cancelled = session();
+  Session never_read = session();
+  Generator generator;
+  Outcomes outcomes;
+  const Generator::Id first = generator.add({&early, prompt_, options});
+  const Generator::Id third = generator.add({&cancelled, prompt_, options});
+  take_steps(generator, outcomes, 4);
+  const int64_t before = early.length();
+  const Generator::Id second = generator.add({&late, long_prompt, options});
+  const Generator::Id fourth = generator.add({&never_read, long_prompt, options});
+  take_steps(generator, outcomes, 2);
+  // A long prompt is read a chunk at a time, and holds nobody up.
+  EXPECT_EQ(early.length(), before + 2);
+  EXPECT_THAT(generator.cancel(fourth).tokens, ::testing::IsEmpty());
+  EXPECT_EQ(never_read.length(), 0);
+  const Tokens part = generator.cancel(third).tokens;
+  EXPECT_THAT([&] { generator.cancel(third); }, FailsWith(ErrorCode::kNotFound, "no request 1"));
+  take_steps(generator, outcomes);
+
+  const Tokens alone = session().generate(prompt_, options).tokens;
+  EXPECT_EQ(outcomes.at(first).generation.tokens, alone);
+  EXPECT_EQ(outcomes.at(second).generation.tokens, session().generate(long_prompt, options).tokens);
+  EXPECT_THAT(part, ElementsAreArray(std::span(alone).first(5)));
+  for (Session* used : {&early, &late, &cancelled}) expect_consistent(*used);
+}
+
+TEST_F(Conversations, ARequestFailsAlone) {
+  std::atomic<bool> is_cancelled = false;
+  std::vector<Session> sessions;
+  for (int i = 0; i < 3; ++i) sessions.push_back(session());
+  sessions.emplace_back(model_, SessionOptions{.backend = backend_, .cancelled = &is_cancelled});
+  const LogitProcessor forbid_all = [](std::span<const int32_t> written, std::span<float> logits) {
+    if (written.size() == 2) std::ranges::fill(logits, -INFINITY);
+  };
+  Generator generator;
+  generator.add(
+      {sessions.data(), prompt_, {9}, [](std::string_view) { throw std::range_error("no"); }});
+  generator.add({&sessions[1], prompt_, {.max_tokens = 9, .logit_processors = {forbid_all}}});
+  generator.add({&sessions[2], prompt_, {9}, [&](std::string_view) { is_cancelled = true; }});
+  generator.add({&sessions[3], prompt_, {9}});
+  Outcomes outcomes;
+  take_steps(generator, outcomes);
+  EXPECT_THROW(std::rethrow_exception(outcomes.at(0).failure), std::range_error);
+  EXPECT_THAT([&] { std::rethrow_exception(outcomes.at(1).failure); },
+              FailsWith(ErrorCode::kInvalidArgument, "after 2 tokens"));
+  EXPECT_THAT([&] { std::rethrow_exception(outcomes.at(3).failure); },
+              FailsWith(ErrorCode::kCancelled, "cancelled"));
+  EXPECT_EQ(outcomes.at(2).failure, nullptr);
+  EXPECT_EQ(outcomes.at(2).generation.tokens, session().generate(prompt_, {9}).tokens);
+  for (int i = 0; i < 3; ++i) expect_consistent(sessions[i]);
+}
+
+TEST_F(Conversations, ALogitProcessorSeesEachTokenOnceWhateverIsGuessed) {
+  Session draft = session();
+  std::vector<Tokens> results;
+  for (const Speculation speculation : {Speculation(), {.lookup = true}, {.draft = &draft}}) {
+    std::vector<Tokens> seen;
+    const LogitProcessor only_even = [&](std::span<const int32_t> written,
+                                         std::span<float> logits) {
+      seen.emplace_back(written.begin(), written.end());
+      for (size_t token = 1; token < logits.size(); token += 2) logits[token] = -INFINITY;
+    };
+    const Generation result = session().generate(
+        prompt_, {.max_tokens = 40, .speculation = speculation, .logit_processors = {only_even}});
+    ASSERT_EQ(seen.size(), 40U);
+    for (size_t i = 0; i < seen.size(); ++i) {
+      EXPECT_EQ(result.tokens.at(i) % 2, 0);
+      EXPECT_THAT(seen[i], ElementsAreArray(std::span(result.tokens).first(i)));
+    }
+    EXPECT_TRUE(speculation.draft == nullptr || result.guessed_tokens > result.right_guesses);
+    results.push_back(result.tokens);
+  }
+  EXPECT_THAT(results, ::testing::Each(results.front()));
 }
 
 TEST_F(Conversations, SpeculationChangesNoToken) {

@@ -8,6 +8,7 @@
 #include "core/quant/quantizer.h"
 #include "core/standard_floats.h"
 #include "runtime/cpu/backend.h"
+#include "runtime/generator.h"
 #include "runtime/model/health.h"
 
 namespace ingot::runtime {
@@ -140,6 +141,19 @@ Generation Session::generate(std::string_view prompt, const GenerateOptions& opt
                                                               .after = tokens_.back(),
                                                               .most_tokens = most_to_encode()}),
                   options, on_text);
+}
+
+std::vector<Generation> Session::generate_together(std::span<const Request> requests) {
+  Generator generator;
+  for (const Request& request : requests) generator.add(request);
+  std::vector<Generation> results(requests.size());
+  while (!generator.is_idle()) {
+    for (Generator::Finished& finished : generator.step()) {
+      if (finished.failure) std::rethrow_exception(finished.failure);
+      results[finished.id] = std::move(finished.generation);
+    }
+  }
+  return results;
 }
 
 void Session::rewind(int64_t length) {

@@ -54,7 +54,7 @@ class Session {
   Generation generate(std::string_view prompt, const GenerateOptions& options = {},
                       const TextCallback& on_text = {});
   // Does the same for several sessions, with one pass over the weights for a token of each. They
-  // must share a model and a back end.
+  // must share a model and a back end. The first failure ends them all; in a Generator it does not.
   static std::vector<Generation> generate_together(std::span<const Request> requests);
 
   std::span<const int32_t> tokens() const { return tokens_; }
@@ -85,7 +85,8 @@ class Session {
   int64_t most_bytes() const;
 
  private:
-  class Writer;
+  friend class Decoding;
+  friend class Generator;
 
   void stop_if_cancelled() const;
   // Runs the tokens that the cache lacks, up to `end`, and wants no logits of them.

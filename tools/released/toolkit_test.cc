@@ -49,6 +49,9 @@ TEST_F(ReleasedToolkit, Generates) {
       ::testing::AnyOf(runtime::StopReason::kStopToken, runtime::StopReason::kMaxTokens,
                        runtime::StopReason::kContextFull, runtime::StopReason::kStopString));
 
+  EXPECT_EQ(first.stop_reason, runtime::StopReason::kMaxTokens);
+  EXPECT_EQ(first.tokens.size(), 4U);
+
   session.reset();
   runtime::Session other = session.fork();
   const std::vector<runtime::Request> requests = {
@@ -230,6 +233,48 @@ TEST_F(ReleasedToolkit, ImportsAndExports) {
   const exporting::Exported file =
       exporting::write_gguf(folder_ / "m.gguf", runtime::Model(imported.model).data());
   EXPECT_EQ(file.bytes, static_cast<int64_t>(std::filesystem::file_size(folder_ / "m.gguf")));
+}
+
+TEST_F(ReleasedToolkit, RunsWholeJobs) {
+  struct Observer final : ptq::JobObserver {
+    void note(const std::string& message) override { notes += message; }
+    Meter begin_task(const std::string& /*label*/) override { return {}; }
+    bool wants_stop() override { return false; }
+    std::string notes;
+  } observer;
+  ptq::Job job({.cpu = {.threads = 1}, .on_gpu = false}, &observer);
+  const ptq::Result quantized = ptq::run(
+      {.model = "testdata/tiny_llama", .output = folder_ / "q.ingot", .recipe = {.method = "rtn"}},
+      job);
+  EXPECT_EQ(quantized.failure, "");
+  EXPECT_THAT(observer.notes, ::testing::HasSubstr("rtn"));
+  const qat::Result trained = qat::run({.model = "testdata/tiny_llama",
+                                        .output = folder_ / "t.ingot",
+                                        .loss = qat::Loss::kKl,
+                                        .steps = 1,
+                                        .context = 8,
+                                        .eval_tokens = 16,
+                                        .train = qat::Train::kScales});
+  EXPECT_NE(trained.comparison.verdict(), "");
+  EXPECT_EQ(trained.bytes, static_cast<int64_t>(std::filesystem::file_size(folder_ / "t.ingot")));
+  EXPECT_EQ(qat::open_model(folder_ / "t.ingot").spec().vocabulary,
+            trained.model.value().spec().vocabulary);
+}
+
+TEST_F(ReleasedToolkit, StepsAGenerator) {
+  runtime::Session kept(model_, {.backend = forward_of(training_)});
+  runtime::Session dropped = kept.fork();
+  const runtime::LogitProcessor favour = [](std::span<const int32_t> /*written*/,
+                                            std::span<float> logits) { logits[7] = 1e9; };
+  runtime::Generator generator;
+  const runtime::Generator::Id id =
+      generator.add({.session = &kept,
+                     .prompt = tokens_,
+                     .options = {.max_tokens = 1, .logit_processors = {favour}}});
+  generator.cancel(generator.add({.session = &dropped, .prompt = tokens_}));
+  const runtime::Generator::Finished finished = generator.step().at(0);
+  EXPECT_TRUE(generator.is_idle() && finished.id == id && !finished.failure);
+  EXPECT_EQ(finished.generation.tokens, Tokens{7});
 }
 
 TEST_F(ReleasedToolkit, ReportsErrors) {

@@ -1,4 +1,4 @@
-#include "runtime/guesser.h"
+#include "runtime/drafter.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr int64_t kMostGuesses = 64;
 
 }  // namespace
 
-Guesser::Guesser(const Speculation& options, const Session& target)
+Drafter::Drafter(const Speculation& options, const Session& target)
     : options_(options), vocabulary_(target.model().spec().vocabulary) {
   require(options.max_guesses >= 1 && options.max_guesses <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
@@ -29,7 +29,7 @@ Guesser::Guesser(const Speculation& options, const Session& target)
           drafts, targets);
 }
 
-std::span<const int32_t> Guesser::guess(std::span<const int32_t> text, int64_t most) {
+std::span<const int32_t> Drafter::guess(std::span<const int32_t> text, int64_t most) {
   most = std::min(most, options_.max_guesses);
   guesses_.clear();
   if (options_.lookup && most > 0) look_up(text, most);
@@ -47,7 +47,7 @@ std::span<const int32_t> Guesser::guess(std::span<const int32_t> text, int64_t m
   return guesses_;
 }
 
-void Guesser::learn(int64_t right) {
+void Drafter::learn(int64_t right) {
   if (were_drafted_) {
     draft_length_ = std::clamp<int64_t>(
         right == std::ssize(guesses_) ? right + 1 : draft_length_ - 1, 1, options_.max_guesses);
@@ -56,7 +56,7 @@ void Guesser::learn(int64_t right) {
 
 // Finds the longest earlier match of the text's end, and the latest of several. The longer it is,
 // the further it is trusted.
-void Guesser::look_up(std::span<const int32_t> text, int64_t most) {
+void Drafter::look_up(std::span<const int32_t> text, int64_t most) {
   const int64_t size = std::ssize(text);
   int64_t longest = 0;
   int64_t source = 0;

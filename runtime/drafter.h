@@ -9,10 +9,10 @@
 namespace ingot::runtime {
 
 // Makes the guesses of one generation. A wrong one costs time, so it makes few where it is unsure.
-class Guesser {
+class Drafter {
  public:
   // Fails if the options do not suit that session.
-  Guesser(const Speculation& options, const Session& target);
+  Drafter(const Speculation& options, const Session& target);
 
   // At most `most` tokens that may follow `text`. They last until the next call.
   std::span<const int32_t> guess(std::span<const int32_t> text, int64_t most);
