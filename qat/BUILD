@@ -109,10 +109,11 @@ ingot_library(
     deps = [
         ":batches",
         ":language_model",
-        ":ownership",
+        ":parameter_owners",
         ":rates",
         ":teacher",
         "//core:error",
+        "//core:util",
         "//core/autograd:adamw",
         "//core/autograd:ops",
         "//core/autograd:tape",
@@ -280,9 +281,9 @@ ingot_test(
 )
 
 ingot_library(
-    name = "ownership",
-    srcs = ["ownership.cc"],
-    hdrs = ["ownership.h"],
+    name = "parameter_owners",
+    srcs = ["parameter_owners.cc"],
+    hdrs = ["parameter_owners.h"],
     deps = [
         ":fake_quant",
         "//core/autograd:adamw",

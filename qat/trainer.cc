@@ -51,13 +51,13 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
       options_(options),
       tape_(backend),
       scoring_tape_(std::move(backend), Tape::Mode::kForwardOnly),
-      ownership_(model, options.ranks, tape_.backend().forward().device()),
-      buckets_(options.ranks, ownership_.in_backward_order()),
-      optimizer_(ownership_.own_parameters(), adamw_options(model, options), options.resume_from) {
+      owners_(model, options.ranks, tape_.backend().forward().device()),
+      buckets_(options.ranks, owners_.in_backward_order()),
+      optimizer_(owners_.own_parameters(), adamw_options(model, options), options.resume_from) {
   require(std::isfinite(options.learning_rate) && options.learning_rate > 0,
           "the learning rate must be above 0, not {}", options.learning_rate);
   require(options.accumulate >= 1, "a step cannot have {} batches", options.accumulate);
-  ownership_.publish_weights(tape_.backend(), is_quantizing());
+  owners_.publish_weights(tape_.backend(), is_quantizing());
 }
 
 Variable Trainer::loss_of(Tape& tape, const RaggedBatch& batch) {
@@ -89,7 +89,7 @@ float Trainer::compute_gradients() {
   tape_.set_quantizing(is_quantizing());
   return with_subject(format("step {}", steps_done() + 1), [&] {
     TrainingBackend& backend = tape_.backend();
-    ownership_.publish_weights(backend, is_quantizing());
+    owners_.publish_weights(backend, is_quantizing());
     const double own = weighted_sum(ranks, batches, [&](const RaggedBatch& batch, float share) {
       Variable loss = loss_of(tape_, batch);
       tape_.backward(loss, share, buckets_.listener(backend));
@@ -110,8 +110,8 @@ Trainer::Update Trainer::update() {
   const float rate = schedule.at(steps_done());
   const float norm = with_subject(format("step {}", steps_done() + 1), [&] {
     const float before_clipping = optimizer_.step(rate, tape_.backend());
-    ownership_.publish_parameters();
-    ownership_.publish_weights(tape_.backend(), is_quantizing());
+    owners_.publish_parameters();
+    owners_.publish_weights(tape_.backend(), is_quantizing());
     return before_clipping;
   });
   tokens_done_ += std::exchange(tokens_pending_, 0);
@@ -126,7 +126,7 @@ float Trainer::step() {
 
 double Trainer::loss_on(std::span<const RaggedBatch> batches, const Progress& progress) {
   const StandardFloats mode;
-  ownership_.publish_weights(tape_.backend(), true);
+  owners_.publish_weights(tape_.backend(), true);
   const double own =
       weighted_sum(*options_.ranks, batches, [&](const RaggedBatch& batch, float /*share*/) {
         if (progress) progress(&batch - batches.data(), std::ssize(batches));

@@ -11,7 +11,7 @@
 #include "core/autograd/tape.h"
 #include "qat/batches.h"
 #include "qat/language_model.h"
-#include "qat/ownership.h"
+#include "qat/parameter_owners.h"
 #include "qat/rates.h"
 #include "qat/teacher.h"
 
@@ -71,10 +71,10 @@ class Trainer {
   int64_t tokens_done() const { return tokens_done_; }
   // Of the parameters that this rank updates.
   const AdamW::State& optimizer_state() const { return optimizer_.state(); }
-  // For a checkpoint: see Ownership::with_whole_state().
+  // For a checkpoint: see ParameterOwners::with_whole_state().
   void with_whole_state(const std::filesystem::path& scratch_folder,
                         const std::function<void(const AdamW::State&)>& use) {
-    ownership_.with_whole_state(optimizer_.state(), scratch_folder, use);
+    owners_.with_whole_state(optimizer_.state(), scratch_folder, use);
   }
 
  private:
@@ -86,7 +86,7 @@ class Trainer {
   Options options_;
   Tape tape_;
   Tape scoring_tape_;
-  Ownership ownership_;
+  ParameterOwners owners_;
   GradientBuckets buckets_;
   AdamW optimizer_;
   int64_t tokens_pending_ = 0;

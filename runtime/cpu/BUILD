@@ -289,7 +289,7 @@ ingot_test(
 )
 
 highway_kernels(
-    name = "decoding_linear",
+    name = "dequantizing_linear",
     deps = [
         ":output_blocks",
         ":scratch",
@@ -302,13 +302,14 @@ ingot_library(
     hdrs = ["linear.h"],
     visibility = ["//visibility:private"],
     deps = [
-        ":decoding_linear",
         ":dense_linear",
+        ":dequantizing_linear",
         ":integer_linear",
         ":isa",
         ":onednn_api",
         "//core:backend",
         "//core:error",
+        "//core:util",
     ],
 )
 

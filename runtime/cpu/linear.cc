@@ -6,8 +6,8 @@
 
 #include "core/error.h"
 #include "core/per_thread.h"
-#include "runtime/cpu/decoding_linear.h"
 #include "runtime/cpu/dense_linear.h"
+#include "runtime/cpu/dequantizing_linear.h"
 #include "runtime/cpu/integer_linear.h"
 #include "runtime/cpu/onednn.h"
 
@@ -19,10 +19,10 @@ namespace {
 constexpr int64_t kFewestF32Rows = 96;
 constexpr int64_t kFewestNarrowRows = 16;
 
-enum class Family : uint8_t { kInteger, kDecoding, kDense };
+enum class Product : uint8_t { kInteger, kDequantizing, kDense };
 
 struct Choice {
-  Family family;
+  Product product;
   std::optional<std::string> onednn;  // Its kernel's name, if oneDNN does the product.
 };
 
@@ -33,24 +33,24 @@ Choice choose(Isa isa, ThreadPool& threads, const LinearWeights& layer, int64_t 
         layer.weight.dense()->dtype() == DType::kBf16
             ? layer.may_round_inputs && isa >= Isa::kAvx512Vnni && rows >= kFewestNarrowRows
             : isa != Isa::kPortable && rows >= kFewestF32Rows;
-    return {Family::kDense,
+    return {Product::kDense,
             suits && !layer.fixed_order ? onednn_kernel(threads, layer, rows) : std::nullopt};
   }
-  if (!multiplies_integers(packed->spec(), layer.inputs)) return {Family::kDecoding};
+  if (!multiplies_integers(packed->spec(), layer.inputs)) return {Product::kDequantizing};
   const bool suits = isa == Isa::kAmx && rows >= kFewestNarrowRows && has_one_sum(layer);
-  return {Family::kInteger,
+  return {Product::kInteger,
           suits ? onednn_integer_kernel(threads, *packed, rows + 1) : std::nullopt};
 }
 
-// Whether two layers of one family can be given the same prepared input.
-bool share_input(Family family, const LinearWeights& a, const LinearWeights& b) {
+// Whether two layers with one kind of product can be given the same prepared input.
+bool share_input(Product product, const LinearWeights& a, const LinearWeights& b) {
   if (a.inputs != b.inputs || a.input_scales.size() != b.input_scales.size()) return false;
   if (const auto scales = a.input_scales.bytes();
       a.input_scales &&
       std::memcmp(scales.data(), b.input_scales.bytes().data(), scales.size()) != 0) {
     return false;
   }
-  if (family != Family::kInteger) return true;
+  if (product != Product::kInteger) return true;
   const QuantSpec& first = a.weight.packed()->spec();
   const QuantSpec& second = b.weight.packed()->spec();
   return first.format == second.format && first.group_size == second.group_size;
@@ -74,8 +74,8 @@ void condition(ThreadPool& threads, const Tensor& input, const Tensor& scales,
 
 // Integer kernels do their own rounding. The result lasts until this thread's next call.
 const Tensor* prepared_input(ThreadPool& threads, const Tensor& input, const LinearWeights& layer,
-                             Family family) {
-  const std::optional<QuantSpec> grid = family == Family::kInteger ? std::nullopt : layer.inputs;
+                             Product product) {
+  const std::optional<QuantSpec> grid = product == Product::kInteger ? std::nullopt : layer.inputs;
   if (!grid && !layer.input_scales) return &input;
   auto& storage = per_thread<Tensor>([] {});
   auto& prepared = per_thread<Tensor>([] {});
@@ -87,13 +87,13 @@ const Tensor* prepared_input(ThreadPool& threads, const Tensor& input, const Lin
 
 void multiply(Isa isa, ThreadPool& threads, const Choice& choice, const Tensor& input,
               std::span<const Projection> projections) {
-  switch (choice.family) {
-    case Family::kInteger:
+  switch (choice.product) {
+    case Product::kInteger:
       if (choice.onednn) return integer_linear_by_onednn(threads, input, projections);
       return integer_linear(integer_kernels(isa), threads, input, projections);
-    case Family::kDecoding:
-      return decoding_linear(isa, threads, input, projections);
-    case Family::kDense:
+    case Product::kDequantizing:
+      return dequantizing_linear(isa, threads, input, projections);
+    case Product::kDense:
       if (!choice.onednn) return dense_linear(isa, threads, input, projections);
       for (const auto& [layer, output] : projections)
         onednn_linear(threads, input, *layer, *output);
@@ -112,12 +112,12 @@ void linear(Isa isa, ThreadPool& threads, const Tensor& input,
     for (; count < projections.size(); ++count) {
       const LinearWeights& layer = *projections[count].layer;
       const Choice next = choose(isa, threads, layer, input.rows());
-      if (next.family != choice.family || next.onednn != choice.onednn ||
-          !share_input(choice.family, first, layer)) {
+      if (next.product != choice.product || next.onednn != choice.onednn ||
+          !share_input(choice.product, first, layer)) {
         break;
       }
     }
-    multiply(isa, threads, choice, *prepared_input(threads, input, first, choice.family),
+    multiply(isa, threads, choice, *prepared_input(threads, input, first, choice.product),
              projections.first(count));
     for (const auto& [layer, output] : projections.first(count)) {
       if (layer->outputs) condition(threads, *output, {}, layer->outputs, *output);
@@ -131,8 +131,8 @@ bool fused_linear(Isa isa, ThreadPool& threads, const Tensor& input,
   for (const auto& [layer, output] : projections) {
     if (layer->input_scales || layer->outputs || layer->weight.packed() == nullptr) return false;
     const Choice choice = choose(isa, threads, *layer, input.rows());
-    if (choice.family != Family::kInteger || choice.onednn ||
-        !share_input(choice.family, *projections.front().layer, *layer)) {
+    if (choice.product != Product::kInteger || choice.onednn ||
+        !share_input(choice.product, *projections.front().layer, *layer)) {
       return false;
     }
   }
@@ -148,7 +148,7 @@ std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights
                                        ? facts_of(packed->spec().format).name
                                        : ingot::name_of(layer.weight.dense()->dtype());
   if (choice.onednn) return format("{}_onednn_{}", weights, *choice.onednn);
-  return format("{}_{}_{}", weights, choice.family == Family::kInteger ? "int8" : "f32",
+  return format("{}_{}_{}", weights, choice.product == Product::kInteger ? "int8" : "f32",
                 name_of(std::min(isa, Isa::kAvx512Vnni)));
 }
 

@@ -1,6 +1,6 @@
 // A vector holds one column of a tile, or part of one, so no sum crosses lanes.
 
-#include "runtime/cpu/decoding_linear.h"
+#include "runtime/cpu/dequantizing_linear.h"
 
 #include <algorithm>
 #include <vector>
@@ -10,7 +10,7 @@
 #include "runtime/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/cpu/decoding_linear.cc"
+#define HWY_TARGET_INCLUDE "runtime/cpu/dequantizing_linear.cc"
 #include <hwy/foreach_target.h>
 
 #include "runtime/cpu/simd_inl.h"
@@ -264,8 +264,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ingot::cpu {
 
-void decoding_linear(Isa isa, ThreadPool& threads, const Tensor& input,
-                     std::span<const Projection> projections) {
+void dequantizing_linear(Isa isa, ThreadPool& threads, const Tensor& input,
+                         std::span<const Projection> projections) {
   Tensor padded = input;
   if (const int64_t width = round_up(input.columns(), 8); width != input.columns()) {
     padded = Tensor::zeros(DType::kF32, {input.rows(), width});

@@ -1,4 +1,4 @@
-#include "qat/ownership.h"
+#include "qat/parameter_owners.h"
 
 #include <algorithm>
 #include <map>
@@ -30,7 +30,7 @@ struct Packers final : ModuleVisitor {
 
 }  // namespace
 
-Ownership::Ownership(Module& model, std::shared_ptr<Communicator> ranks, Device* device)
+ParameterOwners::ParameterOwners(Module& model, std::shared_ptr<Communicator> ranks, Device* device)
     : ranks_(std::move(ranks)) {
   Packers packers;
   model.visit(packers);
@@ -49,7 +49,7 @@ Ownership::Ownership(Module& model, std::shared_ptr<Communicator> ranks, Device*
 }
 
 // The largest first, each to the rank that has the least so far.
-void Ownership::choose_owners() {
+void ParameterOwners::choose_owners() {
   std::vector<Entry*> by_size;
   for (Entry& entry : entries_) {
     if (entry.packer != nullptr || entry.variable.needs_gradient()) by_size.push_back(&entry);
@@ -65,14 +65,14 @@ void Ownership::choose_owners() {
 }
 
 // Operations still ask for their shapes. Zeros that are never read take no memory.
-void Ownership::drop_latents() {
+void ParameterOwners::drop_latents() {
   for (const Entry& entry : entries_) {
     if (is_dropped(entry))
       entry.variable.mutable_value() = Tensor::zeros(DType::kF32, entry.variable.value().shape());
   }
 }
 
-NamedVariables Ownership::own_parameters() const {
+NamedVariables ParameterOwners::own_parameters() const {
   NamedVariables own;
   for (const Entry& entry : entries_) {
     if (owns(entry)) own[entry.name] = entry.variable;
@@ -80,7 +80,7 @@ NamedVariables Ownership::own_parameters() const {
   return own;
 }
 
-std::vector<GradientBuckets::Parameter> Ownership::in_backward_order() const {
+std::vector<GradientBuckets::Parameter> ParameterOwners::in_backward_order() const {
   std::vector<GradientBuckets::Parameter> trained;
   for (const Entry& entry : std::views::reverse(entries_)) {
     if (entry.variable.needs_gradient()) trained.push_back({entry.variable, entry.owner});
@@ -88,7 +88,7 @@ std::vector<GradientBuckets::Parameter> Ownership::in_backward_order() const {
   return trained;
 }
 
-void Ownership::publish_parameters() {
+void ParameterOwners::publish_parameters() {
   published_.reset();
   for (const Entry& entry : entries_) {
     if (entry.packer == nullptr && entry.variable.needs_gradient())
@@ -96,7 +96,7 @@ void Ownership::publish_parameters() {
   }
 }
 
-void Ownership::publish_weights(TrainingBackend& backend, bool quantized) {
+void ParameterOwners::publish_weights(TrainingBackend& backend, bool quantized) {
   if (ranks_->size() == 1 || published_ == quantized) return;
   // All pack at once, before any waits for another.
   for (const Entry& entry : entries_) {
@@ -112,8 +112,8 @@ void Ownership::publish_weights(TrainingBackend& backend, bool quantized) {
   published_ = quantized;
 }
 
-void Ownership::with_whole_state(const AdamW::State& own, const std::filesystem::path& folder,
-                                 const std::function<void(const AdamW::State&)>& use) {
+void ParameterOwners::with_whole_state(const AdamW::State& own, const std::filesystem::path& folder,
+                                       const std::function<void(const AdamW::State&)>& use) {
   if (ranks_->size() == 1) return use(own);
   const bool gathers = ranks_->rank() == 0;
   std::optional<ScratchFile> file;

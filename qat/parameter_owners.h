@@ -1,6 +1,6 @@
 #pragma once
 
-// Which rank updates each parameter of a prepared model.
+// Which rank updates each parameter of a prepared model: a sharded optimizer, as in ZeRO.
 //
 // A parameter's owner alone has its optimizer state. Of a quantized layer, the owner alone has the
 // latent matrix too: it packs that, and sends the packed form, which is all that the other ranks'
@@ -19,11 +19,11 @@
 
 namespace ingot::qat {
 
-class Ownership {
+class ParameterOwners {
  public:
   // Drops the latent matrices that other ranks own, and moves the other parameters to `device`.
   // Every rank passes the same model, which outlives this.
-  Ownership(Module& model, std::shared_ptr<Communicator> ranks, Device* device);
+  ParameterOwners(Module& model, std::shared_ptr<Communicator> ranks, Device* device);
 
   NamedVariables own_parameters() const;
   // All that train, from the last layer to the first.
