@@ -117,12 +117,14 @@ ingot_library(
     copts = COLD,
     deps = [
         ":commands_api",
+        ":launch",
         ":token_ids",
         ":verbs",
         "//core/io:container",
         "//core/quant:scheme",
         "//ptq/methods",
         "//qat:lora",
+        "//runtime/c:headers",
         "//runtime/text:chat_format",
         "@cli11",
     ],
@@ -143,7 +145,14 @@ ingot_library(
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
     copts = COLD,
-    deps = ["@indicators"],
+    deps = [
+        ":interrupt",
+        ":report_text",
+        "//core:error",
+        "//core:util",
+        "//ptq/job",
+        "@indicators",
+    ],
 )
 
 ingot_library(
