@@ -35,7 +35,8 @@ struct LinearWeights {
   std::optional<QuantSpec> inputs;
   std::optional<QuantSpec> outputs;
   Tensor input_scales;  // f32 [inputs], or none. The weight's columns were divided by them.
-  // Asks, even of a float weight, for sums that do not vary with the threads or the other rows.
+  // Asks, even of a float weight, for sums that do not vary with the threads, the other rows or the
+  // instruction set.
   bool fixed_order = false;
   std::string name;  // For a back end that watches.
   // Lets the CPU round the inputs to the bf16 of a float weight, where that is faster. The result
@@ -83,8 +84,9 @@ struct SequenceRows {
 // Activations are f32 matrices with one row for each token. The caller allocates outputs and sees
 // to it that shapes agree. Any thread may call any operation.
 //
-// Apart from products that are summed in floats, a row's result depends on that row's inputs alone:
-// not on the thread count, nor on the rows around it.
+// Apart from products with float weights that do not ask for a fixed order, a row's result depends
+// on that row's inputs alone: not on the thread count, nor on the rows around it, nor on which of
+// the CPU's instruction sets computes it. The reference and a GPU each have last bits of their own.
 //
 // A back end with a device() takes tensors from the host too, and then copies them there and back
 // for each call. Only caches must be on the device.

@@ -16,6 +16,28 @@ double ramp(double x, double from, double to) {
   return std::clamp((x - from) / (to - from), 0.0, 1.0);
 }
 
+struct Turn {
+  double cosine = 1;
+  double sine = 1;
+};
+
+// By Taylor's series, within 1e-10 for angles up to a million. The C library's results vary in
+// their last bit with its version and with the processor.
+Turn turn_by(double angle) {
+  constexpr double kTau = 2 * std::numbers::pi;
+  constexpr double kRounder = 0x1.8p52;  // A sum with it has no fraction bits.
+  constexpr int kTerms = 12;
+  const double turns = angle * (1 / kTau);
+  const double x = (turns - ((turns + kRounder) - kRounder)) * kTau;  // From -pi to pi.
+  Turn turn;
+#pragma GCC unroll 12
+  for (int term = kTerms; term > 0; --term) {
+    turn.cosine = 1 - turn.cosine * (x * x * (1.0 / ((2 * term - 1) * 2 * term)));
+    turn.sine = 1 - turn.sine * (x * x * (1.0 / (2 * term * (2 * term + 1))));
+  }
+  return {turn.cosine, turn.sine * x};
+}
+
 // How far one pair moves towards the divided frequency, from 0 to 1.
 double divided_share(const RopeScaling& scaling, int64_t pair, double frequency, int64_t head_size,
                      double theta) {
@@ -54,8 +76,10 @@ std::vector<float> rotary_frequencies(int64_t head_size, float theta, const Rope
   const int64_t half = head_size / 2;
   std::vector<float> frequencies(half);
   for (int64_t i = 0; i < half; ++i) {
-    // In f32, like the angles, as the models were trained.
-    const float plain = 1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(half));
+    // In f32, like the angles, as the models were trained. C libraries differ in a double's last
+    // bit at most, which rounding to a float removes.
+    const float exponent = static_cast<float>(i) / static_cast<float>(half);
+    const float plain = 1 / static_cast<float>(std::pow(double{theta}, double{exponent}));
     const double share =
         scaling.kind == Kind::kNone ? 0 : divided_share(scaling, i, plain, head_size, theta);
     frequencies[i] = static_cast<float>(plain * (1 - share + share / scaling.factor));
@@ -67,9 +91,9 @@ void RotaryTable::write(std::span<const int32_t> positions, Tensor& rotations) c
   const int64_t half = std::ssize(frequencies_);
   for (int64_t row = 0; row < rotations.rows(); ++row) {
     for (int64_t i = 0; i < half; ++i) {
-      const float angle = static_cast<float>(positions[row]) * frequencies_[i];
-      rotations.row(row)[i] = std::cos(angle) * factor_;
-      rotations.row(row)[half + i] = std::sin(angle) * factor_;
+      const Turn turn = turn_by(static_cast<float>(positions[row]) * frequencies_[i]);
+      rotations.row(row)[i] = static_cast<float>(turn.cosine) * factor_;
+      rotations.row(row)[half + i] = static_cast<float>(turn.sine) * factor_;
     }
   }
 }

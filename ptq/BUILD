@@ -360,3 +360,17 @@ ingot_library(
         "//runtime:session",
     ],
 )
+
+ingot_test(
+    name = "same_bits_test",
+    size = "medium",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":quantize_model",
+        ":testing",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime:session",
+        "//runtime/cpu:training_backend",
+    ],
+)

@@ -149,10 +149,10 @@ TEST_F(Ranks, MergedMomentsGiveNearlyTheCodesOfOneProcess) {
   }
 }
 
-TEST_F(Ranks, IntegerSchemesGiveTheSameBitsHoweverTheyAreSplit) {
+TEST_F(Ranks, QuantizedModelsGiveTheSameBitsHoweverTheyAreSplit) {
   for (const std::string& name : tiny_models()) {
     const ModelData original = Model::open("testdata/" + name).data();
-    for (const std::string scheme : {"w4a8", "8da4w", "int8_sq"}) {
+    for (const std::string scheme : {"w4a8", "8da4w", "int8_sq", "int4wo"}) {
       SCOPED_TRACE(name + " in " + scheme);
       const ModelData model = quantized(original, format("preset: '{}'", scheme));
       const Tensor expected = logits_of(model);
@@ -168,8 +168,8 @@ TEST_F(Ranks, IntegerSchemesGiveTheSameBitsHoweverTheyAreSplit) {
   }
 }
 
-TEST_F(Ranks, ProductsThatAreSummedInFloatsAgreeToTheirTolerance) {
-  for (const ModelData& model : {gpt2_, quantized(llama_, "preset: 'int4wo'")}) {
+TEST_F(Ranks, FloatModelsAgreeToTheirTolerance) {
+  for (const ModelData& model : {gpt2_, llama_}) {
     const Tensor expected = logits_of(model);
     for (const Layout& layout : splits_) {
       on_mesh(layout, [&](const Mesh& mesh) {

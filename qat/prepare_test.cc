@@ -79,14 +79,7 @@ TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
     const float first_loss = trainer.step();
     while (trainer.steps_done() < 7) trainer.step();
     EXPECT_LT(trainer.step(), first_loss);
-    const Tensor shipped = shipped_logits(converted(model));
-    const LinearWeights layer = runtime::linear_weights(start, "model.layers.0.mlp.up_proj");
-    if (multiplies_integers(layer.weight.packed()->spec(), layer.inputs)) {
-      EXPECT_TRUE(Identical(training_logits(model), shipped));
-    } else {
-      // Where inputs are rounded, a last bit can move one to the next code.
-      EXPECT_TRUE(Near(training_logits(model), shipped, 0, layer.inputs ? 0.1 : 1e-3));
-    }
+    EXPECT_TRUE(Identical(training_logits(model), shipped_logits(converted(model))));
   }
 }
 

@@ -21,8 +21,8 @@ struct GenerationDefaults;
 // Ingot lacks, such as beam search, this fails and names it, unless the caller gives a temperature.
 Sampling sampling_of(const GenerationDefaults& defaults, const SamplingChanges& changes = {});
 
-// Guesses the next few tokens, and checks them all in one pass over the weights. Where a model's
-// logits do not depend on the chunk, as with w4a8, its text stays the same, greedy or sampled.
+// Guesses the next few tokens, and checks them all in one pass over the weights. A quantized
+// model's text stays the same, greedy or sampled.
 struct Speculation {
   // Guesses what followed the newest tokens when they last occurred in the conversation.
   bool lookup = false;

@@ -70,7 +70,7 @@ HWY_INLINE void accumulate(const Start& start_of, int64_t stride, int64_t rows,
 #pragma GCC unroll 12
     for (int q = 0; q < kQueries; ++q) {
       const Vector weight = splat(factor(q, i));
-      for (int v = 0; v < kVectors; ++v) sums[q][v] = hn::MulAdd(weight, row[v], sums[q][v]);
+      for (int v = 0; v < kVectors; ++v) sums[q][v] = fma(weight, row[v], sums[q][v]);
     }
   }
 #pragma GCC unroll 24
@@ -155,8 +155,7 @@ void merge(Partial next, Partial so_far, int64_t head_size) {
   const Vector kept = exp(splat(so_far.largest() - largest));
   const Vector added = exp(splat(next.largest() - largest));
   for (int64_t i = 0; i < head_size; i += kLanes) {
-    store(hn::MulAdd(load(next.sums + i), added, hn::Mul(load(so_far.sums + i), kept)),
-          so_far.sums + i);
+    store(fma(load(next.sums + i), added, hn::Mul(load(so_far.sums + i), kept)), so_far.sums + i);
   }
   so_far.total() = next.total() * hn::GetLane(added) + so_far.total() * hn::GetLane(kept);
   so_far.largest() = largest;

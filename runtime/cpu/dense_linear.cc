@@ -19,38 +19,59 @@ constexpr int kMostTokens = 4;
 // With four tokens, as many outputs as leave registers for the operands.
 constexpr int kOutputs = kLanes == 16 ? 6 : 3;
 
-// Dot products of kTokens rows of x with up to kOutputs rows of w.
+// A stretch of the rows that stays in the first-level cache while each part of the sums takes its
+// turn.
+constexpr int64_t kStretch = 1024;
+
+// Dot products of kTokens rows of x with up to kOutputs rows of w. Column k goes to lane
+// k % kSumLanes, and those past the last whole kSumLanes are added afterwards, one by one.
 template <int kTokens, class Stored>
 void multiply_tile(const float* x, const Stored* w, int64_t outputs, int64_t width, float* y,
                    int64_t y_stride) {
+  constexpr int kProducts = kTokens * kOutputs;
+  // The parts of each sum that the registers hold at once.
+  constexpr int kAtOnce = kProducts * kSumParts <= kMostTokens * kOutputs ? kSumParts : 1;
   const Stored* rows[kOutputs];
-  Vector sums[kTokens][kOutputs];
-  for (int o = 0; o < kOutputs; ++o) {
-    rows[o] = w + std::min<int64_t>(o, outputs - 1) * width;
-    for (int t = 0; t < kTokens; ++t) sums[t][o] = splat(0);
-  }
-  const int64_t whole = width - width % kLanes;
-  for (int64_t k = 0; k < whole; k += kLanes) {
-    // Rows are too short for the hardware to follow, so fetch two tiles ahead, in order.
-    constexpr int64_t kPerLine = 64 / sizeof(Stored);
-    for (int64_t i = 0; i < kOutputs * kLanes; i += kPerLine) {
-      __builtin_prefetch(w + (2 * width + k) * kOutputs + i);
+  for (int o = 0; o < kOutputs; ++o) rows[o] = w + std::min<int64_t>(o, outputs - 1) * width;
+  Vector parts[kProducts][kSumParts];
+#pragma GCC unroll 48
+  for (int i = 0; i < kProducts * kSumParts; ++i) parts[i / kSumParts][i % kSumParts] = splat(0);
+  const int64_t whole = width - width % kSumLanes;
+  const int64_t stretch = kAtOnce == kSumParts ? whole : kStretch;
+  // Rows are too short for the hardware to follow, so fetch two tiles ahead, in order.
+  const Stored* ahead = w + 2 * width * kOutputs;
+  for (int64_t first = 0; first < whole; first += stretch) {
+    const int64_t end = std::min(whole, first + stretch);
+    for (int part = 0; part < kSumParts; part += kAtOnce) {
+      Vector sums[kAtOnce][kProducts];
+#pragma GCC unroll 24
+      for (int i = 0; i < kAtOnce * kProducts; ++i)
+        sums[i / kProducts][i % kProducts] = parts[i % kProducts][part + i / kProducts];
+      for (int64_t k = first + part * kLanes; k < end; k += kSumLanes) {
+        constexpr int64_t kRead = kAtOnce * kOutputs * kLanes;
+        for (int64_t i = 0; i < kRead; i += 64 / sizeof(Stored)) __builtin_prefetch(ahead + i);
+        ahead += kRead;
+        for (int p = 0; p < kAtOnce; ++p) {
+          Vector weights[kOutputs];
+          for (int o = 0; o < kOutputs; ++o) weights[o] = load(rows[o] + k + p * kLanes);
+          for (int t = 0; t < kTokens; ++t) {
+            const Vector inputs = load(x + t * width + k + p * kLanes);
+            Vector* own = sums[p] + t * kOutputs;
+            for (int o = 0; o < kOutputs; ++o) own[o] = fma(weights[o], inputs, own[o]);
+          }
+        }
+      }
+#pragma GCC unroll 24
+      for (int i = 0; i < kAtOnce * kProducts; ++i)
+        parts[i % kProducts][part + i / kProducts] = sums[i / kProducts][i % kProducts];
     }
-    Vector weights[kOutputs];
-    for (int o = 0; o < kOutputs; ++o) weights[o] = load(rows[o] + k);
-    for (int t = 0; t < kTokens; ++t) {
-      const Vector inputs = load(x + t * width + k);
-      for (int o = 0; o < kOutputs; ++o) sums[t][o] = hn::MulAdd(weights[o], inputs, sums[t][o]);
-    }
   }
-  float totals[kTokens][kOutputs];
-#pragma GCC unroll 32
-  for (int i = 0; i < kTokens * kOutputs; ++i) {
-    totals[i / kOutputs][i % kOutputs] = sum_of(sums[i / kOutputs][i % kOutputs]);
-  }
+  float totals[kProducts];
+#pragma GCC unroll 24
+  for (int i = 0; i < kProducts; ++i) totals[i] = sum_of_parts(parts[i]);
   for (int t = 0; t < kTokens; ++t) {
     for (int64_t o = 0; o < outputs; ++o) {
-      float total = totals[t][o];
+      float total = totals[t * kOutputs + o];
       for (int64_t k = whole; k < width; ++k) {
         total += x[t * width + k] * static_cast<float>(rows[o][k]);
       }

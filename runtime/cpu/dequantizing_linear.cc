@@ -1,4 +1,5 @@
-// A vector holds one column of a tile, or part of one, so no sum crosses lanes.
+// A vector holds one column of a tile, or part of one, so no sum crosses lanes. Each output is one
+// chain of fused multiply-adds along its row, whatever the target and the number of tokens.
 
 #include "runtime/cpu/dequantizing_linear.h"
 
@@ -28,6 +29,8 @@ constexpr int kPanelParts = kPanelTiles * kParts;
 constexpr int64_t kPanelRows = kPanelTiles * kTileRows;
 constexpr int64_t kPanelColumns = 256 / kPanelTiles;
 constexpr int64_t kFewestPanelTokens = 3;
+// Fewer tokens go through this many tiles at once, so that no chain waits for its last product.
+constexpr int kTokenTiles = kParts <= 2 ? 2 : 1;
 constexpr int kPanelTokens = (kLanes == 16 ? 24 : 12) / kPanelParts;
 constexpr int64_t kPrefetchBytes = 2048;
 
@@ -41,7 +44,8 @@ HWY_INLINE Vector signed_byte(hn::Vec<Words> lanes, int index) {
   return hn::ConvertTo(kFloats, hn::ShiftRight<24>(hn::ShiftLeftSame(lanes, 24 - 8 * index)));
 }
 
-// Adding 1.5 * 2^20 binades leaves f32 three bits of mantissa. Values are within E4M3's range.
+// Adding 1.5 * 2^20 binades leaves f32 three bits of mantissa. Values are within E4M3's range. The
+// products are exact, so it does not matter whether they are fused.
 HWY_INLINE Vector round_to_e4m3(Vector value) {
   const Vector binade = hn::Max(hn::And(value, splat(kInfinity)), splat(0x1p-6f));
   return hn::NegMulAdd(binade, splat(0x1.8p20f), hn::MulAdd(binade, splat(0x1.8p20f), value));
@@ -91,7 +95,7 @@ HWY_INLINE Scaling load_scaling(const PackedMatrix& weight, int64_t index) {
   if (kDecoder == Decoder::kE4m3) scale = hn::Mul(scale, splat(kE4m3OverF16));
   if (kDecoder == Decoder::kInt4ThenE4m3) scale = hn::Div(scale, splat(outer));
   const Vector offset = weight.offsets() ? load(weight.offsets().data() + index) : splat(0);
-  return {scale, hn::NegMulAdd(scale, splat(8), offset)};  // A nibble is its code plus 8.
+  return {scale, fnma(scale, splat(8), offset)};  // A nibble is its code plus 8.
 }
 
 // Column `j` of a line, for the rows of one part.
@@ -115,51 +119,62 @@ HWY_INLINE Vector decode(const uint8_t* line, int part, int j, const Scaling& sc
       hn::And(hn::ShiftRightSame(lanes, j % 4 * 8 + j / 4 * 4), hn::Set(Words(), 15));
   if constexpr (kDecoder == Decoder::kListed)
     return hn::Mul(one_of_sixteen(scaling.listed, nibble), scaling.factor);
-  const Vector value = hn::MulAdd(hn::ConvertTo(kFloats, nibble), scaling.factor, scaling.addend);
+  const Vector value = fma(hn::ConvertTo(kFloats, nibble), scaling.factor, scaling.addend);
   return kDecoder == Decoder::kInt4ThenE4m3 ? round_to_e4m3(value) : value;
 }
 
-// Hands sink.take() the columns [first, end) of a tile. Both ends lie between lines.
-template <Decoder kDecoder, class Sink>
-HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t tile, int64_t first, int64_t end,
-                               Sink& sink) {
+// Hands sink.take() the columns [first, end) of kTiles tiles, in order, and each as its vectors.
+// Both ends lie between lines.
+template <Decoder kDecoder, int kTiles, class Sink>
+HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t first_tile, int64_t first,
+                               int64_t end, Sink& sink) {
   constexpr int kColumns = kColumnsPerLine<kDecoder>;
+  constexpr int kVectors = kTiles * kParts;
   const int64_t length = weight.spec().group_length(weight.columns());
-  const uint8_t* line = weight.codes().row<uint8_t>(tile) + first / kColumns * kLineBytes;
+  int64_t tiles[kTiles];
+  const uint8_t* lines[kTiles];
+  for (int i = 0; i < kTiles; ++i) {
+    // Past the matrix's end, its last tile stands in.
+    tiles[i] = std::min(first_tile + i, weight.codes().rows() - 1);
+    lines[i] = weight.codes().row<uint8_t>(tiles[i]) + first / kColumns * kLineBytes;
+  }
   for (int64_t column = first, group = first / length; column < end; ++group) {
-    Scaling scalings[kParts];
-    for (int part = 0; part < kParts; ++part) {
-      scalings[part] = load_scaling<kDecoder>(
-          weight, tile * weight.scales().columns() + group * kTileRows + part * kLanes);
+    Scaling scalings[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      scalings[v] = load_scaling<kDecoder>(weight, tiles[v / kParts] * weight.scales().columns() +
+                                                       group * kTileRows + v % kParts * kLanes);
     }
-    for (; column < std::min(end, (group + 1) * length); column += kColumns, line += kLineBytes) {
-      __builtin_prefetch(line + kPrefetchBytes);
+    for (; column < std::min(end, (group + 1) * length); column += kColumns) {
 #pragma GCC unroll 32
-      for (int i = 0; i < kParts * kColumns; ++i) {
-        const int part = i / kColumns;
-        const int j = i % kColumns;
-        sink.take(column, j, part, decode<kDecoder>(line, part, j, scalings[part]));
+      for (int i = 0; i < kVectors * kColumns; ++i) {
+        const int v = i % kVectors;
+        const int j = i / kVectors;
+        sink.take(column, j, v, decode<kDecoder>(lines[v / kParts], v % kParts, j, scalings[v]));
+      }
+      for (const uint8_t*& line : lines) {
+        __builtin_prefetch(line + kPrefetchBytes);
+        line += kLineBytes;
       }
     }
   }
 }
 
-// Multiplies by one token as it goes, in several chains so that none waits for the last product.
+// Multiplies by one token as it goes.
 struct TokenSink {
-  static constexpr int kChains = 4 / kParts;
   const float* x;
-  Vector sums[kParts][kChains];
+  Vector sums[kTokenTiles * kParts];
 
-  HWY_INLINE void take(int64_t column, int j, int part, Vector weights) {
-    sums[part][j % kChains] = hn::MulAdd(weights, splat(x[column + j]), sums[part][j % kChains]);
+  HWY_INLINE void take(int64_t column, int j, int vector, Vector weights) {
+    sums[vector] = fma(weights, splat(x[column + j]), sums[vector]);
   }
 };
 
 struct PanelSink {
-  float* panel;  // A tile's rows of [kPanelColumns, kPanelRows].
+  float* panel;  // [kPanelColumns, kPanelRows]
 
-  HWY_INLINE void take(int64_t column, int j, int part, Vector weights) const {
-    store(weights, panel + (column % kPanelColumns + j) * kPanelRows + part * kLanes);
+  HWY_INLINE void take(int64_t column, int j, int vector, Vector weights) const {
+    store(weights, panel + (column % kPanelColumns + j) * kPanelRows + vector * kLanes);
   }
 };
 
@@ -176,30 +191,30 @@ void add_panel(const float* x, int64_t stride, int64_t tokens, const float* pane
   for (int64_t k = 0; k < columns; ++k) {
 #pragma GCC unroll 24
     for (int i = 0; i < kTokens * kPanelParts; ++i) {
-      sums[i] = hn::MulAdd(load(panel + k * kPanelRows + i % kPanelParts * kLanes),
-                           splat(x[i / kPanelParts * stride + k]), sums[i]);
+      sums[i] = fma(load(panel + k * kPanelRows + i % kPanelParts * kLanes),
+                    splat(x[i / kPanelParts * stride + k]), sums[i]);
     }
   }
 #pragma GCC unroll 24
   for (int i = 0; i < kTokens * kPanelParts; ++i) store(sums[i], y + i * kLanes);
 }
 
-// The rows of x are padded with zeros to whole lines. y is [tokens, kPanelRows].
+// How many outputs multiply_tiles() computes.
+constexpr int64_t outputs_at_once(int64_t tokens) {
+  return tokens < kFewestPanelTokens ? kTokenTiles * kTileRows : kPanelRows;
+}
+
+// The rows of x are padded with zeros to whole lines. y is [tokens, outputs_at_once(tokens)].
 template <Decoder kDecoder>
 void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
                     int64_t tile, float* y) {
-  // Past the matrix's end, its last tile stands in.
-  const auto tile_at = [&](int i) { return std::min(tile + i, weight.codes().rows() - 1); };
   if (tokens < kFewestPanelTokens) {
-    for (int64_t i = 0; i < kPanelTiles * tokens; ++i) {
-      TokenSink sink = {x + i % tokens * width, {}};
-      decode_columns<kDecoder>(weight, tile_at(i / tokens), 0, width, sink);
+    for (int64_t token = 0; token < tokens; ++token) {
+      TokenSink sink = {x + token * width, {}};
+      decode_columns<kDecoder, kTokenTiles>(weight, tile, 0, width, sink);
 #pragma GCC unroll 4
-      for (int part = 0; part < kParts; ++part) {
-        Vector total = sink.sums[part][0];
-        for (int j = 1; j < TokenSink::kChains; ++j) total = hn::Add(total, sink.sums[part][j]);
-        store(total, y + i % tokens * kPanelRows + i / tokens * kTileRows + part * kLanes);
-      }
+      for (int v = 0; v < kTokenTiles * kParts; ++v)
+        store(sink.sums[v], y + token * outputs_at_once(tokens) + v * kLanes);
     }
     return;
   }
@@ -207,10 +222,8 @@ void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedM
   std::fill_n(y, tokens * kPanelRows, 0.0f);
   for (int64_t first = 0; first < width; first += kPanelColumns) {
     const int64_t end = std::min(width, first + kPanelColumns);
-    for (int i = 0; i < kPanelTiles; ++i) {
-      const PanelSink sink = {panel + i * kTileRows};
-      decode_columns<kDecoder>(weight, tile_at(i), first, end, sink);
-    }
+    const PanelSink sink = {panel};
+    decode_columns<kDecoder, kPanelTiles>(weight, tile, first, end, sink);
     // In even shares, since a small last one would leave the multipliers waiting.
     for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
       const int64_t count = (tokens - token) / left;
@@ -243,16 +256,17 @@ void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock
   const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
   const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3> : multiplier_of(spec.format);
   const float outer = twice ? spec.tensor_scale : 1;
+  const int64_t step = outputs_at_once(block.tokens);
   auto& buffer = per_thread<std::vector<float>>([] {});
-  float* y = at_least(buffer, block.tokens * kPanelRows);
+  float* y = at_least(buffer, block.tokens * step);
   const int64_t end = block.first_output + block.outputs;
-  for (int64_t first = block.first_output; first < end; first += kPanelRows) {
+  for (int64_t first = block.first_output; first < end; first += step) {
     multiply(input.row(block.first_token), input.columns(), block.tokens, weight, first / kTileRows,
              y);
     for (int64_t token = 0; token < block.tokens; ++token) {
       float* target = output.row(block.first_token + token) + first;
-      for (int64_t i = 0; i < std::min(kPanelRows, end - first); ++i)
-        target[i] = y[token * kPanelRows + i] * outer;
+      for (int64_t i = 0; i < std::min(step, end - first); ++i)
+        target[i] = y[token * step + i] * outer;
     }
   }
 }

@@ -17,24 +17,22 @@ namespace {
 void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
   float mean = 0;
   if (weights.kind == NormKind::kLayer) {
-    Vector total = splat(0);
-    for (int64_t i = 0; i < width; i += kLanes) total = hn::Add(total, load(x + i, width - i));
-    mean = sum_of(total) / static_cast<float>(width);
+    const auto add = [&](int64_t i, Vector total)
+                         HWY_ATTR { return hn::Add(total, load(x + i, width - i)); };
+    mean = sum_over(width, add) / static_cast<float>(width);
   }
-  Vector squares = splat(0);
-  for (int64_t i = 0; i < width; i += kLanes) {
+  const float squares = sum_over(width, [&](int64_t i, Vector total) HWY_ATTR {
     const Vector centred = hn::Sub(load(x + i, width - i, mean), splat(mean));
-    squares = hn::MulAdd(centred, centred, squares);
-  }
-  const float inverse =
-      1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + weights.epsilon);
+    return fma(centred, centred, total);
+  });
+  const float inverse = 1 / std::sqrt(squares / static_cast<float>(width) + weights.epsilon);
   const float* gain = weights.gain.data();
   const float* bias = weights.bias ? weights.bias.data() : nullptr;
   for (int64_t i = 0; i < width; i += kLanes) {
     const int64_t left = width - i;
     const Vector normalized = hn::Mul(hn::Sub(load(x + i, left), splat(mean)), splat(inverse));
     const Vector shift = bias != nullptr ? load(bias + i, left) : splat(0);
-    store(hn::MulAdd(normalized, load(gain + i, left), shift), y + i, left);
+    store(fma(normalized, load(gain + i, left), shift), y + i, left);
   }
 }
 
@@ -47,8 +45,8 @@ void rotate(const float* rotations, int64_t head_size, float* heads, int64_t wid
       const Vector sine = load(rotations + half + i, left);
       const Vector a = load(head + i, left);
       const Vector b = load(head + half + i, left);
-      store(hn::NegMulAdd(b, sine, hn::Mul(a, cosine)), head + i, left);
-      store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), head + half + i, left);
+      store(fnma(b, sine, hn::Mul(a, cosine)), head + i, left);
+      store(fma(a, sine, hn::Mul(b, cosine)), head + half + i, left);
     }
   }
 }
