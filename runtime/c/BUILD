@@ -18,12 +18,6 @@ ingot_library(
     strip_include_prefix = ".",
 )
 
-# For a program that only reads INGOT_VERSION.
-ingot_library(
-    name = "version",
-    hdrs = ["ingot.h"],
-)
-
 ingot_library(
     name = "api",
     srcs = [
