@@ -179,4 +179,10 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   return plan;
 }
 
+Plan weights_alone(Plan plan) {
+  plan.method = &kRtn;
+  for (auto& [name, layer] : plan.layers) layer.inputs = layer.outputs = std::nullopt;
+  return plan;
+}
+
 }  // namespace ingot::ptq

@@ -46,4 +46,7 @@ Recipe resolved(Recipe recipe);
 // Also fails on a rule that matches nothing.
 Plan plan_of(const Recipe& recipe, const runtime::ModelSpec& spec);
 
+// The same grids for weights, by plain rounding, which takes no text.
+Plan weights_alone(Plan plan);
+
 }  // namespace ingot::ptq

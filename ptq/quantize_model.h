@@ -18,6 +18,11 @@
 
 namespace ingot::ptq {
 
+// For QuantizeOptions::memory_budget.
+inline int64_t budget_of(std::optional<int64_t> mebibytes) {
+  return mebibytes ? *mebibytes << 20 : INT64_MAX;
+}
+
 struct QuantizeOptions {
   Windows windows;  // Text to calibrate on.
   // Statistics of earlier runs, to which those of the windows are added. With this set, every

@@ -74,6 +74,9 @@ std::string Comparison::verdict() const {
     text += ingot::format("Only {} of its answers end by themselves. ",
                           share_text(*trained.ended, questions));
   }
+  // As after a start from a close relative of the model, which a file of version 1 cannot rule out.
+  if (models.size() > 3 && trained.kl > models[1].kl && trained.perplexity > models[1].perplexity)
+    text += "Plain rounding is better than this result. ";
   if (!is_worse_than_start) return text + "QAT ended no worse than its start.";
   return text +
          "QAT ended worse than its start, which `quantize` makes. Try lower learning rates, or "

@@ -9,6 +9,14 @@
 #include "runtime/model/health.h"
 
 namespace ingot::runtime {
+namespace {
+
+bool offers_a_choice(std::span<const float> logits) {
+  return std::ranges::all_of(logits, [](float logit) { return logit < INFINITY; }) &&
+         std::ranges::any_of(logits, [](float logit) { return logit > -INFINITY; });
+}
+
+}  // namespace
 
 Decoding::Decoding(Generator::Id id, const Request& request)
     : id_(id),
@@ -79,10 +87,13 @@ void Decoding::sample(Tensor& logits) {
     const size_t written = result_.tokens.size() + i;
     rules_.apply(earlier_, static_cast<int64_t>(written), sampling_.repetition_penalty, row);
     for (const LogitProcessor& process : options_.logit_processors) {
-      const StandardFloats mode;  // The processor may change it.
+      const StandardFloats mode;         // The processor may change it.
+      if (!offers_a_choice(row)) break;  // That is the model's fault, which the sampler reports.
       process(std::span(earlier_).last(written), row);
-      require(std::ranges::any_of(row, [](float logit) { return logit != -INFINITY; }),
-              "after {} tokens, a logit processor forbids every token", written);
+      require(offers_a_choice(row),
+              "after {} tokens, a logit processor forbids every token, or gives one a NaN or plus "
+              "infinity",
+              written);
     }
     chosen_[i] = choose_token(row, sampling_, draws[i]);
     // The later rows follow a token that will not be taken.
@@ -103,7 +114,7 @@ void Decoding::accept() {
 }
 
 Generator::Finished Decoding::finish() noexcept {
-  if (result_.tokens.empty() && !is_done_) session_.tokens_.resize(start_);
+  if (result_.tokens.empty() && (failure_ || !is_done_)) session_.tokens_.resize(start_);
   // The cache keeps no guess that the conversation does not have.
   session_.cache_.truncate(session_.length());
   return {id_, std::move(result_), failure_};

@@ -33,9 +33,9 @@ struct Speculation {
 };
 
 // Changes the logits of the token that follows `written`, the tokens of this generation so far.
-// Minus infinity forbids a token. It is called once for each token, in order, and never for a guess
-// that was wrong, so it may keep state and need not undo any. With speculation, a few calls may
-// follow the token that completes a stop string.
+// Minus infinity forbids a token, and plus infinity is refused. It is called once for each token,
+// in order, and never for a guess that was wrong, so it may keep state and need not undo any. With
+// speculation, a few calls may follow the token that completes a stop string.
 using LogitProcessor =
     std::function<void(std::span<const int32_t> written, std::span<float> logits)>;
 

@@ -228,6 +228,22 @@ TEST_F(Conversations, ARequestFailsAlone) {
   for (int i = 0; i < 3; ++i) expect_consistent(sessions[i]);
 }
 
+TEST_F(Conversations, ALogitProcessorIsBlamedForItsOwnLogits) {
+  for (const float bad : {INFINITY, NAN}) {
+    const GenerateOptions options = {
+        .logit_processors = {[&](auto /*written*/, std::span<float> logits) { logits[3] = bad; }}};
+    EXPECT_THAT([&] { session().generate(prompt_, options); },
+                FailsWith(ErrorCode::kInvalidArgument, "a logit processor"));
+  }
+}
+
+TEST_F(Conversations, AFailureBeforeAnyTokenTakesThePromptBack) {
+  Session own = session();
+  EXPECT_THROW(own.generate(prompt_, {0}, [](std::string_view) { throw std::range_error("no"); }),
+               std::range_error);
+  EXPECT_EQ(own.length(), 0);
+}
+
 TEST_F(Conversations, ALogitProcessorSeesEachTokenOnceWhateverIsGuessed) {
   Session draft = session();
   std::vector<Tokens> results;

@@ -62,18 +62,27 @@ std::vector<Generator::Finished> Generator::step() {
     if (request->is_over()) finished.push_back(request->finish());
   }
   std::erase_if(requests_, std::mem_fn(&Decoding::is_over));
+  if (is_idle()) logits_ = {};  // The next requests may have another model or device.
   return finished;
 }
 
 void Generator::run_pass() {
-  Session& runner = ready_.front()->session();  // Its buffers serve them all.
+  Session& runner = ready_.front()->session();  // Its workspace serves them all.
   int64_t rows = 0;
   for (const Decoding* request : ready_) rows += request->predictions();
-  runner.predict(batch_, rows);
+  if (ready_.size() == 1) {
+    runner.predict(batch_, rows);
+    return ready_.front()->choose(runner.logits_);
+  }
+  if (!logits_ || logits_.rows() < rows) {
+    logits_ = Tensor::empty(DType::kF32, {rows, runner.model_.spec().vocabulary},
+                            runner.backend_->device());
+  }
+  Tensor all = logits_.slice_rows(0, rows);
+  runner.transformer_.logits(*runner.backend_, runner.last_states(batch_, rows), all);
   for (int64_t first = 0; Decoding* request : ready_) {
     const auto choose = [&] {
-      if (ready_.size() == 1) return request->choose(runner.logits_);
-      Tensor own = runner.logits_.slice_rows(first, request->predictions());
+      Tensor own = all.slice_rows(first, request->predictions());
       request->choose(own);
     };
     // Only the rank with the head would know of a failure, and the others would wait for its token.
@@ -87,6 +96,7 @@ Generation Generator::cancel(Id id) {
   if (found == requests_.end()) fail(ErrorCode::kNotFound, "no request {} is running", id);
   Generation generation = (*found)->finish().generation;
   requests_.erase(found);
+  if (is_idle()) logits_ = {};
   return generation;
 }
 

@@ -52,9 +52,10 @@ class Generator {
 
   std::vector<std::unique_ptr<Decoding>> requests_;
   Id next_id_ = 0;
-  // Of one pass. They are members so that a token allocates nothing.
+  // Of one pass. They are members so that a request that runs alone allocates nothing.
   std::vector<Decoding*> ready_;
   std::vector<Continuation> batch_;
+  Tensor logits_;  // Room for those of several requests. One that runs alone has its session's.
 };
 
 }  // namespace ingot::runtime

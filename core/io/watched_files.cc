@@ -18,24 +18,38 @@ struct Watched {
   std::span<const std::byte> mapping;
   Descriptor file;
   timespec modified = {};
-  std::atomic<bool> is_mapped = true;
+  std::atomic<bool> is_watched = true;
   Watched* next = nullptr;
+
+  void end() {
+    is_watched = false;
+    file = Descriptor();
+  }
 };
 
-std::atomic<bool> is_watching = false;
+std::atomic<int> watchers = 0;
 std::atomic<Watched*> newest = nullptr;
 std::mutex list_mutex;  // Held to add one, and to use or close a descriptor.
 
 }  // namespace
 
-void watch_mapped_files() { is_watching = true; }
+WatchMappedFiles::WatchMappedFiles() {
+  const std::lock_guard lock(list_mutex);
+  ++watchers;
+}
+
+WatchMappedFiles::~WatchMappedFiles() {
+  const std::lock_guard lock(list_mutex);
+  if (--watchers > 0) return;
+  for (Watched* watched = newest; watched != nullptr; watched = watched->next) watched->end();
+}
 
 void check_watched_files() {
-  if (!is_watching) return;
+  if (watchers == 0) return;
   const std::lock_guard lock(list_mutex);
   for (const Watched* watched = newest; watched != nullptr; watched = watched->next) {
     struct stat now = {};
-    if (!watched->is_mapped || fstat(watched->file.get(), &now) != 0) continue;
+    if (!watched->is_watched || fstat(watched->file.get(), &now) != 0) continue;
     if (now.st_size != std::ssize(watched->mapping) ||
         now.st_mtim.tv_sec != watched->modified.tv_sec ||
         now.st_mtim.tv_nsec != watched->modified.tv_nsec)
@@ -46,7 +60,7 @@ void check_watched_files() {
 const char* change_of_file_at(const void* address) {
   for (const Watched* watched = newest; watched != nullptr; watched = watched->next) {
     const std::span<const std::byte> bytes = watched->mapping;
-    if (watched->is_mapped && address >= bytes.data() && address < bytes.data() + bytes.size())
+    if (watched->is_watched && address >= bytes.data() && address < bytes.data() + bytes.size())
       return watched->complaint.c_str();
   }
   return nullptr;
@@ -54,7 +68,7 @@ const char* change_of_file_at(const void* address) {
 
 std::shared_ptr<void> watch_mapping(const std::filesystem::path& path, int descriptor,
                                     std::span<const std::byte> mapping) {
-  if (!is_watching) return nullptr;
+  if (watchers == 0) return nullptr;
   std::string complaint =
       format("{} changed while it was being read, so nothing more is written", path.string());
   Descriptor file(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
@@ -68,8 +82,7 @@ std::shared_ptr<void> watch_mapping(const std::filesystem::path& path, int descr
   }
   return std::shared_ptr<Watched>(watched, [](Watched* ended) {
     const std::lock_guard lock(list_mutex);
-    ended->is_mapped = false;
-    ended->file = Descriptor();
+    ended->end();
   });
 }
 

@@ -1,5 +1,5 @@
 // A mapped file that another program writes into changes under its reader, and one that is cut
-// short gives SIGBUS. A program's owner can have such files watched. One that is replaced by a
+// short gives SIGBUS. The command and the jobs have such files watched. One that is replaced by a
 // rename, or deleted, stays as it was for its readers, and does not count as changed.
 
 #pragma once
@@ -11,9 +11,15 @@
 
 namespace ingot {
 
-// From now on, each file that is mapped is watched for as long as its mapping lives, and no
+// While any of these lives, each file that the process maps is watched until it is unmapped, and no
 // AtomicFile is committed once one has changed.
-void watch_mapped_files();
+class WatchMappedFiles {
+ public:
+  WatchMappedFiles();
+  ~WatchMappedFiles();
+  WatchMappedFiles(const WatchMappedFiles&) = delete;
+  WatchMappedFiles& operator=(const WatchMappedFiles&) = delete;
+};
 
 // Fails, and names the file, if one has changed.
 void check_watched_files();

@@ -69,12 +69,17 @@ runtime::Model read_float_model(const fs::path& path, const Job& job) {
           "{} is a checkpoint. `convert` turns it into a file; to train it further, name the float "
           "model and add --checkpoint and --resume",
           path.string());
+  verify_download(path, job);
   ThreadPool threads(1);
   runtime::Model model = read_model(path, job, threads);
   require(!model.data().is_quantized(), "{} is quantized already; start from the float model",
           path.string());
   model.data().verify();
   return model;
+}
+
+void verify_download(const fs::path& path, const Job& job) {
+  hub::verify_weights(path, [&](auto...) { job.stop_if_asked(); });
 }
 
 void record_download(const fs::path& path, runtime::ModelInfo& info) {

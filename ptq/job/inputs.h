@@ -20,6 +20,9 @@ runtime::Model read_model(const std::filesystem::path& path, const Job& job, Thr
 // The same, verified. It refuses a quantized model.
 runtime::Model read_float_model(const std::filesystem::path& path, const Job& job);
 
+// If the path lies in the cache of downloads, fails unless its weights still have their hashes.
+void verify_download(const std::filesystem::path& path, const Job& job);
+
 // If the path lies in the cache of downloads, puts its hub id and commit into the model's origin.
 void record_download(const std::filesystem::path& path, runtime::ModelInfo& info);
 

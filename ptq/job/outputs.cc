@@ -88,9 +88,13 @@ void write_optional(std::string& failure, const std::string& output,
   }
 }
 
-int64_t save_model(const Job& job, const runtime::ModelData& model, const std::string& output) {
+int64_t save_model(const Job& job, const runtime::ModelData& model, const std::string& output,
+                   bool took_long) {
   const auto remove_the_temporary = job.defer_exit();
-  const Progress progress = job.progress("writing");
+  const Progress progress = [&, show = job.meter("writing")](int64_t done, int64_t total) {
+    if (!took_long) job.stop_if_asked();
+    show(done, total, "");
+  };
   if (names_gguf(output)) {
     for (const std::string& note : exporting::write_gguf(output, model, progress).notes)
       job.note(note);

@@ -34,7 +34,9 @@ bool names_gguf(const std::filesystem::path& output);
 void write_optional(std::string& failure, const std::string& output,
                     const std::function<void()>& write);
 
-// In the format that the name asks for. Returns the file's size.
-int64_t save_model(const Job& job, const runtime::ModelData& model, const std::string& output);
+// In the format that the name asks for. Returns the file's size. If the model `took_long` to make,
+// a wish to stop waits until it is written.
+int64_t save_model(const Job& job, const runtime::ModelData& model, const std::string& output,
+                   bool took_long = false);
 
 }  // namespace ingot::ptq

@@ -10,16 +10,6 @@
 #include "runtime/model/model_file.h"
 
 namespace ingot::ptq {
-namespace {
-
-// The same grids for weights, by plain rounding, which takes no text.
-Plan weights_alone(Plan plan) {
-  plan.method = &kRtn;
-  for (auto& [name, layer] : plan.layers) layer.inputs = layer.outputs = std::nullopt;
-  return plan;
-}
-
-}  // namespace
 
 int64_t check_memory(const Request& request, const runtime::ModelData& model, const Plan& plan,
                      CalibrationJob calibration, const Job& job, const Mesh& mesh, int threads) {
@@ -54,9 +44,9 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
   return wanted.resident;
 }
 
-void check_result_writable(const Job& job, const std::string& output,
-                           const runtime::ModelData& model, const Plan& plan,
-                           TrainingBackend& backend) {
+void check_result_writable(const Request& request, const Job& job, const runtime::ModelData& model,
+                           const Plan& plan, TrainingBackend& backend) {
+  const std::string& output = request.output;
   {
     const auto remove_the_trial = job.defer_exit();
     AtomicFile::check_writable(output, runtime::model_file_size_bound(model) - model.byte_size() +
@@ -68,7 +58,8 @@ void check_result_writable(const Job& job, const std::string& output,
       plan.method->solves_rows_apart,
       "GGUF has no place for the input scales of {}; the nearest that it holds is --method gptq",
       plan.recipe.method());
-  exporting::check_gguf(quantize_model(model, weights_alone(plan), backend));
+  exporting::check_gguf(quantize_model(model, weights_alone(plan), backend,
+                                       {.memory_budget = budget_of(request.memory_budget_mib)}));
 }
 
 }  // namespace ingot::ptq

@@ -20,8 +20,7 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
 
 // Fails if the result could not be written to `output`, for lack of room or, as GGUF, for its
 // grids.
-void check_result_writable(const Job& job, const std::string& output,
-                           const runtime::ModelData& model, const Plan& plan,
-                           TrainingBackend& backend);
+void check_result_writable(const Request& request, const Job& job, const runtime::ModelData& model,
+                           const Plan& plan, TrainingBackend& backend);
 
 }  // namespace ingot::ptq

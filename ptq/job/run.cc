@@ -1,8 +1,11 @@
 #include "ptq/job/run.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/io/file.h"
+#include "core/io/watched_files.h"
+#include "core/standard_floats.h"
 #include "core/stopwatch.h"
 #include "ptq/data/batcher.h"
 #include "ptq/job/data_files.h"
@@ -95,7 +98,7 @@ QuantizeOptions calibration_options(const Request& request, const Job& job,
                                     const Mesh& mesh, const std::shared_ptr<Backend>& backend) {
   QuantizeOptions options = {
       .mesh = mesh, .scratch_folder = std::filesystem::absolute(request.output).parent_path()};
-  if (request.memory_budget_mib) options.memory_budget = *request.memory_budget_mib << 20;
+  options.memory_budget = budget_of(request.memory_budget_mib);
   if (size.windows == 0) return options;
   if (request.data) {
     take_data(*request.data, request, job, model, size, options);
@@ -114,6 +117,8 @@ QuantizeOptions calibration_options(const Request& request, const Job& job,
 }  // namespace
 
 Result run(const Request& request, Job& job) {
+  const StandardFloats mode;
+  const WatchMappedFiles inputs;
   check_request(request);
   const Recipe recipe = checked_recipe(request.recipe, resolved);
   const std::shared_ptr<TrainingBackend> backend = job.make_training_backend();
@@ -151,7 +156,7 @@ Result run(const Request& request, Job& job) {
     runtime::check_values(original.data());
     runtime::check_cache_range(original.data(), plan.kv_types);
   }
-  if (job.is_first()) check_result_writable(job, request.output, original.data(), plan, *backend);
+  if (job.is_first()) check_result_writable(request, job, original.data(), plan, *backend);
   if (!request.data)
     options = calibration_options(request, job, original, calibration.size, mesh, forward);
   if (request.save_statistics || !request.statistics.empty()) options.statistics = &statistics;
@@ -162,20 +167,26 @@ Result run(const Request& request, Job& job) {
   if (!job.is_first()) return {};
   const runtime::Model quantized(std::move(data));
 
-  Result result = {
-      .model = quantized,
-      .scheme = plan.name,
-      .method = plan.recipe.method(),
-      .calibration_windows = std::ssize(options.windows),
-      .continuations = run_prompts(request.prompts, quantized, request.max_tokens, forward),
-      .estimated_memory_bytes = estimate};
-  result.bytes = save_model(job, quantized.data(), request.output);
+  Result result = {.model = quantized,
+                   .scheme = plan.name,
+                   .method = plan.recipe.method(),
+                   .calibration_windows = std::ssize(options.windows),
+                   .estimated_memory_bytes = estimate};
+  const auto generate = [&] {
+    result.continuations = run_prompts(request.prompts, quantized, request.max_tokens, forward);
+  };
+  // References decide whether there is to be an output.
+  const bool has_references = std::ranges::any_of(
+      request.prompts, [](const Prompt& prompt) { return prompt.reference.has_value(); });
+  if (has_references) generate();
+  result.bytes = save_model(job, quantized.data(), request.output, plan.needs_calibration());
   if (request.save_statistics) {
     write_optional(result.failure, request.output, [&] {
       const auto finish_the_file = job.defer_exit();
       write_statistics(*request.save_statistics, statistics, original.data());
     });
   }
+  if (!has_references) write_optional(result.failure, request.output, generate);
   if (request.report) {
     write_optional(result.failure, request.output, [&] {
       save_text(job, report_page(request, job, plan, original, quantized, backend),

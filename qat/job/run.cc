@@ -6,6 +6,8 @@
 
 #include "core/cluster/exchange.h"
 #include "core/io/file.h"
+#include "core/io/watched_files.h"
+#include "core/standard_floats.h"
 #include "core/stopwatch.h"
 #include "ptq/job/inputs.h"
 #include "ptq/job/outputs.h"
@@ -82,7 +84,8 @@ Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Che
     if (inputs.ranks->rank() != 0) return;
     current.state.set_steps_done(run.steps());
     trained.result = result_of(current, inputs.backend->forward().threads());
-    trained.bytes = ptq::save_model(inputs.job, trained.result->data(), request.output);
+    trained.bytes =
+        ptq::save_model(inputs.job, trained.result->data(), request.output, /*took_long=*/true);
   });
   trained.state = current.state;
   if (const auto& start = current.model.start();
@@ -163,6 +166,8 @@ void announce(const Request& request, const ptq::Job& job, const std::string& sc
 }  // namespace
 
 Result run(const Request& request, ptq::Job& job) {
+  const StandardFloats mode;
+  const WatchMappedFiles inputs;
   // What can be refused without the model is refused before its download.
   request.check();
   checked_recipe(request.recipe, ptq::resolved);
@@ -209,7 +214,11 @@ Result run(const Request& request, ptq::Job& job) {
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
-  StartMaker maker(original, run, data.training, teacher, *backend, mesh, job);
+  StartMaker maker(original, run, data.training, teacher, *backend, mesh, job,
+                   ptq::budget_of(request.memory_budget_mib));
+  // Even rounding may calibrate, so what the weights alone rule out is refused before that.
+  if (!known && job.is_first() && ptq::plan_of(run.recipe(), original.spec()).needs_statistics())
+    check_results_writable(request, job, run, maker.rounded_weights(), mesh.all->size());
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
     check_results_writable(request, job, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(request, job, run, data, teacher, mesh.all);

@@ -1,5 +1,8 @@
 #include "qat/job/run.h"
 
+#include <cfenv>
+#include <fstream>
+
 #include "core/io/file.h"
 #include "core/testing.h"
 #include "ptq/job/run.h"
@@ -17,12 +20,14 @@ struct Recorder final : ptq::JobObserver {
   void note(const std::string& message) override { notes.push_back(message); }
   Meter begin_task(const std::string& label) override {
     return [this, label](int64_t done, int64_t /*total*/, const std::string& /*detail*/) {
+      if (on_progress) on_progress(label);
       has_seen_enough = has_seen_enough || (label == stopped_task && done >= 2);
     };
   }
   bool wants_stop() override { return has_seen_enough; }
 
   std::vector<std::string> notes;
+  std::function<void(const std::string& label)> on_progress;
   std::string stopped_task;
   bool has_seen_enough = false;
 };
@@ -74,6 +79,51 @@ TEST_F(Jobs, AnObserverStopsQuantizing) {
   EXPECT_THAT([&] { ptq::run(request, job_); }, FailsWith(ErrorCode::kCancelled, "interrupted"));
   EXPECT_TRUE(std::filesystem::is_empty(folder_));
   EXPECT_EQ(ptq::run(request).method, "gptq");
+}
+
+TEST_F(Jobs, AStopWhileTheResultIsWrittenDoesNotLoseIt) {
+  recorder_.stopped_task = "writing";
+  EXPECT_THAT([&] { run(request_, job_); }, FailsWith(ErrorCode::kCancelled, "is written"));
+  EXPECT_TRUE(open_model(request_.output).data().is_quantized());
+  recorder_.has_seen_enough = false;
+  const ptq::Request request = {
+      .model = request_.model, .output = folder_ / "gptq.ingot", .calibration_windows = 2};
+  EXPECT_GT(ptq::run(request, job_).bytes, 0);
+  EXPECT_TRUE(recorder_.has_seen_enough);
+}
+
+TEST_F(Jobs, NothingIsWrittenOnceTheModelHasChanged) {
+  request_.model = folder_ / "model";
+  const std::filesystem::path weights = folder_ / "model/model.safetensors";
+  std::filesystem::create_directory(request_.model);
+  for (const auto& entry : std::filesystem::directory_iterator("testdata/tiny_llama"))
+    write_file(request_.model / entry.path().filename(), read_file(entry));
+  recorder_.on_progress = [&](const std::string& /*label*/) {
+    std::ofstream(weights, std::ios::in).seekp(-2, std::ios::end) << '\1';
+    std::filesystem::last_write_time(weights, {});
+  };
+  EXPECT_THAT([&] { run(request_, job_); }, FailsWith(ErrorCode::kIo, "changed while"));
+  write_file(weights, read_file("testdata/tiny_llama/model.safetensors"));
+  EXPECT_THAT([&] { ptq::run({.model = request_.model, .output = request_.output}, job_); },
+              FailsWith(ErrorCode::kIo, "changed while"));
+  EXPECT_FALSE(std::filesystem::exists(request_.output));
+}
+
+TEST_F(Jobs, TheHostsRoundingModeChangesNoByte) {
+  run(request_, job_);
+  const std::string nearest = read_file(request_.output);
+  std::fesetround(FE_UPWARD);
+  run(request_, job_);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_TRUE(read_file(request_.output) == nearest);
+}
+
+TEST_F(Jobs, WhatGgufCannotHoldIsRefusedBeforeCalibrating) {
+  request_.output = folder_ / "m.gguf";
+  request_.recipe.scheme = "fp8";
+  recorder_.on_progress = [](const std::string& label) { ADD_FAILURE() << "It began " << label; };
+  EXPECT_THAT([&] { run(request_, job_); }, ::testing::ThrowsMessage<Error>(HasSubstr("GGUF")));
 }
 
 TEST_F(Jobs, EveryFamilyTrainsAndIsCalibrated) {

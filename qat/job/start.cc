@@ -106,13 +106,20 @@ runtime::ModelData StartMaker::rounded() {
   return result;
 }
 
+runtime::ModelData StartMaker::rounded_weights() const {
+  const ptq::Plan plan = ptq::weights_alone(ptq::plan_of(run_.recipe(), original_.spec()));
+  return ptq::quantize_model(original_.data(), plan, backend_, {.memory_budget = memory_budget_});
+}
+
 runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
   const ptq::Plan plan = ptq::plan_of(recipe, original_.spec());
-  if (!plan.needs_calibration()) return ptq::quantize_model(original_.data(), plan, backend_);
+  if (!plan.needs_calibration())
+    return ptq::quantize_model(original_.data(), plan, backend_, {.memory_budget = memory_budget_});
   if (windows_.empty()) windows_ = calibration_windows();
   const bool has_records = data_ && data_->summary().records > 0;
   return ptq::quantize_model(original_.data(), plan, backend_,
                              {.windows = windows_,
+                              .memory_budget = memory_budget_,
                               .progress = job_.progress(plan.recipe.method()),
                               .mesh = mesh_,
                               .tokens_at_once = has_records ? ptq::kCalibrationWindowLength : 0});

@@ -26,18 +26,21 @@ class StartMaker {
  public:
   StartMaker(const runtime::Model& original, const Run& run,
              const std::optional<ptq::Dataset>& data, Teacher& teacher, TrainingBackend& backend,
-             const Mesh& mesh, const ptq::Job& job)
+             const Mesh& mesh, const ptq::Job& job, int64_t memory_budget)
       : original_(original),
         run_(run),
         data_(data),
         teacher_(teacher),
         backend_(backend),
         mesh_(mesh),
-        job_(job) {}
+        job_(job),
+        memory_budget_(memory_budget) {}
 
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
   runtime::ModelData by_method();
+  // The weights of rounded(), without any of its calibration.
+  runtime::ModelData rounded_weights() const;
 
  private:
   runtime::ModelData quantized(const ptq::Recipe& recipe);
@@ -50,6 +53,7 @@ class StartMaker {
   TrainingBackend& backend_;
   const Mesh& mesh_;
   const ptq::Job& job_;
+  int64_t memory_budget_;
   std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
   ptq::Windows windows_;                                   // Empty until they are needed.
 };

@@ -280,7 +280,7 @@ namespace ingot::cpu {
 
 void dequantizing_linear(Isa isa, ThreadPool& threads, const Tensor& input,
                          std::span<const Projection> projections) {
-  Tensor padded = input;
+  Tensor padded;
   if (const int64_t width = round_up(input.columns(), 8); width != input.columns()) {
     padded = Tensor::zeros(DType::kF32, {input.rows(), width});
     for (int64_t row = 0; row < input.rows(); ++row)
@@ -288,7 +288,8 @@ void dequantizing_linear(Isa isa, ThreadPool& threads, const Tensor& input,
   }
   const auto multiply = INGOT_FOR_ISA(isa, multiply_block);
   for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
-    multiply(padded, *projection.layer->weight.packed(), block, *projection.output);
+    multiply(padded ? padded : input, *projection.layer->weight.packed(), block,
+             *projection.output);
   });
 }
 

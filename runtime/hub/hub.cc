@@ -312,6 +312,23 @@ fs::path download_model(std::string_view id, Files files, const Progress& progre
   return Download(std::move(request), read_settings()).run();
 }
 
+void verify_weights(const fs::path& folder, const Progress& progress) {
+  if (!fs::is_directory(folder) || !snapshot_at(folder)) return;
+  gather({.files = Files::kModel}, folder, [&](const std::string& name) {
+    const fs::path file = folder / name;
+    if (!fs::exists(file)) return false;
+    // People do edit the settings beside the weights.
+    if (file.extension() != ".safetensors" && file.extension() != ".bin") return true;
+    const fs::path blob = fs::canonical(file);
+    if (!agrees_with_etag(blob, blob.filename().string(), [&] { progress(name, 0, 0); })) {
+      fail(ErrorCode::kCorrupt,
+           "{} does not have the hash that the hub gave for it. Delete {}, and it is fetched again",
+           file.string(), blob.string());
+    }
+    return true;
+  });
+}
+
 std::optional<Snapshot> snapshot_at(const fs::path& folder_or_file_in_it) {
   std::error_code ignored;
   const fs::path path = fs::absolute(folder_or_file_in_it, ignored);

@@ -41,6 +41,10 @@ std::filesystem::path download_model(
     const std::function<void(const std::filesystem::path& config_json)>& check_config = {},
     const Note& note = {});
 
+// Fails if the folder is a snapshot in a Hugging Face cache, and one of the files of weights that a
+// download would take no longer has the hash that names its blob. It makes no request.
+void verify_weights(const std::filesystem::path& folder, const Progress& progress);
+
 struct Snapshot {
   std::string id;
   std::string commit;

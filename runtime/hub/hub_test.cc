@@ -431,6 +431,19 @@ TEST_F(HubTest, ReplacesAWrongBlobOfTheRightSize) {
   expect_whole(download());
 }
 
+TEST_F(HubTest, FindsWeightsThatHaveChangedInTheCache) {
+  const fs::path snapshot = download();
+  const auto verify = [&] { verify_weights(snapshot, [](auto...) {}); };
+  testing::write_file(blob("config.json"), "{\"edited\": 1}");
+  verify();
+  std::string bytes = mock_.files[kWeights];
+  bytes[1000] ^= 1;
+  testing::write_file(blob(kWeights), bytes);
+  EXPECT_THAT(verify, FailsWith(ErrorCode::kCorrupt, fs::canonical(blob(kWeights)).string()));
+  fs::remove(blob(kWeights));
+  EXPECT_TRUE(read_file(download() / kWeights) == mock_.files[kWeights]);
+}
+
 TEST_F(HubTest, TextForAClosedStreamStaysOutOfTheCache) {
   const int saved = dup(STDERR_FILENO);
   close(STDERR_FILENO);

@@ -61,6 +61,14 @@ std::vector<int64_t> windows_of(const ModelSpec& spec) {
   return windows;
 }
 
+TEST(HuggingFace, TellsTheExactGeluFromItsApproximation) {
+  const auto activation = [](const char* patch) {
+    return patched_spec("tiny_llama", patch).mixers<MlpSpec>().front()->activation;
+  };
+  EXPECT_EQ(activation(R"({"hidden_act": "gelu"})"), Activation::kGelu);
+  EXPECT_EQ(activation(R"({"hidden_act": "gelu_new"})"), Activation::kGeluTanh);
+}
+
 TEST(HuggingFace, SmolLm3SaysWhichBlocksRotate) {
   const auto rotating = [](const char* keys) {
     Json config = {{"model_type", "smollm3"}, {"num_hidden_layers", 4}};

@@ -35,8 +35,10 @@ struct ModelInfo {
   std::string chat_template;  // The Jinja source that lays out its chats, if it has one.
   // Its other templates, by name. As in transformers, "tool_use" lays out a chat that has tools.
   std::map<std::string, std::string> named_chat_templates;
-  std::string scheme;  // The preset that it was made with. Empty for a float model.
-  std::string recipe;  // For people: the whole recipe that it was made with.
+  // The preset that it was made with. Empty for a float model; in any other, layers that stay in
+  // float are summed in a fixed order too.
+  std::string scheme;
+  std::string recipe;  // The whole recipe, in protobuf's text format. `qat --start` trains by it.
   std::vector<DType> kv_types = {DType::kF32};  // One for each block, or one for all.
 
   // What it was made from, and how: a JSON object with the keys of docs/format.md, or empty.

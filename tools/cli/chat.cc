@@ -61,6 +61,8 @@ class Dialogue {
       if (error.code() != ErrorCode::kIo && !text.empty()) print("\n");
       goes_on = error.code() == ErrorCode::kCancelled ? take_interrupt(record)
                                                       : take_error(error, record);
+    } catch (const std::bad_alloc&) {
+      goes_on = take_error({ErrorCode::kOutOfMemory, "out of memory"}, record);
     }
     record["text"] = text;
     if (chat_.dropped_turns() > dropped)

@@ -47,6 +47,7 @@ Report run_convert(const CommonFlags& common, const ConvertFlags& flags) {
   const ptq::Job& job = *common.job;
   const fs::path path = ptq::locate_model(common.model, job);
   ptq::check_output(job, flags.output, {path, flags.config, flags.tokenizer});
+  ptq::verify_download(path, job);
   const bool is_own = qat::is_checkpoint(path) || !importing::is_importable(path);
   // What cannot be run is not written.
   const runtime::Model model(is_own ? own_model(path, flags, job)

@@ -50,6 +50,7 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& 
                   .slice_rows(first_row, std::ssize(window) - first_row);
             }};
   }
+  ptq::verify_download(path, job);
   const runtime::Model model = qat::open_model(path, job, flags.dtype);
   model.data().verify();  // Its message names the file already.
   with_subject(name, [&] { runtime::check_values(model.data()); });

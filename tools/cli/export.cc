@@ -49,6 +49,7 @@ Report run_export(const CommonFlags& common, const ExportFlags& flags) {
   if (as_gguf) ptq::check_output(job, output, {input.string()});
   std::error_code ignored;  // What does not exist cannot be replaced.
   require(!fs::equivalent(input, output, ignored), "writing {} would replace the input", output);
+  ptq::verify_download(input, job);
   const runtime::Model model = qat::open_model(input, job);
   const exporting::Exported exported = write(model.data(), as_gguf, flags, job);
 

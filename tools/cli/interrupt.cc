@@ -85,7 +85,7 @@ void guard_files() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
-  watch_mapped_files();
+  static const WatchMappedFiles until_exit;
 }
 
 const std::atomic<bool>& interrupt_mark() { return interrupted; }

@@ -214,8 +214,10 @@ TEST_F(Gguf, RefusesWhatTheGraphWouldIgnore) {
     attention->rope = tiny_model("tiny_llama3").info.spec.first_rope();
   expect_refusal(model, "llama.cpp's qwen2 has no llama3 RoPE scaling");
   const auto mlps = model.info.spec.mixers<runtime::MlpSpec>();
-  for (auto* mlp : mlps) mlp->activation = Activation::kGeluTanh;
-  expect_refusal(model, "GELU");
+  for (const Activation gelu : {Activation::kGelu, Activation::kGeluTanh}) {
+    for (auto* mlp : mlps) mlp->activation = gelu;
+    expect_refusal(model, "GELU");
+  }
   mlps.back()->gated = false;
   expect_refusal(refilled(model), "no other runtime has a graph");
 }
