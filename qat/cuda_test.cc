@@ -142,7 +142,8 @@ TEST_F(CudaTraining, DistillsAsTheHostDoesAndResumesToTheSameBits) {
   const Model original = Model::open(llama_);
   const auto folder = scratch_folder();
   Teacher teacher(original, forward_);
-  Batch written = teacher.write(2, 6, Random(1));
+  const ptq::SampledText text = teacher.write(2, 6, Random(1));
+  Batch written = {6, text.tokens, text.next_tokens, text.states};
   const BatchSource source = [&](int64_t /*step*/) { return written; };
   const auto prepared = [&] {
     LanguageModel model(original.data());

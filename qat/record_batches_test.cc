@@ -119,7 +119,7 @@ TEST_F(Data, TheTaughtTemplateKeepsTheClockAndTheVariablesOfTraining) {
   };
   EXPECT_EQ(served(""), prompt);
   EXPECT_THAT(served(R"({"loud": true})"), HasSubstr("] True Q"));
-  pin_clock(0, taught);
+  ptq::pin_clock(0, taught);
   EXPECT_EQ(served(""), prompt);
 }
 

@@ -31,11 +31,12 @@ class Decoding {
 
   // Runs `work`, unless the request is over. An exception then becomes this request's failure.
   template <class Work>
-  void attempt(const Work& work) noexcept {
+  void attempt(const Work& work) {
     try {
       if (!is_over()) work();
     } catch (...) {
       failure_ = std::current_exception();
+      if (!failure_) throw;  // It is no C++ exception: pthread_exit() is unwinding the thread.
     }
   }
 

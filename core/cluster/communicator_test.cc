@@ -1,6 +1,7 @@
 #include "core/cluster/exchange.h"
 #include "core/cluster/mesh.h"
 #include "core/cluster/ranks_testing.h"
+#include "core/quant/grids.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 

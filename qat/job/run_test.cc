@@ -96,14 +96,14 @@ TEST_F(Jobs, NothingIsWrittenOnceTheModelHasChanged) {
   request_.model = folder_ / "model";
   const std::filesystem::path weights = folder_ / "model/model.safetensors";
   std::filesystem::create_directory(request_.model);
-  for (const auto& entry : std::filesystem::directory_iterator("testdata/tiny_llama"))
+  for (const auto& entry : std::filesystem::directory_iterator("testdata/tiny_qwen2"))
     write_file(request_.model / entry.path().filename(), read_file(entry));
   recorder_.on_progress = [&](const std::string& /*label*/) {
     std::ofstream(weights, std::ios::in).seekp(-2, std::ios::end) << '\1';
     std::filesystem::last_write_time(weights, {});
   };
   EXPECT_THAT([&] { run(request_, job_); }, FailsWith(ErrorCode::kIo, "changed while"));
-  write_file(weights, read_file("testdata/tiny_llama/model.safetensors"));
+  write_file(weights, read_file("testdata/tiny_qwen2/model.safetensors"));
   EXPECT_THAT([&] { ptq::run({.model = request_.model, .output = request_.output}, job_); },
               FailsWith(ErrorCode::kIo, "changed while"));
   EXPECT_FALSE(std::filesystem::exists(request_.output));

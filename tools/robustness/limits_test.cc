@@ -107,7 +107,7 @@ TEST_F(Limits, LayersWidthsAndContext) {
     return runtime::spec_of_config(
         Json::parse(patched("testdata/tiny_mistral/config.json", pointer, value)));
   };
-  EXPECT_EQ(spec_with("/num_hidden_layers", limits::kLayers).layers, limits::kLayers);
+  EXPECT_EQ(spec_with("/num_hidden_layers", limits::kLayers).layers(), limits::kLayers);
   EXPECT_EQ(spec_with("/max_position_embeddings", limits::kContext).max_positions,
             limits::kContext);
   for (const auto& [pointer, limit] : {std::pair("/num_hidden_layers", limits::kLayers),
