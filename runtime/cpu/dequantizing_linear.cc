@@ -131,6 +131,8 @@ HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t first_tile, i
   constexpr int kColumns = kColumnsPerLine<kDecoder>;
   constexpr int kVectors = kTiles * kParts;
   const int64_t length = weight.spec().group_length(weight.columns());
+  const int64_t tile_bytes = weight.codes().columns();
+  const int64_t wrap = (tile_bytes - kPrefetchBytes) / kLineBytes * kColumns;
   int64_t tiles[kTiles];
   const uint8_t* lines[kTiles];
   for (int i = 0; i < kTiles; ++i) {
@@ -152,8 +154,10 @@ HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t first_tile, i
         const int j = i / kVectors;
         sink.take(column, j, v, decode<kDecoder>(lines[v / kParts], v % kParts, j, scalings[v]));
       }
+      // Near a tile's end, fetch from the one that takes its place next, past those in use.
+      const int64_t ahead = kPrefetchBytes + (column >= wrap ? (kTiles - 1) * tile_bytes : 0);
       for (const uint8_t*& line : lines) {
-        __builtin_prefetch(line + kPrefetchBytes);
+        __builtin_prefetch(line + ahead);
         line += kLineBytes;
       }
     }
