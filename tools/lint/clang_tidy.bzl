@@ -8,8 +8,9 @@ load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 
 # How the flags start that only gcc gets. The two compilers mean different things by -Wall, and
-# clang rejects many of gcc's flags for code generation.
-_GCC_ONLY = ("-Wall", "-Wextra", "-Werror", "-f", "--param=")
+# clang rejects many of gcc's flags for code generation. A precompiled header fits only one level
+# of optimization.
+_GCC_ONLY = ("-Wall", "-Wextra", "-Werror", "-f", "--param=", "-O", "-D_FORTIFY_SOURCE")
 
 _TRIPLE = "x86_64-conda-linux-gnu"
 
@@ -51,6 +52,11 @@ def _clang_tidy_impl(target, ctx):
         compilation_contexts = [each[CcInfo].compilation_context for each in [target] + private_deps],
     )
     flags = _compiler_flags(ctx, compilation)
+
+    # They are precompiled for one standard and one processor.
+    if "-std=c++20" in flags and not any([flag.startswith("-m") for flag in flags]):
+        is_test = any(["googletest" in flag for flag in flags])
+        flags += ["-include-pch", ctx.attr.precompiled + ("/tests.pch" if is_test else "/sources.pch")]
     reports = []
     for source in ctx.rule.files.srcs:
         if source.extension not in ("cc", "cu") or not source.is_source:
@@ -79,9 +85,10 @@ def _clang_tidy_impl(target, ctx):
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
     attrs = {
-        # Both paths hold a hash of their pins, so a new version misses the cache.
+        # The paths hold a hash of their pins, so a new version misses the cache.
         "clang_tidy": attr.string(doc = "The program's path."),
         "gcc_prefix": attr.string(doc = "The prefix whose standard library the build uses."),
+        "precompiled": attr.string(doc = "The folder with common_headers.h, precompiled."),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_config": attr.label(default = ":clang_tidy.yaml", allow_single_file = True),
     },
