@@ -33,6 +33,8 @@ constexpr int64_t kFewestPanelTokens = 3;
 constexpr int kTokenTiles = kParts <= 2 ? 2 : 1;
 constexpr int kPanelTokens = (kLanes == 16 ? 24 : 12) / kPanelParts;
 constexpr int64_t kPrefetchBytes = 2048;
+// Where each multiply-add is a call, unrolling gains nothing and makes the library larger.
+constexpr int kLineUnroll = HWY_NATIVE_FMA ? 32 : 1;
 
 template <Decoder kDecoder>
 constexpr int kColumnsPerLine = kDecoder == Decoder::kInt8 || kDecoder == Decoder::kE4m3 ? 4 : 8;
@@ -148,7 +150,7 @@ HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t first_tile, i
                                                        group * kTileRows + v % kParts * kLanes);
     }
     for (; column < std::min(end, (group + 1) * length); column += kColumns) {
-#pragma GCC unroll 32
+#pragma GCC unroll kLineUnroll
       for (int i = 0; i < kVectors * kColumns; ++i) {
         const int v = i % kVectors;
         const int j = i / kVectors;
