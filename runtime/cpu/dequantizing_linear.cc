@@ -152,8 +152,9 @@ HWY_INLINE void decode_columns(const PackedMatrix& weight, int64_t first_tile, i
     for (; column < std::min(end, (group + 1) * length); column += kColumns) {
 #pragma GCC unroll kLineUnroll
       for (int i = 0; i < kVectors * kColumns; ++i) {
-        const int v = i % kVectors;
-        const int j = i / kVectors;
+        // With 16 registers, only one vector's codes and scaling fit at a time.
+        const int v = kLanes == 16 ? i % kVectors : i / kColumns;
+        const int j = kLanes == 16 ? i / kVectors : i % kColumns;
         sink.take(column, j, v, decode<kDecoder>(lines[v / kParts], v % kParts, j, scalings[v]));
       }
       // Near a tile's end, fetch from the one that takes its place next, past those in use.
