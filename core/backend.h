@@ -27,6 +27,8 @@ namespace ingot {
 //
 //   y = 0
 //   for each span:  y = fma(float(int32 sum of code products), weight scale * input scale, y)
+//     and if the weights are affine, whose codes count up from their lowest:
+//                   y = fma(float(int32 sum of input codes) * input scale, weight offset, y)
 //   y += (-zero point * input scale) * row sum      if the inputs have a zero point
 //   y += bias
 struct LinearWeights {

@@ -38,12 +38,17 @@ void integer_product(const Tensor& input, const QuantSpec& input_spec, const Pac
       weight.read_row(n, w.data(), w_grids.data());
       float y = 0;
       for (int64_t first = 0; first < columns; first += span) {
+        const Grid& grid = w_grids[first / weight_group];
         int32_t sum = 0;
+        int32_t input_sum = 0;
         for (int64_t k = first; k < std::min(first + span, columns); ++k) {
-          sum += x[k] * static_cast<int>(factor * value_of(format, w[k]));
+          sum += x[k] * (static_cast<int>(factor * value_of(format, w[k])) - grid.zero_point);
+          input_sum += x[k];
         }
         const float input_scale = x_grids[first / input_group].scale / factor;
-        y = std::fma(static_cast<float>(sum), w_grids[first / weight_group].scale * input_scale, y);
+        y = std::fma(static_cast<float>(sum), grid.scale * input_scale, y);
+        if (weight.spec().is_affine())
+          y = std::fma(static_cast<float>(input_sum) * input_scale, grid.offset, y);
       }
       if (input_spec.has_zero_point()) {
         const Grid grid = x_grids[0];

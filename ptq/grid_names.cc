@@ -35,20 +35,45 @@ std::optional<QuantSpec> find(std::string_view name, const std::vector<QuantSpec
 }  // namespace
 
 std::optional<QuantSpec> weight_grid_named(std::string_view name) {
-  std::vector any_group = {kQ4, kQ8, kAsymmetricInt4, kInt4ThenFp8, symmetric(kE4m3, kPerRow)};
-  std::string others;
-  for (const NumberFormat number : kNumberFormats) {
-    // E2M1 has only the two grids of its standards.
-    if (number == kE2m1 || std::ranges::count(any_group, number, &QuantSpec::format) > 0) continue;
-    any_group.push_back(symmetric(number, kPerRow));
-    others += format("{}/G, ", facts_of(number).name);
+  constexpr Names<QuantSpec, 12> kGgufTypes = {{{kQ4, "q4_0"},
+                                                {kQ4Min, "q4_1"},
+                                                {kQ5, "q5_0"},
+                                                {kQ5Min, "q5_1"},
+                                                {kQ8, "q8_0"},
+                                                {kIq4Nl, "iq4_nl"},
+                                                {kIq4Xs, "iq4_xs"},
+                                                {kQ2K, "q2_k"},
+                                                {kQ3K, "q3_k"},
+                                                {kQ4K, "q4_k"},
+                                                {kQ5K, "q5_k"},
+                                                {kQ6K, "q6_k"}}};
+  std::vector fixed = {symmetric(kInt8, kPerRow),
+                       per_tensor(kInt8),
+                       per_tensor(kE4m3),
+                       symmetric(kE4m3, 128, 128),
+                       kNvfp4,
+                       kMxfp4};
+  for (const auto& [grid, type] : kGgufTypes) {
+    if (type == lower_case(name)) return grid;
+    fixed.push_back(grid);
   }
-  return find(name, any_group,
-              {symmetric(kInt8, kPerRow), per_tensor(kInt8), per_tensor(kE4m3),
-               symmetric(kE4m3, 128, 128), kNvfp4, kMxfp4},
-              format("int4/G, int4/G/asym, int4/G+fp8, int8/G, fp8/G, {}int8/tensor, fp8/tensor, "
-                     "fp8/128x128, nvfp4 and mxfp4",
-                     others));
+  std::vector any_group = {kQ8, kAsymmetricInt4, kInt4ThenFp8};
+  std::string formats;
+  for (const NumberFormat number : kNumberFormats) {
+    if (number == kE2m1) continue;  // It has only the two grids of its standards.
+    const FormatFacts facts = facts_of(number);
+    formats += format("{}{}", formats.empty() ? "" : ", ", facts.name);
+    any_group.push_back(facts.integer_factor == 1 ? signed_blocks(number)
+                                                  : symmetric(number, kPerRow));
+    if (facts.is_integer) any_group.push_back(affine_blocks(number));
+    if (facts.integer_factor != 1) continue;
+    for (const int size : {32, 64, 128, 256}) fixed.push_back(byte_scaled(number, size));
+  }
+  return find(
+      name, any_group, fixed,
+      format("int8/tensor, fp8/tensor, fp8/128x128, nvfp4, mxfp4, GGUF's types such as q4_k, "
+             "int4/G/asym, int4/G+fp8, and F/G, F/G/min and F/G/s8 for F among {}",
+             formats));
 }
 
 std::optional<QuantSpec> activation_grid_named(std::string_view name) {

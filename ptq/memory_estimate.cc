@@ -21,11 +21,8 @@ constexpr int64_t kTokenizerBytes = 10;
 constexpr int64_t kMostFragmentedBytes = 32 * kMebibyte;
 
 int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight) {
-  if (!grid) return weight.byte_size();
-  const int64_t row =
-      round_up(weight.columns(), kBlockColumns) * facts_of(grid->format).stored_bits() / 8 +
-      grid->groups(weight.columns()) * size_of(grid->scale_type) * (grid->has_offset() ? 2 : 1);
-  return round_up(weight.rows(), kTileRows) * (row + 4);
+  return grid ? PackedMatrix::bytes_for(*grid, weight.rows(), weight.columns())
+              : weight.byte_size();
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ ingot_library(
         "//core:error",
         "//core/autograd:modules",
         "//core/autograd:ops",
+        "//runtime/model:health",
         "//runtime/model:model_data",
     ],
 )

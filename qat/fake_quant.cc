@@ -1,11 +1,11 @@
 #include "qat/fake_quant.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/autograd/adapters.h"
 #include "core/autograd/fixed_grids.h"
 #include "core/error.h"
+#include "runtime/model/health.h"
 
 namespace ingot::qat {
 namespace {
@@ -28,7 +28,7 @@ FakeQuantWeight::FakeQuantWeight(std::string name, Variable latent, const Weight
   start_ = start;
   const QuantSpec& spec = start.packed()->spec();
   if (!has_free_scales(spec)) return;
-  Tensor ones = Tensor::empty(DType::kF32, {start.rows(), spec.groups(start.columns())});
+  Tensor ones = Tensor::empty(DType::kF32, {start.rows(), spec.supers(start.columns())});
   std::ranges::fill(ones.values(), 1.0f);
   factors_ = Variable(ones, true);
 }
@@ -120,14 +120,14 @@ Variable FakeQuantWeight::trained(Tape& tape) {
 Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
   if (is_remote_) {
     Weight weight = received(true).on(nullptr);
-    if (!std::isfinite(largest_magnitude(weight.packed()->row_sums().values())))
+    if (!runtime::is_finite(weight))
       fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name_);
     return weight;
   }
   if (stored_ && is_current(true) && stored_->packed() != nullptr) {
     Weight weight = stored_->on(nullptr);
     // A device packs a NaN without complaint. Packing again here names its row.
-    if (std::isfinite(largest_magnitude(weight.packed()->row_sums().values()))) return weight;
+    if (runtime::is_finite(weight)) return weight;
   }
   Tensor values = latent_.value().on_host();
   if (adapters_.up) {

@@ -80,7 +80,7 @@ class FakeQuantWeight {
   Variable latent_;
   std::optional<QuantSpec> spec_;
   std::optional<Weight> start_;
-  Variable factors_;  // [rows, groups], or none.
+  Variable factors_;  // [rows, supers], or none.
   ops::Adapters adapters_;
   AddedRows added_;
   std::optional<Weight> stored_;

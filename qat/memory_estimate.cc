@@ -42,7 +42,7 @@ class Estimate {
       if (layer == plan_.layers.end()) continue;
       adapters_ += run.lora_rank() * (weight.rows() + weight.columns());
       if (const auto& grid = layer->second.weights; grid && needs_start(run))
-        scales_ += weight.rows() * grid->groups(weight.columns());
+        scales_ += weight.rows() * grid->supers(weight.columns());
     }
     if (plan_.unties_head) parameters_ += table();
   }

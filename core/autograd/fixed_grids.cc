@@ -16,10 +16,13 @@ namespace {
 INGOT_VECTORIZED void repack_row(const QuantSpec& spec, const float* values, int64_t columns,
                                  const float* factors, int8_t* codes, Grid* grids) {
   const int64_t length = spec.group_length(columns);
-  for (int64_t first = 0; first < columns; first += length, ++grids) {
+  const int64_t shared = spec.super_length(columns);
+  for (int64_t first = 0, end = shared; first < columns; first += length, ++grids) {
     grid_rules::encode(spec, *grids, grid_rules::origin_of(spec, *grids), values + first,
                        std::min(length, columns - first), codes + first);
-    if (factors != nullptr) *grids = grid_rules::rescaled(spec, *grids, *factors++);
+    if (factors == nullptr) continue;
+    if (first == end) end += shared, ++factors;
+    *grids = grid_rules::rescaled(spec, *grids, *factors);
   }
 }
 
@@ -27,20 +30,23 @@ INGOT_VECTORIZED void sum_groups(const int8_t* codes, const Grid* grids, const Q
                                  int64_t columns, const float* gradient, const float* factors,
                                  float* result) {
   const int64_t length = spec.group_length(columns);
-  for (int64_t first = 0; first < columns; first += length) {
+  const int64_t shared = spec.super_length(columns);
+  const Grid unscaled = {1, spec.weight_zero_point()};
+  std::fill_n(result, spec.supers(columns), 0.0f);
+  for (int64_t first = 0, end = shared; first < columns; first += length) {
+    const int64_t last = std::min(first + length, columns);
     std::array<float, 8> lanes{};
-    for (int64_t at = first; at < std::min(first + length, columns); at += kBlockColumns) {
-      std::array<float, kBlockColumns> terms;
-      grid_rules::decode(spec, {1}, codes + at, kBlockColumns, terms.data());
-      const int64_t count = std::min<int64_t>(kBlockColumns, columns - at);
+    for (int64_t at = first; at < last; at += kBlockColumns) {
+      std::array<float, kBlockColumns> terms{};
+      const int64_t count = std::min<int64_t>(kBlockColumns, last - at);
+      grid_rules::decode(spec, unscaled, codes + at, count, terms.data());
       for (int64_t i = 0; i < count; ++i) terms[i] *= gradient[at + i];
-      // In a listed format, the code that pads a row need not stand for 0.
-      std::fill(terms.begin() + count, terms.end(), 0.0f);
       for (size_t i = 0; i < terms.size(); i += lanes.size()) {
         for (size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += terms[i + lane];
       }
     }
-    *result++ = std::accumulate(lanes.begin(), lanes.end(), 0.0f) * grids++->scale / *factors++;
+    if (first == end) end += shared, ++result, ++factors;
+    *result += std::accumulate(lanes.begin(), lanes.end(), 0.0f) * grids++->scale / *factors;
   }
 }
 
@@ -50,9 +56,7 @@ Tensor latent_values(const PackedMatrix& packed) {
   QuantSpec spec = packed.spec();
   spec.then_e4m3 = false;
   Tensor values = Tensor::empty(DType::kF32, {packed.rows(), packed.columns()});
-  const PackedMatrix first_grid(
-      spec, packed.rows(), packed.columns(),
-      {packed.codes(), packed.scales(), packed.offsets(), packed.row_sums()});
+  const PackedMatrix first_grid(spec, packed.rows(), packed.columns(), packed.parts());
   first_grid.dequantize(0, packed.rows(), values.data());
   return values;
 }
@@ -75,7 +79,7 @@ void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
                      const Tensor& value_gradient, Tensor& result, ThreadPool& threads) {
   threads.for_ranges(packed.rows(), packed.columns(), [&](int64_t begin, int64_t end) {
     std::vector<int8_t> codes(round_up(packed.columns(), kBlockColumns));
-    std::vector<Grid> grids(factors.columns());
+    std::vector<Grid> grids(packed.spec().groups(packed.columns()));
     for (int64_t row = begin; row < end; ++row) {
       packed.read_row(row, codes.data(), grids.data());
       sum_groups(codes.data(), grids.data(), packed.spec(), packed.columns(),

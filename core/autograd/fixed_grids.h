@@ -1,13 +1,13 @@
 #pragma once
 
 // Training on the grids that a post-training method has chosen. All of this is on the host.
-// `factors` is f32 [rows, groups]: what each scale is multiplied by. It may be no tensor.
+// `factors` is f32 [rows, supers]: what each float scale is multiplied by. It may be no tensor.
 
 #include "core/quant/packed_matrix.h"
 
 namespace ingot {
 
-// Whether each group has a float scale of its own, which can therefore be learned.
+// Whether each row has float scales of its own, which can therefore be learned.
 constexpr bool has_free_scales(const QuantSpec& spec) {
   return spec.group_rows == 1 && !spec.then_e4m3 &&
          (spec.scale_type == DType::kF32 || spec.scale_type == DType::kF16);

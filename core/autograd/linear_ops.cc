@@ -80,7 +80,7 @@ Variable with_learned_scales(Tape& tape, const Variable& latent, const Variable&
   expect_shape("with_learned_scales: the latent matrix", latent.value(),
                {packed.rows(), packed.columns()});
   expect_shape("with_learned_scales: the factors", factors.value(),
-               {packed.rows(), packed.spec().groups(packed.columns())});
+               {packed.rows(), packed.spec().supers(packed.columns())});
   return tape.record(latent.value(), {latent, factors}, [=](Tape& tape, const Tensor& gradient) {
     Tensor factor_gradient = tape.allocate(factors.value().shape());
     tape.backend().factor_gradient(packed, factors.value(), gradient, factor_gradient);

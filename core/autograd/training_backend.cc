@@ -145,6 +145,19 @@ void TrainingBackend::sum_columns(const Tensor& values, Tensor& sums) {
   for (int64_t i = 0; i < values.rows(); ++i) add_row(values.row(i), values.columns(), sums.data());
 }
 
+void TrainingBackend::scale_rows(std::span<const float> factors, const Tensor& input,
+                                 Tensor& output) {
+  const Tensor values = input.on_host();
+  Tensor result = output.device() == nullptr ? output : Tensor::empty(DType::kF32, output.shape());
+  forward().threads().for_ranges(values.rows(), values.columns(), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      std::transform(values.row(row), values.row(row) + values.columns(), result.row(row),
+                     [factor = factors[row]](float value) { return value * factor; });
+    }
+  });
+  if (output.device() != nullptr) result.copy_to(output);
+}
+
 void TrainingBackend::rotate_back(const Tensor& rotations, Tensor& heads) {
   Tensor inverse = rotations.clone();
   const int64_t half = inverse.columns() / 2;

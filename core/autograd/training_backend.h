@@ -93,6 +93,9 @@ class TrainingBackend {
   // Undoes Backend::rotate.
   virtual void rotate_back(const Tensor& rotations, Tensor& heads);
   virtual void scale_columns(const Tensor& factors, Tensor& values);
+  // `factors` has one for each row. The base's version takes a device's tensors to the host and
+  // back.
+  virtual void scale_rows(std::span<const float> factors, const Tensor& input, Tensor& output);
   // `right` is as large as `left`, or is one row that is taken from each. The output may be `left`.
   virtual void subtract(const Tensor& left, const Tensor& right, Tensor& output);
 
@@ -100,6 +103,10 @@ class TrainingBackend {
   virtual void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) = 0;
   // The exception: it adds the product to `total`.
   virtual void add_matmul(MatmulOperand left, MatmulOperand right, Tensor& total) = 0;
+  // Adds transpose(rows) * rows. Above the diagonal, `total` may then hold anything finite.
+  virtual void add_second_moment(const Tensor& rows, Tensor& total) {
+    add_matmul({rows, true}, {rows}, total);
+  }
 
   // The bias's gradient is the column sums of `output_gradient`, and is left to the caller.
   virtual void norm_gradient(const NormWeights& weights, const Tensor& input,

@@ -45,8 +45,10 @@ Tensor bytes_at(const void* start, size_t size) {
 std::vector<Tensor> tensors_of(const Weight& weight) {
   const PackedMatrix* packed = weight.packed();
   if (packed == nullptr) return {*weight.dense()};
-  std::vector<Tensor> tensors = {packed->codes(), packed->scales(), packed->row_sums()};
-  if (packed->offsets()) tensors.push_back(packed->offsets());
+  std::vector<Tensor> tensors;
+  for (const auto& [name, member] : PackedMatrix::kParts) {
+    if (const Tensor& part = packed->parts().*member) tensors.push_back(part);
+  }
   return tensors;
 }
 

@@ -17,6 +17,18 @@ std::string checksum(const std::string& text) {
   return format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 
+Safetensors sealed(std::string_view kind, Container container,
+                   std::string (*tensor_checksum)(const Tensor&)) {
+  Json& manifest = container.manifest;
+  manifest["version"] = container.version;
+  manifest["kind"] = kind;
+  Json& checksums = manifest["xxh3"] = Json::object();
+  for (const auto& [name, tensor] : container.tensors) checksums[name] = tensor_checksum(tensor);
+  const std::string text = manifest.dump();
+  return {std::move(container.tensors),
+          {{kManifestKey, text}, {kManifestChecksumKey, checksum(text)}}};
+}
+
 }  // namespace
 
 std::string checksum_of(const Tensor& tensor) {
@@ -43,16 +55,12 @@ std::string bytes_of(const Tensor& tensor) {
 
 void write_container(const std::filesystem::path& path, std::string_view kind, Container container,
                      const Progress& progress) {
-  Json& manifest = container.manifest;
-  manifest["version"] = container.version;
-  manifest["kind"] = kind;
-  Json& checksums = manifest["xxh3"] = Json::object();
-  for (const auto& [name, tensor] : container.tensors) checksums[name] = checksum_of(tensor);
-  const std::string text = manifest.dump();
-  write_safetensors(path,
-                    {std::move(container.tensors),
-                     {{kManifestKey, text}, {kManifestChecksumKey, checksum(text)}}},
-                    progress);
+  write_safetensors(path, sealed(kind, std::move(container), checksum_of), progress);
+}
+
+int64_t container_size(std::string_view kind, Container container) {
+  return safetensors_size(
+      sealed(kind, std::move(container), [](const Tensor&) { return checksum(""); }));
 }
 
 Container container_of(Safetensors file, std::string_view kind, bool verify) {

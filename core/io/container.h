@@ -33,6 +33,9 @@ std::string bytes_of(const Tensor& tensor);
 void write_container(const std::filesystem::path& path, std::string_view kind, Container container,
                      const Progress& progress = {});
 
+// How many bytes that writes. It reads no tensor's values.
+int64_t container_size(std::string_view kind, Container container);
+
 // Maps the file and checks its structure and manifest. With `verify` it also reads every tensor,
 // and names the first that differs from what was written.
 Container read_container(const std::filesystem::path& path, std::string_view kind, bool verify);

@@ -124,43 +124,20 @@ Safetensors parse(std::span<const std::byte> file, const View& view_of) {
   return contents;
 }
 
-}  // namespace
-
-Safetensors view_safetensors(std::span<const std::byte> file) {
-  const auto no_owner = std::make_shared<char>();
-  return parse(file, [&](DType type, Shape shape, const void* start) {
-    return Tensor(type, std::move(shape), start, no_owner);
-  });
+StreamedTensors all_streamed(const TensorMap& tensors) {
+  StreamedTensors result;
+  for (const auto& [name, tensor] : tensors) result[name] = streamed(tensor);
+  return result;
 }
 
-Safetensors read_safetensors(const std::filesystem::path& path) {
-  const MappedFile file = map_file(path);
-  return reading_json(path.string(), [&] {
-    return parse(file.bytes, [&](DType type, Shape shape, const void* start) {
-      return Tensor::of_mapped_file(type, std::move(shape), start, file.owner);
-    });
-  });
-}
+struct Arrangement {
+  std::vector<const StreamedTensors::value_type*> order;
+  std::string header;
+  int64_t tensor_bytes;
+};
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
-                       const Progress& progress) {
-  StreamedTensors tensors;
-  for (const auto& [name, tensor] : contents.tensors) tensors[name] = streamed(tensor);
-  AtomicFile file(path);
-  write_safetensors(file, tensors, contents.metadata, progress);
-  file.commit();
-}
-
-StreamedTensor streamed(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.shape(), [tensor](const ByteSink& sink) {
-            sink(tensor.bytes());
-            tensor.release_pages();
-          }};
-}
-
-void write_safetensors(AtomicFile& file, const StreamedTensors& tensors,
-                       const std::map<std::string, std::string>& metadata,
-                       const Progress& progress) {
+Arrangement arrangement_of(const StreamedTensors& tensors,
+                           const std::map<std::string, std::string>& metadata) {
   const auto bytes_in = [](const StreamedTensor& tensor) {
     return byte_size(tensor.dtype, tensor.shape);
   };
@@ -184,7 +161,50 @@ void write_safetensors(AtomicFile& file, const StreamedTensors& tensors,
   }
   std::string header = json.dump();
   header.resize(round_up(kLengthBytes + header.size(), kAlignment) - kLengthBytes, ' ');
+  return {std::move(order), std::move(header), total};
+}
 
+}  // namespace
+
+Safetensors view_safetensors(std::span<const std::byte> file) {
+  const auto no_owner = std::make_shared<char>();
+  return parse(file, [&](DType type, Shape shape, const void* start) {
+    return Tensor(type, std::move(shape), start, no_owner);
+  });
+}
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  const MappedFile file = map_file(path);
+  return reading_json(path.string(), [&] {
+    return parse(file.bytes, [&](DType type, Shape shape, const void* start) {
+      return Tensor::of_mapped_file(type, std::move(shape), start, file.owner);
+    });
+  });
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
+                       const Progress& progress) {
+  AtomicFile file(path);
+  write_safetensors(file, all_streamed(contents.tensors), contents.metadata, progress);
+  file.commit();
+}
+
+int64_t safetensors_size(const Safetensors& contents) {
+  const Arrangement arranged = arrangement_of(all_streamed(contents.tensors), contents.metadata);
+  return static_cast<int64_t>(kLengthBytes + arranged.header.size()) + arranged.tensor_bytes;
+}
+
+StreamedTensor streamed(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), [tensor](const ByteSink& sink) {
+            sink(tensor.bytes());
+            tensor.release_pages();
+          }};
+}
+
+void write_safetensors(AtomicFile& file, const StreamedTensors& tensors,
+                       const std::map<std::string, std::string>& metadata,
+                       const Progress& progress) {
+  const auto [order, header, total] = arrangement_of(tensors, metadata);
   const uint64_t length = header.size();
   file.occupy(static_cast<int64_t>(kLengthBytes + length) + total);
   file.write(std::as_bytes(std::span(&length, 1)));

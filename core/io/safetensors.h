@@ -26,6 +26,9 @@ Safetensors view_safetensors(std::span<const std::byte> file);
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
                        const Progress& progress = {});
 
+// How many bytes that writes.
+int64_t safetensors_size(const Safetensors& contents);
+
 // A tensor whose bytes are only made as they are written.
 struct StreamedTensor {
   DType dtype = DType::kF32;

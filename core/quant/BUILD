@@ -12,12 +12,20 @@ ingot_library(
         "grids.h",
         "number_format.h",
         "scheme.h",
-    ] + glob(["formats/*.h"]),
+    ] + glob(
+        ["formats/*.h"],
+        exclude = ["formats/pieces.h"],
+    ),
     deps = [
         "//core:error",
         "//core:tensor",
         "//core:util",
     ],
+)
+
+ingot_library(
+    name = "pieces",
+    hdrs = ["formats/pieces.h"],
 )
 
 ingot_library(
@@ -59,6 +67,7 @@ ingot_library(
     ],
     copts = ["-O3"],
     deps = [
+        ":pieces",
         ":quantizer",
         ":scheme",
         "//core:error",

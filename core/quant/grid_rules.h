@@ -36,7 +36,7 @@ INGOT_HOST_DEVICE inline float block_scale(const QuantSpec& spec, float magnitud
 }
 
 INGOT_HOST_DEVICE inline Grid fit(const QuantSpec& spec, const Range& range) {
-  const auto low = static_cast<float>(lowest_code(spec.format));
+  const float low = facts_of(spec.format).lowest;
   const float high = largest_value(spec.format);
   const float magnitude = std::abs(range.extreme);
   const auto floored = [&](float scale) { return std::max(scale, spec.smallest_scale); };
@@ -50,6 +50,11 @@ INGOT_HOST_DEVICE inline Grid fit(const QuantSpec& spec, const Range& range) {
       return {floored(magnitude / ((high - low) / 2))};
     case ScaleRule::kPowerOfTwo:
       return {static_cast<float>(E8m0(magnitude / 4))};
+    case ScaleRule::kAffine: {
+      // The offsets of a super-group have one sign.
+      const float lowest = spec.scale_bits != 0 && range.lowest > 0 ? 0 : range.lowest;
+      return {floored((range.highest - lowest) / (high - low)), lowest_code(spec.format), lowest};
+    }
     case ScaleRule::kMinMax:
     case ScaleRule::kOffset:
     case ScaleRule::kFromMinimum:
@@ -61,20 +66,36 @@ INGOT_HOST_DEVICE inline Grid fit(const QuantSpec& spec, const Range& range) {
           static_cast<int32_t>(clamp(low - round_half_even(range.lowest / scale), low, high))};
 }
 
-INGOT_HOST_DEVICE inline Grid stored(const QuantSpec& spec, Grid grid) {
-  if (spec.scale_type != DType::kF16) return grid;
+INGOT_HOST_DEVICE inline float nearest_f16(float value) {
 #ifdef __CUDACC__
-  grid.scale = __half2float(__float2half_rn(grid.scale));
+  return __half2float(__float2half_rn(value));
 #else
-  grid.scale = static_cast<F16>(grid.scale);
+  return static_cast<F16>(value);
 #endif
+}
+
+INGOT_HOST_DEVICE inline Grid stored(const QuantSpec& spec, Grid grid) {
+  if (spec.scale_type != DType::kF16 || spec.scale_bits != 0) return grid;
+  grid.scale = nearest_f16(grid.scale);
+  if (spec.is_affine()) grid.offset = nearest_f16(grid.offset);
   return grid;
 }
 
-// With its scale multiplied by a learned factor.
+// The integer that a scale or an offset of two levels stores.
+INGOT_HOST_DEVICE inline float multiple_of(float unit, float value) {
+  return unit == 0 ? 0 : round_half_even(value / unit);
+}
+
+// With its float scale multiplied by a learned factor.
 INGOT_HOST_DEVICE inline Grid rescaled(const QuantSpec& spec, Grid grid, float factor) {
-  grid.scale *= factor;
-  return stored(spec, grid);
+  if (spec.scale_bits == 0) {
+    grid.scale *= factor;
+    return stored(spec, grid);
+  }
+  const float multiple = multiple_of(grid.scale_unit, grid.scale);
+  grid.scale_unit = nearest_f16(grid.scale_unit * factor);
+  grid.scale = multiple * grid.scale_unit;
+  return grid;
 }
 
 // `to_code` rounds a value that is measured in steps of the scale, from `origin`.
@@ -108,6 +129,7 @@ INGOT_HOST_DEVICE inline void with_levels(NumberFormat format, const Body& body)
 
 // With an offset, steps count up from the value of the lowest code.
 INGOT_HOST_DEVICE inline float origin_of(const QuantSpec& spec, const Grid& grid) {
+  if (spec.is_affine()) return grid.offset;
   return spec.has_offset() ? grid.offset + static_cast<float>(lowest_code(spec.format)) * grid.scale
                            : 0;
 }

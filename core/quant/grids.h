@@ -17,6 +17,35 @@ inline constexpr QuantSpec kQ4 = {kInt4, 32, kSignedExtreme, Rounding::kHalfUp, 
 inline constexpr QuantSpec kQ8 = {kInt8, 32, kAbsMax, Rounding::kHalfAway, DType::kF16};
 inline constexpr QuantSpec kBlockInt8 = {kInt8, 32, kAbsMax};
 
+// llama.cpp's other types. Those of two levels have super-groups of 256.
+constexpr QuantSpec signed_blocks(NumberFormat format) {
+  return {format, 32, kSignedExtreme, Rounding::kHalfUp, DType::kF16};
+}
+constexpr QuantSpec affine_blocks(NumberFormat format) {
+  return {format, 32, kAffine, Rounding::kHalfUp, DType::kF16};
+}
+constexpr QuantSpec in_two_levels(QuantSpec grid, int group_size, int scale_bits, int super_size) {
+  grid.group_size = group_size;
+  grid.scale_bits = scale_bits;
+  grid.super_size = super_size;
+  return grid;
+}
+inline constexpr QuantSpec kQ4Min = affine_blocks(kInt4);  // Q4_1
+inline constexpr QuantSpec kQ5 = signed_blocks(kInt5);     // Q5_0
+inline constexpr QuantSpec kQ5Min = affine_blocks(kInt5);  // Q5_1
+inline constexpr QuantSpec kIq4Nl = signed_blocks(kIq4);
+inline constexpr QuantSpec kIq4Xs = in_two_levels(kIq4Nl, 32, 6, 256);
+inline constexpr QuantSpec kQ2K = in_two_levels(affine_blocks(kInt2), 16, 4, 256);
+inline constexpr QuantSpec kQ3K = in_two_levels(signed_blocks(kInt3), 16, 6, 256);
+inline constexpr QuantSpec kQ4K = in_two_levels(kQ4Min, 32, 6, 256);
+inline constexpr QuantSpec kQ5K = in_two_levels(kQ5Min, 32, 6, 256);
+inline constexpr QuantSpec kQ6K = in_two_levels(signed_blocks(kInt6), 16, 8, 256);
+
+// Ingot's own, for any width: a byte for each group, and an f16 for each row.
+constexpr QuantSpec byte_scaled(NumberFormat format, int group_size = 32) {
+  return in_two_levels(signed_blocks(format), group_size, 8, kPerRow);
+}
+
 // torchao.
 inline constexpr QuantSpec kTorchaoInt4 = {
     .format = kInt4, .group_size = 32, .rule = kHalfRange, .smallest_scale = Limits::min()};

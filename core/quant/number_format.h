@@ -8,11 +8,24 @@
 #include "core/host_device.h"
 #include "core/quant/formats/e2m1.h"
 #include "core/quant/formats/e4m3.h"
+#include "core/quant/formats/int2.h"
+#include "core/quant/formats/int3.h"
 #include "core/quant/formats/int4.h"
+#include "core/quant/formats/int5.h"
+#include "core/quant/formats/int6.h"
 #include "core/quant/formats/int8.h"
+#include "core/quant/formats/iq4.h"
 #include "core/quant/formats/nf4.h"
+#include "core/quant/formats/nl2.h"
+#include "core/quant/formats/nl3.h"
+#include "core/quant/formats/nl4.h"
 
-#define INGOT_NUMBER_FORMATS(ROW) ROW(Int4) ROW(Int8) ROW(E4m3) ROW(E2m1) ROW(Nf4)
+// clang-format off
+#define INGOT_NUMBER_FORMATS(ROW)                      \
+  ROW(Int4) ROW(Int8) ROW(E4m3) ROW(E2m1) ROW(Nf4)     \
+  ROW(Int2) ROW(Int3) ROW(Int5) ROW(Int6)              \
+  ROW(Nl2) ROW(Nl3) ROW(Nl4) ROW(Iq4)
+// clang-format on
 
 namespace ingot {
 
@@ -44,23 +57,38 @@ struct FormatFacts {
   int bits;
   formats::Layout layout;
   float largest;
+  float lowest;
   float step;
   bool is_integer;
   int integer_factor;
   bool holds_activations;
   bool has_gpu_kernels;
-
-  // What a code takes in a packed tile.
-  constexpr int stored_bits() const { return layout == formats::Layout::kNibbles ? 4 : 8; }
+  int format_version;
 };
 
+template <class Format>
+INGOT_HOST_DEVICE constexpr FormatFacts facts_of(Format /*traits*/) {
+  float lowest = -Format::kLargest;
+  if constexpr (requires { Format::kLowest; }) lowest = Format::kLowest;
+  return {Format::kName,          Format::kStoredName,
+          Format::kBits,          Format::kLayout,
+          Format::kLargest,       lowest,
+          Format::kStep,          Format::kIsInteger,
+          Format::kIntegerFactor, Format::kHoldsActivations,
+          Format::kHasGpuKernels, Format::kFormatVersion};
+}
+
+// On the host it is a table, which keeps a switch over every format out of each caller.
+#define INGOT_FACTS(Name) facts_of(formats::Name()),
+inline constexpr FormatFacts kFormatFacts[] = {INGOT_NUMBER_FORMATS(INGOT_FACTS)};
+#undef INGOT_FACTS
+
 INGOT_HOST_DEVICE constexpr FormatFacts facts_of(NumberFormat format) {
-  return with_format(format, []<class Format>(Format) -> FormatFacts {
-    return {Format::kName,         Format::kStoredName,    Format::kBits,
-            Format::kLayout,       Format::kLargest,       Format::kStep,
-            Format::kIsInteger,    Format::kIntegerFactor, Format::kHoldsActivations,
-            Format::kHasGpuKernels};
-  });
+#ifdef __CUDA_ARCH__
+  return with_format(format, [](auto traits) { return facts_of(traits); });
+#else
+  return kFormatFacts[static_cast<int>(format)];
+#endif
 }
 
 constexpr bool is_integer(NumberFormat format) { return facts_of(format).is_integer; }

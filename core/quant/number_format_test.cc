@@ -24,14 +24,17 @@ class Formats : public ::testing::TestWithParam<NumberFormat> {
   }
 
   FormatFacts facts_ = facts_of(GetParam());
-  QuantSpec grid_ =
-      GetParam() == NumberFormat::kE2m1 ? grids::kMxfp4 : grids::symmetric(GetParam(), 32);
+  QuantSpec grid_ = GetParam() == NumberFormat::kE2m1 ? grids::kMxfp4
+                    : facts_.is_integer || facts_.lowest == -facts_.largest
+                        ? grids::symmetric(GetParam(), 32)
+                        : grids::signed_blocks(GetParam());
   std::vector<int8_t> codes_;
   std::vector<float> values_;
 };
 
 TEST_P(Formats, StateTheirLargestValueAndTheirIntegers) {
   EXPECT_EQ(std::ranges::max(values_), facts_.largest);
+  EXPECT_EQ(std::ranges::min(values_), facts_.lowest);
   for (const float value : values_) {
     const float multiple = value * static_cast<float>(facts_.integer_factor);
     EXPECT_EQ(multiple, static_cast<int8_t>(multiple));

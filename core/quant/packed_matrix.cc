@@ -1,6 +1,7 @@
 #include "core/quant/packed_matrix.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -10,6 +11,8 @@
 #include "core/arithmetic.h"
 #include "core/error.h"
 #include "core/per_thread.h"
+#include "core/quant/formats/pieces.h"
+#include "core/quant/grid_rules.h"
 
 namespace ingot {
 namespace {
@@ -22,23 +25,33 @@ void check_matrix(const QuantSpec& spec, int64_t rows, int64_t columns) {
   require(rows > 0 && std::in_range<int32_t>(rows) && columns > 0 && columns <= kMaxPackedColumns,
           "a quantized matrix needs at least one row and 1 to {} columns, not {} x {}",
           kMaxPackedColumns, rows, columns);
+  require(spec.scale_bits == 0 || spec.group_size >= kBlockColumns || columns % kBlockColumns == 0,
+          "{} needs a multiple of {} columns, not {}", to_string(spec), kBlockColumns, columns);
 }
 
-Shape codes_shape(const QuantSpec& spec, int64_t rows, int64_t columns) {
-  const int64_t row_bytes =
-      round_up(columns, kBlockColumns) * facts_of(spec.format).stored_bits() / 8;
-  return {ceil_div(rows, kTileRows), row_bytes / kLaneBytes, kLineBytes};
-}
+struct PartForm {
+  bool exists;
+  DType type;
+  Shape shape;
+};
 
-Shape scales_shape(const QuantSpec& spec, int64_t rows, int64_t columns) {
-  return {ceil_div(rows, kTileRows), spec.groups(columns), kTileRows};
-}
-
-void expect(std::string_view part, const Tensor& tensor, DType type, const Shape& shape) {
-  if (tensor.dtype() != type || tensor.shape() != shape) {
-    fail(ErrorCode::kCorrupt, "the {} should be {} {}, but are {} {}", part, name_of(type),
-         to_string(shape), name_of(tensor.dtype()), to_string(tensor.shape()));
-  }
+// In the order of PackedMatrix::kParts.
+[[gnu::cold]] std::array<PartForm, std::size(PackedMatrix::kParts)> forms_of(const QuantSpec& spec,
+                                                                             int64_t rows,
+                                                                             int64_t columns) {
+  check_matrix(spec, rows, columns);
+  const int64_t tiles = ceil_div(rows, kTileRows);
+  const bool has_units = spec.scale_bits != 0;
+  const DType of_groups = has_units ? DType::kI8 : spec.scale_type;
+  const Shape groups = {tiles, spec.groups(columns), kTileRows};
+  const Shape supers = {tiles, spec.supers(columns), kTileRows};
+  const int64_t lines = ceil_div(columns, kBlockColumns) * bits_of(spec.format);
+  return {{{true, DType::kU8, {tiles, lines, kLineBytes}},
+           {true, of_groups, groups},
+           {spec.has_offset(), of_groups, groups},
+           {spec.has_row_sums(), DType::kF32, {rows}},
+           {has_units, spec.scale_type, supers},
+           {has_units && spec.has_offset(), spec.scale_type, supers}}};
 }
 
 uint32_t load_lane(const void* source) {
@@ -52,6 +65,45 @@ void store_lane(uint32_t lane, void* target) { std::memcpy(target, &lane, sizeof
 // Turns four nibbles that hold code + 8 into four signed bytes. The top bit stops the borrows.
 uint32_t widen_nibbles(uint32_t lane) {
   return (((lane & kLowNibbles) | 0x80808080) - 0x08080808) ^ 0x80808080;
+}
+
+constexpr uint32_t in_each_byte(uint32_t byte) { return byte * 0x01010101; }
+
+// What a code of Layout::kPieces is stored plus.
+uint32_t bias_of(NumberFormat format) {
+  return in_each_byte(is_integer(format) ? -lowest_code(format) : 0);
+}
+
+// `lane` is the row's, in the tile's first line.
+void write_pieces(NumberFormat format, const int8_t* codes, int64_t lines, uint8_t* lane) {
+  const int bits = bits_of(format);
+  const uint32_t bias = bias_of(format);
+  for (int64_t first = 0; first < lines; first += bits) {
+    std::array<uint32_t, 8> words = {};
+    for (const auto& pieces : formats::kPieces[bits].of_step) {
+      const uint32_t biased = load_lane(codes) ^ bias;
+      for (const formats::Piece& piece : pieces)
+        words[piece.line] |= (biased & in_each_byte(piece.mask)) >> piece.to << piece.from;
+      codes += kLaneBytes;
+    }
+    for (int i = 0; i < bits; ++i) store_lane(words[i], lane + (first + i) * kLineBytes);
+  }
+}
+
+void read_pieces(NumberFormat format, const uint8_t* lane, int64_t lines, int8_t* codes) {
+  const int bits = bits_of(format);
+  const uint32_t bias = bias_of(format);
+  for (int64_t first = 0; first < lines; first += bits) {
+    for (const auto& pieces : formats::kPieces[bits].of_step) {
+      uint32_t biased = 0x80808080;  // The top bits stop the borrows.
+      for (const formats::Piece& piece : pieces) {
+        biased |= (load_lane(lane + (first + piece.line) * kLineBytes) >> piece.from << piece.to) &
+                  in_each_byte(piece.mask);
+      }
+      store_lane((biased - bias) ^ 0x80808080, codes);
+      codes += kLaneBytes;
+    }
+  }
 }
 
 // `codes` is padded with zeros to whole blocks.
@@ -82,27 +134,75 @@ float scale_unit(const QuantSpec& spec) {
 }
 
 // A row's scales lie a tile's height apart.
-INGOT_VECTORIZED void gather_grids(const PackedMatrix::Parts& parts, float unit, int64_t row,
-                                   Grid* grids) {
-  const int64_t first = row / kTileRows * parts.scales.columns() + row % kTileRows;
+int64_t first_of_row(const Tensor& scales, int64_t row) {
+  return row / kTileRows * scales.columns() + row % kTileRows;
+}
+
+INGOT_VECTORIZED void gather_grids(const PackedMatrix::Parts& parts, const QuantSpec& spec,
+                                   int64_t row, Grid* grids) {
+  const int64_t first = first_of_row(parts.scales, row);
+  const float unit = scale_unit(spec);
+  const int32_t zero_point = spec.weight_zero_point();
   with_scale_type(parts.scales.dtype(), [&]<class Scale>(Scale) {
+    const Scale* scales = parts.scales.data<Scale>() + first;
+    const Scale* offsets = parts.offsets ? parts.offsets.data<Scale>() + first : nullptr;
     for (int64_t group = 0; group < parts.scales.shape()[1]; ++group) {
-      const int64_t at = first + group * kTileRows;
-      grids[group] = {.scale = static_cast<float>(parts.scales.data<Scale>()[at]) * unit,
-                      .offset = parts.offsets ? parts.offsets.data()[at] : 0};
+      grids[group] = {static_cast<float>(scales[group * kTileRows]) * unit, zero_point,
+                      offsets != nullptr ? static_cast<float>(offsets[group * kTileRows]) : 0};
     }
   });
 }
 
 INGOT_VECTORIZED void scatter_grids(const Grid* grids, float unit, int64_t row,
                                     PackedMatrix::Parts& parts) {
-  const int64_t first = row / kTileRows * parts.scales.columns() + row % kTileRows;
+  const int64_t first = first_of_row(parts.scales, row);
   with_scale_type(parts.scales.dtype(), [&]<class Scale>(Scale) {
     for (int64_t group = 0; group < parts.scales.shape()[1]; ++group) {
       const int64_t at = first + group * kTileRows;
       parts.scales.data<Scale>()[at] = static_cast<Scale>(grids[group].scale / unit);
-      if (parts.offsets) parts.offsets.data()[at] = grids[group].offset;
+      if (parts.offsets) parts.offsets.data<Scale>()[at] = static_cast<Scale>(grids[group].offset);
     }
+  });
+}
+
+// Calls body(group, index of its integers, index of its units) along a row of two levels.
+template <class Body>
+void for_each_multiple(const PackedMatrix& matrix, int64_t row, const Body& body) {
+  const int64_t each = matrix.spec().super_length(matrix.columns()) / matrix.spec().group_size;
+  const int64_t groups = matrix.scales().shape()[1];
+  const int64_t first = first_of_row(matrix.scales(), row);
+  int64_t unit = first_of_row(matrix.parts().scale_units, row);
+  for (int64_t group = 0; group < groups; unit += kTileRows) {
+    for (const int64_t end = std::min(groups, group + each); group < end; ++group)
+      body(group, first + group * kTileRows, unit);
+  }
+}
+
+void gather_two_levels(const PackedMatrix& matrix, int64_t row, Grid* grids) {
+  const PackedMatrix::Parts& parts = matrix.parts();
+  const int32_t zero_point = matrix.spec().weight_zero_point();
+  for_each_multiple(matrix, row, [&](int64_t group, int64_t at, int64_t unit) {
+    Grid& grid = grids[group] = {.zero_point = zero_point,
+                                 .scale_unit = parts.scale_units.data<F16>()[unit]};
+    grid.scale = static_cast<float>(parts.scales.data<int8_t>()[at]) * grid.scale_unit;
+    if (!parts.offsets) return;
+    grid.offset_unit = parts.offset_units.data<F16>()[unit];
+    grid.offset = static_cast<float>(parts.offsets.data<int8_t>()[at]) * grid.offset_unit;
+  });
+}
+
+void scatter_two_levels(const Grid* grids, int64_t row, const PackedMatrix& matrix,
+                        PackedMatrix::Parts& parts) {
+  const auto integer = [](float unit, float value) {
+    return static_cast<int8_t>(grid_rules::clamp(grid_rules::multiple_of(unit, value), -128, 127));
+  };
+  for_each_multiple(matrix, row, [&](int64_t group, int64_t at, int64_t unit) {
+    const Grid& grid = grids[group];
+    parts.scale_units.data<F16>()[unit] = static_cast<F16>(grid.scale_unit);
+    parts.scales.data<int8_t>()[at] = integer(grid.scale_unit, grid.scale);
+    if (!parts.offsets) return;
+    parts.offset_units.data<F16>()[unit] = static_cast<F16>(grid.offset_unit);
+    parts.offsets.data<int8_t>()[at] = integer(grid.offset_unit, grid.offset);
   });
 }
 
@@ -155,31 +255,33 @@ void release_rows_before(const Tensor& matrix, int64_t row) {
 
 PackedMatrix::PackedMatrix(const QuantSpec& spec, int64_t rows, int64_t columns, Parts parts)
     : spec_(spec), rows_(rows), columns_(columns), parts_(std::move(parts)) {
-  check_matrix(spec, rows, columns);
-  expect("codes", codes(), DType::kU8, codes_shape(spec, rows, columns));
-  expect("scales", scales(), spec.scale_type, scales_shape(spec, rows, columns));
-  if (spec.has_offset() || offsets()) expect("offsets", offsets(), DType::kF32, scales().shape());
-  expect("row sums", row_sums(), DType::kF32, {rows});
+  const auto forms = forms_of(spec, rows, columns);
+  for (size_t i = 0; i < forms.size(); ++i) {
+    const auto& [exists, type, shape] = forms[i];
+    const Tensor& part = parts_.*kParts[i].second;
+    if (exists != static_cast<bool>(part)) {
+      fail(ErrorCode::kCorrupt, "its {} are {}", kParts[i].first,
+           exists ? "missing" : "not part of its grid");
+    }
+    if (exists && (part.dtype() != type || part.shape() != shape)) {
+      fail(ErrorCode::kCorrupt, "the {} should be {} {}, but are {} {}", kParts[i].first,
+           name_of(type), to_string(shape), name_of(part.dtype()), to_string(part.shape()));
+    }
+  }
 }
 
 PackedMatrix PackedMatrix::empty(const QuantSpec& spec, int64_t rows, int64_t columns,
                                  Device* device) {
-  check_matrix(spec, rows, columns);
-  const Shape groups = scales_shape(spec, rows, columns);
-  return {spec,
-          rows,
-          columns,
-          {Tensor::empty(DType::kU8, codes_shape(spec, rows, columns), device),
-           Tensor::empty(spec.scale_type, groups, device),
-           spec.has_offset() ? Tensor::empty(DType::kF32, groups, device) : Tensor(),
-           Tensor::empty(DType::kF32, {rows}, device)}};
+  Parts parts;
+  for (size_t i = 0; const auto& [exists, type, shape] : forms_of(spec, rows, columns))
+    parts.*kParts[i++].second = exists ? Tensor::empty(type, shape, device) : Tensor();
+  return {spec, rows, columns, std::move(parts)};
 }
 
 PackedMatrix PackedMatrix::with_parts(const std::function<Tensor(const Tensor&)>& transform) const {
-  return {spec_,
-          rows_,
-          columns_,
-          {transform(codes()), transform(scales()), transform(offsets()), transform(row_sums())}};
+  Parts parts;
+  for (const auto& [name, part] : kParts) parts.*part = transform(parts_.*part);
+  return {spec_, rows_, columns_, std::move(parts)};
 }
 
 PackedMatrix PackedMatrix::build(const QuantSpec& spec, int64_t rows, int64_t columns,
@@ -196,7 +298,9 @@ PackedMatrix PackedMatrix::build(const QuantSpec& spec, int64_t rows, int64_t co
     std::vector<Grid> grids(spec.groups(columns));
     for (int64_t row = begin * kTileRows; row < std::min(end * kTileRows, rows); ++row) {
       source(row, codes.data(), grids.data());
-      if (!std::ranges::all_of(grids, [](Grid grid) { return std::isfinite(grid.scale); })) {
+      if (!std::ranges::all_of(grids, [](Grid grid) {
+            return std::isfinite(grid.scale) && std::isfinite(grid.offset);
+          })) {
         fail(ErrorCode::kNumeric, "row {} holds a NaN, or a value too large for {} scales", row,
              name_of(spec.scale_type));
       }
@@ -238,9 +342,11 @@ PackedMatrix PackedMatrix::quantize(const Tensor& values, const QuantSpec& spec,
   });
 }
 
-int64_t PackedMatrix::byte_size() const {
-  return codes().byte_size() + scales().byte_size() + offsets().byte_size() +
-         row_sums().byte_size();
+int64_t PackedMatrix::bytes_for(const QuantSpec& spec, int64_t rows, int64_t columns) {
+  int64_t bytes = 0;
+  for (const auto& [exists, type, shape] : forms_of(spec, rows, columns))
+    bytes += exists ? ingot::byte_size(type, shape) : 0;
+  return bytes;
 }
 
 void PackedMatrix::write_row(int64_t row, const int8_t* codes, const Grid* grids) {
@@ -264,9 +370,14 @@ void PackedMatrix::write_row(int64_t row, const int8_t* codes, const Grid* grids
       break;
     case formats::Layout::kColumns:
       for (int64_t i = 0; i < 4 * lines; ++i) tile[i * kTileRows + row % kTileRows] = codes[i];
+      break;
+    case formats::Layout::kPieces:
+      write_pieces(spec_.format, codes, lines, lane);
   }
+  if (spec_.scale_bits != 0) return scatter_two_levels(grids, row, *this, parts_);
   scatter_grids(grids, scale_unit(spec_), row, parts_);
-  if (row < rows_) parts_.row_sums.data()[row] = row_sum(spec_, codes, grids, columns_);
+  if (row < rows_ && row_sums())
+    parts_.row_sums.data()[row] = row_sum(spec_, codes, grids, columns_);
 }
 
 void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
@@ -294,8 +405,12 @@ void PackedMatrix::read_row(int64_t row, int8_t* codes, Grid* grids) const {
     case formats::Layout::kColumns:
       for (int64_t i = 0; i < 4 * lines; ++i)
         codes[i] = static_cast<int8_t>(tile[i * kTileRows + row % kTileRows]);
+      break;
+    case formats::Layout::kPieces:
+      read_pieces(spec_.format, lane, lines, codes);
   }
-  gather_grids(parts_, scale_unit(spec_), row, grids);
+  if (spec_.scale_bits != 0) return gather_two_levels(*this, row, grids);
+  gather_grids(parts_, spec_, row, grids);
 }
 
 void PackedMatrix::dequantize(int64_t first_row, int64_t count, float* values) const {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "core/quant/quantizer.h"
 #include "core/quant/scheme.h"
@@ -27,12 +28,25 @@ void release_rows_before(const Tensor& matrix, int64_t row);
 // A handle, as Tensor is.
 class PackedMatrix {
  public:
+  // Those that a grid has no use for are no tensor.
   struct Parts {
-    Tensor codes;     // u8 [tiles, lines, 64]
-    Tensor scales;    // spec.scale_type [tiles, groups, 16]. Rows that share a scale each hold it.
-    Tensor offsets;   // f32, shaped as the scales, if the grid has offsets.
-    Tensor row_sums;  // f32 [rows]: each row's sum, which an input's zero point multiplies.
+    Tensor codes;  // u8 [tiles, lines, 64]
+    // [tiles, groups, 16], of spec.scale_type, or i8 with two levels. Rows that share a scale each
+    // hold it.
+    Tensor scales;
+    Tensor offsets;       // As the scales.
+    Tensor row_sums;      // f32 [rows]: each row's sum, which an input's zero point multiplies.
+    Tensor scale_units;   // spec.scale_type [tiles, supers, 16]
+    Tensor offset_units;  // As those.
   };
+  // Each part, with its name in a file.
+  static constexpr std::pair<const char*, Tensor Parts::*> kParts[] = {
+      {"codes", &Parts::codes},
+      {"scales", &Parts::scales},
+      {"offsets", &Parts::offsets},
+      {"row_sums", &Parts::row_sums},
+      {"scale_units", &Parts::scale_units},
+      {"offset_units", &Parts::offset_units}};
   // Writes one row's codes and grids. Calls for different rows may run at once.
   using RowSource = std::function<void(int64_t row, int8_t* codes, Grid* grids)>;
 
@@ -54,8 +68,10 @@ class PackedMatrix {
   const QuantSpec& spec() const { return spec_; }
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
-  int64_t byte_size() const;
+  int64_t byte_size() const { return bytes_for(spec_, rows_, columns_); }
+  static int64_t bytes_for(const QuantSpec& spec, int64_t rows, int64_t columns);
 
+  const Parts& parts() const { return parts_; }
   const Tensor& codes() const { return parts_.codes; }
   const Tensor& scales() const { return parts_.scales; }
   const Tensor& offsets() const { return parts_.offsets; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -40,7 +41,73 @@ Grid quantize_group(const QuantSpec& spec, const float* values, int64_t count, i
   return grid_rules::quantize(spec, range, values, count, codes);
 }
 
+// The f16 of which `extreme` is the multiple `most`. A subnormal one is coarse, so it rounds away
+// from zero.
+float unit_for(float extreme, float most) {
+  constexpr float kLeastF16 = 0x1p-24f;
+  const float exact = extreme / most;
+  const float nearest = grid_rules::nearest_f16(exact);
+  return std::abs(nearest) < 0.999f * std::abs(exact) ? nearest + std::copysign(kLeastF16, exact)
+                                                      : nearest;
+}
+
+// The first of largest magnitude, or a NaN.
+float extreme_of(std::span<const Grid> grids, float Grid::* field) {
+  float extreme = 0;
+  for (const Grid& grid : grids) {
+    if (std::isnan(grid.*field) || std::abs(grid.*field) > std::abs(extreme)) extreme = grid.*field;
+  }
+  return extreme;
+}
+
+// The ends of the integers that scales of two levels store.
+std::pair<float, float> multiples_of(const QuantSpec& spec) {
+  const auto count = static_cast<float>(1 << spec.scale_bits);
+  return spec.is_affine() ? std::pair(0.0f, count - 1) : std::pair(-count / 2, count / 2 - 1);
+}
+
+[[gnu::noinline]] void quantize_in_two_levels(const QuantSpec& spec, const float* values,
+                                              int64_t columns, int8_t* codes, Grid* grids) {
+  const int64_t length = spec.group_size;
+  const int64_t groups = spec.groups(columns);
+  const auto count_of = [=](int64_t group) { return std::min(length, columns - group * length); };
+  for (int64_t i = 0; i < groups; ++i)
+    grids[i] = grid_for(spec, range_of(spec, values + i * length, count_of(i)));
+  round_to_units(spec, {grids, grids + groups});
+  for (int64_t i = 0; i < groups; ++i)
+    encode(spec, grids[i], values + i * length, count_of(i), codes + i * length);
+}
+
 }  // namespace
+
+Grid on_units_of(const QuantSpec& spec, const Grid& neighbour, Grid grid) {
+  if (spec.scale_bits == 0) return grid;
+  const auto [low, high] = multiples_of(spec);
+  const auto nearest = [&](float unit, float steps) {
+    return grid_rules::round_half_even(grid_rules::clamp(steps, low, high)) * unit;
+  };
+  grid.scale_unit = neighbour.scale_unit;
+  grid.offset_unit = neighbour.offset_unit;
+  // A group that is small beside its neighbours takes one unit, since none would erase it.
+  const float steps = grid.scale / grid.scale_unit;
+  grid.scale = nearest(grid.scale_unit,
+                       steps != 0 && std::abs(steps) < 1 ? std::copysign(1.0f, steps) : steps);
+  if (spec.is_affine()) grid.offset = nearest(grid.offset_unit, grid.offset / grid.offset_unit);
+  return grid;
+}
+
+void round_to_units(const QuantSpec& spec, std::span<Grid> grids) {
+  if (spec.scale_bits == 0) return;
+  const auto [low, high] = multiples_of(spec);
+  const size_t each = spec.super_size == kPerRow ? grids.size() : spec.super_size / spec.group_size;
+  for (size_t first = 0; first < grids.size(); first += each) {
+    const std::span<Grid> shared = grids.subspan(first, std::min(each, grids.size() - first));
+    const Grid units = {
+        .scale_unit = unit_for(extreme_of(shared, &Grid::scale), spec.is_affine() ? high : low),
+        .offset_unit = unit_for(extreme_of(shared, &Grid::offset), high)};
+    for (Grid& grid : shared) grid = on_units_of(spec, units, grid);
+  }
+}
 
 INGOT_VECTORIZED Range range_of(const QuantSpec& spec, const float* values, int64_t count) {
   return find_range(spec, values, count);
@@ -66,11 +133,12 @@ INGOT_VECTORIZED void decode(const QuantSpec& spec, const Grid& grid, const int8
 
 INGOT_VECTORIZED void quantize_row(const QuantSpec& spec, const float* values, int64_t columns,
                                    int8_t* codes, Grid* grids) {
+  if (spec.scale_bits != 0) return quantize_in_two_levels(spec, values, columns, codes, grids);
   const int64_t length = spec.group_length(columns);
   for (int64_t first = 0; first < columns; first += length) {
     const int64_t count = std::min(length, columns - first);
     // The usual group gets a copy of the loops with a known length.
-    *grids++ = count == kBlockColumns
+    *grids++ = count == kBlockColumns && is_integer(spec.format)
                    ? quantize_group(spec, values + first, kBlockColumns, codes + first)
                    : quantize_group(spec, values + first, count, codes + first);
   }

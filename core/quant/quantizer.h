@@ -15,6 +15,9 @@ struct Grid {
   float scale = 0;
   int32_t zero_point = 0;
   float offset = 0;
+  // With scales of two levels: the super-group's units, of which those two are exact multiples.
+  float scale_unit = 0;
+  float offset_unit = 0;
 };
 
 // Fits a grid to each group of a row and rounds the values to it. `codes` has `columns` entries,
@@ -22,6 +25,7 @@ struct Grid {
 // gets a scale that is not finite if its group holds a NaN or an infinity.
 //
 // Codes come from the f32 scale, and an f16 scale is rounded afterwards, as llama.cpp does it.
+// Scales of two levels are rounded first.
 void quantize_row(const QuantSpec& spec, const float* values, int64_t columns, int8_t* codes,
                   Grid* grids);
 
@@ -46,8 +50,13 @@ struct Range {
 Range range_of(const QuantSpec& spec, const float* values, int64_t count);
 // Not finite if any value is not.
 float largest_magnitude(std::span<const float> values);
-// The grid as it will be stored.
+// The grid as it will be stored. One of two levels must still go through one of the next two.
 Grid grid_for(const QuantSpec& spec, const Range& range);
+// Fits units to each super-group among a row's grids, and rounds the grids to multiples of them.
+// With one level it changes nothing.
+void round_to_units(const QuantSpec& spec, std::span<Grid> grids);
+// The nearest grid that has the units of `neighbour`.
+Grid on_units_of(const QuantSpec& spec, const Grid& neighbour, Grid grid);
 void encode(const QuantSpec& spec, const Grid& grid, const float* values, int64_t count,
             int8_t* codes);
 void decode(const QuantSpec& spec, const Grid& grid, const int8_t* codes, int64_t count,

@@ -16,10 +16,7 @@ PackedMatrix repacked(const PackedMatrix& like, int64_t rows,
   const PackedMatrix built =
       PackedMatrix::build(like.spec(), rows, like.columns(), threads, source);
   // Building fits a second grid to these rows, where the first one's must stay.
-  return {like.spec(),
-          rows,
-          like.columns(),
-          {built.codes(), built.scales(), built.offsets(), built.row_sums()}};
+  return {like.spec(), rows, like.columns(), built.parts()};
 }
 
 }  // namespace
@@ -27,18 +24,18 @@ PackedMatrix repacked(const PackedMatrix& like, int64_t rows,
 Weight rows_of(const Weight& weight, int64_t first, int64_t count) {
   const PackedMatrix* packed = weight.packed();
   if (packed == nullptr) return weight.dense()->slice_rows(first, count);
-  const Tensor sums = packed->row_sums().slice_rows(first, count);
   if (first % kTileRows != 0 || (count % kTileRows != 0 && first + count != packed->rows())) {
     return repacked(*packed, count, [&](int64_t row, int8_t* codes, Grid* grids) {
       packed->read_row(first + row, codes, grids);
     });
   }
-  const auto tiles = [&](const Tensor& part) {
-    return part ? part.slice_rows(first / kTileRows, ceil_div(count, kTileRows)) : Tensor();
-  };
-  return PackedMatrix(
-      packed->spec(), count, packed->columns(),
-      {tiles(packed->codes()), tiles(packed->scales()), tiles(packed->offsets()), sums});
+  PackedMatrix::Parts parts = packed->parts();
+  for (const auto& [name, member] : PackedMatrix::kParts) {
+    Tensor& part = parts.*member;
+    const int64_t height = member == &PackedMatrix::Parts::row_sums ? 1 : kTileRows;
+    if (part) part = part.slice_rows(first / height, ceil_div(count, height));
+  }
+  return PackedMatrix(packed->spec(), count, packed->columns(), std::move(parts));
 }
 
 Weight stacked(std::span<const Weight> weights) {

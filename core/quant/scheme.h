@@ -16,13 +16,14 @@ namespace ingot {
 
 // How a group's scale follows from its values.
 enum class ScaleRule : uint8_t {
-  kSignedExtreme,  // The first value of largest magnitude over the lowest code: GGUF's Q4_0.
+  kSignedExtreme,  // The first value of largest magnitude over the lowest value: GGUF's Q4_0.
   kAbsMax,         // The largest magnitude over the format's largest value.
   kHalfRange,      // The largest magnitude over half the codes' range: torchao's symmetric rule.
   kMinMax,         // The range, zero included, over the codes', with an integer zero point.
   kOffset,         // The range over the codes', with a real offset: tinygemm's rule.
   kFromMinimum,    // The same grid, counted from the minimum before the offset rounds it: quanto's.
   kPowerOfTwo,     // The largest magnitude's power of two over 4: the OCP's rule for MXFP4.
+  kAffine,         // The range over the codes', counted up from the minimum: GGUF's Q4_1.
 };
 
 // Where a value halfway between two integer codes goes.
@@ -32,7 +33,8 @@ enum class Rounding : uint8_t { kHalfEven, kHalfUp, kHalfAway };
 inline constexpr int kPerRow = 0;
 // As QuantSpec::group_rows, together with kPerRow: one scale for the whole tensor.
 inline constexpr int kAllRows = 0;
-// The unit in which kernels walk a row. Only NVFP4 has a smaller group.
+// The unit in which kernels walk a row. Only NVFP4 and grids of two levels have a group of half
+// that.
 inline constexpr int kBlockColumns = 32;
 
 // The grid of one matrix. Each row is cut into groups, of which the last may be short.
@@ -50,16 +52,30 @@ struct QuantSpec {
   bool then_e4m3 = false;
   // Fitted to activations by calibration, and to a weight when it is packed, unless NVFP4 has one.
   float tensor_scale = 0;
+  // Unless this is 0, scales have two levels, as in GGUF's K-quants. A group's scale is an integer
+  // of this many bits, times a unit of scale_type that a super-group of columns shares. So is its
+  // offset, with a unit of its own. The integers are signed unless there are offsets.
+  int scale_bits = 0;
+  int super_size = kPerRow;
 
   bool operator==(const QuantSpec&) const = default;
   constexpr bool has_zero_point() const { return rule == ScaleRule::kMinMax; }
   constexpr bool has_offset() const {
-    return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum;
+    return rule == ScaleRule::kOffset || rule == ScaleRule::kFromMinimum || is_affine();
   }
+  constexpr bool is_affine() const { return rule == ScaleRule::kAffine; }
+  // The zero point of each of a weight's groups.
+  constexpr int weight_zero_point() const { return is_affine() ? lowest_code(format) : 0; }
+  // The lowest version of a file that holds it.
+  constexpr int format_version() const {
+    return is_affine() || scale_bits != 0 ? 2 : facts_of(format).format_version;
+  }
+  // Later grids do without the sums that an input's zero point needs, to save their bytes.
+  constexpr bool has_row_sums() const { return format_version() == 1; }
   // The lowest integer code that rounding gives. Q8_0's own quantizer never writes -128, and
   // kernels that move signs between operands mishandle it. A stored matrix may still hold it.
   constexpr int lowest_written_code() const {
-    const bool is_q8 = format == NumberFormat::kInt8 && scale_type == DType::kF16;
+    const bool is_q8 = format == NumberFormat::kInt8 && scale_type == DType::kF16 && !is_affine();
     return is_q8 ? -highest_code(format) : lowest_code(format);
   }
   // What stored values are multiplied by. A tensor of zeros has no scale, and needs none.
@@ -71,6 +87,9 @@ struct QuantSpec {
   // In a row of `columns` values: the length of a full group, and the number of groups.
   int64_t group_length(int64_t columns) const;
   int64_t groups(int64_t columns) const;
+  // The same for the columns that share a float scale: a super-group, or else a group.
+  int64_t super_length(int64_t columns) const;
+  int64_t supers(int64_t columns) const;
 };
 
 // Of each head at each position, in a KV cache of i8 or e4m3.
@@ -111,7 +130,8 @@ void check_activation_spec(const QuantSpec& spec);
 // Whether a product of these two is summed in integers. Any other is summed in f32.
 bool multiplies_integers(const QuantSpec& weights, const std::optional<QuantSpec>& inputs);
 
-// Such as "int4/32", "int8/row/asym", "fp8/tensor", "fp8/128x128" or "nvfp4".
+// Such as "int4/32", "int8/row/asym", "fp8/tensor", "fp8/128x128", "nvfp4",
+// "int5/32/min" or, with 6-bit scales in super-groups of 256, "int4/32/min/s6x256".
 std::string to_string(const QuantSpec& spec);
 
 }  // namespace ingot

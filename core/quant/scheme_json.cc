@@ -14,7 +14,7 @@ constexpr auto kFormats = [] {
     names[i] = {kNumberFormats[i], facts_of(kNumberFormats[i]).stored_name};
   return names;
 }();
-constexpr Names<ScaleRule, 7> kRules = {{
+constexpr Names<ScaleRule, 8> kRules = {{
     {ScaleRule::kSignedExtreme, "signed_extreme"},
     {ScaleRule::kAbsMax, "abs_max"},
     {ScaleRule::kHalfRange, "half_range"},
@@ -22,6 +22,7 @@ constexpr Names<ScaleRule, 7> kRules = {{
     {ScaleRule::kOffset, "offset"},
     {ScaleRule::kFromMinimum, "from_minimum"},
     {ScaleRule::kPowerOfTwo, "power_of_two"},
+    {ScaleRule::kAffine, "affine"},
 }};
 
 constexpr Names<Rounding, 3> kRoundings = {{
@@ -33,16 +34,21 @@ constexpr Names<Rounding, 3> kRoundings = {{
 }  // namespace
 
 Json json_of(const QuantSpec& spec) {
-  return {{"format", name_in(kFormats, spec.format)},
-          {"group_size", spec.group_size},
-          {"rule", name_in(kRules, spec.rule)},
-          {"rounding", name_in(kRoundings, spec.rounding)},
-          {"scale_type", name_of(spec.scale_type)},
-          {"group_rows", spec.group_rows},
-          {"divides", spec.divides},
-          {"smallest_scale", spec.smallest_scale},
-          {"then_e4m3", spec.then_e4m3},
-          {"tensor_scale", spec.tensor_scale}};
+  Json json = {{"format", name_in(kFormats, spec.format)},
+               {"group_size", spec.group_size},
+               {"rule", name_in(kRules, spec.rule)},
+               {"rounding", name_in(kRoundings, spec.rounding)},
+               {"scale_type", name_of(spec.scale_type)},
+               {"group_rows", spec.group_rows},
+               {"divides", spec.divides},
+               {"smallest_scale", spec.smallest_scale},
+               {"then_e4m3", spec.then_e4m3},
+               {"tensor_scale", spec.tensor_scale}};
+  if (spec.scale_bits != 0) {
+    json["scale_bits"] = spec.scale_bits;
+    json["super_size"] = spec.super_size;
+  }
+  return json;
 }
 
 QuantSpec quant_spec_from(const Json& json) {
@@ -55,7 +61,9 @@ QuantSpec quant_spec_from(const Json& json) {
           json.at("divides").get<bool>(),
           json.at("smallest_scale").get<float>(),
           json.at("then_e4m3").get<bool>(),
-          json.at("tensor_scale").get<float>()};
+          json.at("tensor_scale").get<float>(),
+          json.contains("scale_bits") ? integer_as<int>(json["scale_bits"]) : 0,
+          json.contains("scale_bits") ? integer_as<int>(json.at("super_size")) : kPerRow};
 }
 
 DType dtype_from(const Json& json) {

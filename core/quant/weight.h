@@ -44,8 +44,10 @@ class Weight {
   // Writes `count` rows as f32, row after row.
   void read_rows(int64_t first, int64_t count, float* values) const {
     if (packed() != nullptr) return packed()->dequantize(first, count, values);
-    const Tensor rows = dense()->slice_rows(first, count);
-    convert_floats(rows.dtype(), rows.bytes().data(), DType::kF32, values, rows.size());
+    // Without a view of the rows, which would allocate.
+    const DType type = dense()->dtype();
+    convert_floats(type, dense()->bytes().data() + first * columns() * size_of(type), DType::kF32,
+                   values, count * columns());
   }
 
  private:

@@ -63,6 +63,7 @@ ingot_library(
     deps = [
         ":integer_kernel",
         "//core:tensor",
+        "//core/quant:pieces",
     ],
 )
 
@@ -112,12 +113,14 @@ ingot_library(
         "-Wno-psabi",
     ],
     textual_hdrs = [
+        "any_integer_kernel_x86.cc",
         "integer_kernel_x86.cc",
         "x86_vectors.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
         ":integer_kernel",
+        "//core/quant:pieces",
         "@simde",
     ],
 )
@@ -201,7 +204,7 @@ highway_kernels(
 ingot_library(
     name = "onednn_api",
     hdrs = ["onednn.h"],
-    visibility = ["//visibility:private"],
+    visibility = ["//ptq/methods:__pkg__"],
     deps = [
         ":isa",
         "//core:backend",

@@ -22,14 +22,7 @@ class CpuBackend final : public Backend {
   ThreadPool& threads() override { return threads_; }
 
   void embed(const Weight& table, std::span<const int32_t> ids, Tensor& output) override {
-    for_rows(output, [&](int64_t row) {
-      const Tensor* dense = table.dense();
-      if (dense == nullptr) return table.read_rows(ids[row], 1, output.row(row));
-      // Without a view of the row, which would allocate.
-      const size_t first = ids[row] * table.columns() * size_of(dense->dtype());
-      convert_floats(dense->dtype(), &dense->bytes()[first], DType::kF32, output.row(row),
-                     table.columns());
-    });
+    for_rows(output, [&](int64_t row) { table.read_rows(ids[row], 1, output.row(row)); });
   }
 
   void linear(const Tensor& input, std::span<const Projection> projections) override {

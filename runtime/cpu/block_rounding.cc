@@ -39,8 +39,7 @@ HWY_INLINE int32_t encode_block(const float* block, float inverse, int8_t* codes
 }
 
 // A vector of blocks at a time, so that they share their two divisions.
-void round_blocks(const float* values, int64_t blocks, int32_t bias, int8_t* codes,
-                  InputSpan* spans) {
+void round_blocks(const float* values, int64_t blocks, int8_t* codes, InputSpan* spans) {
   for (int64_t first = 0; first < blocks; first += kLanes) {
     const int64_t count = std::min(kLanes, blocks - first);
     int32_t magnitudes[kLanes] = {};
@@ -54,7 +53,7 @@ void round_blocks(const float* values, int64_t blocks, int32_t bias, int8_t* cod
     store(hn::IfThenZeroElse(hn::Eq(scale, splat(0)), hn::Div(splat(1), scale)), inverses);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t at = (first + i) * kBlockColumns;
-      spans[first + i] = {scales[i], -bias * encode_block(values + at, inverses[i], codes + at)};
+      spans[first + i] = {scales[i], encode_block(values + at, inverses[i], codes + at)};
     }
   }
 }

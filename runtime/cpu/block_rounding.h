@@ -10,8 +10,8 @@
 
 namespace ingot::cpu {
 
-// Rounds whole blocks to grids::kBlockInt8. Each gets a span, with the offset for this bias.
-using BlockRounding = void (*)(const float* values, int64_t blocks, int32_t bias, int8_t* codes,
+// Rounds whole blocks to grids::kBlockInt8. Each gets a span, whose offset is the sum of its codes.
+using BlockRounding = void (*)(const float* values, int64_t blocks, int8_t* codes,
                                InputSpan* spans);
 
 BlockRounding block_rounding(Isa isa);

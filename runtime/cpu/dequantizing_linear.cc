@@ -206,6 +206,16 @@ void add_panel(const float* x, int64_t stride, int64_t tokens, const float* pane
   for (int i = 0; i < kTokens * kPanelParts; ++i) store(sums[i], y + i * kLanes);
 }
 
+// All the tokens, in even shares, since a small last one would leave the multipliers waiting.
+HWY_NOINLINE void add_panel_to_all(const float* x, int64_t stride, int64_t tokens,
+                                   const float* panel, int64_t columns, float* y) {
+  for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
+    const int64_t count = (tokens - token) / left;
+    add_panel(x + token * stride, stride, count, panel, columns, y + token * kPanelRows);
+    token += count;
+  }
+}
+
 // How many outputs multiply_tiles() computes.
 constexpr int64_t outputs_at_once(int64_t tokens) {
   return tokens < kFewestPanelTokens ? kTokenTiles * kTileRows : kPanelRows;
@@ -231,18 +241,34 @@ void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedM
     const int64_t end = std::min(width, first + kPanelColumns);
     const PanelSink sink = {panel};
     decode_columns<kDecoder, kPanelTiles>(weight, tile, first, end, sink);
-    // In even shares, since a small last one would leave the multipliers waiting.
-    for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
-      const int64_t count = (tokens - token) / left;
-      add_panel(x + token * width + first, width, count, panel, end - first,
-                y + token * kPanelRows);
-      token += count;
-    }
+    add_panel_to_all(x + first, width, tokens, panel, end - first, y);
   }
 }
 
-auto multiplier_of(NumberFormat format) {
-  switch (format) {
+// The same for any grid, by way of its rows' values, with y as [tokens, kPanelRows]. It is for
+// grids that are meant to multiply integers, and is several times slower for a few tokens.
+void multiply_rows(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
+                   int64_t tile, float* y) {
+  const int64_t columns = weight.columns();
+  const int64_t rows = std::min(kPanelRows, weight.rows() - tile * kTileRows);
+  auto& buffer = per_thread<std::vector<float>>([] {});
+  float* values = at_least(buffer, rows * columns);
+  weight.dequantize(tile * kTileRows, rows, values);
+  alignas(64) float panel[kPanelColumns * kPanelRows] = {};
+  std::fill_n(y, tokens * kPanelRows, 0.0f);
+  for (int64_t first = 0; first < columns; first += kPanelColumns) {
+    const int64_t count = std::min(kPanelColumns, columns - first);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < count; ++i)
+        panel[i * kPanelRows + row] = values[row * columns + first + i];
+    }
+    add_panel_to_all(x + first, width, tokens, panel, count, y);
+  }
+}
+
+auto multiplier_of(const QuantSpec& spec) {
+  if (spec.format_version() > 1) return multiply_rows;
+  switch (spec.format) {
     case NumberFormat::kInt4:
       return multiply_tiles<Decoder::kInt4>;
     case NumberFormat::kInt8:
@@ -252,8 +278,8 @@ auto multiplier_of(NumberFormat format) {
     case NumberFormat::kE2m1:
       return multiply_tiles<Decoder::kE2m1>;
     default:
-      if (listed_values(format) == nullptr) refuse_format(format);
-      return multiply_tiles<Decoder::kListed>;
+      return listed_values(spec.format) != nullptr ? multiply_tiles<Decoder::kListed>
+                                                   : multiply_rows;
   }
 }
 
@@ -261,9 +287,9 @@ void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock
                     Tensor& output) {
   const QuantSpec& spec = weight.spec();
   const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
-  const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3> : multiplier_of(spec.format);
+  const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3> : multiplier_of(spec);
   const float outer = twice ? spec.tensor_scale : 1;
-  const int64_t step = outputs_at_once(block.tokens);
+  const int64_t step = multiply == multiply_rows ? kPanelRows : outputs_at_once(block.tokens);
   auto& buffer = per_thread<std::vector<float>>([] {});
   float* y = at_least(buffer, block.tokens * step);
   const int64_t end = block.first_output + block.outputs;

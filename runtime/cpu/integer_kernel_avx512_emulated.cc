@@ -13,6 +13,7 @@
 #include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/mul.h>
+#include <simde/x86/avx512/or.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/slli.h>
@@ -30,8 +31,17 @@ static simde__m512 fused_multiply_add(simde__m512 a, simde__m512 b, simde__m512 
 #undef _mm512_fmadd_ps
 #define _mm512_fmadd_ps fused_multiply_add  // NOLINT(bugprone-reserved-identifier)
 
+// SIMDe lacks this one.
+static simde__m512i widened_bytes(simde__m128i bytes) {
+  return simde_mm512_cvtepi16_epi32(simde_mm256_cvtepi8_epi16(bytes));
+}
+#undef _mm512_cvtepi8_epi32
+#define _mm512_cvtepi8_epi32 widened_bytes  // NOLINT(bugprone-reserved-identifier)
+
 #define INGOT_EMULATED_INTRINSICS
+#define INGOT_ANY_KERNEL multiply_any_avx512_vnni_emulated
 #define INGOT_KERNEL multiply_avx512_vnni_emulated
 #define INGOT_VECTOR_BITS 512
 #define INGOT_VNNI 1
-#include "runtime/cpu/integer_kernel_x86.cc"  // NOLINT(bugprone-suspicious-include)
+#include "runtime/cpu/any_integer_kernel_x86.cc"  // NOLINT(bugprone-suspicious-include)
+#include "runtime/cpu/integer_kernel_x86.cc"      // NOLINT(bugprone-suspicious-include)

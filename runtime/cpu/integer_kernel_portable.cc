@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/dtype.h"
+#include "core/quant/formats/pieces.h"
 #include "runtime/cpu/integer_kernel.h"
 
 namespace ingot::cpu {
@@ -10,47 +11,62 @@ namespace {
 
 using TileSums = std::array<int32_t, 16>;
 
-template <Codes kCodes>
-void add_block(const uint8_t* lines, const int8_t* x, TileSums& sums) {
-  for (int line = 0; line < kLinesPerBlock<kCodes>;
-       ++line, lines += 64, x += 32 / kLinesPerBlock<kCodes>) {
-    for (int row = 0; row < 16; ++row) {
-      for (int i = 0; i < 4; ++i) {
-        const int byte = lines[4 * row + i];
-        if constexpr (kCodes == Codes::kE2m1) {
-          sums[row] += kBiasedE2m1[byte & 15] * x[i] + kBiasedE2m1[byte >> 4] * x[4 + i];
-        } else if constexpr (kCodes == Codes::kInt4) {
-          sums[row] += (byte & 15) * x[i] + (byte >> 4) * x[4 + i];
-        } else {
-          sums[row] += (byte ^ 0x80) * x[i];
-        }
-      }
-    }
+// Adds columns 4 * step to 4 * step + 3 of the block at `lines`, whose inputs are at `x`.
+void add_step(const BiasedLevels& levels, const uint8_t* lines, int step, const int8_t* x,
+              TileSums& sums) {
+  std::array<uint8_t, 64> codes{};
+  for (const formats::Piece piece : formats::kPieces[levels.bits].of_step[step]) {
+    for (int i = 0; piece.mask != 0 && i < 64; ++i)
+      codes[i] |= (lines[piece.line * 64 + i] >> piece.from << piece.to) & piece.mask;
+  }
+  if (levels.bits == 8) {
+    for (uint8_t& code : codes) code ^= 0x80;
+  } else if (levels.bits <= 4 && levels.largest != (1 << levels.bits) - 1) {
+    for (uint8_t& code : codes) code = levels.of_code[code];
+  }
+  for (int row = 0; row < 16; ++row) {
+    for (int i = 0; i < 4; ++i) sums[row] += codes[4 * row + i] * x[4 * step + i];
   }
 }
 
-float scale_at(const IntegerProduct& p, int64_t index) {
-  if (p.scale_bytes == 1) return static_cast<float>(static_cast<const E8m0*>(p.scales)[index]);
-  if (p.scale_bytes == 2) return static_cast<const F16*>(p.scales)[index];
-  return static_cast<const float*>(p.scales)[index];
+// A scale or an offset.
+float value_at(ScaleType type, const void* values, int64_t index, const void* units, int64_t unit) {
+  switch (type) {
+    case ScaleType::kF32:
+      return static_cast<const float*>(values)[index];
+    case ScaleType::kF16:
+      return static_cast<const F16*>(values)[index];
+    case ScaleType::kE8m0:
+      return static_cast<float>(static_cast<const E8m0*>(values)[index]);
+    case ScaleType::kTwoLevels:
+      break;
+  }
+  return static_cast<float>(static_cast<const int8_t*>(values)[index]) *
+         static_cast<float>(static_cast<const F16*>(units)[unit]);
 }
 
-template <Codes kCodes>
 void multiply_tile(const IntegerProduct& p, int64_t tile, int64_t token) {
+  constexpr int64_t kSteps = formats::kStepsPerBlock;
+  const int64_t span_steps = p.blocks_per_span == 0 ? kSteps / 2 : p.blocks_per_span * kSteps;
   std::array<float, 16> y{};
   for (int64_t span = 0; span < p.spans; ++span) {
     const InputSpan input = p.input_spans[token * p.spans + span];
     TileSums sums;
-    sums.fill(input.offset);
-    const int64_t end = std::min(p.blocks, (span + 1) * p.blocks_per_span);
-    for (int64_t block = span * p.blocks_per_span; block < end; ++block) {
-      add_block<kCodes>(p.codes + (tile * p.blocks + block) * kLinesPerBlock<kCodes> * 64,
-                        p.inputs + (token * p.blocks + block) * 32, sums);
+    sums.fill(p.offsets != nullptr ? 0 : input.offset);
+    for (int64_t i = span * span_steps; i < std::min(p.blocks * kSteps, (span + 1) * span_steps);
+         ++i) {
+      add_step(*p.levels, p.codes + (tile * p.blocks + i / kSteps) * p.levels->bits * 64,
+               static_cast<int>(i % kSteps), p.inputs + (token * p.blocks + i / kSteps) * 32, sums);
     }
-    const int64_t first_scale = (tile * p.groups + (span >> p.group_shift)) * 16;
+    const int64_t group = (tile * p.groups + (span >> p.group_shift)) * 16;
+    const int64_t unit = (tile * p.supers + (span >> p.super_shift)) * 16;
     for (int row = 0; row < 16; ++row) {
-      const float scale = scale_at(p, first_scale + row);
+      const float scale = value_at(p.scale_type, p.scales, group + row, p.scale_units, unit + row);
       y[row] = std::fma(static_cast<float>(sums[row]), scale * input.scale, y[row]);
+      if (p.offsets == nullptr) continue;
+      y[row] = std::fma(static_cast<float>(input.offset) * input.scale,
+                        value_at(p.scale_type, p.offsets, group + row, p.offset_units, unit + row),
+                        y[row]);
     }
   }
   std::ranges::copy(y, p.output + token * p.output_stride + tile * 16);
@@ -59,11 +75,8 @@ void multiply_tile(const IntegerProduct& p, int64_t tile, int64_t token) {
 }  // namespace
 
 void multiply_portable(const IntegerProduct& product) {
-  const auto multiply = product.kind == Codes::kInt4   ? multiply_tile<Codes::kInt4>
-                        : product.kind == Codes::kInt8 ? multiply_tile<Codes::kInt8>
-                                                       : multiply_tile<Codes::kE2m1>;
   for (int64_t tile = 0; tile < product.tiles; ++tile) {
-    for (int64_t token = 0; token < product.tokens; ++token) multiply(product, tile, token);
+    for (int64_t token = 0; token < product.tokens; ++token) multiply_tile(product, tile, token);
   }
 }
 

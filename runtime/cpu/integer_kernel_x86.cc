@@ -1,7 +1,8 @@
-// Built once for each x86 instruction set, which INGOT_VECTOR_BITS and INGOT_VNNI describe.
+// The kernel for plain int4 and int8. It is built once for each x86 instruction set, which
+// INGOT_VECTOR_BITS and INGOT_VNNI describe.
 //
-// A vector holds four columns of a strip of rows, which is a tile or half of one, and is multiplied
-// by four input codes. Two strips and as many tokens as fit keep their sums in registers.
+// A vector of weights is multiplied by four input codes. Two strips and as many tokens as fit keep
+// their sums in registers.
 
 #include "runtime/cpu/integer_kernel.h"
 #include "runtime/cpu/x86_vectors.h"
@@ -11,18 +12,18 @@ namespace {
 
 using namespace x86;
 
-constexpr int kStripsPerTile = 16 / kLanes;
-constexpr int kStrips = 2;
-constexpr int kPanelTiles = kStrips / kStripsPerTile;
-constexpr int64_t kPanelBlocks = 32;  // What stays in the first-level cache beside the inputs.
+// kUnpacked is the kernel's own copy of either, with a biased code in each byte.
+enum class Codes : uint8_t { kInt4, kInt8, kUnpacked };
+
+template <Codes kCodes>
+constexpr int kLinesPerBlock = kCodes == Codes::kInt4 ? 4 : 8;
+
 constexpr int64_t kFewestPanelTokens = 17;
-constexpr int64_t kNearPrefetchBytes = 2048;
 
 // Without VNNI, products are summed in 16 bits, which hold a block's 16 only if weights have 4
-// bits. So int8 is multiplied as two nibbles, and the biased E2M1's low and high ones are summed
-// apart.
+// bits. So int8 is multiplied as two nibbles.
 template <Codes kCodes>
-constexpr bool kHasTwoSums = !INGOT_VNNI && (kCodes == Codes::kInt8 || kCodes == Codes::kE2m1);
+constexpr bool kHasTwoSums = !INGOT_VNNI && kCodes == Codes::kInt8;
 
 // Seven tokens fill AVX-512's registers. Where weights come from memory, spilling the sums of an
 // eighth costs less than a second pass. A lone last tile is not worth the code for so many.
@@ -53,7 +54,6 @@ struct Strips {
     const int64_t group = kCodes == Codes::kUnpacked ? span : span >> group_shift;
     const int64_t at =
         (strip / kStripsPerTile * groups + group) * 16 + strip % kStripsPerTile * kLanes;
-    if (kCodes == Codes::kE2m1) return load_e8m0(static_cast<const uint8_t*>(scales) + at);
     if (kCodes == Codes::kUnpacked || scale_bytes == 4)
       return load(static_cast<const float*>(scales) + at);
     return load_f16(static_cast<const uint16_t*>(scales) + at);
@@ -68,14 +68,13 @@ Integers load_step(const Strips& w, int strip, int64_t block, int step) {
     return kCodes == Codes::kInt8 ? plus_128(bytes) : bytes;
   }
   const Integers bytes = load(w.line(strip, block * 4 + step / 2));
-  const Integers nibbles = step % 2 == 0 ? low_nibbles(bytes) : high_nibbles(bytes);
-  return kCodes == Codes::kE2m1 ? look_up(kBiasedE2m1, nibbles) : nibbles;
+  return step % 2 == 0 ? low_nibbles(bytes) : high_nibbles(bytes);
 }
 
 template <Codes kCodes, int kTokens, int kWidth>
 void add_block(const Strips& w, int64_t block, const int8_t* x, int64_t x_stride,
                Integers (&sums)[kTokens][kWidth]) {
-  constexpr bool kInNibbles = kHasTwoSums<kCodes> && kCodes == Codes::kInt8;
+  constexpr bool kInNibbles = kHasTwoSums<kCodes>;
   Integers pairs[2][kTokens][kWidth] = {};
 #pragma GCC unroll 16
   for (int i = 0; i < (kInNibbles ? 16 : 8); ++i) {
@@ -88,14 +87,14 @@ void add_block(const Strips& w, int64_t block, const int8_t* x, int64_t x_stride
     for (int t = 0; t < kTokens; ++t) {
       const Integers inputs = repeat_four(x + t * x_stride + 4 * step);
       for (int s = 0; s < kWidth; ++s)
-        add_products(INGOT_VNNI ? sums[t][s] : pairs[kHasTwoSums<kCodes> ? i % 2 : 0][t][s],
-                     weights[s], inputs);
+        add_products(INGOT_VNNI ? sums[t][s] : pairs[kInNibbles ? i % 2 : 0][t][s], weights[s],
+                     inputs);
     }
   }
   for (int t = 0; !INGOT_VNNI && t < kTokens; ++t) {
     for (int s = 0; s < kWidth; ++s) {
       add_widened(sums[t][s], pairs[0][t][s], 1);
-      if (kHasTwoSums<kCodes>) add_widened(sums[t][s], pairs[1][t][s], kInNibbles ? 16 : 1);
+      if (kInNibbles) add_widened(sums[t][s], pairs[1][t][s], 16);
     }
   }
 }
@@ -108,16 +107,11 @@ struct Part {
   float* output;
 };
 
-// A core has more misses in flight to its second-level cache than to its first. So the next strips
-// go to the second, and these go on from there to the first.
 template <Codes kCodes, int kWidth>
 void prefetch_block(const Strips& w, int64_t block, int64_t span) {
   for (int s = 0; s < kWidth; s += kStripsPerTile) {
-    for (int i = 0; i < kLinesPerBlock<kCodes>; ++i) {
-      const uint8_t* line = w.line(s, block * kLinesPerBlock<kCodes> + i);
-      __builtin_prefetch(line + w.tiles_ahead * w.tile_stride, 0, 2);
-      __builtin_prefetch(line + kNearPrefetchBytes);
-    }
+    prefetch_lines<kLinesPerBlock<kCodes>>(w.line(s, block * kLinesPerBlock<kCodes>),
+                                           w.tiles_ahead * w.tile_stride);
     const int64_t group = (s / kStripsPerTile + w.tiles_ahead) * w.groups + (span >> w.group_shift);
     __builtin_prefetch(static_cast<const uint8_t*>(w.scales) + group * 16 * w.scale_bytes, 0, 2);
   }
@@ -163,8 +157,7 @@ void multiply_tokens(const IntegerProduct& p, const Strips& w, const Part& part,
       return multiply_tokens<kCodes, kWidth, kTokens - 1>(p, w, part, token, count);
   }
   // Spans of one block save the inner loop, which shows where the multipliers are the limit.
-  if constexpr (kCodes != Codes::kE2m1 && kWidth == kStrips &&
-                kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
+  if constexpr (kWidth == kStrips && kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
     if (p.blocks_per_span == 1)
       return multiply_strips<kCodes, true, kWidth, kTokens>(p, w, part, token);
   }
@@ -260,9 +253,7 @@ void multiply(const IntegerProduct& p) {
 }  // namespace
 
 void INGOT_KERNEL(const IntegerProduct& product) {
-  if (product.kind == Codes::kInt4) return multiply<Codes::kInt4>(product);
-  if (product.kind == Codes::kInt8) return multiply<Codes::kInt8>(product);
-  multiply<Codes::kE2m1>(product);
+  product.levels->bits == 4 ? multiply<Codes::kInt4>(product) : multiply<Codes::kInt8>(product);
 }
 
 }  // namespace ingot::cpu

@@ -1,8 +1,10 @@
 #include "runtime/cpu/integer_linear.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -14,110 +16,217 @@
 namespace ingot::cpu {
 namespace {
 
+template <class Format>
+BiasedLevels biased_levels(Format /*traits*/) {
+  constexpr FormatFacts kFacts = facts_of(Format());
+  constexpr auto kBias = static_cast<int>(-kFacts.lowest * kFacts.integer_factor);
+  constexpr int kLargest = static_cast<int>(kFacts.largest * kFacts.integer_factor) + kBias;
+  static_assert(kFacts.bits > 3 || kLargest < 32, "the x86 kernels would overflow 16 bits");
+  BiasedLevels levels = {.bits = kFacts.bits, .largest = kLargest, .bias = kBias};
+  for (int code = 0; kFacts.bits <= 4 && code < 1 << kFacts.bits; ++code) {
+    levels.of_code[code] = code;
+    if constexpr (!kFacts.is_integer)
+      levels.of_code[code] =
+          static_cast<int>(Format::value_of(code) * kFacts.integer_factor) + kBias;
+  }
+  return levels;
+}
+
+const BiasedLevels& levels_of(NumberFormat format) {
+  static const auto kLevels = [] {
+    std::array<BiasedLevels, kNumberFormats.size()> levels;
+    for (size_t i = 0; i < levels.size(); ++i)
+      levels[i] = with_format(kNumberFormats[i], [](auto traits) { return biased_levels(traits); });
+    return levels;
+  }();
+  return kLevels[static_cast<int>(format)];
+}
+
+// What a weight's grid needs of the input's spans. Layers that agree on it share them.
+struct SpanForm {
+  int64_t length;
+  int32_t sum_factor;  // What InputSpan::offset is the sum of codes times.
+  int scale_divisor;
+
+  bool operator==(const SpanForm&) const = default;
+};
+
+SpanForm span_form(const QuantSpec& inputs, const PackedMatrix& weight) {
+  const QuantSpec& spec = weight.spec();
+  return {std::min(inputs.group_length(weight.columns()), spec.group_length(weight.columns())),
+          spec.is_affine() ? 1 : -levels_of(spec.format).bias,
+          facts_of(spec.format).integer_factor};
+}
+
+struct Spans {
+  SpanForm form;
+  int64_t count;      // For each token.
+  InputSpan* values;  // [tokens, count]
+};
+
 // The input as kernels read it. Its sizes are those of IntegerProduct.
 struct QuantizedInput {
   int64_t columns;
   int64_t blocks;
-  int64_t blocks_per_span;
-  int64_t spans;
   int64_t groups;
   int8_t* codes;
-  Grid* grids;  // [tokens, groups]
-  InputSpan* input_spans;
+  Grid* grids;                   // [tokens, groups]
+  std::span<const Spans> spans;  // For each projection.
 };
 
-INGOT_VECTORIZED void quantize_token(const QuantSpec& spec, NumberFormat weight_format,
-                                     const float* values, const QuantizedInput input,
-                                     int64_t token) {
-  int8_t* codes = input.codes + token * input.blocks * kBlockColumns;
-  Grid* grids = input.grids + token * input.groups;
-  quantize_row(spec, values, input.columns, codes, grids);
-  std::fill(codes + input.columns, codes + input.blocks * kBlockColumns, 0);
-
-  const auto factor = static_cast<float>(facts_of(weight_format).integer_factor);
-  const int32_t bias =
-      weight_format == NumberFormat::kE2m1 ? kBiasedE2m1[0] : -lowest_code(weight_format);
-  const int64_t blocks_per_group = spec.group_length(input.columns) / kBlockColumns;
-  for (int64_t span = 0, block = 0, group = 0; span < input.spans; ++span) {
-    if (block == (group + 1) * blocks_per_group) ++group;
-    int32_t sum = 0;
-    for (; block < std::min(input.blocks, (span + 1) * input.blocks_per_span); ++block) {
-      sum += std::accumulate(codes + block * kBlockColumns, codes + (block + 1) * kBlockColumns, 0);
-    }
-    input.input_spans[token * input.spans + span] = {grids[group].scale / factor, -bias * sum};
+// `sum_of(first, count)` sums some of the token's codes, and `scale_at(column)` is their scale.
+template <class SumOf, class ScaleAt>
+void write_spans(const Spans& spans, int64_t token, int64_t padded_columns, const SumOf& sum_of,
+                 const ScaleAt& scale_at) {
+  const auto [length, sum_factor, scale_divisor] = spans.form;
+  InputSpan* target = spans.values + token * spans.count;
+  for (int64_t first = 0; first < padded_columns; first += length) {
+    *target++ = {scale_at(first) / static_cast<float>(scale_divisor),
+                 sum_factor * sum_of(first, std::min(length, padded_columns - first))};
   }
 }
 
+INGOT_VECTORIZED int32_t sum_of_codes(const int8_t* codes, int64_t count) {
+  constexpr int64_t kHalfBlock = kBlockColumns / 2;
+  int32_t sum = 0;
+  for (int64_t i = 0; i < count; i += kHalfBlock)
+    sum = std::accumulate(codes + i, codes + i + kHalfBlock, sum);
+  return sum;
+}
+
+// Calls body(spans) once for each distinct one.
+template <class Body>
+void for_distinct(std::span<const Spans> all, const Body& body) {
+  for (const Spans& spans : all) {
+    if (&*std::ranges::find(all, spans.values, &Spans::values) == &spans) body(spans);
+  }
+}
+
+void quantize_token(const QuantSpec& spec, const float* values, const QuantizedInput& input,
+                    int64_t token) {
+  const int64_t width = input.blocks * kBlockColumns;
+  int8_t* codes = input.codes + token * width;
+  Grid* grids = input.grids + token * input.groups;
+  quantize_row(spec, values, input.columns, codes, grids);
+  std::fill(codes + input.columns, codes + width, 0);
+  const int64_t group_length = spec.group_length(input.columns);
+  for_distinct(input.spans, [&](const Spans& spans) {
+    write_spans(
+        spans, token, width,
+        [=](int64_t first, int64_t count) { return sum_of_codes(codes + first, count); },
+        [=](int64_t column) { return grids[column / group_length].scale; });
+  });
+}
+
+// The same for whole blocks of grids::kBlockInt8.
+void round_token(BlockRounding round, const float* values, const QuantizedInput& input,
+                 int64_t token) {
+  int8_t* codes = input.codes + token * input.columns;
+  auto& buffer = per_thread<std::vector<InputSpan>>([] {});
+  InputSpan* blocks = at_least(buffer, input.blocks);
+  round(values, input.blocks, codes, blocks);
+  for_distinct(input.spans, [&](const Spans& spans) {
+    write_spans(
+        spans, token, input.columns,
+        [=](uint64_t first, int64_t count) {
+          return count == kBlockColumns ? blocks[first / kBlockColumns].offset
+                                        : sum_of_codes(codes + first, count);
+        },
+        [=](uint64_t column) { return blocks[column / kBlockColumns].scale; });
+  });
+}
+
 // The result views buffers of the calling thread, until its next call.
-QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values, const QuantSpec& spec,
-                              const QuantSpec& weight_spec, BlockRounding round = nullptr,
-                              const Fusion& fusion = {}) {
+QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values,
+                              std::span<const Projection> projections,
+                              BlockRounding round = nullptr, const Fusion& fusion = {}) {
   auto& codes = per_thread<std::vector<int8_t>>([] {});
   auto& token_grids = per_thread<std::vector<Grid>>([] {});
-  auto& spans = per_thread<std::vector<InputSpan>>([] {});
+  auto& span_values = per_thread<std::vector<InputSpan>>([] {});
+  auto& span_lists = per_thread<std::vector<Spans>>([] {});
+  const QuantSpec& spec = projections.front().layer->inputs.value();
   const int64_t tokens = values.rows();
+  const int64_t readable = tokens + kSpareTokens;
   const int64_t columns = values.columns();
-  const int64_t span = std::min(spec.group_length(columns), weight_spec.group_length(columns));
-  QuantizedInput input = {.columns = columns,
-                          .blocks = ceil_div(columns, kBlockColumns),
-                          .blocks_per_span = span / kBlockColumns,
-                          .spans = ceil_div(columns, span),
-                          .groups = spec.groups(columns)};
-  input.codes = at_least(codes, tokens * input.blocks * kBlockColumns);
-  input.grids = at_least(token_grids, tokens * input.groups);
-  input.input_spans = at_least(spans, tokens * input.spans);
-  const bool is_usual = round != nullptr && spec == grids::kBlockInt8 &&
-                        is_integer(weight_spec.format) && columns % kBlockColumns == 0;
+  const int64_t blocks = ceil_div(columns, kBlockColumns);
+
+  const std::span spans(at_least(span_lists, std::ssize(projections)), projections.size());
+  int64_t total = 0;
+  for (size_t i = 0; i < spans.size(); ++i) {
+    const SpanForm form = span_form(spec, *projections[i].layer->weight.packed());
+    spans[i] = {form, ceil_div(columns, form.length)};
+    total += readable * spans[i].count;
+  }
+  InputSpan* unused = at_least(span_values, total);
+  for (Spans& own : spans) {
+    own.values = std::exchange(unused, unused + readable * own.count);
+    own.values = std::ranges::find(spans, own.form, &Spans::form)->values;
+  }
+
+  const bool is_usual =
+      round != nullptr && spec == grids::kBlockInt8 && columns % kBlockColumns == 0;
+  const QuantizedInput input = {
+      columns,
+      blocks,
+      spec.groups(columns),
+      at_least(codes, readable * blocks * kBlockColumns),
+      is_usual ? nullptr : at_least(token_grids, tokens * spec.groups(columns)),
+      spans};
   threads.for_ranges(tokens, columns, [&](int64_t begin, int64_t end) {
     for (int64_t token = begin; token < end; ++token) {
       if (fusion.fill_row) fusion.fill_row(token);
-      if (is_usual) {
-        round(values.row(token), input.blocks, -lowest_code(weight_spec.format),
-              input.codes + token * columns, input.input_spans + token * input.spans);
-      } else {
-        quantize_token(spec, weight_spec.format, values.row(token), input, token);
-      }
+      is_usual ? round_token(round, values.row(token), input, token)
+               : quantize_token(spec, values.row(token), input, token);
     }
   });
   return input;
 }
 
-Codes codes_of(NumberFormat format) {
-  switch (format) {
-    case NumberFormat::kInt4:
-      return Codes::kInt4;
-    case NumberFormat::kInt8:
-      return Codes::kInt8;
-    case NumberFormat::kE2m1:
-      return Codes::kE2m1;
-    default:
-      refuse_format(format);
-  }
+ScaleType scale_type_of(const QuantSpec& spec) {
+  if (spec.scale_bits != 0) return ScaleType::kTwoLevels;
+  if (spec.scale_type == DType::kE8m0) return ScaleType::kE8m0;
+  return spec.scale_type == DType::kF16 ? ScaleType::kF16 : ScaleType::kF32;
 }
 
-void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const PackedMatrix& weight,
-                    const OutputBlock& block, Tensor& output) {
-  const int64_t groups = weight.scales().shape()[1];
-  const uint64_t spans_per_group =
-      weight.spec().group_size / (input.blocks_per_span * kBlockColumns);
+void multiply_block(const IntegerKernels& kernels, const QuantizedInput& input, const Spans& spans,
+                    const PackedMatrix& weight, const OutputBlock& block, Tensor& output) {
+  const QuantSpec& spec = weight.spec();
+  const PackedMatrix::Parts& parts = weight.parts();
+  const int64_t groups = parts.scales.shape()[1];
+  const int64_t supers = parts.scale_units ? parts.scale_units.shape()[1] : 1;
+  const auto shift_for = [&](int64_t count, uint64_t size) {
+    return count == 1 ? 31
+                      : std::countr_zero(size) -
+                            std::countr_zero(static_cast<uint64_t>(spans.form.length));
+  };
+  const bool is_plain = spec.format_version() == 1 && is_integer(spec.format);
   const auto run = [&](int64_t tile, int64_t tiles, float* target, int64_t stride) {
-    const Tensor& scales = weight.scales();
-    kernel({.inputs = input.codes + block.first_token * input.blocks * kBlockColumns,
-            .input_spans = input.input_spans + block.first_token * input.spans,
-            .tokens = block.tokens,
-            .codes = weight.codes().row<uint8_t>(tile),
-            .scales = scales.bytes().data() + tile * scales.columns() * size_of(scales.dtype()),
-            .tiles = tiles,
-            .is_followed = block.is_followed,
-            .kind = codes_of(weight.spec().format),
-            .scale_bytes = static_cast<int>(size_of(scales.dtype())),
-            .blocks = input.blocks,
-            .blocks_per_span = input.blocks_per_span,
-            .spans = input.spans,
-            .groups = groups,
-            .group_shift = groups == 1 ? 31 : std::countr_zero(spans_per_group),
-            .output = target,
-            .output_stride = stride});
+    const auto from_tile = [tile](const Tensor& part) -> const void* {
+      return part ? part.bytes().data() + tile * part.columns() * size_of(part.dtype()) : nullptr;
+    };
+    (is_plain ? kernels.multiply_plain : kernels.multiply_any)(
+        {.inputs = input.codes + block.first_token * input.blocks * kBlockColumns,
+         .input_spans = spans.values + block.first_token * spans.count,
+         .tokens = block.tokens,
+         .codes = parts.codes.row<uint8_t>(tile),
+         .scales = from_tile(parts.scales),
+         .offsets = from_tile(parts.offsets),
+         .scale_units = from_tile(parts.scale_units),
+         .offset_units = from_tile(parts.offset_units),
+         .tiles = tiles,
+         .is_followed = block.is_followed,
+         .levels = &levels_of(spec.format),
+         .scale_type = scale_type_of(spec),
+         .scale_bytes = static_cast<int>(size_of(parts.scales.dtype())),
+         .blocks = input.blocks,
+         .blocks_per_span = spans.form.length / kBlockColumns,
+         .spans = spans.count,
+         .groups = groups,
+         .group_shift = shift_for(groups, spec.group_size),
+         .supers = supers,
+         .super_shift = shift_for(supers, spec.super_size),
+         .output = target,
+         .output_stride = stride});
   };
   const int64_t first_tile = block.first_output / kTileRows;
   const int64_t tiles = block.outputs / kTileRows;
@@ -177,19 +286,19 @@ void scale_sums(const QuantizedInput& input, const PackedMatrix& weight, const i
 }  // namespace
 
 IntegerKernels integer_kernels(Isa isa) {
-  IntegerKernels kernels = {block_rounding(isa), multiply_portable};
+  const BlockRounding round = block_rounding(isa);
 #ifdef __x86_64__
-  if (isa == Isa::kAvx2) kernels.multiply = multiply_avx2;
-  if (isa == Isa::kAvxVnni) kernels.multiply = multiply_avx_vnni;
-  if (isa == Isa::kAvx512) kernels.multiply = multiply_avx512;
-  if (isa >= Isa::kAvx512Vnni) kernels.multiply = multiply_avx512_vnni;
+  if (isa == Isa::kAvx2) return {round, multiply_avx2, multiply_any_avx2};
+  if (isa == Isa::kAvxVnni) return {round, multiply_avx_vnni, multiply_any_avx_vnni};
+  if (isa == Isa::kAvx512) return {round, multiply_avx512, multiply_any_avx512};
+  if (isa >= Isa::kAvx512Vnni) return {round, multiply_avx512_vnni, multiply_any_avx512_vnni};
 #endif
-  return kernels;
+  return {round, multiply_portable, multiply_portable};
 }
 
 bool has_one_sum(const LinearWeights& layer) {
   const QuantSpec& spec = layer.weight.packed()->spec();
-  return spec.format == NumberFormat::kInt8 && spec.group_size == kPerRow &&
+  return spec.format == NumberFormat::kInt8 && spec.group_size == kPerRow && !spec.is_affine() &&
          spec.scale_type == DType::kF32 && layer.inputs && layer.inputs->group_size == kPerRow;
 }
 
@@ -198,10 +307,11 @@ void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Te
   const LinearWeights& first = *projections.front().layer;
   const QuantSpec& spec = first.inputs.value();
   const QuantizedInput quantized =
-      quantize_input(threads, input, spec, first.weight.packed()->spec(), kernels.round, fusion);
+      quantize_input(threads, input, projections, kernels.round, fusion);
   const auto compute = [&](const Projection& projection, OutputBlock block) {
     const PackedMatrix& weight = *projection.layer->weight.packed();
-    multiply_block(kernels.multiply, quantized, weight, block, *projection.output);
+    multiply_block(kernels, quantized, quantized.spans[&projection - projections.data()], weight,
+                   block, *projection.output);
     if (spec.has_zero_point()) subtract_zero_points(quantized, weight, block, *projection.output);
   };
   for_output_blocks(threads, projections, compute, fusion.total);
@@ -211,8 +321,7 @@ void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,
                               std::span<const Projection> projections) {
   const LinearWeights& first = *projections.front().layer;
   const QuantSpec& spec = first.inputs.value();
-  const QuantizedInput quantized =
-      quantize_input(threads, input, spec, first.weight.packed()->spec());
+  const QuantizedInput quantized = quantize_input(threads, input, projections);
   const uint8_t* codes = biased_codes(quantized, input.rows());
   auto& buffer = per_thread<std::vector<int32_t>>([] {});
   for (const Projection& projection : projections) {

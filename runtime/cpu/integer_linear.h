@@ -11,13 +11,14 @@ namespace ingot::cpu {
 
 struct IntegerKernels {
   BlockRounding round;
-  IntegerKernel multiply;
+  IntegerKernel multiply_plain;  // For symmetric int4 and int8 with float scales.
+  IntegerKernel multiply_any;
 };
 
 IntegerKernels integer_kernels(Isa isa);
 
-// The product and bias of layers that multiply integers, and that have the same input grid, weight
-// format and group size: quantizes the input once, and threads the kernel.
+// The product and bias of layers that multiply integers, and that have the same input grid:
+// quantizes the input once, and threads the kernel.
 void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Tensor& input,
                     std::span<const Projection> projections, const Fusion& fusion = {});
 

@@ -8,6 +8,7 @@
 namespace ingot::cpu {
 
 void multiply_avx512_vnni_emulated(const IntegerProduct& product);
+void multiply_any_avx512_vnni_emulated(const IntegerProduct& product);
 
 namespace {
 
@@ -20,8 +21,9 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "avx512_vnni_emulated") {
       multiply_ = [this](const Tensor& input, auto projections) {
-        integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated}, threads_,
-                       input, projections);
+        integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated,
+                        multiply_any_avx512_vnni_emulated},
+                       threads_, input, projections);
       };
       return;
     }
@@ -81,6 +83,51 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
       const Tensor input = random_tensor({shape[0], shape[2]}, 3);
       ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
           << "scheme " << &grids - schemes.data() << " " << to_string(shape);
+    }
+  }
+}
+
+TEST_P(IntegerLinear, HasTheReferencesBitsWithEveryFormatAndKindOfScale) {
+  using namespace grids;
+  const QuantSpec per_row = {.group_size = kPerRow};
+  const QuantSpec wide_affine = {kInt8, 64, kAffine};
+  std::vector<LayerScheme> schemes = {{byte_scaled(kNl3, 64), per_row},
+                                      {kQ6K, per_row},
+                                      {symmetric(kInt5, kPerRow), per_row},
+                                      {wide_affine, QuantSpec{.group_size = 128}}};
+  for (const QuantSpec& weights :
+       {byte_scaled(kNl2), byte_scaled(kNl3), byte_scaled(kNl4), byte_scaled(kInt5),
+        byte_scaled(kInt6, 128), byte_scaled(kInt8), kQ4Min, kQ5, kQ5Min, kIq4Nl, kIq4Xs, kQ2K,
+        kQ3K, kQ4K, kQ5K, kQ6K, wide_affine})
+    schemes.push_back({weights, kBlockInt8});
+  const std::vector<Shape> shapes = {
+      {1, 48, 576}, {2, 17, 32}, {3, 16, 96}, {8, 35, 100}, {4, 17, 1120}};
+  for (const LayerScheme& grids : schemes) {
+    for (const Shape& shape : shapes) {
+      if (grids.weights.group_size == 16 && shape[2] % kBlockColumns != 0) continue;
+      const LinearWeights layer = random_layer(grids, shape[1], shape[2]);
+      const Tensor input = random_tensor({shape[0], shape[2]}, 3);
+      ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
+          << to_string(grids.weights) << " " << to_string(shape);
+    }
+  }
+}
+
+TEST_P(IntegerLinear, NoFormatsLargestLevelSaturates) {
+  for (const NumberFormat format : kNumberFormats) {
+    const FormatFacts facts = facts_of(format);
+    if (facts.integer_factor != 1) continue;
+    const auto code =
+        static_cast<int8_t>(facts.is_integer ? highest_code(format) : (1 << facts.bits) - 1);
+    const LinearWeights layer = {pack_codes(grids::signed_blocks(format),
+                                            tensor_of(std::vector<int8_t>(64, code), {1, 64}), 1),
+                                 {},
+                                 grids::per_tensor(NumberFormat::kInt8).fitted_to(127)};
+    for (const int64_t rows : {1, 5}) {
+      EXPECT_THAT(
+          product(tensor_of(std::vector<float>(rows * 64, -128), {rows, 64}), layer).values(),
+          ::testing::Each(64 * -128 * facts.largest))
+          << facts.name;
     }
   }
 }
@@ -150,11 +197,13 @@ TEST(OneDnnIntegerLinear, HasTheReferencesBits) {
 TEST_P(IntegerLinear, LayersThatShareAnInputGetTheirOwnResults) {
   const LayerScheme grids = Scheme::preset("w4a8").linear;
   const LinearWeights wide = random_layer(grids, 200, 64);
-  const LinearWeights narrow = random_layer(grids, 7, 64);
+  const LinearWeights narrow = random_layer({grids::kQ2K, grids.inputs}, 7, 64);
   const Tensor input = random_tensor({5, 64}, 3);
   Tensor first = nan_tensor({5, 200});
   Tensor second = nan_tensor({5, 7});
-  multiply_(input, {{{&wide, &first}, {&narrow, &second}}});
+  Tensor third = nan_tensor({5, 200});
+  multiply_(input, {{{&wide, &first}, {&narrow, &second}, {&wide, &third}}});
+  EXPECT_TRUE(Identical(third, first));
   EXPECT_TRUE(Identical(first, reference(input, wide)));
   EXPECT_TRUE(Identical(second, reference(input, narrow)));
 }

@@ -1,7 +1,6 @@
 #include "runtime/cpu/linear.h"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 
 #include "core/error.h"
@@ -43,17 +42,9 @@ Choice choose(Isa isa, ThreadPool& threads, const LinearWeights& layer, int64_t 
 }
 
 // Whether two layers with one kind of product can be given the same prepared input.
-bool share_input(Product product, const LinearWeights& a, const LinearWeights& b) {
+bool share_input(const LinearWeights& a, const LinearWeights& b) {
   if (a.inputs != b.inputs || a.input_scales.size() != b.input_scales.size()) return false;
-  if (const auto scales = a.input_scales.bytes();
-      a.input_scales &&
-      std::memcmp(scales.data(), b.input_scales.bytes().data(), scales.size()) != 0) {
-    return false;
-  }
-  if (product != Product::kInteger) return true;
-  const QuantSpec& first = a.weight.packed()->spec();
-  const QuantSpec& second = b.weight.packed()->spec();
-  return first.format == second.format && first.group_size == second.group_size;
+  return !a.input_scales || std::ranges::equal(a.input_scales.bytes(), b.input_scales.bytes());
 }
 
 // Multiplies by `scales` and rounds to `grid`, where each is present. `output` may be `input`.
@@ -113,7 +104,7 @@ void linear(Isa isa, ThreadPool& threads, const Tensor& input,
       const LinearWeights& layer = *projections[count].layer;
       const Choice next = choose(isa, threads, layer, input.rows());
       if (next.product != choice.product || next.onednn != choice.onednn ||
-          !share_input(choice.product, first, layer)) {
+          !share_input(first, layer)) {
         break;
       }
     }
@@ -132,7 +123,7 @@ bool fused_linear(Isa isa, ThreadPool& threads, const Tensor& input,
     if (layer->input_scales || layer->outputs || layer->weight.packed() == nullptr) return false;
     const Choice choice = choose(isa, threads, *layer, input.rows());
     if (choice.product != Product::kInteger || choice.onednn ||
-        !share_input(choice.product, *projections.front().layer, *layer)) {
+        !share_input(*projections.front().layer, *layer)) {
       return false;
     }
   }

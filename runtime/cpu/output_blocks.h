@@ -10,15 +10,8 @@
 
 #include "core/arithmetic.h"
 #include "core/backend.h"
-#include "core/error.h"
 
 namespace ingot::cpu {
-
-// For a product that has no kernel for these weights.
-[[noreturn]] inline void refuse_format(NumberFormat format) {
-  fail(ErrorCode::kUnsupported, "{} weights run only on the reference back end",
-       facts_of(format).name);
-}
 
 struct OutputBlock {
   int64_t first_token;

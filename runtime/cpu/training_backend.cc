@@ -40,6 +40,17 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     gemm(left, right, 1, total);
   }
 
+  // In bands of rows, each up to the diagonal, which saves nearly half of a large one's work.
+  void add_second_moment(const Tensor& rows, Tensor& total) override {
+    const int64_t size = rows.columns();
+    const int64_t height = std::max<int64_t>(192, round_up(size / 16, 64));
+    for (int64_t first = 0; first < size; first += height) {
+      const int64_t end = std::min(size, first + height);
+      onednn_gemm(threads_, end - first, end, rows.rows(), {rows.data() + first, size, true},
+                  {rows.data(), size}, 1, total.row(first), size);
+    }
+  }
+
   // The reference's loops are vectorized, and need only threads.
   void norm_gradient(const NormWeights& weights, const Tensor& input, const Tensor& output_gradient,
                      Tensor& input_gradient, Tensor& gain_gradient) override {

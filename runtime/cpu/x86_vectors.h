@@ -1,6 +1,6 @@
 #pragma once
 
-// The instructions that the integer kernel needs, on vectors of INGOT_VECTOR_BITS. Everything has
+// The instructions that the integer kernels need, on vectors of INGOT_VECTOR_BITS. Everything has
 // internal linkage, since each file that includes this is built for another instruction set.
 
 #ifndef INGOT_EMULATED_INTRINSICS
@@ -30,6 +30,10 @@ static inline Floats load_e8m0(const void* values) {
   const __m256i words = _mm256_cvtepu8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(values)));
   return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(words), 23));
 }
+static inline Floats load_i8(const void* values) {
+  return _mm512_cvtepi32_ps(
+      _mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(values))));
+}
 static inline Integers repeat_table(const void* table) {
   return _mm512_broadcast_i32x4(_mm_load_si128(static_cast<const __m128i*>(table)));
 }
@@ -43,12 +47,31 @@ static inline Floats load_f16(const void* values) {
 static inline Floats load_e8m0(const void* values) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadu_si64(values)), 23));
 }
+static inline Floats load_i8(const void* values) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(values)));
+}
 static inline Integers repeat_table(const void* table) {
   return _mm256_broadcastsi128_si256(_mm_load_si128(static_cast<const __m128i*>(table)));
 }
 #endif
 
 constexpr int kLanes = INGOT_VECTOR_BITS / 32;
+// A vector holds four columns of a strip of rows, which is a tile or half of one.
+constexpr int kStripsPerTile = 16 / kLanes;
+constexpr int kStrips = 2;  // That a kernel takes at once.
+constexpr int kPanelTiles = kStrips / kStripsPerTile;
+constexpr int64_t kPanelBlocks = 32;  // What stays in the first-level cache beside the inputs.
+
+// A core has more misses in flight to its second-level cache than to its first. So the lines that
+// lie `ahead` go to the second, and nearer ones go on from there to the first.
+template <int kLines>
+static inline void prefetch_lines(const uint8_t* lines, int64_t ahead) {
+  constexpr int64_t kNearBytes = 2048;
+  for (int64_t i = 0; i < kLines; ++i) {
+    __builtin_prefetch(lines + i * 64 + ahead, 0, 2);
+    __builtin_prefetch(lines + i * 64 + kNearBytes);
+  }
+}
 
 static inline Integers load(const uint8_t* bytes) {
   return INGOT_BITWISE(loadu)(reinterpret_cast<const Integers*>(bytes));
@@ -77,8 +100,25 @@ static inline Integers high_nibbles(Integers bytes) {
 static inline Integers plus_128(Integers bytes) {
   return INGOT_BITWISE(xor)(bytes, INGOT_INTRINSIC(set1_epi8)(-128));
 }
-static inline Integers look_up(const uint8_t (&table)[16], Integers nibbles) {
-  return INGOT_INTRINSIC(shuffle_epi8)(repeat_table(table), nibbles);
+static inline Integers look_up(Integers table, Integers nibbles) {
+  return INGOT_INTRINSIC(shuffle_epi8)(table, nibbles);
+}
+// (byte >> from << to) & mask, for a mask that lets in no bit of a neighbouring byte.
+static inline Integers moved_bits(Integers bytes, int from, int to, uint8_t mask) {
+  if (from > to) bytes = INGOT_INTRINSIC(srli_epi16)(bytes, from - to);
+  if (from < to) bytes = INGOT_INTRINSIC(slli_epi16)(bytes, to - from);
+  return INGOT_BITWISE (and)(bytes, INGOT_INTRINSIC(set1_epi8)(static_cast<char>(mask)));
+}
+static inline Integers either(Integers left, Integers right) {
+  return INGOT_BITWISE(or)(left, right);
+}
+
+static inline Floats times(Floats left, Floats right) {
+  return INGOT_INTRINSIC(mul_ps)(left, right);
+}
+// total + values * factor, fused.
+static inline Floats add_multiple(Floats total, Floats values, float factor) {
+  return INGOT_INTRINSIC(fmadd_ps)(values, INGOT_INTRINSIC(set1_ps)(factor), total);
 }
 
 // total + float(sums) * (weight_scales * input_scale), with the last two operations fused.

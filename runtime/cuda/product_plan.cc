@@ -76,7 +76,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
   Product product = {};
   product.matrix_count = static_cast<int>(matrices.size());
   product.blocks = static_cast<int>(ceil_div(columns, kBlockColumns));
-  product.block_bytes = kTileRows * kBlockColumns * facts_of(spec.format).stored_bits() / 8;
+  product.block_bytes = kTileRows * kBlockColumns * bits_of(spec.format) / 8;
   product.groups = static_cast<int>(spec.groups(columns));
   product.group_bytes = static_cast<int>(kTileRows * size_of(spec.scale_type));
   product.group_shift = shift_of(spec);

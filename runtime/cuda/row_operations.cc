@@ -58,7 +58,7 @@ void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, float di
 }
 
 PackedParts packed_parts(Operands& operands, const PackedMatrix& matrix) {
-  if (!facts_of(matrix.spec().format).has_gpu_kernels) {
+  if (!facts_of(matrix.spec().format).has_gpu_kernels || matrix.spec().format_version() > 1) {
     fail(ErrorCode::kUnsupported, "{} weights run only on the CPU", to_string(matrix.spec()));
   }
   const auto address = [&]<class T>(const Tensor& part, T /*type*/) {

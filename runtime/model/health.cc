@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kLargestF16 = 65504;
 
-bool is_finite(const Tensor& tensor) {
+bool holds_finite_values(const Tensor& tensor) {
   if (!tensor || !is_float(tensor.dtype())) return true;
   constexpr int64_t kPiece = 4096;
   constexpr int64_t kResident = 1024 * kPiece;
@@ -36,12 +36,7 @@ bool is_finite(const Tensor& tensor) {
 
 void check_finite(const ModelData& model) {
   for (const auto& [name, weight] : model.parameters) {
-    // A code that is a NaN shows in its row's sum.
-    const PackedMatrix* packed = weight.packed();
-    if (packed != nullptr ? !is_finite(packed->scales()) || !is_finite(packed->offsets()) ||
-                                !is_finite(packed->row_sums())
-                          : !is_finite(*weight.dense()))
-      fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
+    if (!is_finite(weight)) fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
   }
 }
 
@@ -97,6 +92,15 @@ std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DT
 }
 
 }  // namespace
+
+bool is_finite(const Weight& weight) {
+  if (weight.dense() != nullptr) return holds_finite_values(*weight.dense());
+  // A code that is a NaN shows in its row's sum.
+  return std::ranges::all_of(PackedMatrix::kParts, [&](const auto& part) {
+    return part.second == &PackedMatrix::Parts::codes ||
+           holds_finite_values(weight.packed()->parts().*part.second);
+  });
+}
 
 void check_values(const ModelData& model) {
   model.verify();

@@ -9,6 +9,9 @@
 
 namespace ingot::runtime {
 
+// For a weight on the host.
+bool is_finite(const Weight& weight);
+
 // Fails, naming the tensor, if one differs from its checksum or holds a NaN or an infinity.
 void check_values(const ModelData& model);
 

@@ -39,8 +39,9 @@ bool same_values(const Weight& first, const Weight& second) {
   const PackedMatrix* a = first.packed();
   const PackedMatrix* b = second.packed();
   return a != nullptr && b != nullptr && a->spec() == b->spec() &&
-         same_bytes(a->codes(), b->codes()) && same_bytes(a->scales(), b->scales()) &&
-         same_bytes(a->offsets(), b->offsets());
+         std::ranges::all_of(PackedMatrix::kParts, [&](const auto& part) {
+           return same_bytes(a->parts().*part.second, b->parts().*part.second);
+         });
 }
 
 void read_weights(const fs::path& folder, ModelData& model) {

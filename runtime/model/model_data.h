@@ -29,6 +29,8 @@ struct ModelInfo {
   GenerationDefaults generation;
   std::string tokenizer_json;  // Empty if the model has none, and works on token ids.
   Tensor tokenizer_tables;     // Tokenizer::tables(), if they are at hand.
+  // Without them a file is a few megabytes smaller, and opens more slowly.
+  bool stores_tokenizer_tables = true;
   // The spellings of the tokens that have a role, by transformers' name for it, such as
   // "eos_token". A chat template reads them as variables.
   std::map<std::string, std::string> special_tokens;

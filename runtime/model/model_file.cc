@@ -1,5 +1,6 @@
 #include "runtime/model/model_file.h"
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 #include <utility>
@@ -70,10 +71,10 @@ Container layers_to_container(const ModelData& model) {
   for (const auto& [name, weight] : model.parameters) {
     if (const PackedMatrix* packed = weight.packed()) {
       manifest["packed"][name] = {{"shape", weight.shape()}, {"grid", json_of(packed->spec())}};
-      tensors[name + ".codes"] = packed->codes();
-      tensors[name + ".scales"] = packed->scales();
-      if (packed->offsets()) tensors[name + ".offsets"] = packed->offsets();
-      tensors[name + ".row_sums"] = packed->row_sums();
+      for (const auto& [part, member] : PackedMatrix::kParts) {
+        if (const Tensor& tensor = packed->parts().*member) tensors[name + "." + part] = tensor;
+      }
+      container.version = std::max<int64_t>(container.version, packed->spec().format_version());
     } else {
       tensors[name] = *weight.dense();
     }
@@ -91,12 +92,12 @@ ModelData layers_from_container(Container container) {
   ModelData model;
   for (const auto& [name, entry] : manifest.at("packed").items()) {
     model.parameters[name] = with_subject(name, [&] {
-      const QuantSpec grid = quant_spec_from(entry.at("grid"));
-      return PackedMatrix(grid, integer_of(entry.at("shape").at(0)),
-                          integer_of(entry.at("shape").at(1)),
-                          {take(tensors, name + ".codes"), take(tensors, name + ".scales"),
-                           grid.has_offset() ? take(tensors, name + ".offsets") : Tensor(),
-                           take(tensors, name + ".row_sums")});
+      PackedMatrix::Parts parts;
+      for (const auto& [part, member] : PackedMatrix::kParts) {
+        if (const auto node = tensors.extract(name + "." + part)) parts.*member = node.mapped();
+      }
+      return PackedMatrix(quant_spec_from(entry.at("grid")), integer_of(entry.at("shape").at(0)),
+                          integer_of(entry.at("shape").at(1)), std::move(parts));
     });
   }
   model.parameters.insert(tensors.begin(), tensors.end());
@@ -112,7 +113,8 @@ Container arithmetic_to_container(const ModelData& model) {
   model.check();
   Container container = layers_to_container(model);
   const ModelInfo& info = model.info;
-  container.version = write_spec(info.spec, container.manifest["spec"]);
+  container.version =
+      std::max<int64_t>(container.version, write_spec(info.spec, container.manifest["spec"]));
   for (const DType type : info.kv_types) container.manifest["kv_types"].push_back(name_of(type));
   return container;
 }
@@ -139,8 +141,8 @@ Container to_container(const ModelData& model) {
   write_texts(info.named_chat_templates, "chat_templates", manifest);
   if (!info.tokenizer_json.empty()) {
     tensors[kTokenizerName] = tensor_of_bytes(info.tokenizer_json);
-    tensors[kTablesName] =
-        Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables).tables();
+    const Tokenizer tokenizer = Tokenizer::from_json(info.tokenizer_json, info.tokenizer_tables);
+    if (info.stores_tokenizer_tables) tensors[kTablesName] = tokenizer.tables();
   }
   if (!info.chat_template.empty()) tensors[kChatTemplateName] = tensor_of_bytes(info.chat_template);
   return container;
@@ -169,6 +171,7 @@ ModelData from_container(Container container) {
     const Tensor text = take(container.tensors, kTokenizerName);
     info.tokenizer_json = bytes_of(text);
     text.release_pages();
+    info.stores_tokenizer_tables = container.tensors.contains(kTablesName);
   }
   if (container.tensors.contains(kTablesName))
     info.tokenizer_tables = take(container.tensors, kTablesName);
@@ -184,6 +187,10 @@ void write_model_file(const std::filesystem::path& path, const ModelData& model,
                       const Progress& progress) {
   check_values(model);
   write_container(path, kKind, to_container(model), progress);
+}
+
+int64_t model_file_size(const ModelData& model) {
+  return container_size(kKind, to_container(model));
 }
 
 int64_t model_file_size_bound(const ModelData& model) {

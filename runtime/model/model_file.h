@@ -22,6 +22,8 @@ namespace ingot::runtime {
 // Atomic: after a failure, or if `progress` throws, an earlier file at `path` is whole.
 void write_model_file(const std::filesystem::path& path, const ModelData& model,
                       const Progress& progress = {});
+// Exactly what that writes. It reads no parameter's values.
+int64_t model_file_size(const ModelData& model);
 // A little more than write_model_file needs for this model, or for one of its shapes and grids.
 int64_t model_file_size_bound(const ModelData& model);
 // The parameters view the mapped file. Their checksums are checked now with `verify`, and otherwise

@@ -8,6 +8,7 @@ namespace ingot::formats {
 // The 4-bit float of NVFP4 and MXFP4, whose bits are the code.
 struct E2m1 : Defaults {
   static constexpr const char* kName = "fp4";
+  static constexpr int kFormatVersion = 1;
   static constexpr const char* kStoredName = "e2m1";
   static constexpr int kBits = 4;
   static constexpr Layout kLayout = Layout::kNibbles;

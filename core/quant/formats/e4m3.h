@@ -8,6 +8,7 @@ namespace ingot::formats {
 // An 8-bit float, whose bits are the code.
 struct E4m3 : Defaults {
   static constexpr const char* kName = "fp8";
+  static constexpr int kFormatVersion = 1;
   static constexpr const char* kStoredName = "e4m3";
   static constexpr int kBits = 8;
   static constexpr Layout kLayout = Layout::kColumns;

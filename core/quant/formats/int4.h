@@ -6,8 +6,8 @@ namespace ingot::formats {
 
 struct Int4 : Integer<4> {
   static constexpr const char* kName = "int4";
+  static constexpr int kFormatVersion = 1;
   static constexpr const char* kStoredName = kName;
-  static constexpr bool kHasGpuKernels = true;
 };
 
 }  // namespace ingot::formats

@@ -6,9 +6,9 @@ namespace ingot::formats {
 
 struct Int8 : Integer<8> {
   static constexpr const char* kName = "int8";
+  static constexpr int kFormatVersion = 1;
   static constexpr const char* kStoredName = kName;
   static constexpr bool kHoldsActivations = true;
-  static constexpr bool kHasGpuKernels = true;
 };
 
 }  // namespace ingot::formats

@@ -8,6 +8,7 @@
 //   kBits        How many bits tell its codes apart.
 //   kLayout      How a tile of its codes is packed.
 //   kLargest     The largest value, before the scale.
+//   kLowest      The lowest, if that is not minus the largest.
 //   kStep        A typical gap between its values, or 0 if they are of many sizes. QAT's rate for
 //                weights is a share of this.
 //
@@ -16,7 +17,12 @@
 //   value_of(code)  What a code stands for, before the scale.
 //   nearest(value)  The code for a value, which may lie outside the range.
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <limits>
+
+#include "core/host_device.h"
 
 namespace ingot::formats {
 
@@ -31,7 +37,14 @@ enum class Layout : uint8_t {
   // Line j holds columns 4j to 4j+3 one after another, each as 16 bytes. It is for codes that no
   // dot-product instruction reads.
   kColumns,
+  // Lanes as in kNibbles, for 2, 3, 5 or 6 bits: see pieces.h. An integer is stored minus its
+  // lowest code.
+  kPieces,
 };
+
+constexpr Layout layout_for(int bits) {
+  return bits == 4 ? Layout::kNibbles : bits == 8 ? Layout::kBytes : Layout::kPieces;
+}
 
 // What a format need not state.
 struct Defaults {
@@ -41,17 +54,54 @@ struct Defaults {
   static constexpr int kIntegerFactor = 0;
   static constexpr bool kHoldsActivations = false;
   static constexpr bool kHasGpuKernels = false;
+  static constexpr int kFormatVersion = 2;  // The lowest of a file that holds it.
 };
 
 // Two's complement. A QuantSpec says how values round to it.
 template <int kWidth>
 struct Integer : Defaults {
   static constexpr int kBits = kWidth;
-  static constexpr Layout kLayout = kBits <= 4 ? Layout::kNibbles : Layout::kBytes;
+  static constexpr Layout kLayout = layout_for(kBits);
   static constexpr float kLargest = (1 << (kBits - 1)) - 1;
+  static constexpr float kLowest = -kLargest - 1;
   static constexpr float kStep = 1;
   static constexpr bool kIsInteger = true;
+  static constexpr bool kHasGpuKernels = true;
   static constexpr int kIntegerFactor = 1;
+};
+
+// Unevenly spaced integers in ascending order, which one byte shuffle looks up. A code is a place
+// in the list. The lowest has the largest magnitude, and takes a group's extreme value.
+template <int... kLevels>
+struct Levels : Defaults {
+  static constexpr int kBits = std::countr_zero(sizeof...(kLevels));
+  static constexpr Layout kLayout = layout_for(kBits);
+  static constexpr float kLargest = std::max({kLevels...});
+  static constexpr float kLowest = std::min({kLevels...});
+  static constexpr float kStep = (kLargest - kLowest) / (sizeof...(kLevels) - 1);
+  static constexpr int kIntegerFactor = 1;
+  static constexpr bool kHasGpuKernels = true;
+
+  INGOT_HOST_DEVICE static float value_of(int code) {
+#ifdef __CUDA_ARCH__
+    // A table would take a GPU's thread out of its registers.
+    int index = 0;
+    int level = 0;
+    ((level = index++ == code ? kLevels : level), ...);
+    return static_cast<float>(level);
+#else
+    static constexpr float kList[] = {kLevels...};
+    return kList[code];
+#endif
+  }
+
+  // Of two that are equally near, the lower. It counts, so that a loop over values vectorizes.
+  INGOT_HOST_DEVICE static int nearest(float value) {
+    int code = -1;
+    float below = -std::numeric_limits<float>::infinity();
+    ((code += value > (below + kLevels) / 2 ? 1 : 0, below = kLevels), ...);
+    return std::max(code, 0);
+  }
 };
 
 // Sixteen values, which `Format::kValues` lists in ascending order from -1 to 1. A code is a place

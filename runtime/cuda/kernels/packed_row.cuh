@@ -17,7 +17,7 @@ class PackedRow {
   __device__ uint8_t* codes(int first) const {
     const int64_t column = tile_ * round_up(matrix_.columns, kBlockColumns) + first;
     const FormatFacts format = facts_of(matrix_.spec.format);
-    return matrix_.codes + column * 2 * format.stored_bits() +
+    return matrix_.codes + column * 2 * format.bits +
            lane_ * (format.layout == formats::Layout::kColumns ? 1 : 4);
   }
 

@@ -41,7 +41,7 @@ constexpr bool scales_each_block(const QuantSpec& weights) {
 
 static_assert(
     std::ranges::count(kNumberFormats, true,
-                       [](NumberFormat format) { return facts_of(format).has_gpu_kernels; }) == 4,
+                       [](NumberFormat format) { return facts_of(format).has_gpu_kernels; }) == 12,
     "a format that has GPU kernels needs its multipliers, and its place in product_plan.cc");
 
 // Matrices of one grid and width that a launch multiplies by the same inputs.
