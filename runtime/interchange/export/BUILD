@@ -22,6 +22,7 @@ ingot_library(
         "//core:util",
         "//core/io:file",
         "//core/io:json",
+        "//runtime/interchange/gguf:blocks",
         "//runtime/model:health",
         "//runtime/model:model_data",
     ],
@@ -70,6 +71,7 @@ ingot_library(
         "//core:util",
         "//core/io:byte_sink",
         "//core/io:file",
+        "//runtime/interchange/gguf:blocks",
     ],
 )
 
@@ -89,6 +91,8 @@ ingot_library(
         "//core:error",
         "//core/quant:scheme",
         "//core/quant:weight",
+        "//runtime/interchange/gguf:blocks",
+        "//runtime/interchange/gguf:places",
         "//runtime/model:model_data",
     ],
 )

@@ -170,14 +170,16 @@ CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSp
   const QuantSpec& grid = matrix.spec();
   using enum NumberFormat;
   const bool has_type = std::ranges::count(std::array{kInt4, kInt8, kE4m3, kE2m1}, grid.format) > 0;
-  if (grid.has_offset() || grid.then_e4m3 || !has_type) {
+  const bool has_short_groups = grid.scale_bits != 0 && grid.group_size < kBlockColumns;
+  if (grid.has_offset() || grid.then_e4m3 || !has_type || has_short_groups) {
     fail(ErrorCode::kUnsupported,
          "compressed-tensors cannot hold {} weights exactly: {}; the nearest that it holds is "
          "--scheme int4 --method gptq",
          to_string(grid),
-         grid.then_e4m3 ? "it does not round a second time"
-         : !has_type    ? "it has no type with their values"
-                        : "their offsets are real numbers, and its zero points are integers");
+         grid.then_e4m3      ? "it does not round a second time"
+         : !has_type         ? "it has no type with their values"
+         : grid.has_offset() ? "their offsets are real numbers, and its zero points are integers"
+                             : "its readers take no integer groups this short");
   }
   const Block block = block_of(matrix, row_divisor);
   CompressedLayer layer;

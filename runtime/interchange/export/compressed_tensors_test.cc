@@ -211,6 +211,21 @@ TEST_F(CompressedTensors, Nf4IsRefused) {
   expect_refusal(model, "nf4/32 weights exactly: it has no type with their values");
 }
 
+TEST_F(CompressedTensors, GridsOfFewBitsAreHeldExactlyOrRefusedByName) {
+  using namespace grids;
+  const auto with_grid = [](const QuantSpec& grid) {
+    ModelData model = wide_model("tiny_llama");
+    pack(model, "model.layers.0.mlp.down_proj.weight", grid);
+    return model;
+  };
+  for (const QuantSpec& grid : {kQ4Min, kQ5, kIq4Nl, kQ3K, kQ4K, kQ6K, affine_blocks(kInt8),
+                                byte_scaled(kNl4), byte_scaled(kInt4, 16)}) {
+    expect_refusal(with_grid(grid), "cannot hold " + to_string(grid) + " weights");
+  }
+  expect_same_values(with_grid(byte_scaled(kInt4)));
+  expect_same_values(with_grid(byte_scaled(kInt8, 64)));
+}
+
 TEST_F(CompressedTensors, AnInterruptLeavesTheEarlierFolder) {
   exported(tiny_model("tiny_llama"));
   const std::string earlier = read_file(folder_ / "model.safetensors");

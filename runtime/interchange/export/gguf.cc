@@ -117,26 +117,28 @@ void describe_sampling(const runtime::ModelInfo& info, GgufMetadata& metadata, N
   for (const auto& [name, value] : rules.items()) note(name, value.dump());
 }
 
-// That of the type which most matrices have.
+// That of the type which most weights of the blocks have. llama.cpp calls a model of Q3_K, Q4_K or
+// Q5_K small, or medium if some matrices are wider, which is the next number.
 int32_t file_type_of(const std::vector<GgufTensor>& tensors) {
-  std::map<int32_t, int64_t> counts;
+  std::map<const gguf::Type*, int64_t> weights;
   for (const GgufTensor& tensor : tensors) {
-    if (tensor.shape.size() == 2) ++counts[tensor.type->file_type];
+    if (tensor.shape.size() == 2 && tensor.name.starts_with("blk."))
+      weights[tensor.type] += tensor.shape[0] * tensor.shape[1];
   }
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
-      ->first;
+  const gguf::Type& usual =
+      *std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
+  const bool has_sizes = usual.name == "Q3_K" || usual.name == "Q4_K" || usual.name == "Q5_K";
+  const bool is_medium = has_sizes && std::ranges::any_of(weights, [&](const auto& entry) {
+                           return entry.first->bytes_of(usual.block_values) > usual.block_bytes;
+                         });
+  return usual.file_type + (is_medium ? 1 : 0);
 }
 
-// All but the tensors' bytes.
+// All but the tensors' bytes. It reads no values.
 struct Layout {
   explicit Layout(const runtime::ModelData& model) {
     model.check();
     describe_graph(model.info.spec, metadata, notes);
-    if (!runtime::fits_f16_cache(model)) {
-      fail(ErrorCode::kUnsupported,
-           "this model's keys or values can overflow llama.cpp's f16 KV cache; compressed-tensors "
-           "takes it");
-    }
     tensors = gguf_tensors(model, notes);
     note_kv_cache(model.info, notes);
     metadata.set_count("general.file_type", file_type_of(tensors));
@@ -150,14 +152,38 @@ struct Layout {
   std::vector<GgufTensor> tensors;
 };
 
+Layout checked_layout(const runtime::ModelData& model) {
+  Layout layout(model);
+  if (!runtime::fits_f16_cache(model)) {
+    fail(ErrorCode::kUnsupported,
+         "this model's keys or values can overflow llama.cpp's f16 KV cache; compressed-tensors "
+         "takes it");
+  }
+  check_gguf_values(model, layout.notes);
+  return layout;
+}
+
 }  // namespace
 
-void check_gguf(const runtime::ModelData& model) { const Layout checked(model); }
+void check_gguf(const runtime::ModelData& model) { checked_layout(model); }
+
+int64_t gguf_size(const runtime::ModelData& model) {
+  const Layout layout(model);
+  return gguf_file_size(layout.metadata, layout.tensors);
+}
+
+std::optional<int64_t> gguf_matrix_bytes(const QuantSpec& grid, int64_t rows, int64_t columns) {
+  const gguf::Type* type = gguf::type_like(grid);
+  if (type == nullptr || columns % type->block_values != 0) return std::nullopt;
+  const QuantSpec own = type->grid.value_or(QuantSpec());
+  if (grid.group_size != own.group_size || grid.scale_type != own.scale_type) return std::nullopt;
+  return padded_bytes(*type, {rows, columns});
+}
 
 Exported write_gguf(const std::filesystem::path& file, const runtime::ModelData& model,
                     const Progress& progress) {
   runtime::check_values(model);
-  const Layout layout(model);
+  const Layout layout = checked_layout(model);
   return {write_gguf_file(file, layout.metadata, layout.tensors, progress), layout.notes.lines()};
 }
 

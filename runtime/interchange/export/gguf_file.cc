@@ -39,13 +39,36 @@ void append(std::string& bytes, const std::vector<Value>& values) {
   for (const Value& value : values) append(bytes, value);
 }
 
-int64_t data_bytes(const GgufTensor& tensor) {
-  return tensor.type->bytes_of(byte_size(DType::kU8, tensor.shape));
+int64_t data_bytes(const gguf::Type& type, const Shape& shape) {
+  return type.bytes_of(byte_size(DType::kU8, shape));
 }
 
 std::string padding_after(int64_t bytes) {
   std::string padding(round_up(bytes, kAlignment) - bytes, '\0');
   return padding;
+}
+
+struct FilePlan {
+  std::string header;
+  int64_t data_bytes;
+};
+
+FilePlan plan_file(const GgufMetadata& metadata, const std::vector<GgufTensor>& tensors) {
+  std::string header = "GGUF";
+  append(header, kVersion);
+  append<int64_t>(header, std::ssize(tensors));
+  append(header, metadata.count());
+  header += metadata.bytes();
+  int64_t total = 0;
+  for (const GgufTensor& tensor : tensors) {
+    append(header, tensor.name);
+    append(header, static_cast<uint32_t>(tensor.shape.size()));
+    for (const int64_t extent : std::views::reverse(tensor.shape)) append(header, extent);
+    append(header, tensor.type->id);
+    append(header, total);
+    total += padded_bytes(*tensor.type, tensor.shape);
+  }
+  return {header + padding_after(std::ssize(header)), total};
 }
 
 }  // namespace
@@ -75,31 +98,25 @@ void GgufMetadata::set_list(std::string_view key, const std::vector<std::string>
   set(key, values);
 }
 
+int64_t padded_bytes(const gguf::Type& type, const Shape& shape) {
+  return round_up(data_bytes(type, shape), kAlignment);
+}
+
+int64_t gguf_file_size(const GgufMetadata& metadata, const std::vector<GgufTensor>& tensors) {
+  const auto [header, total] = plan_file(metadata, tensors);
+  return std::ssize(header) + total;
+}
+
 int64_t write_gguf_file(const std::filesystem::path& path, const GgufMetadata& metadata,
                         const std::vector<GgufTensor>& tensors, const Progress& progress) {
-  std::string header = "GGUF";
-  append(header, kVersion);
-  append<int64_t>(header, std::ssize(tensors));
-  append(header, metadata.count());
-  header += metadata.bytes();
-  int64_t total = 0;
-  for (const GgufTensor& tensor : tensors) {
-    append(header, tensor.name);
-    append(header, static_cast<uint32_t>(tensor.shape.size()));
-    for (const int64_t extent : std::views::reverse(tensor.shape)) append(header, extent);
-    append(header, tensor.type->id);
-    append(header, total);
-    total += round_up(data_bytes(tensor), kAlignment);
-  }
-  header += padding_after(std::ssize(header));
-
+  const auto [header, total] = plan_file(metadata, tensors);
   AtomicFile file(path);
   file.occupy(std::ssize(header) + total);
   file.write(header);
   const ByteSink sink = sink_into(file, total, progress);
   for (const GgufTensor& tensor : tensors) {
     tensor.write(sink);
-    const std::string padding = padding_after(data_bytes(tensor));
+    const std::string padding = padding_after(data_bytes(*tensor.type, tensor.shape));
     sink(std::as_bytes(std::span(padding)));
   }
   file.commit();

@@ -13,6 +13,7 @@
 #include "core/io/byte_sink.h"
 #include "core/progress.h"
 #include "core/tensor.h"
+#include "runtime/interchange/gguf/blocks.h"
 
 namespace ingot::exporting {
 
@@ -39,22 +40,16 @@ class GgufMetadata {
   std::string bytes_;
 };
 
-// One of ggml's tensor types. A row is a run of blocks.
-struct GgmlType {
-  int32_t id;
-  int32_t file_type;  // The general.file_type of a model that is mostly of this type.
-  int64_t block_values;
-  int64_t block_bytes;
-
-  int64_t bytes_of(int64_t values) const { return values / block_values * block_bytes; }
-};
-
 struct GgufTensor {
   std::string name;
-  const GgmlType* type;
+  const gguf::Type* type;
   Shape shape;  // Outermost first, as everywhere in Ingot. The file has it the other way round.
   std::function<void(const ByteSink&)> write;
 };
+
+// What a tensor's values take in the file, with their padding.
+int64_t padded_bytes(const gguf::Type& type, const Shape& shape);
+int64_t gguf_file_size(const GgufMetadata& metadata, const std::vector<GgufTensor>& tensors);
 
 // Replaces the file atomically, and returns its size.
 int64_t write_gguf_file(const std::filesystem::path& path, const GgufMetadata& metadata,

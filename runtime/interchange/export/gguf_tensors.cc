@@ -11,58 +11,37 @@
 #include "core/rotary.h"
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/gguf_blocks.h"
+#include "runtime/interchange/gguf/places.h"
 
 namespace ingot::exporting {
 namespace {
 
+using gguf::Place;
 using runtime::LayerKind;
 using runtime::LayerSpec;
 using runtime::ModelData;
 using runtime::ModelSpec;
 
-// Where a layer goes. Neighbours with one name are stacked into one tensor.
-struct Place {
-  std::string name;
-  int64_t interleaved_head_size = 0;  // 0 leaves its rows in their order.
-};
+const gguf::Type& f32_type() { return gguf::float_type(DType::kF32); }
 
-std::map<std::string, Place> places_of(const ModelSpec& spec, const runtime::GgufForm& form) {
-  const bool fused = form.stacks_qkv;
-  const int64_t interleaved =
-      form.interleaves_heads ? spec.mixers<runtime::AttentionSpec>().front()->head_size : 0;
-  std::map<std::string, Place> places = {{runtime::kEmbeddingName, {"token_embd"}},
-                                         {runtime::kPositionsName, {"position_embd"}},
-                                         {runtime::kFinalNormName, {"output_norm"}},
-                                         {runtime::kHeadName, {"output"}}};
-  for (int64_t i = 0; i < spec.layers(); ++i) {
-    const runtime::BlockNames names(i);
-    const std::string block = format("blk.{}.", i);
-    places.insert({{names.attention_norm, {block + "attn_norm"}},
-                   {names.query, {block + (fused ? "attn_qkv" : "attn_q"), interleaved}},
-                   {names.key, {block + (fused ? "attn_qkv" : "attn_k"), interleaved}},
-                   {names.value, {block + (fused ? "attn_qkv" : "attn_v")}},
-                   {names.query_norm, {block + "attn_q_norm"}},
-                   {names.key_norm, {block + "attn_k_norm"}},
-                   {names.attention_output, {block + "attn_output"}},
-                   {names.mlp_norm, {block + "ffn_norm"}},
-                   {names.gate, {block + "ffn_gate"}},
-                   {names.up, {block + "ffn_up"}},
-                   {names.down, {block + "ffn_down"}}});
-  }
-  return places;
+bool stays_f32(const LayerSpec& layer) {
+  return layer.kind == LayerKind::kNorm || layer.kind == LayerKind::kPositions;
 }
 
-// llama.cpp's Llama rotates neighbouring values of a head, where Ingot pairs its two halves.
-RowEncoder with_heads_interleaved(RowEncoder encode, int64_t head_size) {
-  return [encode = std::move(encode), head_size](int64_t row, std::byte* target) {
-    const int64_t within = row % head_size;
-    encode(row - within + within % 2 * (head_size / 2) + within / 2, target);
-  };
+bool is_tied_head(const LayerSpec& layer) { return layer.weight_name != layer.name + ".weight"; }
+
+// llama.cpp rounds a layer's inputs to int8, with a scale for each of its weights' super-groups if
+// they have any.
+std::optional<QuantSpec> inputs_for(const gguf::Type& type) {
+  if (!type.grid) return std::nullopt;
+  QuantSpec inputs = grids::kBlockInt8;
+  if (type.grid->scale_bits != 0) inputs.group_size = type.grid->super_size;
+  return inputs;
 }
 
 GgufTensor small_tensor(std::string name, std::vector<float> values) {
   const Shape shape = {std::ssize(values)};
-  return {std::move(name), &kGgmlF32, shape, [values = std::move(values)](const ByteSink& sink) {
+  return {std::move(name), &f32_type(), shape, [values = std::move(values)](const ByteSink& sink) {
             sink(std::as_bytes(std::span(values)));
           }};
 }
@@ -83,35 +62,27 @@ class TensorList {
 
   void add_layer(const LayerSpec& layer, const Place& place) {
     const Weight& weight = model_.parameters.at(layer.weight_name);
-    const bool stays_f32 = layer.kind == LayerKind::kNorm || layer.kind == LayerKind::kPositions;
-    const GgmlType& type = stays_f32 ? kGgmlF32 : ggml_type_for(weight);
+    const gguf::Type& type = stays_f32(layer) ? f32_type() : ggml_type_for(weight);
     if (layer.multiplies()) {
       refuse_smoothing(model_, layer.name, "GGUF");
-      const bool rounds_inputs = weight.packed() != nullptr;
-      note_activations(model_, layer.name,
-                       rounds_inputs ? std::optional(grids::kBlockInt8) : std::nullopt, notes_);
+      note_activations(model_, layer.name, inputs_for(type), notes_);
     }
-    if (layer.weight_name != layer.name + ".weight") return;  // A tied head is left out.
+    if (is_tied_head(layer)) return;
     add(place, ".weight", weight, type);
-    moved_codes_ += count_moved_codes(weight, type);
-    if (layer.has_bias) add(place, ".bias", model_.parameters.at(layer.name + ".bias"), kGgmlF32);
-    if (&type == &kGgmlNvfp4) add_tensor_scale(layer, place, *weight.packed());
+    if (layer.has_bias) add(place, ".bias", model_.parameters.at(layer.name + ".bias"), f32_type());
+    if (type.grid && type.grid->scale_type == DType::kE4m3)
+      add_tensor_scale(layer, place, *weight.packed());
   }
 
-  std::vector<GgufTensor> take() {
-    if (moved_codes_ > 0)
-      notes_.add(format("{} codes of -128 became -127, the lowest that Q8_0's kernels all take",
-                        moved_codes_));
-    return std::move(tensors_);
-  }
+  std::vector<GgufTensor> take() { return std::move(tensors_); }
 
  private:
-  void add(const Place& place, const char* suffix, const Weight& weight, const GgmlType& type) {
-    const int64_t head_size = place.interleaved_head_size;
-    auto write = [&weight, &type, head_size](const ByteSink& sink) {
+  void add(const Place& place, const char* suffix, const Weight& weight, const gguf::Type& type) {
+    auto write = [&weight, &type, place](const ByteSink& sink) {
       const RowEncoder encode = ggml_rows(weight, type);
-      stream_rows(weight, type.bytes_of(weight.columns()),
-                  head_size == 0 ? encode : with_heads_interleaved(encode, head_size), sink);
+      stream_rows(
+          weight, type.bytes_of(weight.columns()),
+          [&](int64_t row, std::byte* target) { encode(place.layer_row(row), target); }, sink);
     };
     const std::string name = place.name + suffix;
     const auto above = std::ranges::find(tensors_, name, &GgufTensor::name);
@@ -144,7 +115,6 @@ class TensorList {
   const runtime::GgufForm& form_;
   Notes& notes_;
   std::vector<GgufTensor> tensors_;
-  int64_t moved_codes_ = 0;
 };
 
 }  // namespace
@@ -153,7 +123,7 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
   const ModelSpec& spec = model.info.spec;
   const runtime::GgufForm& form = gguf_form_of(spec);
   const runtime::Graph graph = runtime::graph_of(spec);
-  const std::map<std::string, Place> places = places_of(spec, form);
+  const std::map<std::string, Place> places = gguf::places_of(spec, form);
   TensorList list(model, form, notes);
   for (const LayerSpec& layer : graph.layers)
     with_subject(layer.name, [&] { list.add_layer(layer, places.at(layer.name)); });
@@ -163,6 +133,20 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
       tensors.push_back(frequency_divisors(rope));
   }
   return tensors;
+}
+
+void check_gguf_values(const ModelData& model, Notes& notes) {
+  int64_t moved_codes = 0;
+  for (const LayerSpec& layer : runtime::layers_of(model.info.spec)) {
+    if (stays_f32(layer) || is_tied_head(layer)) continue;
+    const Weight& weight = model.parameters.at(layer.weight_name);
+    with_subject(layer.name, [&] { check_scales(weight); });
+    moved_codes += count_moved_codes(weight);
+  }
+  if (moved_codes > 0) {
+    notes.add(format("{} codes of -128 became -127, the lowest that Q8_0's kernels all take",
+                     moved_codes));
+  }
 }
 
 }  // namespace ingot::exporting

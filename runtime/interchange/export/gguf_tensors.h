@@ -10,7 +10,11 @@
 
 namespace ingot::exporting {
 
-// Reads no more of the weights than it must to refuse them. `model` outlives the result.
+// Reads no values. `model` outlives the result.
 std::vector<GgufTensor> gguf_tensors(const runtime::ModelData& model, Notes& notes);
+
+// For a model that gguf_tensors() takes: fails if a type cannot hold its scales, and notes the
+// codes that change. Reads no more of the weights than that needs.
+void check_gguf_values(const runtime::ModelData& model, Notes& notes);
 
 }  // namespace ingot::exporting

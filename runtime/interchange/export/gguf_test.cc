@@ -23,6 +23,7 @@ class Gguf : public ::testing::Test {
   GgufReader exported(const ModelData& model) {
     const Exported result = write_gguf(file_, model);
     EXPECT_EQ(result.bytes, std::filesystem::file_size(file_));
+    EXPECT_EQ(result.bytes, gguf_size(model));
     notes_ = result.notes;
     return GgufReader(file_);
   }
@@ -161,6 +162,73 @@ TEST_F(Gguf, LargerGroupsRepeatTheirScale) {
     expect_same_values(exported(model), model);
     EXPECT_THAT(notes_, ElementsAre(HasSubstr("inputs are float here, and int8/32 there")));
   }
+}
+
+// Its down projections have rows of two super-groups.
+ModelData model_for_super_groups() {
+  ModelData model = wide_model("tiny_llama");
+  for (auto* mlp : model.info.spec.mixers<runtime::MlpSpec>()) mlp->width = 512;
+  return refilled(model);
+}
+
+const std::string kDown = "model.layers.1.mlp.down_proj.weight";
+
+TEST_F(Gguf, EachOfItsTypesKeepsItsValues) {
+  using namespace grids;
+  const std::vector<std::tuple<QuantSpec, int, int64_t>> cases = {
+      {kQ4Min, 3, 160}, {kQ5, 6, 176},   {kQ5Min, 7, 192}, {kQ2K, 10, 84},    {kQ3K, 11, 110},
+      {kQ4K, 12, 144},  {kQ5K, 13, 176}, {kQ6K, 14, 210},  {kIq4Nl, 20, 144}, {kIq4Xs, 23, 136}};
+  const ModelData floats = model_for_super_groups();
+  for (const auto& [grid, id, bytes_of_256] : cases) {
+    SCOPED_TRACE(to_string(grid));
+    ModelData model = floats;
+    pack(model, kDown, grid);
+    const GgufReader::Entry tensor = exported(model).tensors.at("blk.1.ffn_down.weight");
+    EXPECT_EQ(tensor.type, id);
+    EXPECT_TRUE(tensor.values == values_of(model, kDown));
+    EXPECT_EQ(gguf_matrix_bytes(grid, 128, 512), bytes_of_256 * 256);
+    EXPECT_EQ(gguf_matrix_bytes(grid, 128, 576).has_value(), grid.scale_bits == 0);
+  }
+}
+
+TEST_F(Gguf, RefusesOtherGridsOfFewBits) {
+  using namespace grids;
+  for (const QuantSpec& grid : {signed_blocks(kInt3), affine_blocks(kInt8), signed_blocks(kNl4),
+                                byte_scaled(kInt4), byte_scaled(kInt6), byte_scaled(kIq4)}) {
+    ModelData model = model_for_super_groups();
+    pack(model, kDown, grid);
+    expect_refusal(model, to_string(grid) + " weights exactly");
+    expect_refusal(model, "--for gguf");
+    EXPECT_EQ(gguf_matrix_bytes(grid, 128, 512), std::nullopt);
+  }
+  ModelData narrow = wide_model("tiny_llama");
+  pack(narrow, kDown, kQ4K);
+  expect_refusal(narrow, "a row of 192 values is not made of blocks of 256");
+  EXPECT_EQ(gguf_matrix_bytes(kTorchaoInt4, 128, 512), std::nullopt);
+}
+
+TEST_F(Gguf, AMixIsNamedAfterMostOfItsWeights) {
+  ModelData model = wide_model("tiny_llama");
+  model.info.spec.width = 256;
+  model = refilled(model);
+  for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
+    if (layer.kind == runtime::LayerKind::kLinear)
+      pack(model, layer.weight_name, layer.shape[1] == 256 ? grids::kQ4K : grids::kIq4Nl);
+  }
+  EXPECT_EQ(exported(model).keys["general.file_type"], 14);
+  EXPECT_THAT(notes_, Contains(HasSubstr("int8/256 there")));
+  model.parameters[kUp + ".weight"] = random_tensor({192, 256}, 1);
+  pack(model, kUp + ".weight", grids::kQ6K);
+  EXPECT_EQ(exported(model).keys["general.file_type"], 15);
+}
+
+TEST_F(Gguf, ItsSizeNeedsNoValues) {
+  ModelData model = model_for_super_groups();
+  const int64_t in_floats = gguf_size(model);
+  model.parameters[kDown] = PackedMatrix::empty(grids::kQ3K, 128, 512, nullptr);
+  Tensor values = *model.parameters.at("model.layers.0.self_attn.v_proj.weight").dense();
+  values.data()[0] = 1e30f;
+  EXPECT_EQ(gguf_size(model), in_floats - int64_t{128} * 512 * 4 + int64_t{128} * 2 * 110);
 }
 
 TEST_F(Gguf, F32ScalesGoOnlyIfEachIsAnF16) {

@@ -13,8 +13,7 @@ constexpr int64_t kBandBytes = 4 << 20;
 
 void release_pages(const Weight& weight) {
   if (const PackedMatrix* packed = weight.packed()) {
-    packed->codes().release_pages();
-    packed->scales().release_pages();
+    for (const auto& [name, part] : PackedMatrix::kParts) (packed->parts().*part).release_pages();
   } else {
     weight.dense()->release_pages();
   }

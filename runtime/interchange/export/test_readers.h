@@ -3,6 +3,7 @@
 // Readers of both formats, written from their descriptions. They share no code with the writers.
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
@@ -107,6 +108,67 @@ class GgufReader {
     }
   }
 
+  template <size_t kCount>
+  std::array<uint8_t, kCount> bytes() {
+    return next<std::array<uint8_t, kCount>>();
+  }
+
+  static float iq4_value(int code) {
+    constexpr std::array<float, 16> kLevels = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                               1,    13,   25,  38,  53,  69,  89,  113};
+    return kLevels[code];
+  }
+
+  void block_of_32(int type, std::vector<float>& values) {
+    const float d = next<F16>();
+    const float m = type == 3 || type == 7 ? static_cast<float>(next<F16>()) : 0;
+    const uint32_t high = type == 6 || type == 7 ? next<uint32_t>() : 0;
+    const auto low = bytes<16>();
+    for (int j = 0; j < 32; ++j) {
+      const int q = (low[j % 16] >> j / 16 * 4 & 15) + 16 * static_cast<int>(high >> j & 1);
+      values.push_back(
+          d * (type == 20 ? iq4_value(q) : static_cast<float>(type == 6 ? q - 16 : q)) + m);
+    }
+  }
+
+  void block_of_256(int type, std::vector<float>& values) {
+    const std::map<int, size_t> sizes = {{10, 84},  {11, 110}, {12, 144},
+                                         {13, 176}, {14, 210}, {23, 136}};
+    std::vector<uint8_t> b(sizes.at(type));
+    for (uint8_t& byte : b) byte = next<uint8_t>();
+    const auto times = [&](int f16_at, int multiple) {
+      return static_cast<float>(std::bit_cast<F16>(std::array{b[f16_at], b[f16_at + 1]})) *
+             static_cast<float>(multiple);
+    };
+    for (int i = 0; i < 256; ++i) {
+      const int h = i / 128;
+      const int t = i % 128 / 32;
+      const int l = i % 32;
+      const int k = i / 32;
+      const int u = i / 16;
+      const auto two = [&](int at) { return b[at + 32 * h + l] >> 2 * t & 3; };
+      if (type == 10) {
+        values.push_back(times(80, (b[u] & 15) * two(16)) - times(82, b[u] >> 4));
+      } else if (type == 11) {
+        const int c = (b[96 + u % 8] >> u / 8 * 4 & 15) + 16 * (b[104 + u % 4] >> u / 4 * 2 & 3);
+        values.push_back(times(108, (c - 32) * (two(32) + 4 * (b[l] >> k & 1) - 4)));
+      } else if (type == 14) {
+        const int low = b[64 * h + 32 * (t % 2) + l] >> t / 2 * 4 & 15;
+        values.push_back(times(208, static_cast<int8_t>(b[192 + u]) * (low + 16 * two(128) - 32)));
+      } else if (type == 23) {
+        const int c = (b[4 + k / 2] >> k % 2 * 4 & 15) + 16 * (b[2 + k / 4] >> k % 4 * 2 & 3);
+        values.push_back(times(0, c - 32) * iq4_value(b[8 + 16 * k + l % 16] >> l / 16 * 4 & 15));
+      } else {
+        const uint8_t* s = &b[4];
+        const int scale = k < 4 ? s[k] & 63 : (s[k + 4] & 15) + 16 * (s[k - 4] >> 6);
+        const int least = k < 4 ? s[k + 4] & 63 : (s[k + 4] >> 4) + 16 * (s[k] >> 6);
+        const int low = b[b.size() - 128 + k / 2 * 32 + l] >> k % 2 * 4 & 15;
+        const int high = type == 13 ? b[16 + l] >> k & 1 : 0;
+        values.push_back(times(0, scale * (low + 16 * high)) - times(2, least));
+      }
+    }
+  }
+
   void block(int type, std::vector<float>& values) {
     if (type == 0) return values.push_back(next<float>());
     if (type == 1) return values.push_back(static_cast<float>(next<F16>()));
@@ -117,6 +179,8 @@ class GgufReader {
         nibbles(8, fp8_value(scale), fp4_value, values);
       return;
     }
+    if (type == 3 || type == 6 || type == 7 || type == 20) return block_of_32(type, values);
+    if (type > 8) return block_of_256(type, values);
     const auto scale = static_cast<float>(next<F16>());
     if (type == 2)
       return nibbles(16, scale, [](unsigned bits) { return static_cast<float>(bits) - 8; }, values);
