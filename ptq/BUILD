@@ -113,7 +113,9 @@ ingot_library(
     srcs = ["memory_estimate.cc"],
     hdrs = ["memory_estimate.h"],
     deps = [
+        ":curvature",
         ":plan",
+        ":taped_model",
         "//core:error",
         "//core:util",
         "//runtime:split",
@@ -128,8 +130,10 @@ ingot_library(
     deps = [
         ":assembly",
         ":calibration_data",
+        ":curvature",
         ":memory_estimate",
         ":memory_room",
+        ":outline",
         ":plan",
         ":recipe",
         ":solving",
@@ -371,6 +375,98 @@ ingot_test(
         "//core:tensor_testing",
         "//core:testing",
         "//runtime:session",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "taped_model",
+    srcs = ["taped_model.cc"],
+    hdrs = ["taped_model.h"],
+    deps = [
+        "//core:error",
+        "//core/autograd:modules",
+        "//core/autograd:ops",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "curvature",
+    srcs = ["curvature.cc"],
+    hdrs = ["curvature.h"],
+    deps = [
+        ":calibration_data",
+        ":taped_model",
+        "//core:error",
+        "//core:util",
+        "//core/autograd:ops",
+        "//core/autograd:training_backend",
+        "//core/cluster:communicator",
+        "//ptq/methods",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "outline",
+    srcs = ["outline.cc"],
+    hdrs = ["outline.h"],
+    deps = [
+        ":plan",
+        ":recipe",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_library(
+    name = "knapsack",
+    srcs = ["knapsack.cc"],
+    hdrs = ["knapsack.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "mix",
+    srcs = ["mix.cc"],
+    hdrs = ["mix.h"],
+    deps = [
+        ":curvature",
+        ":grid_names",
+        ":knapsack",
+        ":outline",
+        ":plan",
+        "//core:error",
+        "//ptq/methods",
+        "//runtime/interchange/export",
+        "//runtime/interchange/gguf:places",
+        "//runtime/model:model_data",
+        "//runtime/model:model_file",
+    ],
+)
+
+ingot_test(
+    name = "knapsack_test",
+    deps = [
+        ":knapsack",
+        "//core:testing",
+        "//core:util",
+    ],
+)
+
+ingot_test(
+    name = "curvature_test",
+    data = ["//testdata:tiny_llama"],
+    tags = ["block-network"],
+    deps = [
+        ":curvature",
+        ":evaluate",
+        ":testing",
+        "//core:tensor_testing",
+        "//core/cluster:ranks_testing",
         "//runtime/cpu:training_backend",
     ],
 )

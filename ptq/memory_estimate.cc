@@ -4,6 +4,8 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "ptq/curvature.h"
+#include "ptq/taped_model.h"
 
 namespace ingot::ptq {
 namespace {
@@ -26,6 +28,10 @@ int64_t stored_bytes(const std::optional<QuantSpec>& grid, const Weight& weight)
 }
 
 }  // namespace
+
+bool needs_curvature(const runtime::ModelData& model, const Plan& plan) {
+  return plan.method->weighs_tokens && has_gradients(model.info.spec);
+}
 
 runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& plan) {
   const runtime::ModelSpec& spec = model.info.spec;
@@ -50,24 +56,24 @@ int64_t working_bytes(const runtime::ModelSpec& spec, const Plan& plan, const Ca
                       int64_t largest_layer, int threads) {
   constexpr int64_t kFloat = 4;
   const int64_t widest = runtime::graph_of(spec).widest();
-  // Plain rounding goes row by row. GPTQ has a layer in f32, its errors and a product of that size;
-  // the methods that scale columns try other versions of it.
+  // Plain rounding goes row by row, and GPTQ has a layer's codes and grids. The methods that scale
+  // columns try other versions of it.
   const bool has_nvfp4 = std::ranges::any_of(plan.layers, [](const auto& named) {
     return named.second.weights && named.second.weights->scale_type == DType::kE4m3;
   });
   int64_t copies = plan.method != &kRtn || has_nvfp4 ? 1 : 0;
   if (plan.method->needs_observer) copies += 2;
-  if (plan.needs_text()) copies += 2;
+  if (plan.needs_text() && plan.method->needs_observer) copies += 2;
   if (size.windows == 0) return kFloat * copies * largest_layer;
-  // The float model and the quantized one each have a window's activations: up to 3 of the widest
-  // values, and 8 as wide as the stream, caches included.
-  const int64_t workspaces = size.length * (6 * widest + 16 * spec.width);
-  // The widest input's second moment, its Cholesky factor, and its moment with the outputs. Each
-  // thread rounds 64 rows at a time, with as many of errors.
-  const int64_t moments =
-      plan.needs_text()
-          ? (2 * widest + std::max(spec.width, widest / 2) + int64_t{128} * threads) * widest
-          : 0;
+  // A window's activations: up to 4 of the widest values, and 8 as wide as the stream, caches
+  // included.
+  const int64_t workspaces = size.length * (4 * widest + 8 * spec.width);
+  // The widest input's second moment and its Cholesky factor, or those of three layers that read
+  // the stream. Each thread rounds 64 rows at a time, in a few forms.
+  const int64_t moments = plan.needs_text()
+                              ? std::max(2 * widest * widest, 4 * spec.width * spec.width) +
+                                    int64_t{256} * threads * widest
+                              : 0;
   return kFloat * (workspaces + moments + copies * largest_layer) + kCalibrationCodeBytes +
          std::min(kBytesPerThread, kFloat * largest_layer) * threads;
 }
@@ -100,11 +106,10 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
     block_weights += weight.byte_size() / spec.layers();
     largest_layer = std::max(largest_layer, weight.rows() * weight.columns());
   }
-  // The residual stream of every window, in the float model and perhaps in the quantized one.
-  const bool two_streams = plan.method->moments == Method::Moment::kOfQuantizedInputs;
+  // The residual stream of every window.
   const int64_t windows =
       ceil_div(size.windows, split == nullptr ? 1 : split->mesh().replicas->size());
-  const int64_t streams = int64_t{4} * (two_streams ? 2 : 1) * windows * size.length * spec.width;
+  const int64_t streams = int64_t{4} * windows * size.length * spec.width;
   // Each of a group's up to three layers has an observer of its input and of its output, and one is
   // new.
   const int64_t observers = 7 * observer_bytes(runtime::graph_of(spec).widest());
@@ -114,7 +119,15 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   // Before the blocks, the embedding is read whole: to hash it, and to look up the windows.
   const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
   const int64_t tables = streams + embedding + (size.windows > 0 ? embedding : 0);
-  return base_memory(model) + std::max({blocks, tables, parsing_memory(model)});
+  const int64_t tokens = size.windows * size.length;
+  const bool weighs = size.windows > 0 && (size.measures_costs || needs_curvature(model, plan));
+  const int64_t token_weights = weighs ? 4 * tokens * std::ssize(plan.layers) : 0;
+  const int64_t gradients =
+      weighs ? curvature_memory(model, size.length, tokens, size.measures_costs) +
+                   kCalibrationCodeBytes + kBytesPerThread * threads
+             : 0;
+  return base_memory(model) + std::max({blocks + token_weights, tables + token_weights, gradients,
+                                        parsing_memory(model)});
 }
 
 int64_t parsing_memory(const runtime::ModelData& model) {

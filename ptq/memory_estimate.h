@@ -12,7 +12,11 @@ struct CalibrationSize {
   int64_t windows = 0;
   int64_t length = 0;             // Of the longest.
   bool keeps_statistics = false;  // Of every layer, and not only of the current group.
+  bool measures_costs = false;    // To choose a mix by.
 };
+
+// Whether quantize_model() weighs tokens. A model that has no gradients counts them alike.
+bool needs_curvature(const runtime::ModelData& model, const Plan& plan);
 
 // The bytes of the result, which a stage holds until all are done.
 runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& plan);

@@ -18,6 +18,10 @@ struct MemoryNeed {
   int64_t allocated = resident;
 };
 
+inline std::optional<int64_t> bytes_of_mebibytes(std::optional<int64_t> mebibytes) {
+  return mebibytes ? std::optional(*mebibytes << 20) : std::nullopt;
+}
+
 // The machine's free memory, the control groups' limits and the rlimits, as they are now.
 class MemoryRoom {
  public:

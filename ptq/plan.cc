@@ -82,7 +82,7 @@ void check_rule(const Rule& rule) {
   if (!rule.kv_cache().empty()) kv_type_named(rule.kv_cache());
 }
 
-void apply_rule(const Rule& rule, const runtime::ModelSpec& spec, Plan& plan) {
+void apply_rule(const Rule& rule, bool pins, const runtime::ModelSpec& spec, Plan& plan) {
   const auto matches = [&](const std::string& name) {
     return fnmatch(rule.layers().c_str(), name.c_str(), 0) == 0;
   };
@@ -91,7 +91,9 @@ void apply_rule(const Rule& rule, const runtime::ModelSpec& spec, Plan& plan) {
   for (auto& [name, layer] : plan.layers) {
     const LayerKind kind =
         name == runtime::kEmbeddingName ? LayerKind::kEmbedding : LayerKind::kLinear;
-    if (matches(name) && apply(rule, kind, layer)) grids_used = true;
+    if (!matches(name) || !apply(rule, kind, layer)) continue;
+    grids_used = true;
+    if (pins && !(rule.preset() + rule.weights()).empty()) layer.is_pinned = true;
   }
   require(grids_used,
           "it matches no layer that can take its grids; `inspect` lists their names, of which "
@@ -104,6 +106,18 @@ void apply_rule(const Rule& rule, const runtime::ModelSpec& spec, Plan& plan) {
     cache_used = true;
   }
   require(cache_used, "it matches no KV cache; they are named model.layers.N.self_attn");
+}
+
+void check_budget(const Recipe& recipe) {
+  require(recipe.target().empty() || is_for_gguf(recipe), "unknown target '{}'; Ingot knows gguf",
+          recipe.target());
+  require(recipe.size() >= 0, "a size cannot be {} bytes", recipe.size());
+  require(recipe.bits() >= 0 && recipe.bits() <= 32, "a weight cannot take {} bits", recipe.bits());
+  require(recipe.size() == 0 || recipe.bits() == 0, "give a size or bits, but not both");
+  require(
+      !has_budget(recipe) || (recipe.preset() == "w4a8" && recipe.group_size() == kBlockColumns),
+      "a size or bits choose the grids themselves, so they take no scheme, weights or group "
+      "size; a recipe's rules can fix those of some layers");
 }
 
 std::string subject_of(const Rule& rule) { return format("the rule for '{}'", rule.layers()); }
@@ -148,7 +162,11 @@ Recipe resolved(Recipe recipe) {
   } else {
     require(!recipe.has_smoothing(), "smoothing needs the smoothquant method");
   }
-  for (const Rule& rule : recipe.rules()) with_subject(subject_of(rule), [&] { check_rule(rule); });
+  for (const auto* rules : {&recipe.mix(), &recipe.rules()}) {
+    for (const Rule& rule : *rules) with_subject(subject_of(rule), [&] { check_rule(rule); });
+  }
+  recipe.set_target(lower_case(recipe.target()));
+  check_budget(recipe);
   return recipe;
 }
 
@@ -158,6 +176,7 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   plan.name = recipe.preset().empty()
                   ? format("weights {}, activations {}", recipe.weights(), recipe.activations())
                   : recipe.preset();
+  if (has_budget(recipe) || !recipe.mix().empty()) plan.name = "mixed";
   plan.method = &method_named(recipe.method());
   plan.range_rule = {value_in(kObservers, recipe.observer(), "observer"), recipe.percentile()};
   plan.kv_types.assign(spec.layers(), DType::kF16);
@@ -167,8 +186,10 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   }
   plan.layers[runtime::kEmbeddingName] = {defaults.head.weights};
   plan.layers[runtime::kHeadName] = defaults.head;
+  for (const Rule& rule : recipe.mix())
+    with_subject(subject_of(rule), [&] { apply_rule(rule, false, spec, plan); });
   for (const Rule& rule : recipe.rules())
-    with_subject(subject_of(rule), [&] { apply_rule(rule, spec, plan); });
+    with_subject(subject_of(rule), [&] { apply_rule(rule, true, spec, plan); });
   for (const auto& [name, layer] : plan.layers) {
     require(plan.method != &kSmoothQuant || layer.weights || !layer.inputs ||
                 name == runtime::kHeadName,

@@ -19,6 +19,7 @@ struct LayerPlan {
   std::optional<QuantSpec> weights;
   std::optional<QuantSpec> inputs;
   std::optional<QuantSpec> outputs;
+  bool is_pinned = false;  // Whether one of the recipe's `rules` sets its weights.
 
   bool calibrates_inputs() const { return inputs && inputs->is_calibrated(); }
   bool calibrates_outputs() const { return outputs && outputs->is_calibrated(); }
@@ -37,8 +38,12 @@ struct Plan {
   // Whether it needs text or saved statistics, and whether nothing but text will do.
   bool needs_calibration() const { return needs_text() || needs_statistics(); }
   bool needs_statistics() const;
-  bool needs_text() const { return method->moments != Method::Moment::kNone; }
+  bool needs_text() const { return method->needs_moment; }
 };
+
+inline bool has_budget(const Recipe& recipe) { return recipe.size() != 0 || recipe.bits() != 0; }
+inline bool awaits_mix(const Recipe& recipe) { return has_budget(recipe) && recipe.mix().empty(); }
+inline bool is_for_gguf(const Recipe& recipe) { return recipe.target() == "gguf"; }
 
 // Spells out a recipe's defaults, and fails on any value that is wrong whatever the model.
 Recipe resolved(Recipe recipe);

@@ -13,7 +13,7 @@
 #include "ptq/assembly.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/memory_room.h"
-#include "ptq/recipe.h"
+#include "ptq/outline.h"
 #include "ptq/solving.h"
 #include "ptq/stream_walker.h"
 #include "runtime/model/health.h"
@@ -58,11 +58,9 @@ void share_tensor_scale(std::vector<Problem::Layer>& layers) {
 // This rank's shard, with its tables quantized and its blocks still in float. So is a head that
 // stays tied, which is never run.
 ModelData starting_point(const ModelData& model, const Plan& plan, const runtime::Split& split,
-                         TrainingBackend& backend) {
+                         const Curvature* curvature, TrainingBackend& backend) {
   ModelData result = split.narrow(model);
-  result.info.scheme = plan.name;
-  result.info.recipe = to_text(plan.recipe);
-  result.info.kv_types = plan.kv_types;
+  result.info = planned_info(result.info, plan);
   result.unverified_source = nullptr;
   for (auto& [name, weight] : result.parameters) {
     if (!plan.layers.contains(name.substr(0, name.rfind(".weight"))))
@@ -71,10 +69,13 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
   for (const std::string& name : {kEmbeddingName, kHeadName}) {
     const std::optional<QuantSpec>& grid = plan.layers.at(name).weights;
     if (!grid || !split.holds(name) || (name == kHeadName && stays_tied(model, plan))) continue;
-    const bool searches =
-        plan.method == &kMse || (plan.method != &kRtn && bits_of(grid->format) <= 4);
-    const Method& method = searches ? kMse : kRtn;
-    const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name}}};
+    const bool is_coarse = plan.method != &kRtn && bits_of(grid->format) < 8;
+    const bool has_moment = is_coarse && curvature != nullptr && plan.method->weighs_tokens;
+    const Method& method = has_moment                          ? *plan.method
+                           : is_coarse || plan.method == &kMse ? kMse
+                                                               : kRtn;
+    const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
+                               has_moment ? curvature->at(name).moment : Tensor()}}};
     // Every part looks up the whole embedding.
     const Solution solution = name == kEmbeddingName
                                   ? method.solve(problem, backend)
@@ -88,14 +89,15 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
 class Quantizer {
  public:
   Quantizer(const ModelData& model, const Plan& plan, std::shared_ptr<runtime::Split> split,
-            TrainingBackend& backend, const QuantizeOptions& options)
+            TrainingBackend& backend, const QuantizeOptions& options, const Curvature* curvature)
       : model_(model),
         plan_(plan),
         split_(std::move(split)),
         backend_(backend),
         options_(options),
+        curvature_(curvature),
         statistics_(options.statistics != nullptr ? *options.statistics : own_statistics_),
-        result_(starting_point(model, plan, *split_, backend)) {}
+        result_(starting_point(model, plan, *split_, curvature, backend)) {}
 
   // Returns this rank's shard.
   ModelData run() && {
@@ -106,7 +108,7 @@ class Quantizer {
       if (options_.progress) options_.progress(i, std::ssize(all));
       if (split_->holds(all[i].names.front())) {
         quantize_group(*next++);
-        if (all[i].stream_factor) release_pages(model_);
+        if (all[i].ends_branch) release_pages(model_);
       } else if (walker_) {
         walker_->pass_streams();
         walker_.reset();
@@ -135,10 +137,10 @@ class Quantizer {
   void quantize_group(const LinearGroup& group) {
     if (!walker_ && !options_.windows.empty()) {
       const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
-      walker_.emplace(model_, result_, split_,
-                      StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once),
-                                            plan_.method->moments, keeps_ranges},
-                      backend_);
+      walker_.emplace(
+          model_, split_,
+          StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once), keeps_ranges},
+          backend_);
     }
     Problem problem = {.range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing()};
     std::vector<std::string> packed;
@@ -150,11 +152,12 @@ class Quantizer {
     }
     // A method that scales the columns must fit the tensor scale afterwards.
     if (plan_.method->solves_rows_apart) share_tensor_scale(problem.layers);
-    const Moments moments = with_subject("the input of " + group.names.front(), [&] {
-      return walker_ ? observe(group, plan_.needs_text() && !packed.empty()) : Moments();
+    const std::vector<Tensor> moments = with_subject("the input of " + group.names.front(), [&] {
+      return walker_ ? observe(group, weightings_for(packed)) : std::vector<Tensor>();
     });
+    for (size_t i = 0; !moments.empty() && i < packed.size(); ++i)
+      problem.layers[i].moment = moments[i % moments.size()];
     if (!packed.empty()) {
-      problem.moments = &moments;
       if (plan_.method->needs_observer)
         problem.observer = &observer_at(statistics_, packed.front() + ".input");
       const Solution solution = solve_together(*plan_.method, problem, packed, *split_, backend_);
@@ -167,10 +170,20 @@ class Quantizer {
     for (const std::string& name : group.names)
       with_subject(name, [&] { set_activation_grids(result_, name, plan_, statistics_); });
     own_statistics_.clear();
-    if (walker_) walker_->advance(group);
   }
 
-  Moments observe(const LinearGroup& group, bool wants_moments) {
+  // One for each of the layers, one for all, or none if the method needs no moments.
+  std::vector<StreamWalker::TokenWeights> weightings_for(
+      const std::vector<std::string>& layers) const {
+    if (!plan_.needs_text() || layers.empty()) return {};
+    std::vector<StreamWalker::TokenWeights> weightings(curvature_ != nullptr ? layers.size() : 1);
+    for (size_t i = 0; curvature_ != nullptr && i < layers.size(); ++i)
+      weightings[i] = curvature_->at(layers[i]).token_weights;
+    return weightings;
+  }
+
+  std::vector<Tensor> observe(const LinearGroup& group,
+                              std::span<const StreamWalker::TokenWeights> weightings) {
     StreamWalker& walker = walker_.value();
     std::vector<LinearWeights> layers;
     bool wants_inputs = options_.statistics != nullptr || plan_.method->needs_observer;
@@ -183,7 +196,7 @@ class Quantizer {
     }
     Observer inputs(runtime::linear_weights(model_, group.names.front()).weight.columns(),
                     plan_.method->needs_observer && plan_.range_rule.reads_histogram());
-    Moments moments = walker.gather(group, wants_moments, [&](const Tensor& input) {
+    std::vector<Tensor> moments = walker.gather(group, weightings, [&](const Tensor& input) {
       if (wants_inputs) inputs.observe(input, backend_);
       for (const LinearWeights& layer : layers)
         seen.at(layer.name + ".output").observe(walker.output_of(layer, input), backend_);
@@ -200,7 +213,8 @@ class Quantizer {
   std::shared_ptr<runtime::Split> split_;
   TrainingBackend& backend_;
   const QuantizeOptions& options_;
-  Statistics own_statistics_;  // Of one group, where the caller keeps none.
+  const Curvature* curvature_;  // Null unless tokens are weighed.
+  Statistics own_statistics_;   // Of one group, where the caller keeps none.
   Statistics& statistics_;
   ModelData result_;
   std::optional<StreamWalker> walker_;
@@ -236,6 +250,18 @@ std::shared_ptr<runtime::Split> split_for(const ModelData& model, const Plan& pl
   return split;
 }
 
+std::shared_ptr<const Curvature> curvature_for(const ModelData& model, const Plan& plan,
+                                               TrainingBackend& backend,
+                                               const QuantizeOptions& options,
+                                               bool measures_costs) {
+  runtime::check_values(model);
+  return std::make_shared<const Curvature>(
+      measure_curvature(model,
+                        {grouped(options.windows, options.tokens_at_once), stays_tied(model, plan),
+                         measures_costs, options.progress},
+                        backend, options.mesh));
+}
+
 CalibrationSize calibration_size(const QuantizeOptions& options) {
   CalibrationSize size = {.keeps_statistics = options.statistics != nullptr};
   for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once))
@@ -249,6 +275,8 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
   const StandardFloats mode;
   model.check();
   require(!model.is_quantized(), "the model is quantized already; start from the float model");
+  require(!awaits_mix(plan.recipe),
+          "a recipe with a size or bits goes through ptq::run, which chooses its mix");
   if (options.windows.empty()) {
     require(!plan.needs_text(), "{} needs text to calibrate on", plan.recipe.method());
     require(!plan.needs_calibration() || options.statistics != nullptr,
@@ -267,15 +295,20 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
   const auto split = split_for(model, plan, options.mesh);
   const int64_t needed =
       memory_needed(model, plan, size, backend.forward().threads().size(), split.get());
-  MemoryRoom(options.memory_budget == INT64_MAX ? std::nullopt
-                                                : std::optional(options.memory_budget))
-      .check({needed}, "calibrate on fewer windows");
+  MemoryRoom(options.memory_budget).check({needed}, "calibrate on fewer windows");
   // Up front, since a bad weight would otherwise be blamed on the next layer's input.
   runtime::check_values(model);
   runtime::check_cache_range(model, plan.kv_types);
   Json origin = {{"base", runtime::identity_text(runtime::identity_of(model))}};
   if (plan.needs_text()) origin["calibration_tokens"] = count_tokens(options.windows);
-  ModelData own = Quantizer(model, plan, split, backend, options).run();
+  std::shared_ptr<const Curvature> curvature;
+  if (needs_curvature(model, plan)) {
+    QuantizeOptions silent = options;
+    silent.progress = nullptr;
+    curvature =
+        options.curvature ? options.curvature : curvature_for(model, plan, backend, silent, false);
+  }
+  ModelData own = Quantizer(model, plan, split, backend, options, curvature.get()).run();
   runtime::add_to_origin(own.info, origin);
   if (!options.mesh.splits_model()) return own;
   if (options.mesh.replicas->rank() != 0) return {own.info};

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "core/autograd/training_backend.h"
 #include "core/cluster/mesh.h"
 #include "core/progress.h"
 #include "ptq/calibration_data.h"
+#include "ptq/curvature.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
 #include "ptq/statistics.h"
@@ -18,18 +20,13 @@
 
 namespace ingot::ptq {
 
-// For QuantizeOptions::memory_budget.
-inline int64_t budget_of(std::optional<int64_t> mebibytes) {
-  return mebibytes ? *mebibytes << 20 : INT64_MAX;
-}
-
 struct QuantizeOptions {
   Windows windows;  // Text to calibrate on.
   // Statistics of earlier runs, to which those of the windows are added. With this set, every
   // layer's input is observed, whether the plan needs it or not.
   Statistics* statistics = nullptr;
   // In bytes, checked before any work. By default it is what the machine has free.
-  int64_t memory_budget = INT64_MAX;
+  std::optional<int64_t> memory_budget;
   Progress progress;
   // Its ranks all pass the same arguments. If it splits the model, only rank 0 gets the result's
   // parameters, which it keeps in a nameless file in this folder.
@@ -38,13 +35,20 @@ struct QuantizeOptions {
   // Short windows go through the model together, up to this many tokens, which is faster. Each
   // still attends only to itself.
   int64_t tokens_at_once = 0;
+  // Of these windows, if it has been measured already. A method that weighs tokens needs it.
+  std::shared_ptr<const Curvature> curvature;
 };
 
-// Norms, biases and learned positions stay in float. The embedding and the head are rounded, with a
-// scale search if the method is `mse`, or if they have 4 bits or fewer and it is not `rtn`. An
-// error names the layer that it arose in.
+// Norms, biases and learned positions stay in float. With under 8 bits, the embedding and the head
+// go through `gptq` if that is the method, and through `mse` for any other but `rtn`. Otherwise
+// only `mse` does more than round them. An error names the layer that it arose in.
 runtime::ModelData quantize_model(const runtime::ModelData& model, const Plan& plan,
                                   TrainingBackend& backend, const QuantizeOptions& options = {});
+
+// For the options' windows. It checks the model's values first.
+std::shared_ptr<const Curvature> curvature_for(const runtime::ModelData& model, const Plan& plan,
+                                               TrainingBackend& backend,
+                                               const QuantizeOptions& options, bool measures_costs);
 
 // For memory_needed().
 CalibrationSize calibration_size(const QuantizeOptions& options);

@@ -113,7 +113,9 @@ TEST_F(Ranks, MinMaxCalibrationGivesIdenticalScalesAndLogits) {
 }
 
 TEST_F(Ranks, ListedFormatsTravelBetweenProcesses) {
-  const std::string recipe = "method: 'mse' rules { layers: '*' weights: 'nf4/32' }";
+  const std::string recipe =
+      "method: 'mse' rules { layers: '*' weights: 'nf4/32' } rules { layers: '*.mlp.*' weights: "
+      "'q2_k' }";
   const ModelData expected = quantized(llama_, recipe);
   for (const Layout& layout : layouts_) {
     on_mesh(layout, [&](const Mesh& mesh) {

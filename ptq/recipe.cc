@@ -60,9 +60,17 @@ Recipe read_recipe(const std::filesystem::path& path) {
 }
 
 std::string to_text(const Recipe& recipe) {
-  std::string text;
-  require(google::protobuf::TextFormat::PrintToString(recipe, &text),
-          "the recipe cannot be printed");
+  const auto print = [](const google::protobuf::Message& message, bool on_one_line) {
+    google::protobuf::TextFormat::Printer printer;
+    printer.SetSingleLineMode(on_one_line);
+    std::string text;
+    require(printer.PrintToString(message, &text), "the recipe cannot be printed");
+    return text;
+  };
+  Recipe settings = recipe;
+  settings.clear_mix();
+  std::string text = print(settings, false);
+  for (const Rule& rule : recipe.mix()) text += format("mix {{ {}}}\n", print(rule, true));
   return text;
 }
 

@@ -53,6 +53,10 @@ TEST(SameBits, InEveryPreset) {
   }
 }
 
+TEST(SameBits, InAMixOfGrids) {
+  expect_same_bits(runtime::Model::open("testdata/tiny_llama").data(), kManyGrids, 50);
+}
+
 TEST(SameBits, InEveryFamily) {
   for (const std::string& name : tiny_models())
     expect_same_bits(runtime::Model::open("testdata/" + name).data(), "preset: 'int4wo'", 60);

@@ -28,10 +28,6 @@ Solution solve_by_rows(const Method& method, Problem problem, std::span<const st
     };
     for (size_t i = 0; i < layers.size(); ++i)
       problem.layers[i].weight = rows_to_solve(layers[i], problem.layers[i].weight);
-    Moments moments = problem.moments != nullptr ? *problem.moments : Moments();
-    if (moments.wanted_outputs)
-      moments.wanted_outputs = rows_to_solve(layers.front(), moments.wanted_outputs);
-    problem.moments = &moments;
     own = method.solve(problem, backend);
   }
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,30 +17,30 @@
 
 namespace ingot::ptq {
 
-// Visit each of the linear groups of the split's graph in order: gather(), and then advance() once
-// its layers are quantized. Each replica takes some of the groups of windows.
+// Call gather() for each of the linear groups of the split's graph, in order. Each replica takes
+// some of the groups of windows.
 class StreamWalker {
  public:
   struct Options {
     const std::vector<WindowGroup>& groups;
-    Method::Moment moments;
-    // Whether the float model's activations must not vary with the threads, which is slower where
-    // oneDNN has bf16 instructions to use.
+    // Whether the activations must not vary with the threads, which is slower where oneDNN has bf16
+    // instructions to use.
     bool in_fixed_order;
   };
 
-  // `original` is whole. `result` is this rank's shard, as quantized so far; it is run only for
-  // Moment::kOfQuantizedInputs. The models and the back end outlive the walker. It waits for the
+  // The model is whole and in float. It and the back end outlive the walker, which waits for the
   // streams of any earlier blocks.
-  StreamWalker(const runtime::ModelData& original, const runtime::ModelData& result,
-               std::shared_ptr<runtime::Split> split, const Options& options,
-               TrainingBackend& backend);
+  StreamWalker(const runtime::ModelData& model, std::shared_ptr<runtime::Split> split,
+               const Options& options, TrainingBackend& backend);
 
-  // Shows `watch` the float model's input for each of this rank's groups, and returns the moments
-  // of all if any are wanted. Fails with kNumeric if an input is not finite.
-  Moments gather(const runtime::LinearGroup& layers, bool wants_moments,
-                 const std::function<void(const Tensor&)>& watch);
-  void advance(const runtime::LinearGroup& layers);
+  // What each calibration token counts for, over all the groups of windows. None stands for ones.
+  using TokenWeights = std::span<const float>;
+
+  // Shows `watch` the layers' input for each of this rank's groups, and returns the second moment
+  // of all under each of the `weightings`. Fails with kNumeric if an input is not finite.
+  std::vector<Tensor> gather(const runtime::LinearGroup& layers,
+                             std::span<const TokenWeights> weightings,
+                             const std::function<void(const Tensor&)>& watch);
   // To the ranks that hold the next blocks.
   void pass_streams();
 
@@ -49,23 +49,19 @@ class StreamWalker {
   Tensor output_of(const LinearWeights& layer, const Tensor& input);
 
  private:
-  Moments no_moments(const runtime::LinearGroup& layers) const;
-  // total += transpose(left) * right
-  void accumulate(const Tensor& left, const Tensor& right, Tensor& total);
+  // Adds one group of windows. `weights` start at its first token.
+  void accumulate(const Tensor& inputs, TokenWeights weights, Tensor& moment);
 
-  const runtime::ModelData& original_;
-  const runtime::ModelData& result_;
+  const runtime::ModelData& model_;
   std::shared_ptr<runtime::Split> split_;
   TrainingBackend& backend_;
   bool in_fixed_order_;
-  runtime::Transformer float_transformer_;
-  std::optional<runtime::Transformer> quantized_;
-  runtime::Workspace float_workspace_;
-  runtime::Workspace quantized_workspace_;
-  // For each group: the lengths of its windows, and its streams, which are [tokens, width].
+  runtime::Transformer transformer_;
+  runtime::Workspace workspace_;
+  int64_t first_token_ = 0;  // Of this rank's groups, among all.
+  // For each group: the lengths of its windows, and its stream, which is [tokens, width].
   std::vector<std::vector<int64_t>> lengths_;
-  std::vector<Tensor> float_streams_;
-  std::vector<Tensor> quantized_streams_;
+  std::vector<Tensor> streams_;
 };
 
 }  // namespace ingot::ptq

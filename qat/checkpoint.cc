@@ -5,6 +5,7 @@
 
 #include "core/io/container.h"
 #include "core/io/file.h"
+#include "ptq/plan.h"
 #include "ptq/recipe.h"
 #include "qat/fake_quant.h"
 #include "qat/lora.h"
@@ -58,8 +59,8 @@ Train train_of(const Run& run) {
 bool needs_start(const Run& run) {
   const ptq::Recipe& recipe = run.recipe();
   if (run.given_start() != 0 || run.keeps_grids() || train_of(run) == Train::kScales ||
-      !recipe.rules().empty() || !recipe.weights().empty() ||
-      (!recipe.method().empty() && recipe.method() != "rtn"))
+      !recipe.rules().empty() || !recipe.mix().empty() || ptq::has_budget(recipe) ||
+      !recipe.weights().empty() || (!recipe.method().empty() && recipe.method() != "rtn"))
     return true;
   const std::optional<QuantSpec> inputs = scheme_of(recipe).linear.inputs;
   return inputs && inputs->is_calibrated();

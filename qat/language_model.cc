@@ -1,167 +1,19 @@
 #include "qat/language_model.h"
 
-#include <array>
-#include <concepts>
+#include <algorithm>
 #include <string>
-#include <utility>
 
-#include "core/autograd/ops.h"
 #include "core/error.h"
 #include "core/io/json.h"
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::qat {
 
-namespace op = runtime::op;
-
-// Puts segments on a tape, for whole sequences of `lengths`. It outlives the forward pass
-// if blocks are recomputed.
-class LanguageModel::Pass {
- public:
-  Pass(LanguageModel& model, std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
-       Device* device)
-      : model_(model), tokens_(tokens.begin(), tokens.end()), lengths_(lengths) {
-    const int64_t limit = model.info_.spec.max_positions;
-    for (const int64_t length : lengths) {
-      require(length >= 1 && length <= limit,
-              "this model takes a context of 1 to {} tokens, not {}", limit, length);
-      for (int32_t position = 0; position < length; ++position) positions_.push_back(position);
-    }
-    for (const auto& [head_size, rope] : model.graph_.ropes)
-      rotations_.push_back(
-          rotary_rotations(positions_, head_size, rope.theta, rope.scaling).on(device));
-  }
-
-  Variable run(Tape& tape, std::span<const runtime::Segment> segments, Variable stream) const {
-    for (const runtime::Segment& segment : segments) {
-      const std::vector<int> last_readers = segment.last_readers();
-      std::vector<Variable> values = {stream};
-      for (int index = 1; index < std::ssize(segment.nodes); ++index) {
-        const runtime::Node& node = segment.nodes[index];
-        Call call = {tape, segment.block};
-        // A value goes after its last use, unless the tape has kept it for a gradient.
-        for (size_t i = 0; const int input : node.inputs)
-          call.inputs.at(i++) =
-              last_readers[input] == index ? std::exchange(values[input], {}) : values[input];
-        values.push_back(std::visit([&](const auto& op) { return apply(op, call); }, node.op));
-      }
-      stream = values.back();
-    }
-    return stream;
-  }
-
- private:
-  struct Call {
-    Tape& tape;
-    int64_t block;
-    std::array<Variable, 3> inputs;
-  };
-
-  Variable apply(const op::Embed& embed, const Call& call) const {
-    const Layer& layer = model_.layers_[embed.layer];
-    if (const auto* table = std::get_if<Variable>(&layer))
-      return ops::embed(call.tape, *table, table->value(), positions_);
-    return std::get<std::unique_ptr<Embedding>>(layer)->forward(call.tape, tokens_);
-  }
-  Variable apply(const op::Norm& op, const Call& call) const {
-    const Norm& norm = std::get<Norm>(model_.layers_[op.layer]);
-    const Tensor& input = call.inputs[0].value();
-    const int64_t size = norm.gain.value().size();
-    if (size == input.columns()) return norm.forward(call.tape, call.inputs[0]);
-    const Variable heads = ops::reshape(call.tape, call.inputs[0], {input.size() / size, size});
-    return ops::reshape(call.tape, norm.forward(call.tape, heads), input.shape());
-  }
-  Variable apply(const op::Linear& linear, const Call& call) const {
-    return std::get<std::unique_ptr<Linear>>(model_.layers_[linear.layer])
-        ->forward(call.tape, call.inputs[0]);
-  }
-  Variable apply(const op::Rotate& rotate, const Call& call) const {
-    return ops::rotate(call.tape, call.inputs[0], rotations_[rotate.rope]);
-  }
-  Variable apply(const op::Attend& attend, const Call& call) const {
-    const DType shipped = model_.info_.kv_type(call.block);
-    const DType type = call.tape.is_quantizing() || shipped == DType::kF32 ? shipped : DType::kF16;
-    const auto& [queries, keys, values] = call.inputs;
-    return ops::attention(call.tape, attend.shape, lengths_, type, queries, keys, values);
-  }
-  static Variable apply(const op::Activate& activate, const Call& call) {
-    return ops::activate(call.tape, activate.activation, call.inputs[0], call.inputs[1]);
-  }
-  static Variable apply(const op::Scale& scale, const Call& call) {
-    return ops::scale(call.tape, call.inputs[0], scale.factor);
-  }
-  static Variable apply(const op::Add& /*add*/, const Call& call) {
-    return ops::add(call.tape, call.inputs[0], call.inputs[1]);
-  }
-  // check_trainable() has refused the one, and the whole model's graph has no use for the others.
-  template <class Op>
-    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Stream> ||
-             std::same_as<Op, op::Gather>
-  static Variable apply(const Op& /*op*/, const Call& /*call*/) {
-    fail(ErrorCode::kUnsupported, "the model has an operation without a gradient");
-  }
-
-  LanguageModel& model_;
-  std::vector<int32_t> tokens_;
-  std::vector<int64_t> lengths_;
-  std::vector<int32_t> positions_;
-  std::vector<Tensor> rotations_;  // For each of the graph's ropes.
-};
-
-void check_trainable(const runtime::ModelSpec& spec) {
-  if (!runtime::graph_of(spec).all<op::Hadamard>().empty())
-    fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
-}
-
 LanguageModel::LanguageModel(const runtime::ModelData& model, Matrices matrices)
-    : info_(model.info), graph_(runtime::graph_of(info_.spec)) {
-  model.check();
-  model.verify();
-  check_trainable(info_.spec);
-  const auto parameter = [&](const std::string& name, bool is_frozen = false) {
-    const auto found = model.parameters.find(name);
-    if (found == model.parameters.end()) return Variable();
-    require(found->second.dense() != nullptr,
-            "the model is quantized already; start from the float model");
-    const Tensor& stored = *found->second.dense();
-    Variable variable = is_frozen ? Variable(stored) : Variable::parameter(stored);
-    stored.release_pages();
-    return variable;
-  };
-  for (const runtime::LayerSpec& layer : graph_.layers) {
-    const bool is_matrix = layer.multiplies() || layer.kind == runtime::LayerKind::kEmbedding;
-    const Variable weight =
-        layer.kind == runtime::LayerKind::kHead && info_.spec.tied_head
-            ? std::get<std::unique_ptr<Embedding>>(layers_.front())->weight()
-            : parameter(layer.weight_name, is_matrix && matrices == Matrices::kFrozen);
-    const Variable bias = parameter(layer.name + ".bias");
-    if (layer.multiplies()) {
-      layers_.emplace_back(std::make_unique<Linear>(weight, bias));
-    } else if (is_matrix) {
-      layers_.emplace_back(std::make_unique<Embedding>(weight));
-    } else if (layer.kind == runtime::LayerKind::kNorm) {
-      layers_.emplace_back(Norm{info_.spec.norm, info_.spec.norm_epsilon, weight, bias});
-    } else {
-      layers_.emplace_back(weight);
-    }
-  }
-}
+    : info_(model.info), layers_(model, matrices == Matrices::kFrozen) {}
 
 LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices matrices) {
   return LanguageModel(runtime::read_hugging_face_folder(folder), matrices);
-}
-
-void LanguageModel::visit(ModuleVisitor& visitor) {
-  for (size_t i = 0; i < layers_.size(); ++i) {
-    const std::string& name = graph_.layers[i].name;
-    Layer* layer = &layers_[i];
-    if (auto* linear = std::get_if<std::unique_ptr<Linear>>(layer)) visitor.linear(name, *linear);
-    if (auto* table = std::get_if<std::unique_ptr<Embedding>>(layer))
-      visitor.embedding(name, *table);
-    if (const auto* norm = std::get_if<Norm>(layer)) norm->visit(name, visitor);
-    if (const auto* table = std::get_if<Variable>(layer))
-      visitor.parameter(name + ".weight", *table);
-  }
 }
 
 void LanguageModel::adopt(const Scheme& scheme) {
@@ -191,34 +43,14 @@ void LanguageModel::adopt(const runtime::ChatSettings& chat) {
   rules_json = rules.dump();
 }
 
-Variable LanguageModel::logits_of(Tape& tape, std::span<const int32_t> tokens,
-                                  const std::vector<int64_t>& lengths,
-                                  std::span<const int32_t> scored_rows) {
-  const auto pass =
-      std::make_shared<const Pass>(*this, tokens, lengths, tape.backend().forward().device());
-  const std::span<const runtime::Segment> segments = graph_.segments;
-  Variable stream = pass->run(tape, segments.first(1), {});
-  for (size_t first = 1, end = 1; first + 1 < segments.size(); first = end) {
-    while (end + 1 < segments.size() && segments[end].block == segments[first].block) ++end;
-    const auto block = [pass, branches = segments.subspan(first, end - first)](
-                           Tape& on, const Variable& input) {
-      return pass->run(on, branches, input);
-    };
-    stream = recomputes_ ? tape.recompute(stream, block) : block(tape, stream);
-  }
-  if (!scored_rows.empty() && scored_rows.size() < tokens.size())
-    stream = ops::embed(tape, stream, stream.value(), scored_rows);
-  return pass->run(tape, segments.last(1), stream);
-}
-
 Variable LanguageModel::logits(Tape& tape, std::span<const int32_t> tokens, int64_t length) {
   require(length >= 1 && !tokens.empty() && std::ssize(tokens) % length == 0,
           "{} tokens are not whole sequences of {}", tokens.size(), length);
-  return logits_of(tape, tokens, std::vector(tokens.size() / length, length), {});
+  return layers_.logits(tape, info_, tokens, std::vector(tokens.size() / length, length));
 }
 
 Variable LanguageModel::logits(Tape& tape, const RaggedBatch& batch) {
-  return logits_of(tape, batch.inputs, batch.lengths, batch.scored_rows);
+  return layers_.logits(tape, info_, batch.inputs, batch.lengths, batch.scored_rows);
 }
 
 }  // namespace ingot::qat

@@ -5,21 +5,17 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <variant>
 #include <vector>
 
 #include "core/autograd/modules.h"
+#include "ptq/taped_model.h"
 #include "qat/batch.h"
 #include "runtime/model/model_data.h"
 #include "runtime/text/tokenizer.h"
 
 namespace ingot::qat {
 
-// Fails, and names the part, if LanguageModel lacks one that this spec has.
-void check_trainable(const runtime::ModelSpec& spec);
-
-// A model in trainable form. It makes a tape operation of each node of the graph that
-// runtime::Transformer runs, so the two make the same kernel calls.
+// A model in trainable form.
 class LanguageModel final : public Module {
  public:
   enum class Matrices : uint8_t {
@@ -40,9 +36,9 @@ class LanguageModel final : public Module {
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.
-  void recompute_blocks(bool recomputes) { recomputes_ = recomputes; }
+  void recompute_blocks(bool recomputes) { layers_.recompute_blocks(recomputes); }
 
-  void visit(ModuleVisitor& visitor) override;
+  void visit(ModuleVisitor& visitor) override { layers_.visit(visitor); }
   const runtime::ModelInfo& info() const { return info_; }
   // Records the scheme, and rounds keys and values from now on as its cache will.
   void adopt(const Scheme& scheme);
@@ -53,19 +49,9 @@ class LanguageModel final : public Module {
   const std::optional<runtime::ModelData>& start() const { return start_; }
 
  private:
-  class Pass;
-  // A table of positions is a plain parameter, which stays in float.
-  using Layer = std::variant<std::unique_ptr<Embedding>, Variable, Norm, std::unique_ptr<Linear>>;
-
-  // For every row, unless some are listed.
-  Variable logits_of(Tape& tape, std::span<const int32_t> tokens,
-                     const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows);
-
   runtime::ModelInfo info_;
   std::optional<runtime::ModelData> start_;
-  runtime::Graph graph_;
-  std::vector<Layer> layers_;  // For each of the graph's.
-  bool recomputes_ = false;
+  ptq::TapedModel layers_;
 };
 
 }  // namespace ingot::qat

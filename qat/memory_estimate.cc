@@ -75,8 +75,10 @@ class Estimate {
 
   // Calibrating, and then making latent weights of the start and copying them into the model.
   int64_t starting(int64_t teacher) const {
-    const ptq::CalibrationSize size = {plan_.needs_calibration() ? run_.calibration_windows() : 0,
-                                       std::min(kCalibrationLength, spec_.max_positions)};
+    const bool has_budget = ptq::has_budget(run_.recipe());
+    const ptq::CalibrationSize size = {
+        plan_.needs_calibration() || has_budget ? run_.calibration_windows() : 0,
+        std::min(kCalibrationLength, spec_.max_positions), false, has_budget};
     const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
     const int64_t copies = (needs_start(run_) ? 1 : 0) + (is_lora() ? 0 : 1);
     return teacher + std::max({quantizing, writing(size.windows, size.length),

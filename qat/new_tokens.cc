@@ -109,6 +109,7 @@ void widen_grids_of(std::span<const int32_t> tokens, runtime::ModelData& start,
                                 if (std::abs(grids[i].scale) < std::abs(typical[i].scale))
                                   grids[i] = typical[i];
                               }
+                              round_to_units(packed->spec(), {grids, typical.size()});
                             });
     found->second = repack(widened, latent_values(*packed), {}, threads);
   }

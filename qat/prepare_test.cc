@@ -1,4 +1,7 @@
 #include "qat/prepare.h"
+
+#include <numeric>
+
 #include "core/autograd/fixed_grids.h"
 #include "core/autograd/ops.h"
 #include "core/quant/grids.h"
@@ -60,7 +63,8 @@ class FromAStart : public ::testing::Test {
 };
 
 TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
-  std::vector<std::string> recipes = {kMixedRecipe, "weights: 'int4' activations: 'int8'"};
+  std::vector<std::string> recipes = {kMixedRecipe, kManyGrids,
+                                      "weights: 'int4' activations: 'int8'"};
   for (const std::string_view preset : Scheme::preset_names())
     recipes.push_back(format("preset: '{}'", preset));
   for (const std::string& method : ptq::method_names())
@@ -174,11 +178,34 @@ TEST_F(FromAStart, ANaNIsNeverShipped) {
   EXPECT_THAT([&] { converted(model); }, FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
 }
 
+// The factors are powers of two, which f16 units take exactly.
+TEST_F(FromAStart, AFactorOfTwoLevelsScalesItsWholeSuperGroup) {
+  for (const QuantSpec& grid : {grids::byte_scaled(NumberFormat::kNl3), grids::kQ3K, grids::kQ4K}) {
+    const PackedMatrix start = backend_->pack(random_tensor({1, 320}, 1), grid);
+    const Tensor latent = latent_values(start);
+    const Tensor gradient = random_tensor({1, 320}, 2);
+    const int64_t supers = grid.supers(320);
+    Tensor factors = tensor_of(std::vector<float>(supers, 2), {1, supers});
+    const auto output = [&] {
+      const Tensor values = latent_values(backend_->repack(start, latent, factors));
+      return std::inner_product(values.data(), values.data() + 320, gradient.data(), 0.0);
+    };
+    Tensor actual = nan_tensor({1, supers});
+    backend_->factor_gradient(backend_->repack(start, latent, factors), factors, gradient, actual);
+    for (int64_t i = 0; i < supers; ++i) {
+      const double before = output();
+      factors.data()[i] = 4;
+      EXPECT_NEAR(actual.data()[i], (output() - before) / 2, 1e-3) << to_string(grid);
+    }
+  }
+}
+
 // The output is linear in each factor and in each input, so a difference is the exact gradient.
 TEST_F(FromAStart, GradientsOfScalesAreThoseOfTheShippedLayer) {
   for (const QuantSpec& grid :
        {Scheme::preset("int4wo").linear.weights, Scheme::preset("int8wo").linear.weights,
-        grids::symmetric(NumberFormat::kNf4, 64)}) {
+        grids::symmetric(NumberFormat::kNf4, 64),
+        QuantSpec{NumberFormat::kInt3, 64, ScaleRule::kAffine}}) {
     const PackedMatrix start = backend_->pack(random_tensor({1, 150}, 1), grid);
     const Variable latent(latent_values(start));
     const Variable factors = Variable::parameter(random_tensor({1, start.spec().groups(150)}, 2));

@@ -142,3 +142,12 @@ ingot_test(
         "//runtime/model:model_file",
     ],
 )
+
+ingot_test(
+    name = "budget_command_test",
+    size = "medium",
+    deps = [
+        ":command_testing",
+        "//runtime/model:model_file",
+    ],
+)

@@ -88,6 +88,8 @@ ingot_library(
 ingot_library(
     name = "run",
     srcs = [
+        "calibration_text.cc",
+        "calibration_text.h",
         "prompts.cc",
         "prompts.h",
         "report_page.cc",
@@ -99,6 +101,7 @@ ingot_library(
     hdrs = ["run.h"],
     copts = COLD,
     deps = [
+        ":budget",
         ":data_files",
         ":inputs",
         ":job",
@@ -111,6 +114,7 @@ ingot_library(
         "//ptq:evaluate",
         "//ptq:memory_estimate",
         "//ptq:memory_room",
+        "//ptq:mix",
         "//ptq:plan",
         "//ptq:quantize_model",
         "//ptq:recipe",
@@ -126,5 +130,21 @@ ingot_library(
         "//runtime/interchange/export",
         "//runtime/model:health",
         "//runtime/model:model_file",
+    ],
+)
+
+ingot_library(
+    name = "budget",
+    srcs = ["budget.cc"],
+    hdrs = ["budget.h"],
+    copts = COLD,
+    deps = [
+        ":job",
+        ":outputs",
+        "//core/cluster:communicator",
+        "//ptq:mix",
+        "//ptq:quantize_model",
+        "//ptq:taped_model",
+        "//runtime/interchange/export",
     ],
 )

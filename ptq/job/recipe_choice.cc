@@ -7,7 +7,22 @@
 namespace ingot::ptq {
 
 Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recipe base) {
-  if (choice.file) base.MergeFrom(read_recipe(*choice.file));
+  check_range("--size", choice.size, 1, 1e15);
+  check_range("--bits", choice.bits, 0.01, 32);
+  require(!choice.size || !choice.bits, "give --size or --bits, but not both");
+  if (choice.file) {
+    const Recipe read = read_recipe(*choice.file);
+    if (!read.mix().empty()) base.clear_mix();
+    base.MergeFrom(read);
+  }
+  // A mix goes with the budget that it was chosen for.
+  if ((choice.size || choice.bits) &&
+      (choice.size.value_or(0) != base.size() || choice.bits.value_or(0) != base.bits())) {
+    base.set_size(choice.size.value_or(0));
+    base.set_bits(choice.bits.value_or(0));
+    base.clear_mix();
+  }
+  if (choice.target) base.set_target(*choice.target);
   if (choice.scheme) {
     base.set_preset(*choice.scheme);
     base.clear_weights();

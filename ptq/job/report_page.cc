@@ -27,7 +27,8 @@ report::ModelFigures figures_of(const runtime::Model& model, const Score& score,
 }  // namespace
 
 std::string report_page(const Request& request, const Job& job, const Plan& plan,
-                        const runtime::Model& original, const runtime::Model& quantized,
+                        const std::optional<Mix>& mix, const runtime::Model& original,
+                        const runtime::Model& quantized,
                         const std::shared_ptr<TrainingBackend>& backend) {
   const std::shared_ptr<Backend> forward = forward_of(backend);
   const int64_t length = std::min(kReportLength, original.spec().max_positions);
@@ -58,6 +59,10 @@ std::string report_page(const Request& request, const Job& job, const Plan& plan
     const LinearWeights layer = runtime::linear_weights(quantized.data(), name);
     page.layers.push_back({name, report::scheme_text(layer), report::bits_per_weight(layer.weight),
                            error, percentile(50), percentile(99.9), percentile(100)});
+  }
+  if (mix) {
+    page.file_bytes = mix->chosen.bytes;
+    for (const auto& [bytes, kl] : mix->curve) page.predictions.push_back({bytes, kl});
   }
   for (const Prompt& prompt : request.prompts) {
     page.samples.push_back({prompt.text,

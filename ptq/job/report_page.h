@@ -6,13 +6,15 @@
 #include "core/autograd/training_backend.h"
 #include "ptq/job/job.h"
 #include "ptq/job/prompts.h"
+#include "ptq/mix.h"
 #include "ptq/plan.h"
 
 namespace ingot::ptq {
 
 // Scores and times both models, for the HTML page of `quantize --report`.
 std::string report_page(const Request& request, const Job& job, const Plan& plan,
-                        const runtime::Model& original, const runtime::Model& quantized,
+                        const std::optional<Mix>& mix, const runtime::Model& original,
+                        const runtime::Model& quantized,
                         const std::shared_ptr<TrainingBackend>& backend);
 
 }  // namespace ingot::ptq

@@ -14,6 +14,8 @@ namespace ingot::ptq {
 
 inline constexpr int64_t kDefaultCalibrationWindows = 64;
 inline constexpr int64_t kCalibrationWindowLength = 512;
+// Calibrating on one kind of text alone does about half as badly again on other kinds.
+inline constexpr double kDefaultOwnCalibration = 0.5;
 // The most of one record that is calibrated on, and of a `text` that is learned in one piece.
 inline constexpr int64_t kLongRecord = 2048;
 // Counts are at most this, so that their products fit 64 bits.
@@ -29,6 +31,9 @@ struct RecipeChoice {
   std::optional<std::string> activations;
   std::optional<std::string> observer;
   std::optional<std::string> kv_cache;
+  std::optional<int64_t> size;  // In bytes.
+  std::optional<double> bits;
+  std::optional<std::string> target;  // --for
 
   bool operator==(const RecipeChoice&) const = default;
 };
@@ -61,9 +66,11 @@ struct Request {
   std::optional<std::string> text_column;
   TemplateChoice chat;
   std::optional<int64_t> calibration_windows;  // --calib-size
+  std::optional<double> own_text;
   std::optional<int64_t> memory_budget_mib;
   std::vector<std::string> statistics;  // --stats
   std::optional<std::string> save_statistics;
+  std::optional<std::string> save_recipe;
   std::vector<Prompt> prompts;
   int64_t max_tokens = 32;  // For each of the prompts.
   std::optional<std::string> report;

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/io/file.h"
+#include "ptq/job/budget.h"
 #include "ptq/job/outputs.h"
 #include "ptq/memory_room.h"
 #include "ptq/quantize_model.h"
-#include "runtime/interchange/export/export.h"
 #include "runtime/model/model_file.h"
 
 namespace ingot::ptq {
@@ -25,12 +25,11 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
                        scoring_memory(model, kCalibrationWindowLength) + model.byte_size() + alone);
     if (!request.prompts.empty() && job.is_first())
       bytes = std::max(bytes, alone + scoring_memory(model, request.max_tokens));
-    if (names_gguf(request.output)) bytes = std::max(bytes, alone + parsing_memory(model));
+    if (names_gguf(request.output) || is_for_gguf(plan.recipe) || has_budget(plan.recipe))
+      bytes = std::max(bytes, alone + parsing_memory(model));
     return MemoryNeed{bytes};
   };
-  const MemoryRoom room(
-      request.memory_budget_mib ? std::optional(*request.memory_budget_mib << 20) : std::nullopt,
-      job.machine().host->size());
+  const MemoryRoom room(bytes_of_mebibytes(request.memory_budget_mib), job.machine().host->size());
   const MemoryNeed wanted = need(plan, calibration.size);
   // Opening a model that must be converted may have taken more already.
   if (room.holds(wanted)) return std::max(wanted.resident, peak_memory_bytes());
@@ -52,14 +51,12 @@ void check_result_writable(const Request& request, const Job& job, const runtime
     AtomicFile::check_writable(output, runtime::model_file_size_bound(model) - model.byte_size() +
                                            result_bytes(model, plan));
   }
-  // Without calibration, the work itself is as quick as a trial.
-  if (!names_gguf(output) || !plan.needs_calibration()) return;
-  require(
-      plan.method->solves_rows_apart,
-      "GGUF has no place for the input scales of {}; the nearest that it holds is --method gptq",
-      plan.recipe.method());
-  exporting::check_gguf(quantize_model(model, weights_alone(plan), backend,
-                                       {.memory_budget = budget_of(request.memory_budget_mib)}));
+  // Without calibration, writing GGUF is as quick as a trial.
+  if (names_gguf(output) && !plan.needs_calibration() && !has_budget(plan.recipe)) return;
+  check_fits_gguf(plan.recipe, output, [&] {
+    return quantize_model(model, weights_alone(plan), backend,
+                          {.memory_budget = bytes_of_mebibytes(request.memory_budget_mib)});
+  });
 }
 
 }  // namespace ingot::ptq

@@ -11,15 +11,19 @@ ingot_library(
     hdrs = [
         "eigen_views.h",
         "grid_search.h",
+        "input_factor.h",
         "method.h",
+        "sweep.h",
     ],
     deps = [
         "//core:error",
         "//core:tensor",
         "//core:util",
         "//core/autograd:training_backend",
+        "//core/quant:rows",
         "//core/quant:weight",
         "//ptq:observer",
+        "//runtime/cpu:onednn_api",
         "@eigen",
     ],
 )

@@ -41,7 +41,7 @@ class Search {
       : problem_(problem),
         backend_(backend),
         threads_(backend.forward().threads()),
-        moments_(problem.moments->inputs.on(backend.forward().device())) {}
+        moments_(problem.layers.front().moment.on(backend.forward().device())) {}
 
   void try_scales(const Channels& scales) {
     keep_if_better(scales, [&](const Tensor& weight, const QuantSpec& grid) {
@@ -85,7 +85,7 @@ class Search {
   }
 
   GroupCost clip_cost(const QuantSpec& grid, const Channels& scales) const {
-    const auto moment = view(problem_.moments->inputs);
+    const auto moment = view(problem_.layers.front().moment);
     const int64_t length = grid.group_length(scales.size());
     if (length > kLongestExactGroup) {
       const Channels diagonal = moment.diagonal().transpose().array() * scales.square();
@@ -129,7 +129,6 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 
 }  // namespace
 
-const Method kAwq = {
-    .solve = solve, .needs_observer = true, .moments = Method::Moment::kOfFloatInputs};
+const Method kAwq = {.solve = solve, .needs_observer = true, .needs_moment = true};
 
 }  // namespace ingot::ptq

@@ -49,6 +49,7 @@ void search_band(const QuantSpec& spec, const Tensor& rows, std::span<const floa
       }
     }
   }
+  round_to_units(spec, {grids - spec.groups(rows.columns()), grids});
 }
 
 }  // namespace

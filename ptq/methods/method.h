@@ -13,27 +13,20 @@
 
 namespace ingot::ptq {
 
-// Sums over the calibration tokens, whose inputs are the rows of X.
-struct Moments {
-  Tensor inputs;  // transpose(X) * X
-  // Where X comes from the model as quantized so far, one of these two says what the float model
-  // would have given. The first is transpose(float inputs - X) * X. The second, for a layer that
-  // adds to the residual stream, is transpose(Y) * X, where adding Y would restore the float
-  // stream.
-  Tensor input_errors;
-  Tensor wanted_outputs;
-};
+// Completes a matrix that TrainingBackend::add_second_moment() has filled.
+void make_symmetric(Tensor& matrix);
 
 struct Problem {
   struct Layer {
     Tensor weight;  // [outputs, inputs], in any float type.
     QuantSpec grid;
     std::string name = "a layer";  // For errors.
+    // If the method needs it: the sum of x x' over the float model's inputs x. The layers share
+    // one, unless the method weighs tokens.
+    Tensor moment;
   };
   std::vector<Layer> layers;
-  const Observer* observer =
-      nullptr;  // Of the float model's input. Each is set if the method needs it.
-  const Moments* moments = nullptr;
+  const Observer* observer = nullptr;  // Of the float model's input, if the method needs it.
   RangeRule range_rule;
   double smoothing = 0;
 };
@@ -44,11 +37,12 @@ struct Solution {
 };
 
 struct Method {
-  enum class Moment : uint8_t { kNone, kOfFloatInputs, kOfQuantizedInputs };
-
   Solution (*solve)(const Problem& problem, TrainingBackend& backend);
   bool needs_observer = false;
-  Moment moments = Moment::kNone;
+  bool needs_moment = false;
+  // Whether each token counts in a layer's moment by the gradient at that layer's output. Such a
+  // method also gets moments for the embedding and the head.
+  bool weighs_tokens = false;
   // Whether it can be given any of a layer's rows without the others, and sets no input scales.
   bool solves_rows_apart = false;
 };

@@ -1,7 +1,10 @@
 #include "ptq/methods/method.h"
+#include <numeric>
+
 #include "core/quant/grids.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
+#include "ptq/methods/input_factor.h"
 #include "runtime/cpu/training_backend.h"
 
 namespace ingot::ptq {
@@ -19,16 +22,17 @@ class Methods : public ::testing::Test {
     for (int64_t i = 0; i < inputs_.size(); i += 20) inputs_.data()[i] *= 8;
   }
 
-  Solution solve(const Method& method, const QuantSpec& grid, Moments moments = {}) {
+  Solution solve(const Method& method, const QuantSpec& grid) {
     Observer observer(kInputs, false);
     observer.observe(inputs_, *backend_);
-    moments.inputs = times_inputs(inputs_);
-    return method.solve({{{weight_, grid}}, &observer, &moments, {}, 0.5}, *backend_);
+    return method.solve({{{weight_, grid, "a layer", second_moment()}}, &observer, {}, 0.5},
+                        *backend_);
   }
 
-  Tensor times_inputs(const Tensor& left) {
-    Tensor product = nan_tensor({left.columns(), kInputs});
-    backend_->matmul({left, true}, {inputs_}, product);
+  Tensor second_moment() {
+    Tensor product = Tensor::zeros(DType::kF32, {kInputs, kInputs});
+    backend_->add_second_moment(inputs_, product);
+    make_symmetric(product);
     return product;
   }
 
@@ -38,9 +42,8 @@ class Methods : public ::testing::Test {
     return result;
   }
 
-  double error(const Solution& solution, const std::optional<QuantSpec>& input_grid = {},
-               Tensor wanted = {}) {
-    if (!wanted) wanted = outputs({weight_}, inputs_);
+  double error(const Solution& solution, const std::optional<QuantSpec>& input_grid = {}) {
+    const Tensor wanted = outputs({weight_}, inputs_);
     const Tensor actual = outputs({.weight = solution.weights[0],
                                    .inputs = input_grid,
                                    .input_scales = solution.input_scales},
@@ -69,6 +72,26 @@ TEST_F(Methods, CalibratedOnesBeatRoundingOnEveryPresetsWeights) {
   EXPECT_LT(error(solve(kAwq, int4)), 0.7 * error(solve(kRtn, int4)));
 }
 
+TEST_F(Methods, CalibratedOnesBeatRoundingWithEveryKindOfScale) {
+  using namespace grids;
+  for (const QuantSpec& grid : {byte_scaled(kNl2), byte_scaled(kNl3, 64), byte_scaled(kInt6, 256),
+                                kQ5Min, kIq4Xs, kQ2K, kQ3K, kQ4K, kQ6K}) {
+    const double rounded = error(solve(kRtn, grid));
+    EXPECT_LT(error(solve(kGptq, grid)), 0.5 * rounded) << to_string(grid);
+    EXPECT_LT(error(solve(kAwq, grid)), rounded) << to_string(grid);
+  }
+}
+
+TEST_F(Methods, EachBitLeavesLessThanAThirdOfTheError) {
+  using namespace grids;
+  double coarser = INFINITY;
+  for (const NumberFormat format : {kNl2, kNl3, kNl4, kInt5, kInt6}) {
+    const double own = error(solve(kGptq, byte_scaled(format)));
+    EXPECT_LT(own, coarser / 3) << facts_of(format).name;
+    coarser = own;
+  }
+}
+
 TEST_F(Methods, ScaleSearchLowersTheWeightsError) {
   inputs_ = Tensor::zeros(DType::kF32, inputs_.shape());
   for (int64_t i = 0; i < kInputs; ++i) inputs_.row(i)[i] = 1;
@@ -84,18 +107,20 @@ TEST_F(Methods, SmoothingHelpsInt8Activations) {
             0.6 * error(solve(kRtn, grid), grids::kTorchaoInt8));
 }
 
-TEST_F(Methods, GptqMakesUpForErrorsInItsInputs) {
-  // The float model's inputs are a fifth larger than those that the layer gets.
-  Tensor missing = inputs_.clone();
-  for (float& value : missing.values()) value *= 0.2f;
-  Tensor exact = nan_tensor(inputs_.shape());
-  backend_->forward().add(inputs_, missing, exact);
-  const Tensor wanted = outputs({weight_}, exact);
-  const double uncorrected = error(solve(kGptq, grids::kQ4), {}, wanted);
-  EXPECT_LT(error(solve(kGptq, grids::kQ4, {.input_errors = times_inputs(missing)}), {}, wanted),
-            0.5 * uncorrected);
-  EXPECT_LT(error(solve(kGptq, grids::kQ4, {.wanted_outputs = times_inputs(wanted)}), {}, wanted),
-            0.5 * uncorrected);
+TEST_F(Methods, TheFactorGivesBackTheMomentAndKeepsGroupsTogether) {
+  const Tensor moment = second_moment();
+  const InputFactor factor(moment, 32, backend_->forward().threads());
+  const std::vector<int64_t>& order = factor.order();
+  for (int64_t i = 0; i < kInputs; ++i) {
+    EXPECT_EQ(order[i] / 32, order[i - i % 32] / 32);
+    const float* row = factor.lower().row(i);
+    for (int64_t j = 0; j < i; ++j) {
+      const float* other = factor.lower().row(j);
+      ASSERT_NEAR(
+          std::inner_product(other, other + j + 1, row, 0.0), moment.row(order[i])[order[j]],
+          1e-4 * std::sqrt(moment.row(order[i])[order[i]] * moment.row(order[j])[order[j]]));
+    }
+  }
 }
 
 TEST_F(Methods, ADeadChannelAndAHugeOneDoNoHarm) {

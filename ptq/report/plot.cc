@@ -265,8 +265,8 @@ std::string draw_series(const SeriesPlot& plot) {
 }
 
 std::string draw_curves(const std::vector<Curve>& curves, std::string_view x_label,
-                        std::string_view description) {
-  SeriesPlot frame = {std::string(description), std::string(x_label)};
+                        std::string_view description, Scale scale) {
+  SeriesPlot frame = {std::string(description), std::string(x_label), "", scale};
   std::vector<Curve> drawn;
   double last_x = 1;
   for (const Curve& curve : curves) {

@@ -58,9 +58,9 @@ std::string draw_bars(const std::vector<Bar>& bars);
 // item with a value that is not finite is shaded.
 std::string draw_series(const SeriesPlot& plot);
 
-// Both axes start at zero. A long curve is drawn through the means of runs of its points, and a
-// short one gets dots. A y that is not finite leaves a gap.
+// Both axes start at zero, unless y has a log scale. A long curve is drawn through the means of
+// runs of its points, and a short one gets dots. A y that is not finite leaves a gap.
 std::string draw_curves(const std::vector<Curve>& curves, std::string_view x_label,
-                        std::string_view description);
+                        std::string_view description, Scale scale = Scale::kLinear);
 
 }  // namespace ingot::report

@@ -1,10 +1,8 @@
 #include "qat/job/room.h"
 
 #include "core/io/file.h"
-#include "ptq/job/outputs.h"
-#include "ptq/methods/method.h"
+#include "ptq/job/budget.h"
 #include "qat/checkpoint.h"
-#include "runtime/interchange/export/export.h"
 #include "runtime/model/model_file.h"
 
 namespace ingot::qat {
@@ -43,9 +41,8 @@ std::string what_would_fit(const ptq::MemoryRoom& room, const runtime::ModelData
 
 int64_t check_memory(const Request& request, const runtime::ModelData& model, const Run& run,
                      const Circumstances& circumstances, const ptq::Job& job) {
-  const ptq::MemoryRoom room(
-      request.memory_budget_mib ? std::optional(*request.memory_budget_mib << 20) : std::nullopt,
-      job.machine().host->size());
+  const ptq::MemoryRoom room(ptq::bytes_of_mebibytes(request.memory_budget_mib),
+                             job.machine().host->size());
   const ptq::MemoryNeed need = memory_needed(model, run, circumstances);
   if (!room.holds(need)) room.check(need, what_would_fit(room, model, run, circumstances));
   return need.resident;
@@ -53,13 +50,7 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
 
 void check_results_writable(const Request& request, const ptq::Job& job, const Run& run,
                             const runtime::ModelData& like_output, int ranks) {
-  if (ptq::names_gguf(request.output)) {
-    exporting::check_gguf(like_output);
-    require(
-        ptq::method_named(run.recipe().method()).solves_rows_apart,
-        "GGUF has no place for the input scales of {}; the nearest that it holds is --method gptq",
-        run.recipe().method());
-  }
+  ptq::check_fits_gguf(run.recipe(), request.output, [&] { return like_output; });
   const auto remove_the_trials = job.defer_exit();
   AtomicFile trial(request.output);
   trial.occupy(runtime::model_file_size_bound(like_output));

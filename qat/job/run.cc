@@ -9,6 +9,7 @@
 #include "core/io/watched_files.h"
 #include "core/standard_floats.h"
 #include "core/stopwatch.h"
+#include "ptq/job/budget.h"
 #include "ptq/job/inputs.h"
 #include "ptq/job/outputs.h"
 #include "ptq/job/recipe_choice.h"
@@ -131,6 +132,15 @@ Run agreed_run(Communicator& ranks, const Run& own) {
   return first;
 }
 
+// At most what the taught templates add to the file. Its manifest is JSON in a JSON string.
+int64_t added_bytes(const std::optional<ptq::TaughtChat>& chat) {
+  if (!chat) return 0;
+  const runtime::ChatSettings& settings = chat->settings;
+  const Json texts = {settings.chat_template, settings.named_chat_templates,
+                      settings.special_tokens};
+  return 2 * std::ssize(texts.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 void announce(const Request& request, const ptq::Job& job, const std::string& scheme,
               const Checkpoint& current, const runtime::Model& original, bool has_records) {
   const Run& run = current.state.run();
@@ -179,7 +189,7 @@ Result run(const Request& request, ptq::Job& job) {
 
   const Stopwatch watch;
   const runtime::Model original = ptq::read_float_model(source, job);
-  check_trainable(original.spec());
+  ptq::check_trainable(original.spec());
   if (job.is_first())
     ptq::check_outputs(job, {request.output, request.log, request.report}, {source});
   const auto start =
@@ -208,24 +218,32 @@ Result run(const Request& request, ptq::Job& job) {
               ? format("--epochs {:g}, which are {} steps on this data", run.epochs(), run.steps())
               : format("--steps {}", run.steps()),
           steps_done);
-  const std::string scheme = ptq::plan_of(run.recipe(), original.spec()).name;
+  const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
+  // A start's own budget was for its own file.
+  const auto search =
+      run.given_start() != 0
+          ? std::nullopt
+          : ptq::mix_search_for(original.data(), run.recipe(), request.output, added_bytes(chat));
+  if (search) *run.mutable_recipe() = search->rough_recipe();
+  const ptq::Plan plan = ptq::plan_of(run.recipe(), original.spec());
+  const std::string& scheme = plan.name;
   const int64_t estimate = check_memory(request, original.data(), run,
                                         circumstances_of(request, job, data, *backend), job);
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
   StartMaker maker(original, run, data.training, teacher, *backend, mesh, job,
-                   ptq::budget_of(request.memory_budget_mib));
+                   ptq::bytes_of_mebibytes(request.memory_budget_mib));
   // Even rounding may calibrate, so what the weights alone rule out is refused before that.
-  if (!known && job.is_first() && ptq::plan_of(run.recipe(), original.spec()).needs_statistics())
+  if (!known && job.is_first() && (plan.needs_statistics() || search))
     check_results_writable(request, job, run, maker.rounded_weights(), mesh.all->size());
+  if (search) *run.mutable_recipe() = maker.best_mix(*search);
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
     check_results_writable(request, job, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(request, job, run, data, teacher, mesh.all);
 
   Checkpoint current =
       saved ? std::move(*saved) : begun(run, original, start, maker, forward->threads());
-  const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
   if (chat) current.model.adopt(chat->settings);
   if (run.learning_rate() == 0)
     run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));

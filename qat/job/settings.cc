@@ -52,6 +52,8 @@ void check_same_run(const Run& run, const Run& earlier) {
     require(now == before, "cannot resume with {} {}: the checkpoint has {}", flag, now, before);
   };
   same("--scheme", run.recipe().preset(), earlier.recipe().preset());
+  same("--size", run.recipe().size(), earlier.recipe().size());
+  same("--bits", run.recipe().bits(), earlier.recipe().bits());
   same("--group-size", run.recipe().group_size(), earlier.recipe().group_size());
   same("--method", run.recipe().method(), earlier.recipe().method());
   require(ptq::to_text(run.recipe()) == ptq::to_text(earlier.recipe()),
@@ -169,8 +171,10 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
       loss_of(run) == Loss::kKl && train_of(run) != Train::kLora && run.quantize_after() == 0;
   const bool gptq_pays =
       stays_near && (request.calibration_windows || windows >= kFewestStartWindows);
+  // With the few bits of a mix, plain rounding loses more than training regains.
+  const bool is_mixed = ptq::has_budget(given) || !given.mix().empty();
   if (given.method().empty() && gains_from_gptq(run.recipe()))
-    run.mutable_recipe()->set_method(gptq_pays ? "gptq" : "rtn");
+    run.mutable_recipe()->set_method(gptq_pays || is_mixed ? "gptq" : "rtn");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "ptq/job/budget.h"
 #include "qat/job/request.h"
 #include "qat/record_batches.h"
 #include "runtime/model/health.h"
@@ -115,20 +116,34 @@ runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
   const ptq::Plan plan = ptq::plan_of(recipe, original_.spec());
   if (!plan.needs_calibration())
     return ptq::quantize_model(original_.data(), plan, backend_, {.memory_budget = memory_budget_});
-  if (windows_.empty()) windows_ = calibration_windows();
+  ptq::measure_layers(original_.data(), plan, std::nullopt, backend_, job_, calibration());
+  ptq::QuantizeOptions options = calibration();
+  options.progress = job_.progress(plan.recipe.method());
+  return ptq::quantize_model(original_.data(), plan, backend_, options);
+}
+
+ptq::Recipe StartMaker::best_mix(const ptq::MixSearch& search) {
+  const ptq::Plan rough = ptq::plan_of(run_.recipe(), original_.spec());
+  return ptq::measure_layers(original_.data(), rough, search, backend_, job_, calibration())
+      .value()
+      .recipe;
+}
+
+ptq::QuantizeOptions& StartMaker::calibration() {
+  if (!options_.windows.empty()) return options_;
   const bool has_records = data_ && data_->summary().records > 0;
-  return ptq::quantize_model(original_.data(), plan, backend_,
-                             {.windows = windows_,
-                              .memory_budget = memory_budget_,
-                              .progress = job_.progress(plan.recipe.method()),
-                              .mesh = mesh_,
-                              .tokens_at_once = has_records ? ptq::kCalibrationWindowLength : 0});
+  return options_ = {.windows = calibration_windows(),
+                     .memory_budget = memory_budget_,
+                     .mesh = mesh_,
+                     .tokens_at_once = has_records ? ptq::kCalibrationWindowLength : 0};
 }
 
 ptq::Windows StartMaker::calibration_windows() {
   const int64_t length = std::min(ptq::kCalibrationWindowLength, original_.spec().max_positions);
   const int64_t total = run_.calibration_windows();
-  const int64_t own = data_ ? std::llround(static_cast<double>(total) * run_.own_text()) : total;
+  const bool needs_text = ptq::plan_of(run_.recipe(), original_.spec()).needs_text();
+  const double share = std::max(run_.own_text(), needs_text ? ptq::kDefaultOwnCalibration : 0);
+  const int64_t own = data_ ? std::llround(static_cast<double>(total) * share) : total;
   ptq::Windows windows;
   if (own > 0) {
     // Another seed than that of the held-out text.

@@ -6,6 +6,7 @@
 
 #include "ptq/data/dataset.h"
 #include "ptq/job/job.h"
+#include "ptq/mix.h"
 #include "ptq/quantize_model.h"
 #include "qat/run.pb.h"
 #include "qat/teacher.h"
@@ -19,14 +20,13 @@ bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec orig
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original,
                               const ptq::Job& job);
 
-// Calibrates on what the run trains on: the data, the teacher's text, or its mix of the two; never
-// on what is held out. All that it is given outlives it. Every rank of the mesh makes the same
-// calls.
+// Calibrates on the teacher's text and on any data, but never on what is held out. All that it is
+// given outlives it. Every rank of the mesh makes the same calls.
 class StartMaker {
  public:
   StartMaker(const runtime::Model& original, const Run& run,
              const std::optional<ptq::Dataset>& data, Teacher& teacher, TrainingBackend& backend,
-             const Mesh& mesh, const ptq::Job& job, int64_t memory_budget)
+             const Mesh& mesh, const ptq::Job& job, std::optional<int64_t> memory_budget)
       : original_(original),
         run_(run),
         data_(data),
@@ -36,6 +36,8 @@ class StartMaker {
         job_(job),
         memory_budget_(memory_budget) {}
 
+  // The recipe that the run should take in place of the search's rough one.
+  ptq::Recipe best_mix(const ptq::MixSearch& search);
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
   runtime::ModelData by_method();
@@ -44,6 +46,7 @@ class StartMaker {
 
  private:
   runtime::ModelData quantized(const ptq::Recipe& recipe);
+  ptq::QuantizeOptions& calibration();
   ptq::Windows calibration_windows();
 
   const runtime::Model& original_;
@@ -53,9 +56,9 @@ class StartMaker {
   TrainingBackend& backend_;
   const Mesh& mesh_;
   const ptq::Job& job_;
-  int64_t memory_budget_;
+  std::optional<int64_t> memory_budget_;
   std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
-  ptq::Windows windows_;                                   // Empty until they are needed.
+  ptq::QuantizeOptions options_;                           // Without windows until they are needed.
 };
 
 }  // namespace ingot::qat

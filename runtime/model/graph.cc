@@ -25,17 +25,14 @@ std::vector<LinearGroup> Graph::linear_groups() const {
   std::vector<LinearGroup> groups;
   for (int segment = 0; segment < std::ssize(segments); ++segment) {
     const std::vector<Node>& nodes = segments[segment].nodes;
-    float factor = 1;  // Of the nodes since the last linear one.
     for (int i = 1; i < std::ssize(nodes); ++i) {
-      if (const auto* scale = std::get_if<op::Scale>(&nodes[i].op)) factor *= scale->factor;
       if (!nodes[i].is<op::Linear>()) continue;
       if (!nodes[i - 1].is<op::Linear>() || nodes[i - 1].inputs != nodes[i].inputs)
         groups.push_back({segment});
       groups.back().nodes.push_back(i);
       groups.back().names.push_back(layers[nodes[i].layer()].name);
-      factor = 1;
     }
-    if (segments[segment].kind == Segment::Kind::kBranch) groups.back().stream_factor = factor;
+    if (segments[segment].kind == Segment::Kind::kBranch) groups.back().ends_branch = true;
   }
   return groups;
 }

@@ -4,7 +4,6 @@
 // splitting among ranks, exports and the estimates of memory all read this one description.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -111,8 +110,7 @@ struct LinearGroup {
   int segment;
   std::vector<int> nodes;
   std::vector<std::string> names;  // Of those nodes' layers.
-  // If it is its branch's last: the stream gains this many times its one layer's output.
-  std::optional<float> stream_factor;
+  bool ends_branch = false;        // Whether it is the last of a block's branch.
 };
 
 struct Graph {

@@ -65,7 +65,7 @@ TEST(Program, StoppingAtEachGroupGivesTheBitsOfOnePass) {
     Tensor input;
     for (const LinearGroup& group : transformer.graph().linear_groups()) {
       input = transformer.input_of(*backend, group, stream, lengths, workspace).clone();
-      if (group.stream_factor) transformer.finish_branch(*backend, group, workspace);
+      if (group.ends_branch) transformer.finish_branch(*backend, group, workspace);
     }
     KvCache cache = transformer.make_cache(lengths.front());
     EXPECT_TRUE(Identical(transformer.states(*backend, {{{&cache, tokens}}}, workspace), input))
@@ -78,9 +78,9 @@ TEST(Graph, GroupsTheLayersThatReadOneValue) {
   const BlockNames names(0);
   ASSERT_EQ(groups.size(), 9U);
   EXPECT_THAT(groups[0].names, ElementsAre(names.query, names.key, names.value));
-  EXPECT_EQ(groups[0].stream_factor, std::nullopt);
+  EXPECT_FALSE(groups[0].ends_branch);
   EXPECT_THAT(groups[1].names, ElementsAre(names.attention_output));
-  EXPECT_EQ(groups[1].stream_factor, 0.75f);
+  EXPECT_TRUE(groups[1].ends_branch);
   EXPECT_THAT(groups[8].names, ElementsAre(kHeadName));
 }
 

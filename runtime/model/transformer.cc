@@ -74,15 +74,13 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
         layers_[node.layer()] = linear_weights(model, graph().layers[node.layer()].name);
     }
   }
-  for (const LinearGroup& group : graph().linear_groups()) reread(model, group, nullptr);
-}
-
-void Transformer::reread(const ModelData& model, const LinearGroup& group, Device* device) {
-  const LinearWeights first = linear_weights(model, group.names.front());
-  for (size_t i = 0; i < group.nodes.size(); ++i) {
-    LinearWeights layer = i == 0 ? first : linear_weights(model, group.names[i]);
-    share_input_scales(first, layer);
-    layers_[graph().segments[group.segment].nodes[group.nodes[i]].layer()] = layer.mirrored(device);
+  for (const LinearGroup& group : graph().linear_groups()) {
+    const LinearWeights first = linear_weights(model, group.names.front());
+    for (size_t i = 0; i < group.nodes.size(); ++i) {
+      LinearWeights layer = i == 0 ? first : linear_weights(model, group.names[i]);
+      share_input_scales(first, layer);
+      layers_[graph().segments[group.segment].nodes[group.nodes[i]].layer()] = std::move(layer);
+    }
   }
 }
 

@@ -89,8 +89,6 @@ class Transformer {
                   std::span<const int64_t> lengths, Workspace& workspace) const;
   // After input_of() for a branch's last group: runs the rest, which adds to that call's stream.
   void finish_branch(Backend& backend, const LinearGroup& group, Workspace& workspace) const;
-  // Takes the group's layers anew from `model`, in which they have changed, into that memory.
-  void reread(const ModelData& model, const LinearGroup& group, Device* device);
 
  private:
   class Pass;

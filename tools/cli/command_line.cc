@@ -45,7 +45,8 @@ void define_qat_model(const Verb& verb, qat::Request& flags) {
               "How the start is made (for int4, gptq in distillation and otherwise rtn)");
   verb.calibration_windows(flags.calibration_windows, "half as many tokens as training reads");
   verb.text("--start", "FILE", flags.start, "Go on from this quantized copy of the model instead")
-      ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache");
+      ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache", "--size",
+                 "--bits", "--for");
   verb.one_of("--train", flags.train, qat::kTrainNames,
               "What trains: everything, scales and norms alone, or LoRA adapters (all)");
   verb.number<int64_t>("--lora-rank", flags.lora_rank, 1, 1024,
@@ -142,6 +143,11 @@ void define_quantize(const Verb& verb, QuantizeFlags& all) {
   verb.reading(data, flags.text_column, flags.chat);
   verb.calibration_windows(flags.calibration_windows,
                            std::to_string(ptq::kDefaultCalibrationWindows));
+  verb.number<double>(
+          "--own-text", flags.own_text, 0, 1,
+          "The share of windows that the model writes itself (0.5, or 0 for ranges alone)")
+      ->needs(data);
+  verb.text("--save-recipe", "FILE", flags.save_recipe, "Save the whole recipe, with any mix");
   verb.memory_budget(flags.memory_budget_mib);
   verb.several("--stats", "FILE", flags.statistics,
                "Reuse saved statistics; repeat it to merge several");

@@ -26,6 +26,30 @@ Number parse_number(const std::string& text, Number low, Number high) {
   return value;
 }
 
+// In bytes, from a number and perhaps a unit, such as "70MB" or "1.5 GiB".
+inline int64_t parse_size(const std::string& text) {
+  constexpr Names<double, 11> kUnits = {{{1, ""},
+                                         {1, "b"},
+                                         {1e3, "kb"},
+                                         {1e6, "mb"},
+                                         {1e9, "gb"},
+                                         {1e3, "k"},
+                                         {1e6, "m"},
+                                         {1e9, "g"},
+                                         {0x1p10, "kib"},
+                                         {0x1p20, "mib"},
+                                         {0x1p30, "gib"}}};
+  double count = 0;
+  const char* stop = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  const auto* unit = std::ranges::find(kUnits, lower_case(CLI::detail::trim_copy(stop)),
+                                       &std::pair<double, std::string_view>::second);
+  const double bytes = unit == kUnits.end() ? 0 : count * unit->first;
+  require(bytes >= 1 && bytes <= 1e15, "expected a size such as 70MB, 1.5GB or 900kB, not '{}'",
+          text);
+  // The small term undoes the rounding of a decimal fraction.
+  return static_cast<int64_t>(bytes + 1e-3);
+}
+
 // JSON if it is that, and otherwise text. Python's True and False would be text, which is true.
 inline Json variable_value(const std::string& text) {
   if (text == "True" || text == "False") return text == "True";
@@ -138,6 +162,12 @@ class Verb {
   void recipe(ptq::RecipeChoice& recipe) const {
     scheme(recipe.scheme, recipe.group_size);
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
+    option("--size", "SIZE", "Mix 2 to 8 bits into a file of at most this size, such as 70MB",
+           [&](const std::string& text) { recipe.size = parse_size(text); });
+    number<double>("--bits", recipe.bits, 0.01, 32, "The same, for at most this many bits a weight")
+        ->excludes("--size");
+    one_of("--for", recipe.target, {"gguf"},
+           "Keep to what llama.cpp runs (if the output is .gguf)");
   }
 
   void method(ptq::RecipeChoice& recipe, const std::string& help) const {

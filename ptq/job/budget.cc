@@ -1,0 +1,74 @@
+#include "ptq/job/budget.h"
+
+#include <map>
+
+#include "core/cluster/exchange.h"
+#include "ptq/job/outputs.h"
+#include "ptq/taped_model.h"
+#include "runtime/interchange/export/export.h"
+
+namespace ingot::ptq {
+namespace {
+
+// Such as "61% nl4/32/s8, 39% int5/32/s8".
+std::string shares_text(const runtime::ModelData& model, const Recipe& recipe) {
+  std::map<std::string, int64_t> counts;
+  int64_t total = 0;
+  for (const Rule& rule : recipe.mix()) {
+    const auto found = model.parameters.find(rule.layers() + ".weight");
+    if (found == model.parameters.end()) continue;  // A tied head.
+    counts[rule.weights()] += found->second.dense()->size();
+    total += found->second.dense()->size();
+  }
+  std::string text;
+  for (const auto& [grid, count] : counts) {
+    text += format("{}{:.1f}% {}", text.empty() ? "" : ", ",
+                   100.0 * static_cast<double>(count) / static_cast<double>(total),
+                   grid == "none" ? "float" : grid);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
+                                        const std::string& output, int64_t spare_bytes) {
+  const OutputFile file = {names_gguf(output), spare_bytes};
+  if (!awaits_mix(recipe)) {
+    check_within_budget(model, plan_of(recipe, model.info.spec), file);
+    return std::nullopt;
+  }
+  require(has_gradients(model.info.spec),
+          "a size or bits need gradients, which SpinQuant's Hadamard transform lacks");
+  if (file.is_gguf) recipe.set_target("gguf");
+  return MixSearch(model, recipe, file);
+}
+
+std::optional<Mix> measure_layers(const runtime::ModelData& model, const Plan& plan,
+                                  const std::optional<MixSearch>& search, TrainingBackend& backend,
+                                  const Job& job, QuantizeOptions& options) {
+  if (options.curvature || (!search && !needs_curvature(model, plan))) return std::nullopt;
+  QuantizeOptions measuring = options;
+  measuring.progress = job.progress("gradients");
+  options.curvature = curvature_for(model, plan, backend, measuring, search.has_value());
+  measuring.progress = nullptr;  // Ends that task.
+  if (!search) return std::nullopt;
+  Mix mix = search->best(*options.curvature, backend.forward().threads());
+  require(mix.recipe.ParseFromString(
+              gather_bytes(*options.mesh.all, mix.recipe.SerializeAsString()).front()),
+          "rank 0's mix cannot be read");
+  job.note(format("Of the weights, the mix has {}.", shares_text(model, mix.recipe)));
+  return mix;
+}
+
+void check_fits_gguf(const Recipe& recipe, const std::string& output,
+                     const std::function<runtime::ModelData()>& rounded) {
+  if (!names_gguf(output) && !is_for_gguf(recipe)) return;
+  require(
+      method_named(recipe.method()).solves_rows_apart,
+      "GGUF has no place for the input scales of {}; the nearest that it holds is --method gptq",
+      recipe.method());
+  exporting::check_gguf(rounded());
+}
+
+}  // namespace ingot::ptq

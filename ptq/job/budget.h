@@ -1,0 +1,31 @@
+#pragma once
+
+// What `quantize` and `qat` do alike about a size, bits and GGUF.
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "ptq/job/job.h"
+#include "ptq/mix.h"
+#include "ptq/quantize_model.h"
+
+namespace ingot::ptq {
+
+// The search for a recipe's mix, if it awaits one. Otherwise it checks that the recipe keeps to any
+// budget that it has. `spare_bytes` are those of OutputFile.
+std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
+                                        const std::string& output, int64_t spare_bytes = 0);
+
+// Sets options.curvature, if the plan's method or the search needs it, and returns the search's
+// mix. Every rank gets the same recipe.
+std::optional<Mix> measure_layers(const runtime::ModelData& model, const Plan& plan,
+                                  const std::optional<MixSearch>& search, TrainingBackend& backend,
+                                  const Job& job, QuantizeOptions& options);
+
+// Fails if the recipe's result must be GGUF, now or later, and cannot be. `rounded` gives that
+// result by plain rounding.
+void check_fits_gguf(const Recipe& recipe, const std::string& output,
+                     const std::function<runtime::ModelData()>& rounded);
+
+}  // namespace ingot::ptq

@@ -1,0 +1,90 @@
+#include "ptq/methods/input_factor.h"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+#include "ptq/methods/eigen_views.h"
+#include "runtime/cpu/onednn.h"
+
+namespace ingot::ptq {
+namespace {
+
+// Added to each input's own second moment: a share of itself, and a share of the mean. The second
+// is small because a few huge channels can make up most of that mean.
+constexpr float kOwnDamping = 0.02f;
+constexpr float kMeanDamping = 0.001f;
+// Eigen is built for any processor, so it gets only blocks of this size, and oneDNN the products.
+constexpr int64_t kBlock = 128;
+
+std::vector<int64_t> order_of(const Tensor& moment, int64_t run) {
+  std::vector<int64_t> order(moment.rows());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<double> of_runs(ceil_div(moment.rows(), run));
+  for (const int64_t i : order) of_runs[i / run] += moment.row(i)[i];
+  std::ranges::stable_sort(order, {}, [&](int64_t i) {
+    return std::tuple(of_runs[i / run], i / run, moment.row(i)[i]);
+  });
+  return order;
+}
+
+}  // namespace
+
+InputFactor::InputFactor(const Tensor& second_moment, int64_t run, ThreadPool& threads)
+    : order_(order_of(second_moment, run)),
+      lower_(Tensor::zeros(DType::kF32, second_moment.shape())) {
+  const int64_t size = lower_.rows();
+  const float mean = view(second_moment).diagonal().mean();
+  // Rounding can leave a nearly singular matrix indefinite, which more damping cures.
+  for (const float strength : {1.0f, 10.0f, 100.0f}) {
+    threads.for_ranges(size, size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const float* source = second_moment.row(order_[i]);
+        float* row = lower_.row(i);
+        for (int64_t j = 0; j <= i; ++j) row[j] = source[order_[j]];
+        row[i] += strength * kOwnDamping * row[i] + (mean > 0 ? strength * kMeanDamping * mean : 1);
+      }
+    });
+    if (factorize(threads)) return;
+  }
+  fail(ErrorCode::kNumeric, "the second moment of the inputs has no Cholesky factor");
+}
+
+// A band of columns at a time, from the bands to its left.
+bool InputFactor::factorize(ThreadPool& threads) {
+  const int64_t size = lower_.rows();
+  Tensor band = Tensor::empty(DType::kF32, {size, kBlock});
+  for (int64_t first = 0; first < size; first += kBlock) {
+    const int64_t width = std::min(kBlock, size - first);
+    const int64_t height = size - first;
+    auto columns = view(lower_).block(first, first, height, width);
+    auto left = view(band).topLeftCorner(height, width);
+    left.setZero();
+    if (first > 0) {
+      cpu::onednn_gemm(threads, height, width, first, {lower_.row(first), size},
+                       {lower_.row(first), size, true}, 0, band.data(), kBlock);
+    }
+    left = columns - left;
+    const Eigen::LLT<Eigen::MatrixXf> corner(left.topRows(width));
+    if (corner.info() != Eigen::Success) return false;
+    columns.topRows(width) = corner.matrixL();
+    const RowMajor inverse = corner.matrixL().solve(Eigen::MatrixXf::Identity(width, width));
+    if (height > width) {
+      cpu::onednn_gemm(threads, height - width, width, width, {band.row(width), kBlock},
+                       {inverse.data(), width, true}, 0, lower_.row(first + width) + first, size);
+    }
+  }
+  return true;
+}
+
+std::vector<float> InputFactor::importance() const {
+  std::vector<float> costs(order_.size());
+  for (int64_t j = 0; j < lower_.rows(); ++j)
+    costs[order_[j]] = lower_.row(j)[j] * lower_.row(j)[j];
+  return costs;
+}
+
+}  // namespace ingot::ptq

@@ -1,0 +1,34 @@
+#pragma once
+
+// The Cholesky factor of a layer's damped second moment of inputs.
+
+#include <cstdint>
+#include <vector>
+
+#include "core/tensor.h"
+#include "core/thread_pool.h"
+
+namespace ingot::ptq {
+
+class InputFactor {
+ public:
+  // Orders the inputs from the quietest to the busiest, and keeps each `run` of neighbouring ones
+  // together. Fails with kNumeric if the moment is far from positive.
+  InputFactor(const Tensor& second_moment, int64_t run, ThreadPool& threads);
+
+  // The input at each place.
+  const std::vector<int64_t>& order() const { return order_; }
+  // [inputs, inputs], in that order. Above the diagonal it holds junk.
+  const Tensor& lower() const { return lower_; }
+  // For each input, in their own order: what its squared error costs once the inputs at earlier
+  // places have made up for it.
+  std::vector<float> importance() const;
+
+ private:
+  bool factorize(ThreadPool& threads);
+
+  std::vector<int64_t> order_;
+  Tensor lower_;
+};
+
+}  // namespace ingot::ptq

@@ -1,0 +1,81 @@
+#pragma once
+
+// Chooses each matrix's grid, for the least KL within a recipe's size or bits.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptq/curvature.h"
+#include "ptq/knapsack.h"
+#include "ptq/plan.h"
+#include "runtime/model/model_data.h"
+
+namespace ingot::ptq {
+
+struct Mix {
+  struct Point {
+    int64_t bytes;  // Of the file, to within a few thousand.
+    double kl;      // As predicted for the calibration text, from the chosen matrices alone.
+  };
+
+  Recipe recipe;
+  Point chosen = {};
+  std::vector<Point> curve;  // The best at other sizes, from the least to the most.
+};
+
+struct OutputFile {
+  bool is_gguf = false;
+  int64_t spare_bytes = 0;  // For what is added to the model after it is quantized.
+};
+
+// The size of a plan's result. If it is for GGUF, that is at least the size of its export.
+int64_t planned_file_size(const runtime::ModelData& model, const Plan& plan,
+                          const OutputFile& file);
+
+// Fails if a recipe that has its mix passes its own budget.
+void check_within_budget(const runtime::ModelData& model, const Plan& plan, const OutputFile& file);
+
+class MixSearch {
+ public:
+  // For a recipe that awaits its mix. If no mix fits, it fails with the least budget that one does.
+  // The model outlives it.
+  MixSearch(const runtime::ModelData& model, const Recipe& recipe, const OutputFile& file);
+
+  // A mix of the right size from the shapes alone, to check memory and the disk by.
+  Recipe rough_recipe() const;
+  // Whether the embedding and the head are one matrix.
+  bool has_one_table() const { return model_.info.spec.tied_head && !plan_.unties_head; }
+  // `curvature` has its costs.
+  Mix best(const Curvature& curvature, ThreadPool& threads) const;
+
+ private:
+  struct Option {
+    std::string name;
+    std::optional<QuantSpec> grid;
+    int64_t bytes;
+  };
+  // Matrices that take one grid.
+  struct Item {
+    std::vector<runtime::LayerSpec> matrices;
+    std::vector<Option> options;
+  };
+
+  void list_items(std::span<const std::string_view> grid_names);
+  template <class Cost>
+  Knapsack knapsack(const Cost& cost_of) const;
+  Recipe recipe_of(const Knapsack::Choice& choice) const;
+  // What the budget counts: the file's bytes, or the matrices'.
+  int64_t counted_bytes(const Knapsack::Choice& choice) const;
+  Knapsack::Choice fitting(const Knapsack& knapsack) const;
+
+  const runtime::ModelData& model_;
+  Plan plan_;
+  OutputFile file_;
+  std::vector<Item> items_;
+};
+
+}  // namespace ingot::ptq
