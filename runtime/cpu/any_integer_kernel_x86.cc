@@ -44,13 +44,8 @@ class Strips {
       first_group_[s] = own * p.groups * 16 + lane;
       first_super_[s] = own * p.supers * 16 + lane;
     }
-    alignas(16) uint8_t tables[2][16];
-    for (int i = 0; i < 16; ++i) {
-      tables[0][i] = p.levels->of_code[kBits == 2 ? i % 4 : i];
-      tables[1][i] = p.levels->of_code[i / 4];
-    }
-    tables_[0] = repeat_table(tables[0]);
-    tables_[1] = repeat_table(tables[1]);
+    tables_[0] = repeat_table(p.levels->of_code);
+    tables_[1] = repeat_table(p.levels->of_second_code);
   }
 
   // The biased levels of columns 4 * step to 4 * step + 3 of a block.
@@ -218,15 +213,27 @@ void multiply_tokens(const IntegerProduct& p, Weights& w, const Part& part, int6
   if (part.first_block > 0)
     for_outputs([](Floats& sum, const float* output) { sum = load(output); });
 
-  Integers sums[kTokens][kStrips] = {};
-  int64_t span = 0;
-  const auto start_span = [&] {
+  // Counted in halves of a block.
+  const int64_t span_length = kIsUsual ? 2 : p.blocks_per_span == 0 ? 1 : 2 * p.blocks_per_span;
+  for (int64_t half = 0, span = 0; half < 2 * part.blocks; ++span) {
+    Integers sums[kTokens][kStrips];
     for (int t = 0; t < kTokens; ++t) {
       for (int s = 0; s < kStrips; ++s)
         sums[t][s] = repeat(is_affine ? 0 : inputs[t * p.spans + span].offset);
     }
-  };
-  const auto end_span = [&] {
+    const int64_t end = half + span_length;
+    do {
+      const int64_t block = kIsUsual ? span : half / 2;
+      if (kIsUsual || half % 2 == 0) {
+        w.prefetch(block, span);
+        add_half_block<kRun>(w, block, 0, x + block * 32, x_stride, sums);
+        ++half;
+      }
+      if (kIsUsual || half < end) {
+        add_half_block<kRun>(w, block, 4, x + block * 32, x_stride, sums);
+        ++half;
+      }
+    } while (!kIsUsual && half < end && half < 2 * part.blocks);
 #pragma GCC unroll 2
     for (int s = 0; s < kStrips; ++s) {
       const Scaling scaling = w.template scaling<!kIsUsual>(s, span);
@@ -239,19 +246,6 @@ void multiply_tokens(const IntegerProduct& p, Weights& w, const Part& part, int6
               add_multiple(y[t][s], scaling.offset, static_cast<float>(input.offset) * input.scale);
       }
     }
-    ++span;
-  };
-  for (int64_t block = 0; block < part.blocks; ++block, x += 32) {
-    w.prefetch(block, span);
-    if (kIsUsual || p.blocks_per_span == 0 || block == span * p.blocks_per_span) start_span();
-    add_half_block<kRun>(w, block, 0, x, x_stride, sums);
-    if (!kIsUsual && p.blocks_per_span == 0) {
-      end_span();
-      start_span();
-    }
-    add_half_block<kRun>(w, block, 4, x, x_stride, sums);
-    if (kIsUsual || block + 1 >= (span + 1) * p.blocks_per_span || block + 1 == part.blocks)
-      end_span();
   }
   for_outputs([](const Floats& sum, float* output) { store(sum, output); });
 }
@@ -313,11 +307,14 @@ template <int kBits>
 template <int kBits, int kRunWithoutVnni>
 void multiply(const IntegerProduct& p) {
   constexpr int kRun = INGOT_VNNI ? 4 : kRunWithoutVnni;
+  // Rare grids share slower loops, which keeps the library small.
+  constexpr int kUnusualRun = kBits == 4 && kRun == 2 ? kInNibbles : kRun;
   if (p.tokens >= kFewestPanelTokens && p.blocks_per_span <= kPanelBlocks) {
     return multiply_by_panels<kBits>(
         p, is_usual(p) ? multiply_panel<kRun, true> : multiply_panel<kRun, false>);
   }
-  is_usual(p) ? multiply_directly<kBits, kRun, true>(p) : multiply_directly<kBits, kRun, false>(p);
+  is_usual(p) ? multiply_directly<kBits, kRun, kBits != 8>(p)
+              : multiply_directly<kBits, kUnusualRun, false>(p);
 }
 
 }  // namespace

@@ -2,19 +2,36 @@
 
 load("//tools/build:rules.bzl", "ingot_library")
 
+# Without these, GCC copies the loops of the kernel for any grid once for each kind of scale. That
+# doubles its size, and gains no speed.
+_UNCOPIED = [
+    "-fno-align-jumps",
+    "-fno-align-loops",
+    "-fno-split-loops",
+    "-fno-split-paths",
+    "-fno-thread-jumps",
+    "-fno-tree-vectorize",
+    "-fno-unswitch-loops",
+    "-freorder-blocks-algorithm=simple",
+]
+
 def x86_integer_kernel(name, bits, vnni, flags):
     """Defines the functions that integer_kernel.h declares for the instruction set `name`."""
-    ingot_library(
-        name = "integer_kernel_" + name,
-        srcs = ["any_integer_kernel_x86.cc", "integer_kernel_x86.cc", "x86_vectors.h"],
-        copts = ["-O3", "-mfma", "-mf16c"] + flags,
-        local_defines = [
-            "INGOT_ANY_KERNEL=multiply_any_" + name,
-            "INGOT_KERNEL=multiply_" + name,
-            "INGOT_VECTOR_BITS=%d" % bits,
-            "INGOT_VNNI=%d" % (1 if vnni else 0),
-        ],
-        target_compatible_with = ["@platforms//cpu:x86_64"],
-        visibility = ["//visibility:private"],
-        deps = [":integer_kernel", "//core/quant:pieces"],
-    )
+    for kind, own_flags, deps in [
+        ("any_", _UNCOPIED, ["//core/quant:pieces"]),
+        ("", [], [":any_integer_kernel_" + name]),
+    ]:
+        ingot_library(
+            name = kind + "integer_kernel_" + name,
+            srcs = [kind + "integer_kernel_x86.cc", "x86_vectors.h"],
+            copts = ["-O3", "-mfma", "-mf16c"] + flags + own_flags,
+            local_defines = [
+                "INGOT_ANY_KERNEL=multiply_any_" + name,
+                "INGOT_KERNEL=multiply_" + name,
+                "INGOT_VECTOR_BITS=%d" % bits,
+                "INGOT_VNNI=%d" % (1 if vnni else 0),
+            ],
+            target_compatible_with = ["@platforms//cpu:x86_64"],
+            visibility = ["//visibility:private"],
+            deps = [":integer_kernel"] + deps,
+        )

@@ -24,7 +24,10 @@ struct InputSpan {
 
 // What a format's stored codes stand for, with the bias.
 struct BiasedLevels {
-  alignas(16) uint8_t of_code[16];  // For up to 4 bits. With more, it is the code, unsigned.
+  // For up to 4 bits: of the code in the low bits of each nibble, and of any second one above it.
+  // With more bits, a level is the code itself, unsigned.
+  alignas(16) uint8_t of_code[16];
+  alignas(16) uint8_t of_second_code[16];
   int bits;
   int largest;
   int bias;

@@ -23,11 +23,14 @@ BiasedLevels biased_levels(Format /*traits*/) {
   constexpr int kLargest = static_cast<int>(kFacts.largest * kFacts.integer_factor) + kBias;
   static_assert(kFacts.bits > 3 || kLargest < 32, "the x86 kernels would overflow 16 bits");
   BiasedLevels levels = {.bits = kFacts.bits, .largest = kLargest, .bias = kBias};
-  for (int code = 0; kFacts.bits <= 4 && code < 1 << kFacts.bits; ++code) {
-    levels.of_code[code] = code;
-    if constexpr (!kFacts.is_integer)
-      levels.of_code[code] =
-          static_cast<int>(Format::value_of(code) * kFacts.integer_factor) + kBias;
+  const auto level_of = [](int code) {
+    if constexpr (!Format::kIsInteger)
+      return static_cast<int>(Format::value_of(code) * Format::kIntegerFactor) + kBias;
+    return code;
+  };
+  for (int nibble = 0; kFacts.bits <= 4 && nibble < 16; ++nibble) {
+    levels.of_code[nibble] = level_of(nibble % (1 << kFacts.bits));
+    levels.of_second_code[nibble] = level_of(nibble >> kFacts.bits);
   }
   return levels;
 }
