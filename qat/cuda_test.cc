@@ -1,5 +1,6 @@
 #include "core/autograd/ops.h"
 #include "core/io/safetensors.h"
+#include "core/quant/grids.h"
 #include "ptq/evaluate.h"
 #include "ptq/quantize_model.h"
 #include "ptq/testing.h"
@@ -106,19 +107,25 @@ TEST_F(CudaTraining, TheConvertedFileHasThePreparedModelsBits) {
 
 TEST_F(CudaTraining, GoesOnFromAPostTrainingResult) {
   const Model original = Model::open(llama_);
-  const ptq::Recipe recipe = recipe_of("preset: 'int8_sq' rules { layers: '*' kv_cache: 'int8' }");
-  const runtime::ModelData start =
-      ptq::quantize_model(original.data(), ptq::plan_of(recipe, original.spec()), *reference_,
-                          {random_windows(1, 20, 1)});
-  LanguageModel model(latents_of(start));
-  prepare(model, start);
-  Trainer(model, batches(5), cuda_, {1, 0.01f}).step();
-  const Model shipped = convert(model, forward_->threads());
-  const std::vector<int32_t> tokens = random_windows(1, 9, 2).front();
-  Tape tape(cuda_, Tape::Mode::kForwardOnly);
-  EXPECT_TRUE(Identical(
-      runtime::Session(shipped, {.backend = forward_, .chunk = 4}).feed_all(tokens).on_host(),
-      model.logits(tape, tokens, std::ssize(tokens)).value().on_host()));
+  for (const char* recipe : {"preset: 'int8_sq' rules { layers: '*' kv_cache: 'int8' }",
+                             "preset: 'w4a8' method: 'rtn' "
+                             "rules { layers: '*.q_proj' weights: 'nl3/32/s8' } "
+                             "rules { layers: '*.k_proj' weights: 'q5_0' } "
+                             "rules { layers: '*.down_proj' weights: 'q4_k' }"}) {
+    const runtime::ModelData start =
+        ptq::quantize_model(original.data(), ptq::plan_of(recipe_of(recipe), original.spec()),
+                            *reference_, {random_windows(1, 20, 1)});
+    LanguageModel model(latents_of(start));
+    prepare(model, start);
+    Trainer(model, batches(5), cuda_, {1, 0.01f}).step();
+    const Model shipped = convert(model, forward_->threads());
+    const std::vector<int32_t> tokens = random_windows(1, 9, 2).front();
+    Tape tape(cuda_, Tape::Mode::kForwardOnly);
+    EXPECT_TRUE(Identical(
+        runtime::Session(shipped, {.backend = forward_, .chunk = 4}).feed_all(tokens).on_host(),
+        model.logits(tape, tokens, std::ssize(tokens)).value().on_host()))
+        << recipe;
+  }
 }
 
 TEST_F(CudaTraining, LoraMergesOnTheHostToWhatTheGpuTrained) {
@@ -169,13 +176,18 @@ TEST_F(CudaTraining, DistillsAsTheHostDoesAndResumesToTheSameBits) {
 }
 
 TEST_F(CudaTraining, ANaNWeightIsNeverShipped) {
-  LanguageModel model = LanguageModel::load(llama_);
-  prepare(model, Scheme::preset("w4a8"));
-  model.parameters().at("model.layers.1.mlp.down_proj.weight").mutable_value().row(3)[0] = NAN;
-  EXPECT_THAT(([&] { Trainer(model, batches(2), cuda_, {1, 0.01f}).step(); }),
-              FailsWith(ErrorCode::kNumeric, "not finite"));
-  EXPECT_THAT([&] { convert(model, forward_->threads()); },
-              FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
+  // The second grid has no row sums.
+  for (const QuantSpec& weights : {grids::kQ4, grids::kQ5}) {
+    Scheme scheme = Scheme::preset("w4a8");
+    scheme.linear.weights = weights;
+    LanguageModel model = LanguageModel::load(llama_);
+    prepare(model, scheme);
+    model.parameters().at("model.layers.1.mlp.down_proj.weight").mutable_value().row(3)[0] = NAN;
+    EXPECT_THAT(([&] { Trainer(model, batches(2), cuda_, {1, 0.01f}).step(); }),
+                FailsWith(ErrorCode::kNumeric, "not finite"));
+    EXPECT_THAT([&] { convert(model, forward_->threads()); },
+                FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
+  }
 }
 
 // Rounding turns last bits into other codes, so the two results are compared by their quality.

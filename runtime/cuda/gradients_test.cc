@@ -12,7 +12,8 @@ TEST_F(CudaGradients, Linear) {
   const Tensor weight = random_tensor({21, 70}, 1);
   for (const LinearWeights& layer :
        {LinearWeights{weight},
-        {reference_->pack(weight, grids::kQ4), {}, grids::kAsymmetricInt8}}) {
+        {reference_->pack(weight, grids::kQ4), {}, grids::kAsymmetricInt8},
+        {reference_->pack(weight, grids::kQ5K), {}, grids::kBlockInt8}}) {
     expect_agreement(
         [&](TrainingBackend& backend) {
           Outputs y = {nan_tensor({13, 70}), nan_tensor({21, 70})};
@@ -86,6 +87,8 @@ TEST_F(CudaGradients, SmallOperationsHaveTheHostsBits) {
         backend.forward().scale(0.3f, y[2]);
         backend.subtract(x, y[1], y[3]);
         backend.subtract(y[4], random_tensor({1030}, 3), y[4]);
+        backend.scale_columns(random_tensor({1030}, 4), y.emplace_back(x.clone()));
+        backend.scale_rows({{0.3f, -2, 0, 1, 7}}, x, y.emplace_back(nan_tensor(x.shape())));
         return y;
       },
       0);

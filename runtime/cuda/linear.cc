@@ -13,17 +13,33 @@ bool uses_blas(const LinearWeights& layer, int64_t rows) {
   return layer.weight.dense() != nullptr && !layer.fixed_order && rows > kDenseTokens;
 }
 
+bool round_inputs_alike(const LinearWeights& a, const LinearWeights& b) {
+  return a.inputs == b.inputs && a.input_scales.address() == b.input_scales.address();
+}
+
 // Whether one launch can serve both, from the same prepared inputs.
 bool can_share_launch(const LinearWeights& a, const LinearWeights& b) {
   if (a.weight.packed() == nullptr || b.weight.packed() == nullptr) return false;
   QuantSpec grid = b.weight.packed()->spec();
   grid.tensor_scale = a.weight.packed()->spec().tensor_scale;
-  return grid == a.weight.packed()->spec() && a.inputs == b.inputs &&
-         a.input_scales.address() == b.input_scales.address();
+  return grid == a.weight.packed()->spec() && round_inputs_alike(a, b);
 }
 
-void prepare_inputs(Gpu& gpu, Operands& operands, const LazyRows& input,
-                    const std::optional<QuantSpec>& grid, Product& product) {
+// The inputs of the latest product. The next may read them too, whatever its weights' grid.
+struct PreparedInputs {
+  const LinearWeights* layer = nullptr;
+  InputLayout layout = {};
+  const uint8_t* records = nullptr;
+  const float* token_terms = nullptr;
+
+  bool serves(const LinearWeights& other, const InputLayout& wanted) const {
+    return layer != nullptr && layout == wanted && round_inputs_alike(*layer, other);
+  }
+};
+
+PreparedInputs prepare_inputs(Gpu& gpu, Operands& operands, const LazyRows& input,
+                              const LinearWeights& layer, const Product& product) {
+  const std::optional<QuantSpec>& grid = layer.inputs;
   const InputLayout& layout = product.input_layout;
   const PrepareInputs prepare = {
       input.source,
@@ -36,13 +52,12 @@ void prepare_inputs(Gpu& gpu, Operands& operands, const LazyRows& input,
   geometry.grid[1] = std::min(ceil_div(input.source.columns, geometry.threads * kOctet),
                               gpu.properties().processors / input.count);
   gpu.launch(prepare_inputs_kernel(layout.integers, grid), geometry, prepare);
-  product.inputs = prepare.records;
-  product.token_terms = prepare.token_terms;
+  return {&layer, layout, prepare.records, prepare.token_terms};
 }
 
 void packed_product(Gpu& gpu, Operands& operands, const LazyRows& input,
                     std::span<const Projection> projections, std::span<float* const> outputs,
-                    bool adds_to_output) {
+                    bool adds_to_output, PreparedInputs& prepared) {
   const LinearWeights& first = *projections.front().layer;
   std::vector<const PackedMatrix*> matrices;
   for (const Projection& each : projections) matrices.push_back(each.layer->weight.packed());
@@ -56,16 +71,23 @@ void packed_product(Gpu& gpu, Operands& operands, const LazyRows& input,
     ProductMatrix& matrix = product.matrices[i];
     matrix.codes = parts.codes;
     matrix.scales = parts.scales;
-    matrix.offsets = reinterpret_cast<const uint8_t*>(parts.offsets);
+    matrix.offsets = parts.offsets;
+    matrix.scale_units = parts.scale_units;
+    matrix.offset_units = parts.offset_units;
     matrix.row_sums = integers && first.inputs->has_zero_point() ? parts.row_sums : nullptr;
     matrix.bias = operands.in(projections[i].layer->bias);
     matrix.output = outputs[i];
     matrix.tensor_scale =
         spec.then_e4m3 || spec.scale_type == DType::kE4m3 ? spec.tensor_scale_or_one() : 1;
   }
-  prepare_inputs(gpu, operands, input, first.inputs, product);
+  if (!prepared.serves(first, product.input_layout))
+    prepared = prepare_inputs(gpu, operands, input, first, product);
+  product.inputs = prepared.records;
+  product.token_terms = prepared.token_terms;
   const QuantSpec& spec = matrices.front()->spec();
-  gpu.launch(integers ? integer_product_kernel(spec, shape) : float_product_kernel(spec, shape),
+  gpu.launch(has_code_table(spec) ? table_product_kernel(spec, integers, shape)
+             : integers           ? integer_product_kernel(spec, shape)
+                                  : float_product_kernel(spec, shape),
              geometry, product);
 }
 
@@ -113,6 +135,7 @@ bool can_add_to_output(const LinearWeights& layer) {
 
 void linear(Gpu& gpu, Operands& operands, const LazyRows& input,
             std::span<const Projection> projections, bool adds_to_output) {
+  PreparedInputs prepared;
   while (!projections.empty() && input.count > 0) {
     const LinearWeights& first = *projections.front().layer;
     size_t count = 1;
@@ -127,7 +150,8 @@ void linear(Gpu& gpu, Operands& operands, const LazyRows& input,
     LazyRows scaled = input;
     scaled.source.column_scales = operands.in(first.input_scales);
     if (first.weight.packed() != nullptr) {
-      packed_product(gpu, operands, scaled, projections.first(count), outputs, adds_to_output);
+      packed_product(gpu, operands, scaled, projections.first(count), outputs, adds_to_output,
+                     prepared);
     } else {
       dense_product(gpu, operands, scaled, first, outputs.front());
     }

@@ -73,6 +73,40 @@ TEST_F(CudaLinear, EveryPairOfIntegerGroups) {
   check(Scheme::preset("w4a8").head, {70, 19, 200});
 }
 
+TEST_F(CudaLinear, EveryGridOfVersion2) {
+  for (const QuantSpec& weights : version_2_grids()) {
+    check({weights, grids::kBlockInt8}, {1, 35, width_for(weights, 590)});
+    check({weights, grids::kTorchaoInt8}, {2, 17, width_for(weights, 300)});
+    check({weights}, {3, 17, width_for(weights, 300)});
+  }
+  check({grids::kQ5, grids::kAsymmetricInt8}, {3, 17, 100});
+  check({grids::byte_scaled(NumberFormat::kInt6, 128), grids::symmetric(NumberFormat::kInt8, 64)},
+        {3, 17, 300});
+}
+
+// One grid for each kernel. The shapes reach the wider shapes of warp, and a ring that wraps
+// around.
+TEST_F(CudaLinear, EveryKernelWithACodeTable) {
+  using namespace grids;
+  for (const LayerScheme& grids : {LayerScheme{byte_scaled(kNl2), kBlockInt8},
+                                   {byte_scaled(kNl3), kBlockInt8},
+                                   {kIq4Xs, kBlockInt8},
+                                   {kQ5, kBlockInt8},
+                                   {byte_scaled(kInt8), kBlockInt8},
+                                   {kQ2K, kBlockInt8},
+                                   {kQ4K}}) {
+    for (const Shape& shape : {Shape{20, 70, 160}, Shape{131, 33, 160}}) check(grids, shape);
+  }
+  for (const QuantSpec& weights : {byte_scaled(kInt6), kIq4Xs, kQ5K}) {
+    const LinearWeights layer = layer_of({weights, kBlockInt8}, {17, 50, 3100});
+    const Tensor input = random_tensor({17, 3100}, 3);
+    const Tensor expected = apply(reference_->forward(), layer, input);
+    EXPECT_TRUE(Identical(apply(*forward_, layer, input), expected)) << to_string(weights);
+    if (weights != kQ5K) continue;
+    EXPECT_TRUE(Identical(apply(*backend_with("no_bulk_copies"), layer, input), expected));
+  }
+}
+
 TEST_F(CudaLinear, FloatInputsWithAnyGroup) {
   for (const int group : {32, 64, 256}) check(Scheme::preset("int4wo", group).linear, {3, 19, 700});
   for (const QuantSpec& weights : {grids::kQ4, grids::kQ8, grids::kMxfp4, grids::kNvfp4})
@@ -83,8 +117,10 @@ TEST_F(CudaLinear, TheLargestSumsAreExact) {
   constexpr int64_t kWidth = 2048;
   Tensor input = Tensor::empty(DType::kF32, {1, kWidth});
   std::ranges::fill(input.values(), -1.0f);
-  for (const QuantSpec& spec : {grids::kQ4, grids::kQ8, grids::kTorchaoInt8,
-                                grids::symmetric(NumberFormat::kInt4, kPerRow)}) {
+  for (const QuantSpec& spec :
+       {grids::kQ4, grids::kQ8, grids::kTorchaoInt8, grids::symmetric(NumberFormat::kInt4, kPerRow),
+        grids::kQ5, grids::symmetric(NumberFormat::kInt6, kPerRow),
+        QuantSpec{NumberFormat::kInt8, kPerRow, ScaleRule::kAffine}}) {
     Tensor codes = Tensor::empty(DType::kI8, {2, kWidth});
     std::fill_n(codes.row<int8_t>(0), kWidth, lowest_code(spec.format));
     std::fill_n(codes.row<int8_t>(1), kWidth, highest_code(spec.format));
@@ -93,8 +129,11 @@ TEST_F(CudaLinear, TheLargestSumsAreExact) {
 }
 
 TEST_F(CudaLinear, EveryCodeIsDecodedExactly) {
-  for (const QuantSpec& spec :
-       {grids::symmetric(NumberFormat::kE4m3, kPerRow), grids::kMxfp4, grids::kQ4, grids::kQ8}) {
+  std::vector specs = {grids::symmetric(NumberFormat::kE4m3, kPerRow), grids::kMxfp4};
+  for (const NumberFormat format : kNumberFormats) {
+    if (facts_of(format).integer_factor == 1) specs.push_back(grids::signed_blocks(format));
+  }
+  for (const QuantSpec& spec : specs) {
     const int count = 1 << bits_of(spec.format);
     Tensor codes = Tensor::empty(DType::kI8, {count, 1});
     for (int i = 0; i < count; ++i) {
@@ -134,6 +173,7 @@ TEST_F(CudaLinear, ARowHasTheSameBitsInAnyBatch) {
   for (const LinearWeights& layer :
        {layer_of(Scheme::preset("int4wo").linear, shape),
         layer_of(Scheme::preset("fp8").linear, shape),
+        layer_of({grids::symmetric(NumberFormat::kInt3, 256)}, shape),
         LinearWeights{.weight = random_tensor({40, 300}, 2).to(DType::kBf16),
                       .fixed_order = true}}) {
     const Tensor all = apply(*forward_, layer, input);
@@ -174,6 +214,13 @@ TEST_F(CudaLinear, SeveralLayersInOneCall) {
                               2 * layers.size()));
   }
   layers.back().input_scales = random_tensor({64}, 5);
+  // Some of these can read the rounded inputs of the one before.
+  for (const QuantSpec& weights : {grids::kQ5, grids::kQ2K, grids::kQ2K, grids::kIq4Nl,
+                                   grids::byte_scaled(NumberFormat::kInt8), grids::kQ8, grids::kQ8})
+    layers.push_back(layer_of({weights, grids::kBlockInt8}, {3, 20, 64}, 2 * layers.size()));
+  layers.back().input_scales = random_tensor({64}, 6);
+  layers.push_back(layer_of({grids::kQ5, grids::kBlockInt8}, {3, 20, 64}));
+  layers.push_back(layer_of({grids::kQ5, grids::kTorchaoInt8}, {3, 20, 64}));
   expect_agreement(
       [&](TrainingBackend& backend) {
         Outputs outputs(layers.size());
@@ -220,9 +267,12 @@ TEST_F(CudaLinear, Nf4IsRefused) {
 TEST_F(CudaLinear, TheShapesOfRealModels) {
   if (!takes_large_shapes()) GTEST_SKIP() << "needs a GPU";
   use_cpu_kernels_as_reference();
-  for (const LayerScheme& grids : {Scheme::preset("w4a8").linear, Scheme::preset("w4a8").head,
-                                   Scheme::preset("8da4w").linear, Scheme::preset("int8dq").linear,
-                                   Scheme::preset("int4wo").linear, Scheme::preset("fp4").linear}) {
+  for (const LayerScheme& grids :
+       {Scheme::preset("w4a8").linear, Scheme::preset("w4a8").head, Scheme::preset("8da4w").linear,
+        Scheme::preset("int8dq").linear, Scheme::preset("int4wo").linear,
+        Scheme::preset("fp4").linear,
+        LayerScheme{grids::byte_scaled(NumberFormat::kNl3), grids::kBlockInt8},
+        LayerScheme{grids::kQ2K, grids::kBlockInt8}}) {
     for (const Shape& shape : {Shape{0, 300, 14336}, Shape{0, 20011, 576}}) {
       const LinearWeights layer = layer_of(grids, shape);
       for (const int64_t tokens : {1, 7, 16, 50, 300}) {

@@ -16,6 +16,8 @@ constexpr int kFewestStages = 3;
 constexpr int kStreamingRingKib = 72;
 constexpr int kWideRingKib = 200;
 constexpr int kWholeRow = 30;  // As a shift.
+// In columns. The tensor cores cut off the low bits of a float sum, so theirs are kept short.
+constexpr int kLongestFloatSpan = 128;
 
 struct Warps {
   WarpShape shape;
@@ -44,17 +46,42 @@ Warps choose_warps(int64_t processors, int64_t tiles, int64_t tokens, WarpShape 
   return tokens <= 8 || has_idle_schedulers ? thin : spread(kSixteenTokens);
 }
 
-int shift_of(const QuantSpec& spec) {
-  return spec.group_size == kPerRow ? kWholeRow : std::countr_zero<unsigned>(spec.group_size);
+// `size` is that of a group or of a super-group.
+int shift_of(int size) { return size == kPerRow ? kWholeRow : std::countr_zero<unsigned>(size); }
+
+CodeTable code_table_of(const QuantSpec& spec) {
+  const int bits = bits_of(spec.format);
+  CodeTable table = {
+      .bits = bits, .shift = bits > 4 ? 8 - bits : 0, .zero_point = spec.weight_zero_point()};
+  for (int step = 0; step < formats::kStepsPerBlock; ++step) {
+    const int lowest_bit = bits > 4 ? table.shift : step % 2 * 4;
+    for (int i = 0; i < formats::kMostPieces; ++i) {
+      const formats::Piece& piece = formats::kPieces[bits].of_step[step][i];
+      table.pieces[step / 2][step % 2][i] = {static_cast<int>(piece.line * kLineBytes),
+                                             (piece.from - piece.to - lowest_bit) & 31,
+                                             piece.mask * 0x01010101U << lowest_bit};
+    }
+  }
+  const int first_code = is_integer(spec.format) ? lowest_code(spec.format) : 0;
+  for (int i = 0; bits <= 4 && i < 1 << bits; ++i) {
+    const auto level = static_cast<int>(value_of(spec.format, static_cast<int8_t>(first_code + i)));
+    table.levels[i / 4] |= (static_cast<uint32_t>(level) & 0xFF) << i % 4 * 8;
+  }
+  return table;
 }
 
-StageLayout lay_out_stage(const Product& product, int tiles, bool has_offsets, int blocks) {
+StageLayout lay_out_stage(const Product& product, int tiles, int blocks) {
   // A stage need not start where a group does.
   const int groups = std::min(product.groups, (blocks * kBlockColumns >> product.group_shift) + 2);
-  StageLayout stage = {blocks, blocks * product.block_bytes, groups * product.group_bytes};
+  const int supers = std::min(product.supers, (blocks * kBlockColumns >> product.super_shift) + 1);
+  StageLayout stage = {blocks, blocks * product.block_bytes, groups * product.group_bytes,
+                       supers * kUnitBytes};
+  const int offset_tiles = product.has_offsets ? tiles : 0;
   stage.scales_at = tiles * stage.code_bytes;
   stage.offsets_at = stage.scales_at + tiles * stage.scale_bytes;
-  stage.inputs_at = stage.offsets_at + (has_offsets ? tiles * stage.scale_bytes : 0);
+  stage.scale_units_at = stage.offsets_at + offset_tiles * stage.scale_bytes;
+  stage.offset_units_at = stage.scale_units_at + tiles * stage.unit_bytes;
+  stage.inputs_at = stage.offset_units_at + offset_tiles * stage.unit_bytes;
   stage.bytes = static_cast<int>(
       round_up(stage.inputs_at + blocks / 4 * product.input_layout.quad_bytes(), 128));
   return stage;
@@ -78,11 +105,16 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
   product.blocks = static_cast<int>(ceil_div(columns, kBlockColumns));
   product.block_bytes = kTileRows * kBlockColumns * bits_of(spec.format) / 8;
   product.groups = static_cast<int>(spec.groups(columns));
-  product.group_bytes = static_cast<int>(kTileRows * size_of(spec.scale_type));
-  product.group_shift = shift_of(spec);
-  if (integers)
-    product.span_mask = (1 << std::min(shift_of(spec), shift_of(*inputs))) / kBlockColumns - 1;
-  product.scale_type = spec.scale_type;
+  product.scale_type = matrices.front()->scales().dtype();
+  product.group_bytes = static_cast<int>(kTileRows * size_of(product.scale_type));
+  product.group_shift = shift_of(spec.group_size);
+  const int span_shift =
+      std::min(product.group_shift, shift_of(integers ? inputs->group_size : kLongestFloatSpan));
+  product.span_mask = ((1 << span_shift) - 1) / kBlockColumns;
+  product.has_offsets = spec.has_offset();
+  product.supers = spec.scale_bits == 0 ? 0 : static_cast<int>(spec.supers(columns));
+  product.super_shift = shift_of(spec.super_size);
+  if (has_code_table(spec)) product.code_table = code_table_of(spec);
   product.tile_warps = static_cast<int>(warps.across_tiles);
   product.token_warps = static_cast<int>(warps.across_tokens);
   using enum InputLayout::Order;
@@ -105,9 +137,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
 
   const int ring_bytes = std::min(gpu.shared_bytes - kBarrierBytes,
                                   shape.tiles > 1 ? kWideRingKib << 10 : kStreamingRingKib << 10);
-  const auto stage_of = [&](int length) {
-    return lay_out_stage(product, band_tiles, spec.has_offset(), length);
-  };
+  const auto stage_of = [&](int length) { return lay_out_stage(product, band_tiles, length); };
   product.stage = stage_of(4);
   while (product.stage.blocks < product.blocks &&
          kFewestStages * stage_of(2 * product.stage.blocks).bytes <= ring_bytes) {

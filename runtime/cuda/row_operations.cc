@@ -8,7 +8,9 @@ namespace ingot::cuda {
 
 namespace {
 
-bool fits_group_ranges(const QuantSpec& grid, int64_t columns) {
+bool can_round_rows(const QuantSpec& grid, int64_t columns) {
+  if (grid.format_version() > 1 || !facts_of(grid.format).has_gpu_kernels) return false;
+  if (grid.group_rows == kAllRows) return true;
   const bool is_wide = grid.group_size == kPerRow || grid.group_size > kWarpSize * kOctet;
   return (grid.group_size == kPerRow ||
           (grid.group_size >= kOctet && std::has_single_bit<unsigned>(grid.group_size))) &&
@@ -42,7 +44,7 @@ LazyRows activated_rows(Operands& operands, Activation activation, const Tensor&
 
 void write_rows(Gpu& gpu, const LazyRows& rows, const std::optional<QuantSpec>& grid, void* output,
                 DType type) {
-  if (grid && grid->group_rows != kAllRows && !fits_group_ranges(*grid, rows.source.columns)) {
+  if (grid && !can_round_rows(*grid, rows.source.columns)) {
     fail(ErrorCode::kUnsupported, "a GPU cannot round rows of {} values to {}", rows.source.columns,
          to_string(*grid));
   }
@@ -58,7 +60,7 @@ void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, float di
 }
 
 PackedParts packed_parts(Operands& operands, const PackedMatrix& matrix) {
-  if (!facts_of(matrix.spec().format).has_gpu_kernels || matrix.spec().format_version() > 1) {
+  if (!facts_of(matrix.spec().format).has_gpu_kernels) {
     fail(ErrorCode::kUnsupported, "{} weights run only on the CPU", to_string(matrix.spec()));
   }
   const auto address = [&]<class T>(const Tensor& part, T /*type*/) {
@@ -68,10 +70,13 @@ PackedParts packed_parts(Operands& operands, const PackedMatrix& matrix) {
           static_cast<int>(matrix.rows()),
           static_cast<int>(matrix.columns()),
           static_cast<int>(matrix.scales().shape()[1]),
+          static_cast<int>(matrix.spec().supers(matrix.columns())),
           address(matrix.codes(), uint8_t{}),
           address(matrix.scales(), uint8_t{}),
-          address(matrix.offsets(), float{}),
-          address(matrix.row_sums(), float{})};
+          address(matrix.offsets(), uint8_t{}),
+          address(matrix.row_sums(), float{}),
+          address(matrix.parts().scale_units, uint8_t{}),
+          address(matrix.parts().offset_units, uint8_t{})};
 }
 
 void read_rows(Gpu& gpu, Operands& operands, const Weight& table, const int32_t* ids, int64_t count,
@@ -85,7 +90,7 @@ void read_rows(Gpu& gpu, Operands& operands, const Weight& table, const int32_t*
     read.dense = operands.in<void>(*table.dense());
     read.dense_type = table.dense()->dtype();
   }
-  gpu.launch(read_rows_kernel(),
+  gpu.launch(read_rows_kernel(read.table.spec),
              {{ceil_div(count, 8), ceil_div(table.columns(), kReadThreads)}, kReadThreads}, read);
 }
 

@@ -24,6 +24,21 @@ Tensor awkward_rows(int64_t columns) {
   return values;
 }
 
+std::vector<Tensor> parts_of(const PackedMatrix& packed) {
+  std::vector<Tensor> parts;
+  for (const auto& [name, part] : PackedMatrix::kParts) {
+    if (packed.parts().*part) parts.push_back(packed.parts().*part);
+  }
+  return parts;
+}
+
+std::vector<QuantSpec> grids_of_presets_and_version_2() {
+  std::vector<QuantSpec> specs = version_2_grids();
+  for (const std::string_view preset : Scheme::preset_names())
+    specs.push_back(Scheme::preset(preset).linear.weights);
+  return specs;
+}
+
 TEST_F(CudaRows, PackingAndReadingGiveTheHostsBits) {
   std::vector<QuantSpec> specs = {grids::kQ8, grids::kQuantoInt4,
                                   grids::symmetric(NumberFormat::kE4m3, kPerRow), grids::kQ4,
@@ -31,18 +46,17 @@ TEST_F(CudaRows, PackingAndReadingGiveTheHostsBits) {
   specs[3].group_size = 512;
   specs[4].group_size = kPerRow;
   specs.push_back(grids::symmetric(NumberFormat::kInt8, 32, 5));
-  for (const std::string_view preset : Scheme::preset_names())
-    specs.push_back(Scheme::preset(preset).linear.weights);
+  std::ranges::copy(grids_of_presets_and_version_2(), std::back_inserter(specs));
   for (const QuantSpec& spec : specs) {
-    for (const int64_t columns : {1, 45, 700}) {
+    for (const int64_t width : {1, 45, 700}) {
+      const int64_t columns = width_for(spec, width);
       SCOPED_TRACE(format("{} {}", to_string(spec), columns));
       expect_agreement(
           [&](TrainingBackend& backend) {
             const PackedMatrix packed = backend.pack(awkward_rows(columns), spec);
-            Outputs parts = {packed.codes(), packed.scales(), packed.row_sums(),
-                             nan_tensor({9, columns})};
+            Outputs parts = parts_of(packed);
+            parts.push_back(nan_tensor({9, columns}));
             backend.forward().embed(packed, {{18, 0, 1, 2, 3, 4, 5, 5, 16}}, parts.back());
-            if (packed.offsets()) parts.push_back(packed.offsets());
             return parts;
           },
           0);
@@ -51,30 +65,38 @@ TEST_F(CudaRows, PackingAndReadingGiveTheHostsBits) {
 }
 
 TEST_F(CudaRows, TrainingOnFixedGrids) {
-  for (const std::string_view preset : Scheme::preset_names()) {
-    SCOPED_TRACE(preset);
-    const QuantSpec spec = Scheme::preset(preset).linear.weights;
-    const PackedMatrix start = reference_->pack(awkward_rows(300), spec);
-    const Tensor values = random_tensor({19, 300}, 2);
+  for (const QuantSpec& spec : grids_of_presets_and_version_2()) {
+    SCOPED_TRACE(to_string(spec));
+    const int64_t columns = width_for(spec, 300);
+    const PackedMatrix start = reference_->pack(awkward_rows(columns), spec);
+    const Tensor values = random_tensor({19, columns}, 2);
     const Tensor factors =
-        has_free_scales(spec) ? random_tensor({19, spec.groups(300)}, 3) : Tensor();
+        has_free_scales(spec) ? random_tensor({19, spec.supers(columns)}, 3) : Tensor();
     expect_agreement(
-        [&](TrainingBackend& backend) {
-          const PackedMatrix packed = backend.repack(start, values, factors);
-          Tensor scaled = values.clone();
-          backend.scale_columns(random_tensor({300}, 4), scaled);
-          return Outputs{packed.codes(), packed.scales(), packed.row_sums(), scaled};
-        },
+        [&](TrainingBackend& backend) { return parts_of(backend.repack(start, values, factors)); },
         0);
     if (!factors) continue;
     expect_agreement(
         [&](TrainingBackend& backend) {
           Tensor gradient = nan_tensor(factors.shape());
           backend.factor_gradient(backend.repack(start, values, factors), factors,
-                                  random_tensor({19, 300}, 5), gradient);
+                                  random_tensor({19, columns}, 5), gradient);
           return Outputs{gradient};
         },
         kF32Tolerance);
+  }
+}
+
+TEST_F(CudaRows, ARowWithoutASumKeepsWhatIsNotFiniteInItsScale) {
+  for (const QuantSpec& spec : {grids::kQ5, grids::kQ4K, grids::byte_scaled(NumberFormat::kNl3)}) {
+    Tensor values = random_tensor({3, 600}, 1);
+    const PackedMatrix start = reference_->pack(values, spec);
+    values.row(0)[590] = NAN;
+    values.row(2)[40] = INFINITY;
+    const Weight packed = Weight(cuda_->repack(start, values, {})).on(nullptr);
+    packed.read_rows(0, 3, values.data());
+    for (const int64_t row : {0, 1, 2})
+      EXPECT_EQ(std::isnan(values.row(row)[0]), row != 1) << to_string(spec) << " " << row;
   }
 }
 
@@ -96,10 +118,12 @@ TEST_F(CudaRows, ActivationsAreRoundedToTheHostsBits) {
   }
 }
 
-TEST_F(CudaRows, AGroupThatTheKernelsLackIsRefused) {
+TEST_F(CudaRows, AGridThatTheKernelsLackIsRefused) {
   Tensor values = random_tensor({1, 48}, 1);
   EXPECT_THAT([&] { cuda_->fake_quantize({.group_size = 24}, values, values); },
               FailsWith(ErrorCode::kUnsupported, "int8/24"));
+  EXPECT_THAT([&] { cuda_->fake_quantize(grids::kQ5, values, values); },
+              FailsWith(ErrorCode::kUnsupported, "int5/32"));
 }
 
 TEST_F(CudaRows, FloatTablesAndConversions) {

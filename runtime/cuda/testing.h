@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/arithmetic.h"
+#include "core/quant/grids.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "runtime/cpu/training_backend.h"
@@ -18,6 +20,42 @@ namespace ingot::testing {
 inline constexpr double kF32Tolerance = 1e-5;
 inline constexpr double kF16Tolerance = 1e-3;
 inline constexpr double kBf16Tolerance = 1e-2;
+
+// Grids of a file's second version: every format, and every kind of scale.
+inline std::vector<QuantSpec> version_2_grids() {
+  using namespace grids;
+  return {byte_scaled(kNl2),
+          byte_scaled(kNl3),
+          byte_scaled(kNl4),
+          byte_scaled(kInt4),
+          byte_scaled(kInt5),
+          byte_scaled(kInt6),
+          byte_scaled(kInt8),
+          byte_scaled(kNl3, 64),
+          byte_scaled(kInt8, 16),
+          kQ4Min,
+          kQ5,
+          kQ5Min,
+          kIq4Nl,
+          kIq4Xs,
+          kQ2K,
+          kQ3K,
+          kQ4K,
+          kQ5K,
+          kQ6K,
+          signed_blocks(kInt2),
+          signed_blocks(kInt3),
+          in_two_levels(kIq4Nl, 32, 5, 64),
+          symmetric(kInt5, 32),
+          symmetric(kInt6, kPerRow),
+          {kInt8, 512, kAffine}};
+}
+
+// The width itself, unless the grid takes only whole blocks.
+inline int64_t width_for(const QuantSpec& weights, int64_t columns) {
+  const bool has_half_blocks = weights.scale_bits != 0 && weights.group_size < kBlockColumns;
+  return has_half_blocks ? round_up(columns, kBlockColumns) : columns;
+}
 
 // Runs on whichever device the test is linked with: the shim, or a GPU. Without a GPU it is
 // skipped, or fails if INGOT_REQUIRE_GPU is set.

@@ -28,8 +28,8 @@ class CudaTrainingBackend final : public TrainingBackend {
 
   PackedMatrix pack(const Tensor& values, const QuantSpec& spec) override {
     // A scale for the whole tensor is part of the grid, which the host holds. And it rounds a
-    // shared f16 scale before it takes codes from it.
-    if (spec.is_calibrated() || spec.then_e4m3 ||
+    // shared f16 scale before it takes codes from it. Scales of two levels are fitted only there.
+    if (spec.is_calibrated() || spec.then_e4m3 || spec.scale_bits != 0 ||
         (spec.group_rows > 1 && spec.scale_type != DType::kF32)) {
       return *Weight(TrainingBackend::pack(values.on_host(), spec)).on(&gpu_).packed();
     }
@@ -60,7 +60,7 @@ class CudaTrainingBackend final : public TrainingBackend {
     }
     PackedMatrix packed = PackedMatrix::empty(start.spec(), start.rows(), start.columns(), &gpu_);
     Operands::of(gpu_, [&](Operands& operands) {
-      gpu_.launch(repack_rows_kernel(),
+      gpu_.launch(repack_rows_kernel(start.spec()),
                   over_rows(round_up(start.rows(), kTileRows), start.columns()),
                   {operands.in(values), packed_parts(operands, start), operands.in(factors),
                    packed_parts(operands, packed)});
@@ -72,7 +72,9 @@ class CudaTrainingBackend final : public TrainingBackend {
   void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
                        const Tensor& value_gradient, Tensor& result) override {
     Operands::of(gpu_, [&](Operands& operands) {
-      gpu_.launch(factor_gradient_kernel(), {{ceil_div(result.size(), kReadThreads)}, kReadThreads},
+      const int64_t threads = result.size() * (packed.spec().scale_bits != 0 ? kWarpSize : 1);
+      gpu_.launch(factor_gradient_kernel(packed.spec()),
+                  {{ceil_div(threads, kReadThreads)}, kReadThreads},
                   {packed_parts(operands, packed), operands.in(factors),
                    operands.in(value_gradient), operands.out(result)});
     });
@@ -182,6 +184,15 @@ class CudaTrainingBackend final : public TrainingBackend {
                    .column_scales = operands.in(factors)},
                   values.rows()},
                  {}, data);
+    });
+  }
+
+  void scale_rows(std::span<const float> factors, const Tensor& input, Tensor& output) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(scale_rows_kernel(),
+                  {{input.rows(), ceil_div(input.columns(), kElementsPerBlock)}, kElementThreads},
+                  {gpu_.constants(factors), operands.in(input), static_cast<int>(input.columns()),
+                   operands.out(output)});
     });
   }
 

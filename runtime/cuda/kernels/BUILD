@@ -17,6 +17,7 @@ ingot_library(
     deps = [
         "//core:tensor",
         "//core:util",
+        "//core/quant:pieces",
         "//core/quant:scheme",
     ],
 )
@@ -56,6 +57,7 @@ ingot_kernels(
         "read_rows.cu",
         "rows.cu",
         "sampling.cu",
+        "table_product.cu",
     ],
     shim = "//runtime/cuda/shim",
     deps = [":device_headers"],

@@ -148,9 +148,12 @@ template <class Format, WarpShape kWarpShape>
 struct FloatMultiplier {
   static constexpr WarpShape kShape = kWarpShape;
   static constexpr bool kIntegers = false;
+  static constexpr bool kMayHaveUnits = false;
   using View = StageView<kShape, false>;
 
   float sums[kShape.tiles][kShape.records][4] = {};
+
+  __device__ explicit FloatMultiplier(const Product& /*a*/) {}
 
   __device__ void add(const View& view, const ProductMatrix& matrix) {
     // Each run is one chain of dependent products, so a warp with few outputs overlaps several.

@@ -102,6 +102,16 @@ __global__ __launch_bounds__(kElementThreads) void add_to_rows(INGOT_ARGUMENTS(A
   total.store(target, first, a.columns);
 }
 
+__global__ __launch_bounds__(kElementThreads) void scale_rows(INGOT_ARGUMENTS(ScaleRows) a) {
+  follow_earlier_kernels();
+  const int first = static_cast<int>(blockIdx.y) * kElementsPerBlock + 4 * thread_index();
+  const int64_t start = int64_t{blockIdx.x} * a.columns;
+  Quad x = Quad::load(a.input + start, first, a.columns);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) x[i] *= a.factors[blockIdx.x];
+  x.store(a.output + start, first, a.columns);
+}
+
 }  // namespace
 
 Kernel<ActivationGradient> activation_gradient_kernel() {
@@ -110,5 +120,6 @@ Kernel<ActivationGradient> activation_gradient_kernel() {
 Kernel<NormGradient> norm_gradient_kernel() { return kernel_of<NormGradient>(norm_gradient); }
 Kernel<SumColumns> sum_columns_kernel() { return kernel_of<SumColumns>(sum_columns); }
 Kernel<AddToRows> add_to_rows_kernel() { return kernel_of<AddToRows>(add_to_rows); }
+Kernel<ScaleRows> scale_rows_kernel() { return kernel_of<ScaleRows>(scale_rows); }
 
 }  // namespace ingot::cuda

@@ -60,4 +60,13 @@ struct AddToRows {
 };
 Kernel<AddToRows> add_to_rows_kernel();
 
+// Block x multiplies row x by its factor. It is elementwise along grid.y.
+struct ScaleRows {
+  const float* factors;
+  const float* input;
+  int columns;
+  float* output;
+};
+Kernel<ScaleRows> scale_rows_kernel();
+
 }  // namespace ingot::cuda

@@ -1,3 +1,4 @@
+#include "runtime/cuda/kernels/block_multiplier.cuh"
 #include "runtime/cuda/kernels/product.h"
 #include "runtime/cuda/kernels/product_ring.cuh"
 
@@ -24,11 +25,7 @@ struct Int8 {
   static constexpr int kBlockBytes = 512;
   static constexpr int kShift = 0;
 
-  __device__ static void unpack(const uint8_t* block, uint32_t (&a)[4]) {
-    const uint2 first = load_bytes(block, 0);
-    const uint2 second = load_bytes(block, 1);
-    a[0] = first.x, a[1] = first.y, a[2] = second.x, a[3] = second.y;
-  }
+  __device__ static void unpack(const uint8_t* block, uint32_t (&a)[4]) { unpack_bytes(block, a); }
 };
 
 struct Fp4 {
@@ -56,68 +53,20 @@ struct Fp4 {
   }
 };
 
-template <class Format, DType kType>
-struct Scaled : Format {
-  static constexpr DType kScaleType = kType;
-};
+// A format as BlockMultiplier reads it.
+template <class Format, DType kScaleType>
+struct Scaled {
+  static constexpr bool kMayHaveUnits = false;
+  static constexpr bool kHasManyPieces = false;
 
-template <class ToFloat>
-__device__ inline void add_span(const int (&span)[4], const ToFloat& to_float, float2 of_rows,
-                                float2 of_tokens, float (&sums)[4]) {
-  sums[0] = fmaf(to_float(span[0]), of_rows.x * of_tokens.x, sums[0]);
-  sums[1] = fmaf(to_float(span[1]), of_rows.x * of_tokens.y, sums[1]);
-  sums[2] = fmaf(to_float(span[2]), of_rows.y * of_tokens.x, sums[2]);
-  sums[3] = fmaf(to_float(span[3]), of_rows.y * of_tokens.y, sums[3]);
-}
-
-// For weights with a scale in each block.
-template <class Format, WarpShape kWarpShape>
-struct BlockMultiplier {
-  static constexpr WarpShape kShape = kWarpShape;
-  static constexpr bool kIntegers = true;
-  using View = StageView<kShape, true>;
-
-  float sums[kShape.tiles][kShape.records][4] = {};
-
-  __device__ void add(const View& view, const ProductMatrix& /*matrix*/) {
-    // A warp with few outputs needs many blocks in flight.
-    constexpr int kUnrolled = kShape.records == 1 ? 2 : 1;
-    const int quads = view.blocks / 4;
-    INGOT_UNROLL(kUnrolled)
-    for (int quad = 0; quad < quads; ++quad) {
-#pragma unroll
-      for (int step = 0; step < 4; ++step) add_block(view, quad, step);
-    }
-    INGOT_UNROLL(1)
-    for (int step = 0; step < view.blocks % 4; ++step) add_block(view, quads, step);
+  __device__ explicit Scaled(const Product& /*a*/) {}
+  __device__ static int shift() { return Format::kShift; }
+  __device__ static void unpack(const uint8_t* codes, int block, uint32_t (&a)[4]) {
+    Format::unpack(codes + block * Format::kBlockBytes, a);
   }
-
-  __device__ void add_block(const View& view, int quad, int step) {
-    // A sum starts as the bits of a float whose last place is 2^-kShift. One subtraction then
-    // converts it, exactly.
-    constexpr int kStart = 0x4B400000 - (Format::kShift << 23);
-    const auto to_float = [](int sum) {
-      return std::bit_cast<float>(sum) - 0x1.8p23f / (1 << Format::kShift);
-    };
-    const int block = 4 * quad + step;
-    uint32_t weights[kShape.tiles][4];
-    float2 scales[kShape.tiles];
-#pragma unroll
-    for (int tile = 0; tile < kShape.tiles; ++tile) {
-      Format::unpack(view.codes(tile) + block * Format::kBlockBytes, weights[tile]);
-      scales[tile] = view.scale_pair(Format::kScaleType, tile, block);
-    }
-#pragma unroll
-    for (int record = 0; record < kShape.records; ++record) {
-      const uint2 inputs = at<uint2>(view.inputs(record, quad, step));
-      const float2 input_scales = view.numbers(record, quad, step);
-#pragma unroll
-      for (int tile = 0; tile < kShape.tiles; ++tile) {
-        int span[4] = {kStart, kStart, kStart, kStart};
-        mma_s8(span, weights[tile], inputs.x, inputs.y);
-        add_span(span, to_float, scales[tile], input_scales, sums[tile][record]);
-      }
-    }
+  template <class View>
+  __device__ static float2 scale_pair(const View& view, int tile, int quad, int step) {
+    return view.scale_pair(kScaleType, tile, 4 * quad + step);
   }
 };
 
@@ -126,10 +75,13 @@ template <class Format, WarpShape kWarpShape>
 struct SpanMultiplier {
   static constexpr WarpShape kShape = kWarpShape;
   static constexpr bool kIntegers = true;
+  static constexpr bool kMayHaveUnits = false;
   using View = StageView<kShape, true>;
 
   float sums[kShape.tiles][kShape.records][4] = {};
   int spans[kShape.tiles][kShape.records][4] = {};
+
+  __device__ explicit SpanMultiplier(const Product& /*a*/) {}
 
   __device__ void add(const View& view, const ProductMatrix& /*matrix*/) {
     const int mask = view.a.span_mask;

@@ -20,16 +20,53 @@ __device__ inline void write_codes(NumberFormat format, const Codes& codes, uint
   }
 }
 
-__device__ inline void write_grid(const PackedParts& matrix, const Grid& grid, int64_t index) {
-  if (matrix.spec.scale_type == DType::kF32) {
-    writable_at<float>(matrix.scales + 4 * index) = grid.scale;
-  } else if (matrix.spec.scale_type == DType::kF16) {
-    writable_at<uint16_t>(matrix.scales + 2 * index) =
-        static_cast<uint16_t>(f16_pair(grid.scale, 0));
-  } else {
-    matrix.scales[index] = E8m0(grid.scale).bits;
+// The four lanes that hold a block put each of its lines together. Every lane of the warp calls it;
+// one that lies past the row's last block has no `block`.
+__device__ inline void write_pieces(NumberFormat format, const Codes& codes, int first,
+                                    uint8_t* block) {
+  const int bits = bits_of(format);
+  const uint32_t bias = is_integer(format) ? 0x01010101U << (bits - 1) : 0;
+  const uint32_t words[2] = {codes.word(0) ^ bias, codes.word(4) ^ bias};
+  for (int line = 0; line < bits; ++line) {
+    uint32_t own = 0;
+    for_pieces(bits, first, [&](int half, formats::Piece piece) {
+      if (piece.line == line)
+        own |= (words[half] & piece.mask * 0x01010101U) >> piece.to << piece.from;
+    });
+    // No two lanes have the same bit.
+    const uint32_t whole = reduce_lanes(own, Sum(), 4);
+    if (block != nullptr && line % 4 == lane_index() % 4)
+      writable_at<uint32_t>(block + 64 * line) = whole;
   }
-  if (matrix.offsets != nullptr) matrix.offsets[index] = grid.offset;
+}
+
+// Stores a scale or an offset of the group that starts at column `first`, and with two levels the
+// unit of a super-group that starts there.
+__device__ inline void write_number(const QuantSpec& spec, const PackedRow& place, int first,
+                                    float value, float unit, uint8_t* numbers, uint8_t* units) {
+  const int64_t index = place.group_index(first);
+  if (spec.scale_bits != 0) {
+    writable_at<int8_t>(numbers + index) =
+        static_cast<int8_t>(grid_rules::clamp(grid_rules::multiple_of(unit, value), -128, 127));
+    if ((first & (spec.super_size - 1)) != 0) return;
+    writable_at<uint16_t>(units + 2 * place.super_index(first)) =
+        static_cast<uint16_t>(f16_pair(unit, 0));
+  } else if (spec.scale_type == DType::kF32) {
+    writable_at<float>(numbers + 4 * index) = value;
+  } else if (spec.scale_type == DType::kF16) {
+    writable_at<uint16_t>(numbers + 2 * index) = static_cast<uint16_t>(f16_pair(value, 0));
+  } else {
+    numbers[index] = E8m0(value).bits;
+  }
+}
+
+__device__ inline void write_grid(const PackedParts& matrix, const PackedRow& place, int first,
+                                  const Grid& grid) {
+  const QuantSpec& spec = matrix.spec;
+  write_number(spec, place, first, grid.scale, grid.scale_unit, matrix.scales, matrix.scale_units);
+  if (!spec.has_offset()) return;
+  write_number(spec, place, first, grid.offset, grid.offset_unit, matrix.offsets,
+               matrix.offset_units);
 }
 
 __device__ inline double sum_of_values(const QuantSpec& spec, const Codes& codes, int left_in_row) {
@@ -70,6 +107,7 @@ template <class Encode>
 __device__ inline void write_row(const PackedParts& matrix, const RowReader& row,
                                  const Encode& encode) {
   const int index = static_cast<int>(blockIdx.x);
+  const QuantSpec& spec = matrix.spec;
   const bool is_padding = index >= matrix.rows;
   const PackedRow place(matrix, index);
   double sum = 0;
@@ -77,16 +115,28 @@ __device__ inline void write_row(const PackedParts& matrix, const RowReader& row
     const int left = is_padding ? 0 : matrix.columns - first;
     const Octet x = row.read(first);
     const Codes codes = encode(x, first, left);
-    if (first >= round_up(matrix.columns, kBlockColumns)) return;
-    write_codes(matrix.spec.format, codes, place.codes(first));
-    if ((first & (matrix.spec.group_size - 1)) == 0)
-      write_grid(matrix, is_padding ? Grid() : codes.grid, place.group_index(first));
+    const bool is_stored = first < round_up(matrix.columns, kBlockColumns);
+    if (facts_of(spec.format).layout == formats::Layout::kPieces) {
+      write_pieces(spec.format, codes, first,
+                   is_stored ? place.codes(first / kBlockColumns * kBlockColumns) : nullptr);
+    } else if (is_stored) {
+      write_codes(spec.format, codes, place.codes(first));
+    }
+    if (!is_stored) return;
+    if ((first & (spec.group_size - 1)) == 0)
+      write_grid(matrix, place, first, is_padding ? Grid() : codes.grid);
     // No code can stand for a NaN, so the row's sum does.
-    sum += sum_of_values(matrix.spec, codes, left) +
+    sum += (spec.has_row_sums() ? sum_of_values(spec, codes, left) : 0) +
            0 * ((x[0] + x[1] + x[2] + x[3]) + (x[4] + x[5] + x[6] + x[7]));
   });
   sum = reduce_block(sum, Sum());
-  if (thread_index() == 0 && !is_padding) matrix.row_sums[index] = static_cast<float>(sum);
+  if (thread_index() != 0 || is_padding) return;
+  if (spec.has_row_sums()) {
+    matrix.row_sums[index] = static_cast<float>(sum);
+  } else if (sum != 0) {
+    // With no sum to hold the NaN, the first scale takes it.
+    write_number(spec, place, 0, NAN, NAN, matrix.scales, matrix.scale_units);
+  }
 }
 
 // Padding reads the first row, and keeps nothing of it.
@@ -97,8 +147,7 @@ __device__ inline int row_to_read(const PackedParts& matrix) {
 // Asking for just one block on a processor keeps the assembler from spilling to fit a second.
 template <class Rounding>
 __global__ __launch_bounds__(kMostRowThreads, 1) void pack_rows(INGOT_ARGUMENTS(PackRows) a) {
-  PackedParts matrix = a.target;
-  matrix.spec = Rounding::of(matrix.spec);
+  const PackedParts matrix = known_as<Rounding>(a.target);
   const QuantSpec& spec = matrix.spec;
   const RowSource source = {a.values, matrix.columns};
   const RowReader row(source, row_to_read(matrix));
@@ -114,27 +163,42 @@ __global__ __launch_bounds__(kMostRowThreads, 1) void pack_rows(INGOT_ARGUMENTS(
 }
 
 __device__ inline int64_t factor_index(const PackedParts& matrix, int64_t row, int column) {
-  return row * matrix.groups +
-         (matrix.spec.group_size == kPerRow ? 0 : column / matrix.spec.group_size);
+  const int size = matrix.spec.scale_bits != 0 ? matrix.spec.super_size : matrix.spec.group_size;
+  return row * matrix.supers + (size == kPerRow ? 0 : column / size);
 }
 
+template <class Rounding>
 __global__ __launch_bounds__(kMostRowThreads, 1) void repack_rows(INGOT_ARGUMENTS(RepackRows) a) {
-  const QuantSpec& spec = a.start.spec;
-  const int index = row_to_read(a.start);
-  const RowSource source = {a.values, a.start.columns};
-  write_row(a.target, RowReader(source, index), [&](const Octet& x, int first, int left) {
-    const int column = std::min(first, a.start.columns - 1);
-    Codes codes(spec, PackedRow(a.start, index).grid(column), x, left);
-    if (a.factors != nullptr)
-      codes.grid =
-          grid_rules::rescaled(spec, codes.grid, a.factors[factor_index(a.start, index, column)]);
-    return codes;
-  });
+  const PackedParts start = known_as<Rounding>(a.start);
+  const QuantSpec& spec = start.spec;
+  const int index = row_to_read(start);
+  const RowSource source = {a.values, start.columns};
+  write_row(known_as<Rounding>(a.target), RowReader(source, index),
+            [&](const Octet& x, int first, int left) {
+              const int column = std::min(first, start.columns - 1);
+              Codes codes(spec, PackedRow(start, index).grid(column), x, left);
+              if (a.factors != nullptr)
+                codes.grid = grid_rules::rescaled(spec, codes.grid,
+                                                  a.factors[factor_index(start, index, column)]);
+              return codes;
+            });
 }
 
+// Adds an octet's share of the gradient of its group's scale.
+__device__ inline float add_scale_gradient(const PackedParts& matrix, const float* value_gradient,
+                                           int64_t row, int first, float sum) {
+  const Octet codes =
+      PackedRow(matrix, static_cast<int>(row)).values(first, {1, matrix.spec.weight_zero_point()});
+  const Octet gradient = Octet::load(value_gradient + row * matrix.columns, first, matrix.columns);
+#pragma unroll
+  for (int i = 0; i < kOctet; ++i) sum = fmaf(codes[i], gradient[i], sum);
+  return sum;
+}
+
+template <class Rounding>
 __global__ __launch_bounds__(kReadThreads) void factor_gradient(INGOT_ARGUMENTS(FactorGradient) a) {
   follow_earlier_kernels();
-  const PackedParts& matrix = a.packed;
+  const PackedParts matrix = known_as<Rounding>(a.packed);
   const int64_t index = int64_t{blockIdx.x} * kReadThreads + thread_index();
   const int64_t row = index / matrix.groups;
   if (row >= matrix.rows) return;
@@ -142,26 +206,48 @@ __global__ __launch_bounds__(kReadThreads) void factor_gradient(INGOT_ARGUMENTS(
   const int begin = static_cast<int>(index % matrix.groups) * length;
   const PackedRow place(matrix, static_cast<int>(row));
   float sum = 0;
-  for (int first = begin; first < std::min(begin + length, matrix.columns); first += kOctet) {
-    const Octet codes = place.values(first, {1});
-    const Octet gradient =
-        Octet::load(a.value_gradient + row * matrix.columns, first, matrix.columns);
-#pragma unroll
-    for (int i = 0; i < kOctet; ++i) sum = fmaf(codes[i], gradient[i], sum);
-  }
+  for (int first = begin; first < std::min(begin + length, matrix.columns); first += kOctet)
+    sum = add_scale_gradient(matrix, a.value_gradient, row, first, sum);
   a.result[index] = sum * place.grid(begin).scale / a.factors[index];
+}
+
+__global__ __launch_bounds__(kReadThreads) void unit_gradient(INGOT_ARGUMENTS(FactorGradient) a) {
+  follow_earlier_kernels();
+  const PackedParts& matrix = a.packed;
+  const int64_t index = int64_t{blockIdx.x} * (kReadThreads / kWarpSize) + warp_index();
+  const int64_t row = index / matrix.supers;
+  if (row >= matrix.rows) return;
+  const int length = matrix.spec.super_size == kPerRow ? matrix.columns : matrix.spec.super_size;
+  const int begin = static_cast<int>(index % matrix.supers) * length;
+  const int end = std::min(begin + length, matrix.columns);
+  const PackedRow place(matrix, static_cast<int>(row));
+  float sum = 0;
+  for (int first = begin + lane_index() * kOctet; first < end; first += kChunk)
+    sum = fmaf(add_scale_gradient(matrix, a.value_gradient, row, first, 0), place.grid(first).scale,
+               sum);
+  sum = reduce_lanes(sum, Sum());
+  if (lane_index() == 0) a.result[index] = sum / a.factors[index];
 }
 
 }  // namespace
 
-Kernel<RepackRows> repack_rows_kernel() { return kernel_of<RepackRows>(repack_rows); }
-Kernel<FactorGradient> factor_gradient_kernel() {
-  return kernel_of<FactorGradient>(factor_gradient);
+Kernel<RepackRows> repack_rows_kernel(const QuantSpec& grid) {
+  return for_weight_grid(
+      grid, []<class Rounding>(Rounding) { return kernel_of<RepackRows>(repack_rows<Rounding>); });
 }
+
+Kernel<FactorGradient> factor_gradient_kernel(const QuantSpec& grid) {
+  if (grid.scale_bits != 0) return kernel_of<FactorGradient>(unit_gradient);
+  return for_weight_grid(grid, []<class Rounding>(Rounding) {
+    return kernel_of<FactorGradient>(factor_gradient<Rounding>);
+  });
+}
+
 Kernel<PackRows> block_magnitudes_kernel() { return kernel_of<PackRows>(block_magnitudes); }
 
 Kernel<PackRows> pack_rows_kernel(const QuantSpec& grid) {
-  return for_grid<KnownGrid<grids::kQ4>, KnownGrid<grids::kQ8>, KnownGrid<grids::kTorchaoInt4>>(
+  return for_weight_grid<KnownGrid<grids::kQ4>, KnownGrid<grids::kQ8>,
+                         KnownGrid<grids::kTorchaoInt4>>(
       grid, []<class Rounding>(Rounding) { return kernel_of<PackRows>(pack_rows<Rounding>); });
 }
 

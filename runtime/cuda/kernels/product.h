@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/quant/formats/pieces.h"
 #include "core/quant/scheme.h"
 #include "runtime/cuda/kernels/kernel.h"
 #include "runtime/cuda/kernels/rows.h"
@@ -33,8 +34,17 @@ inline constexpr WarpShape kSixteenTokens = {1, 2, 8};
 // Block scales leave a warp registers for twice the outputs.
 constexpr WarpShape many_tokens(bool block_scales) { return {2, block_scales ? 8 : 4, 8}; }
 
+// Whether these weights go to the kernels that learn their format from a CodeTable.
+constexpr bool has_code_table(const QuantSpec& weights) { return weights.format_version() > 1; }
+
 // Whether an integer product with these weights has the kernel that scales each block as it goes.
 constexpr bool scales_each_block(const QuantSpec& weights) {
+  if (has_code_table(weights)) {
+    // That kernel reads a unit once for four blocks.
+    return weights.group_size == kBlockColumns && weights.scale_type == DType::kF16 &&
+           !weights.is_affine() &&
+           (weights.super_size == kPerRow || weights.super_size >= 4 * kBlockColumns);
+  }
   return weights.group_size == kBlockColumns &&
          (weights.format != NumberFormat::kInt8 || weights.scale_type == DType::kF16);
 }
@@ -47,6 +57,8 @@ static_assert(
 // Matrices of one grid and width that a launch multiplies by the same inputs.
 inline constexpr int kMostMatrices = 3;
 inline constexpr int kMostStages = 16;
+// The f16 units of one tile in one super-group.
+inline constexpr int kUnitBytes = 16 * 2;
 // Shared memory starts with two barriers for each stage.
 inline constexpr int kBarrierBytes = 2 * kMostStages * 8;
 
@@ -54,6 +66,8 @@ struct ProductMatrix {
   const uint8_t* codes;
   const uint8_t* scales;
   const uint8_t* offsets;
+  const uint8_t* scale_units;  // These two are null unless scales have two levels.
+  const uint8_t* offset_units;
   const float* row_sums;  // Null unless the inputs have a zero point.
   const float* bias;      // May be null.
   float* output;
@@ -62,13 +76,36 @@ struct ProductMatrix {
   float tensor_scale;  // 1 unless the weights' values are multiples of one.
 };
 
-// A stage holds each tile's codes, then each tile's scales and offsets, and then the inputs.
+// How lanes turn packed codes into signed bytes. It lets one kernel serve several formats.
+struct CodeTable {
+  // Some bits of four codes: the row's word at byte `at` of the block, rotated right and masked.
+  struct Piece {
+    int at;
+    int rotation;
+    uint32_t mask;
+  };
+
+  int bits;
+  // For lane 4g + t, at [t]: the pieces of its first four columns, and of its last four. Codes of 2
+  // or 3 bits land in the low and the high nibbles of one word, and have at most two pieces. Codes
+  // of 5 or 6 bits land at the top of their bytes. Those of 4 or 8 bits need no pieces.
+  Piece pieces[4][2][formats::kMostPieces];
+  uint32_t levels[4];  // Up to 4 bits: a signed byte for each stored code.
+  int shift;           // The signed bytes are 2^shift times the codes' values.
+  int zero_point;
+};
+
+// A stage holds each tile's codes, then each tile's scales, their offsets and the units of both,
+// and then the inputs.
 struct StageLayout {
   int blocks;      // Of 32 columns; a multiple of 4.
-  int code_bytes;  // These two are for one tile.
+  int code_bytes;  // These three are for one tile.
   int scale_bytes;
+  int unit_bytes;
   int scales_at;
   int offsets_at;
+  int scale_units_at;
+  int offset_units_at;
   int inputs_at;
   int bytes;
 };
@@ -80,10 +117,14 @@ struct Product {
   int blocks;
   int block_bytes;  // The codes of one tile in one block.
   int groups;
-  int group_bytes;  // The scales of one tile in one group.
-  int group_shift;  // Turns a column into its group.
-  int span_mask;    // An integer sum ends after each block whose index has all these bits.
-  DType scale_type;
+  int group_bytes;   // The scales of one tile in one group.
+  int group_shift;   // Turns a column into its group.
+  int span_mask;     // A sum is scaled after each block whose index has all these bits.
+  DType scale_type;  // Of what a group stores: i8 with two levels.
+  bool has_offsets;
+  int supers;  // These two are as `groups` and `group_shift`, for units. One level has no supers.
+  int super_shift;
+  CodeTable code_table;
 
   const uint8_t* inputs;
   const float* token_terms;
@@ -105,5 +146,7 @@ struct Product {
 Kernel<Product> integer_product_kernel(const QuantSpec& weights, WarpShape shape);
 // By f16 inputs. Codes are exact in f16; sums and scales are f32.
 Kernel<Product> float_product_kernel(const QuantSpec& weights, WarpShape shape);
+// Either of those, for weights that have a CodeTable.
+Kernel<Product> table_product_kernel(const QuantSpec& weights, bool integers, WarpShape shape);
 
 }  // namespace ingot::cuda

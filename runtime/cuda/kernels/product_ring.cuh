@@ -31,9 +31,22 @@ struct StageView {
   __device__ const uint8_t* scales(int tile) const {
     return stage + a.stage.scales_at + (first_tile + tile) * a.stage.scale_bytes;
   }
+  __device__ const uint8_t* offsets(int tile) const {
+    return scales(tile) + (a.stage.offsets_at - a.stage.scales_at);
+  }
   __device__ int group_of(int block) const {
     return ((first_block + block) * kBlockColumns >> a.group_shift) -
            (first_block * kBlockColumns >> a.group_shift);
+  }
+  // The units of the super-group that holds a block.
+  __device__ const uint8_t* scale_units(int tile, int block) const {
+    const int super = ((first_block + block) * kBlockColumns >> a.super_shift) -
+                      (first_block * kBlockColumns >> a.super_shift);
+    return stage + a.stage.scale_units_at + (first_tile + tile) * a.stage.unit_bytes +
+           super * kUnitBytes;
+  }
+  __device__ const uint8_t* offset_units(int tile, int block) const {
+    return scale_units(tile, block) + (a.stage.offset_units_at - a.stage.scale_units_at);
   }
 
   // For this lane's two rows.
@@ -56,8 +69,7 @@ struct StageView {
     return {is_f32 ? std::bit_cast<float>(first) : halves.x, is_f32 ? second : halves.y};
   }
   __device__ float2 offset_pair(int tile, int group) const {
-    return at<float2>(scales(tile) + (a.stage.offsets_at - a.stage.scales_at) + 64 * group +
-                      lane_index() / 4 * 8);
+    return at<float2>(offsets(tile) + 64 * group + lane_index() / 4 * 8);
   }
 
   // This lane's values of one token, and the numbers of the two tokens whose sums it holds. A
@@ -89,6 +101,13 @@ __device__ inline uint2 load_nibbles(const uint8_t* block) {
 __device__ inline uint2 load_bytes(const uint8_t* block, int half) {
   const int t = lane_index() % 4;
   return at<uint2>(block + (2 * t + (half ^ (t % 2))) * 64 + lane_index() / 4 * 8);
+}
+
+// Both halves, as the left operand of the tensor cores.
+__device__ inline void unpack_bytes(const uint8_t* block, uint32_t (&a)[4]) {
+  const uint2 first = load_bytes(block, 0);
+  const uint2 second = load_bytes(block, 1);
+  a[0] = first.x, a[1] = first.y, a[2] = second.x, a[3] = second.y;
 }
 
 // What one block of the grid works on.
@@ -131,7 +150,25 @@ struct RingCursor {
   }
 };
 
+// The first 16 lanes take the units of a tile's scales each, and the others those of its offsets.
+__device__ inline void copy_units(const Product& a, const Band& band, const RingCursor& next) {
+  const int first = next.first_block * kBlockColumns >> a.super_shift;
+  const int last = ((next.first_block + next.blocks()) * kBlockColumns - 1) >> a.super_shift;
+  const int i = lane_index() % 16;
+  const bool of_scales = lane_index() < 16;
+  const uint8_t* units = of_scales ? band.matrix.scale_units : band.matrix.offset_units;
+  const bool exists = units != nullptr && i < band.tiles;
+  Copies(a.copies_in_bulk)
+      .start(
+          next.stage() + (of_scales ? a.stage.scale_units_at : a.stage.offset_units_at) +
+              i * a.stage.unit_bytes,
+          exists ? units + (int64_t{band.first_tile + i} * a.supers + first) * kUnitBytes : nullptr,
+          exists ? (last - first + 1) * kUnitBytes : 0, a.reads_weights_once, next.filled());
+}
+
+template <bool kMayHaveUnits>
 __device__ inline void copy_weights(const Product& a, const Band& band, const RingCursor& next) {
+  if (kMayHaveUnits && a.supers > 0) copy_units(a, band, next);
   const int first_group = next.first_block * kBlockColumns >> a.group_shift;
   const int last_group = std::min(
       ((next.first_block + next.blocks()) * kBlockColumns - 1) >> a.group_shift, a.groups - 1);
@@ -169,15 +206,17 @@ __device__ inline void copy_inputs(const Product& a, const Band& band, const Rin
 }
 
 // Weights do not depend on earlier kernels, so they stream in while those still run.
+template <bool kMayHaveUnits>
 __device__ inline void fill_ring(const Product& a, const Band& band) {
   RingCursor next = {a};
-  for (; !next.done() && next.parity == 0; next.advance()) copy_weights(a, band, next);
+  for (; !next.done() && next.parity == 0; next.advance())
+    copy_weights<kMayHaveUnits>(a, band, next);
   wait_for_earlier_kernels();
   for (RingCursor first = {a}; first.first_block < next.first_block; first.advance())
     copy_inputs(a, band, first);
   for (; !next.done(); next.advance()) {
     wait(next.emptied(), next.parity ^ 1, a.bounds_waits);
-    copy_weights(a, band, next);
+    copy_weights<kMayHaveUnits>(a, band, next);
     copy_inputs(a, band, next);
   }
   Copies(a.copies_in_bulk).finish();
@@ -227,7 +266,8 @@ __device__ inline void write_outputs(const Product& a, const ProductMatrix& matr
   }
 }
 
-// A Multiplier has kShape, kIntegers, `sums`, and add(view, matrix) for one stage.
+// A Multiplier is made from the Product. It has kShape, kIntegers, kMayHaveUnits, `sums`, and
+// add(view, matrix) for one stage.
 template <class Multiplier>
 __global__ __launch_bounds__((Multiplier::kShape.most_warps() + 1) * kWarpSize,
                              1) void product(INGOT_ARGUMENTS(Product) a) {
@@ -241,11 +281,11 @@ __global__ __launch_bounds__((Multiplier::kShape.most_warps() + 1) * kWarpSize,
   }
   __syncthreads();
   const Band band = band_of_block(a, a.tile_warps * kShape.tiles);
-  if (warp_index() == multiplying_warps) return fill_ring(a, band);
+  if (warp_index() == multiplying_warps) return fill_ring<Multiplier::kMayHaveUnits>(a, band);
 
   const int first_tile = warp_index() % a.tile_warps * kShape.tiles;
   const int first_record = warp_index() / a.tile_warps * kShape.records;
-  Multiplier multiplier;
+  Multiplier multiplier(a);
   wait_for_earlier_kernels();
   for (RingCursor next = {a}; !next.done(); next.advance()) {
     wait(next.filled(), next.parity, a.bounds_waits);

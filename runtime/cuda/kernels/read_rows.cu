@@ -5,6 +5,7 @@ namespace ingot::cuda {
 namespace {
 
 // Neighbouring lanes take neighbouring rows, which lie side by side in a tile.
+template <class Rounding>
 __global__ __launch_bounds__(kReadThreads) void read_rows(INGOT_ARGUMENTS(ReadRows) a) {
   follow_earlier_kernels();
   const int index = static_cast<int>(blockIdx.x) * 8 + thread_index() % 8;
@@ -12,14 +13,18 @@ __global__ __launch_bounds__(kReadThreads) void read_rows(INGOT_ARGUMENTS(ReadRo
   const int64_t columns = a.table.columns;
   if (index >= a.count || first >= columns) return;
   const int row = a.ids != nullptr ? a.ids[index] : index;
+  const PackedParts table = known_as<Rounding>(a.table);
   const Octet values = a.dense != nullptr ? Octet::load(a.dense_type, a.dense,
                                                         row * columns + first, (row + 1) * columns)
-                                          : PackedRow(a.table, row).values(first);
+                                          : PackedRow(table, row).values(first);
   values.store(a.output_type, a.output, index * columns + first, (index + 1) * columns);
 }
 
 }  // namespace
 
-Kernel<ReadRows> read_rows_kernel() { return kernel_of<ReadRows>(read_rows); }
+Kernel<ReadRows> read_rows_kernel(const QuantSpec& grid) {
+  return for_weight_grid(
+      grid, []<class Rounding>(Rounding) { return kernel_of<ReadRows>(read_rows<Rounding>); });
+}
 
 }  // namespace ingot::cuda

@@ -5,36 +5,13 @@
 #include "core/quant/grid_rules.h"
 #include "core/quant/grids.h"
 #include "runtime/cuda/kernels/common.cuh"
+#include "runtime/cuda/kernels/grid_classes.cuh"
 #include "runtime/cuda/kernels/rows.h"
 
 namespace ingot::cuda {
 
 // The columns that a warp takes at once.
 inline constexpr int kChunk = kWarpSize * kOctet;
-
-// A kernel that rounds is compiled for any grid, and again for each of a few common ones, with the
-// rules folded to a fraction of the code. Its template parameter is one of these two.
-struct AnyGrid {
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it lies in a kernel's arguments.
-  __device__ static const QuantSpec& of(const QuantSpec& given) { return given; }
-};
-
-template <const QuantSpec& kGrid>
-struct KnownGrid {
-  static constexpr QuantSpec kValue = kGrid;
-  __device__ static QuantSpec of(const QuantSpec& /*given*/) {
-    constexpr QuantSpec kCopy = kValue;
-    return kCopy;
-  }
-};
-
-// Returns choose(the KnownGrid that is this grid, or else AnyGrid).
-template <class... Known, class Choose>
-auto for_grid(const QuantSpec& grid, const Choose& choose) {
-  auto chosen = choose(AnyGrid());
-  ((chosen = grid == Known::kValue ? choose(Known()) : chosen), ...);
-  return chosen;
-}
 
 // What a norm subtracts from a row, and then multiplies it by.
 struct NormStatistics {

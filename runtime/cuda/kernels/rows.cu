@@ -145,7 +145,7 @@ Kernel<WriteRows> write_rows_kernel(const std::optional<QuantSpec>& grid) {
 
 Kernel<PrepareInputs> prepare_inputs_kernel(bool integers, const std::optional<QuantSpec>& grid) {
   if (!integers)
-    return kernel_of<PrepareInputs>(grid ? prepare_halves<AnyGrid> : prepare_halves<NoGrid>);
+    return kernel_of<PrepareInputs>(grid ? prepare_halves<Version1Grid> : prepare_halves<NoGrid>);
   return for_activation_grid(*grid, []<class Rounding>(Rounding) {
     return kernel_of<PrepareInputs>(prepare_codes<Rounding>);
   });

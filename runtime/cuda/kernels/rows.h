@@ -59,6 +59,7 @@ struct InputLayout {
   int group_records;
   int quads;
 
+  bool operator==(const InputLayout&) const = default;
   static constexpr int token_bytes(bool integers) { return integers ? 32 : 64; }
   static constexpr int record_bytes(bool integers, int tokens) {
     return tokens * token_bytes(integers) + std::max(16, 4 * tokens);
@@ -87,13 +88,18 @@ struct PackedParts {
   int rows;
   int columns;
   int groups;
+  int supers;
   uint8_t* codes;
   uint8_t* scales;
-  float* offsets;
+  uint8_t* offsets;
   float* row_sums;
+  uint8_t* scale_units;
+  uint8_t* offset_units;
 };
 
-// For grids without a scale for the whole tensor. grid.x covers the last tile's padding too.
+// For grids with scales of one level, and none for the whole tensor. grid.x covers the last tile's
+// padding too. A row that is not finite gets a NaN as its sum, or if it has none as its first
+// scale.
 struct PackRows {
   const float* values;
   PackedParts target;
@@ -111,16 +117,16 @@ struct RepackRows {
   const float* factors;  // May be null.
   PackedParts target;
 };
-Kernel<RepackRows> repack_rows_kernel();
+Kernel<RepackRows> repack_rows_kernel(const QuantSpec& grid);
 
-// A thread for each row and group, in blocks of kReadThreads.
+// In blocks of kReadThreads, with a thread for each factor, or a warp if scales have two levels.
 struct FactorGradient {
   PackedParts packed;
   const float* factors;
   const float* value_gradient;
   float* result;
 };
-Kernel<FactorGradient> factor_gradient_kernel();
+Kernel<FactorGradient> factor_gradient_kernel(const QuantSpec& grid);
 
 // Writes rows of a table, packed or dense, as floats. A block of kReadThreads takes 8 rows (grid.x)
 // by kReadThreads columns (grid.y).
@@ -134,6 +140,6 @@ struct ReadRows {
   void* output;
   DType output_type;
 };
-Kernel<ReadRows> read_rows_kernel();
+Kernel<ReadRows> read_rows_kernel(const QuantSpec& grid);
 
 }  // namespace ingot::cuda

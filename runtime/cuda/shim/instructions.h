@@ -77,6 +77,9 @@ T atomicAdd(T* total, T term) {
 inline float __expf(float x) { return std::exp(x); }
 inline float __fdividef(float x, float y) { return x / y; }
 uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors);
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> shift % 32);
+}
 int __dp4a(int a, int b, int sum);
 
 inline void let_next_kernel_start() {}
