@@ -28,6 +28,25 @@ TEST_F(Command, AConvertedModelWithoutATokenizerWorksOnIds) {
   expect_refusal({"eval", "m.ingot", "--data", "data.txt", "--ids"}, 1, "'Bar' is no token id");
 }
 
+TEST_F(Command, EveryVerbTakesAGgufFile) {
+  json({"quantize", llama_, "-o", "own.ingot", "--scheme", "w4a8", "--method", "rtn"});
+  json({"export", "own.ingot", "-o", "m.gguf"});
+  EXPECT_EQ(json({"inspect", "m.gguf"})["scheme"], "gguf");
+  EXPECT_THAT(run({"convert", "m.gguf", "-o", "back.ingot"}).errors, HasSubstr("keep their codes"));
+  for (const char* model : {"m.gguf", "back.ingot"}) {
+    EXPECT_EQ(json({"tokenize", model, "--file", "data.txt"}),
+              json({"tokenize", "own.ingot", "--file", "data.txt"}));
+    EXPECT_EQ(json({"eval", model, "--data", "data.txt"})["perplexity"].get<double>(),
+              json({"eval", "own.ingot", "--data", "data.txt"})["perplexity"].get<double>());
+    json({"qat", llama_, "-o", "trained.gguf", "--start", model, "--steps", "2"});
+    expect_refusal({"qat", gpt2_, "-o", "x", "--start", model}, 1, "made from another model");
+  }
+  json({"export", "m.gguf", "-o", "folder"});
+  json({"export", llama_, "-o", "float.gguf"});
+  json({"quantize", "float.gguf", "-o", "again.ingot", "--scheme", "w4a8", "--method", "rtn"});
+  expect_refusal({"qat", llama_, "-o", "x", "--start", "float.gguf"}, 1, "not a quantized model");
+}
+
 TEST_F(Command, ConvertAddsATokenizer) {
   fs::copy(gpt2_, work_ / "bare");
   fs::remove(work_ / "bare/tokenizer.json");

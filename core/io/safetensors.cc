@@ -23,7 +23,7 @@ constexpr uint64_t kLengthBytes = 8;
 constexpr int64_t kAlignment = 64;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
-constexpr Names<DType, 12> kTypeNames = {{
+constexpr Names<DType, 13> kTypeNames = {{
     {DType::kF32, "F32"},
     {DType::kBf16, "BF16"},
     {DType::kF16, "F16"},
@@ -32,6 +32,7 @@ constexpr Names<DType, 12> kTypeNames = {{
     {DType::kU8, "U8"},
     {DType::kI16, "I16"},
     {DType::kI32, "I32"},
+    {DType::kI32, "U32"},  // MLX's words of codes, of which only the bits matter.
     {DType::kI64, "I64"},
     {DType::kBool, "BOOL"},
     {DType::kE4m3, "F8_E4M3"},

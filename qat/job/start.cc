@@ -5,11 +5,11 @@
 #include <iterator>
 #include <numeric>
 
+#include "qat/job/imported_start.h"
 #include "qat/job/request.h"
 #include "qat/record_batches.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
-#include "runtime/model/model_file.h"
 #include "runtime/model/origin.h"
 
 namespace ingot::qat {
@@ -74,11 +74,13 @@ bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec orig
 
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original,
                               const ptq::Job& job) {
-  runtime::ModelData start = runtime::read_model_file(path, /*verify=*/true);
-  require(start.is_quantized() && !start.info.recipe.empty(),
-          "--start {} is not a model that `quantize` or `qat` wrote", path);
-  require(have_same_spec(start.info.spec, original.spec()) &&
-              have_same_vocabulary(start.info, original.data().info) && has_base(start, original),
+  runtime::ModelData start = read_start_file(path, job);
+  require(start.is_quantized(), "--start {} is not a quantized model", path);
+  const bool has_same_description =
+      start.info.recipe.empty() ? adopt_description(original.data(), start)
+                                : have_same_spec(start.info.spec, original.spec()) &&
+                                      have_same_vocabulary(start.info, original.data().info);
+  require(has_same_description && has_base(start, original),
           "--start {} was made from another model", path);
   if (!runtime::origin_of(start.info).contains("base"))
     job.note(format(

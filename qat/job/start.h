@@ -15,7 +15,8 @@ namespace ingot::qat {
 // Apart from the head, which a recipe may untie.
 bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec original);
 
-// Fails unless the file holds a quantized model that was made from the original, and its recipe.
+// Fails unless the path holds a quantized model that was made from the original, by Ingot or by
+// another tool. The result has a recipe.
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original,
                               const ptq::Job& job);
 

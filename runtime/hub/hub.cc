@@ -227,7 +227,7 @@ class Download {
                                         request_.revision == kMain ? "" : " or revision")});
     }
     throw HubError(ErrorCode::kNotFound,
-                   lack + "; if it holds GGUF files, name the model that they were made from");
+                   lack + "; if it holds GGUF files, download one and name that file");
   }
 
   bool obtain(const std::string& commit, const std::string& name, Remote& remote) {

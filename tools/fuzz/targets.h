@@ -22,6 +22,9 @@ extern const Target kConfig;
 extern const Target kGeneration;
 extern const Target kTokenizerSettings;
 extern const Target kAdapter;
+extern const Target kGguf;
+extern const Target kGgufText;
+extern const Target kWords;
 extern const Target kPickle;
 extern const Target kPytorch;
 extern const Target kTokenizer;
@@ -34,13 +37,16 @@ extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
 
-inline constexpr Names<const Target*, 17> kTargets = {{
+inline constexpr Names<const Target*, 20> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
     {&kGeneration, "generation"},
     {&kTokenizerSettings, "tokenizer_settings"},
     {&kAdapter, "adapter"},
+    {&kGguf, "gguf"},
+    {&kGgufText, "gguf_text"},
+    {&kWords, "words"},
     {&kPickle, "pickle"},
     {&kPytorch, "pytorch"},
     {&kTokenizer, "tokenizer"},

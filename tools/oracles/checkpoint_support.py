@@ -1,6 +1,7 @@
 """What the scripts that save other tools' checkpoints share."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -70,3 +71,12 @@ def write_golden(folder: Path, logits: torch.Tensor, weights: Tensors) -> None:
     tensors = {name: values.float().contiguous() for name, values in weights.items()}
     tensors |= {"tokens": random_tokens()[0].int(), "logits": logits[0].float()}
     save_file(tensors, folder / "golden.safetensors")
+
+
+def write_checksums(folder: Path, weights: Tensors) -> None:
+    """Records every value in a few bytes: the CRC-32 of each weight as f32, with no -0."""
+    sums = {
+        name: zlib.crc32((values.detach().float() + 0.0).contiguous().numpy().tobytes())
+        for name, values in sorted(weights.items())
+    }
+    (folder / "checksums.json").write_text(json.dumps(sums, indent=2) + "\n")

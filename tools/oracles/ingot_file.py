@@ -10,11 +10,30 @@ from safetensors import safe_open
 
 TILE_ROWS = 16
 E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], "f4")
+# What each code stands for, in the formats that an export takes and that are not integers.
+LEVELS = {
+    "e2m1": E2M1_VALUES,
+    "iq4": np.array(
+        [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], "f4"
+    ),
+}
 
 
 def untile(tiles: Any) -> Any:
     """[tiles, steps, 16, ...] to [rows, all the rest]."""
     return np.moveaxis(tiles, 2, 1).reshape(len(tiles) * TILE_ROWS, -1)
+
+
+def joined_pieces(lanes: Any, bits: int) -> Any:
+    """Codes of 2, 3, 5 or 6 bits, from the layout in core/quant/formats/pieces.h."""
+    lines = lanes.reshape(len(lanes), -1, bits, TILE_ROWS, 4)
+    whole = 8 // bits * bits
+    places = [(line, bit) for line in range(bits) for bit in range(whole)]
+    places += [(line, bit) for line in range(bits) for bit in range(whole, 8)]
+    steps = np.zeros((*lines.shape[:2], TILE_ROWS, 8, 4), "u1")
+    for i, (line, bit) in enumerate(places):
+        steps[:, :, :, i // bits] |= (lines[:, :, line] >> bit & 1) << i % bits
+    return untile(steps)
 
 
 def values_of_codes(codes: Any, number_format: str) -> Any:
@@ -24,8 +43,11 @@ def values_of_codes(codes: Any, number_format: str) -> Any:
     lanes = codes.reshape(len(codes), -1, TILE_ROWS, 4)
     if number_format == "int8":
         return untile(lanes).view("i1").astype("f4")
+    if number_format in ("int2", "int3", "int5", "int6"):
+        bits = int(number_format[-1])
+        return joined_pieces(lanes, bits).astype("f4") - 2 ** (bits - 1)
     nibbles = untile(np.concatenate([lanes & 15, lanes >> 4], axis=-1))
-    return nibbles.astype("f4") - 8 if number_format == "int4" else E2M1_VALUES[nibbles]
+    return nibbles.astype("f4") - 8 if number_format == "int4" else LEVELS[number_format][nibbles]
 
 
 class IngotFile:
@@ -53,11 +75,18 @@ class IngotFile:
         rows, columns = self.packed[name]["shape"]
         codes = values_of_codes(self.file.get_tensor(f"{name}.codes").numpy(), grid["format"])
 
-        def spread(part: str) -> Any:
+        def spread(part: str, length: int) -> Any:
             groups = untile(self.file.get_tensor(f"{name}.{part}").float().numpy())
-            return np.repeat(groups, grid["group_size"] or columns, axis=1)[:rows, :columns]
+            return np.repeat(groups, length or columns, axis=1)[:rows, :columns]
 
-        unit = np.float32(grid["tensor_scale"] if self.is_nvfp4(name) else 1)
-        values = codes[:rows, :columns] * (spread("scales") * unit)
-        has_offsets = grid["rule"] in ("offset", "from_minimum")
-        return values + spread("offsets") if has_offsets else values
+        def of_groups(kind: str) -> Any:
+            stored = spread(kind + "s", grid["group_size"])
+            if "scale_bits" in grid:
+                return stored * spread(kind + "_units", grid["super_size"])
+            return stored * np.float32(grid["tensor_scale"] if self.is_nvfp4(name) else 1)
+
+        if grid["rule"] == "affine":
+            codes = codes + 2 ** (int(grid["format"][-1]) - 1)
+        values = codes[:rows, :columns] * of_groups("scale")
+        has_offsets = grid["rule"] in ("offset", "from_minimum", "affine")
+        return values + of_groups("offset") if has_offsets else values

@@ -109,6 +109,7 @@ ingot_library(
         ":gguf_file",
         ":model_facts",
         "//core:error",
+        "//runtime/interchange/gguf:tokens",
         "//runtime/model:model_data",
         "//runtime/text:sentencepiece",
     ],

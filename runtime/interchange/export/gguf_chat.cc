@@ -1,23 +1,20 @@
 #include "runtime/interchange/export/gguf_chat.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <string>
 #include <vector>
 
 #include "core/error.h"
+#include "runtime/interchange/gguf/tokens.h"
 
 namespace ingot::exporting {
 namespace {
 
-// llama.cpp stops on the eos token, and on the token that each of these keys names. The last three
-// otherwise serve only to fill in the middle of source code.
-constexpr std::array kStopKeys = {"eot", "eom", "fim_pad", "fim_rep", "fim_sep"};
-constexpr size_t kUsualStopKeys = 2;
-// It also stops on any token that is spelled so.
-constexpr auto kKnownStops = std::to_array<std::string_view>(
-    {"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|endoftext|>", "<end_of_turn>"});
+using gguf::kKnownStops;
+using gguf::kStopKeys;
+
+constexpr size_t kUsualStopKeys = 2;  // The first of kStopKeys.
 
 void set_token(GgufMetadata& metadata, std::string_view role, std::optional<int32_t> id) {
   if (id) metadata.set_count(format("tokenizer.ggml.{}_token_id", role), *id);

@@ -1,7 +1,6 @@
 #include "runtime/interchange/export/gguf_tokenizer.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -10,49 +9,20 @@
 #include "core/error.h"
 #include "runtime/interchange/export/gguf_chat.h"
 #include "runtime/interchange/export/vocabulary.h"
+#include "runtime/interchange/gguf/tokens.h"
 #include "runtime/text/sentencepiece.h"
 
 namespace ingot::exporting {
 namespace {
 
+using enum gguf::TokenType;
+using gguf::TokenType;
 using runtime::SplitSpec;
 using runtime::TokenizerSpec;
 
-enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
-
-// llama.cpp reads no pattern from the file. It has a list of its own, which `name` picks from.
-struct KnownSplit {
-  std::string_view name;
-  bool isolates_digits;
-  std::string_view pattern;
-  bool ignores_merges;
-};
-
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kLlama3Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kQwen2Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr std::string_view kTekkenPattern =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
-    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
-    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-constexpr auto kKnownSplits = std::to_array<KnownSplit>({
-    {"gpt-2", false, kGpt2Pattern, false},
-    {"smollm", true, kGpt2Pattern, false},
-    {"llama-bpe", false, kLlama3Pattern, true},
-    {"dbrx", false, kLlama3Pattern, false},
-    {"qwen2", false, kQwen2Pattern, false},
-    {"tekken", false, kTekkenPattern, true},
-});
-
 std::string_view split_name(const TokenizerSpec& tokenizer) {
   const std::vector<SplitSpec>& splits = tokenizer.splits;
-  for (const KnownSplit& known : kKnownSplits) {
+  for (const gguf::KnownSplit& known : gguf::kKnownSplits) {
     if (std::ssize(splits) == (known.isolates_digits ? 2 : 1) &&
         (!known.isolates_digits || splits.front().kind == SplitSpec::kEachDigit) &&
         splits.back().kind == SplitSpec::kRegex && splits.back().pattern == known.pattern &&
@@ -69,7 +39,7 @@ std::string_view split_name(const TokenizerSpec& tokenizer) {
 void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
   metadata.set_text("tokenizer.ggml.model", "gpt2");
   metadata.set_text("tokenizer.ggml.pre", split_name(tokenizer));
-  if (tokenizer.splits.back().pattern == kTekkenPattern)
+  if (tokenizer.splits.back().pattern == gguf::kTekkenPattern)
     notes.add("Token ids may differ around combining marks: llama.cpp's pattern cuts words there");
   std::vector<std::string> merges;
   merges.reserve(tokenizer.bpe.merges.size());

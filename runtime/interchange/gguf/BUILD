@@ -19,3 +19,23 @@ ingot_library(
     hdrs = ["places.h"],
     deps = ["//runtime/model:family"],
 )
+
+ingot_library(
+    name = "tokens",
+    hdrs = ["tokens.h"],
+    deps = ["//runtime/text:tokenizer_version"],
+)
+
+ingot_library(
+    name = "contents",
+    srcs = ["contents.cc"],
+    hdrs = ["contents.h"],
+    deps = [
+        ":blocks",
+        "//core:error",
+        "//core:tensor",
+        "//core:util",
+        "//core/io:file",
+        "//core/io:limits",
+    ],
+)

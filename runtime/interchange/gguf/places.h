@@ -22,6 +22,13 @@ struct Place {
     const int64_t within = row % interleaved_head_size;
     return row - within + within % 2 * (interleaved_head_size / 2) + within / 2;
   }
+  // The inverse of that.
+  int64_t stored_row(int64_t row) const {
+    if (interleaved_head_size == 0) return row;
+    const int64_t half = interleaved_head_size / 2;
+    const int64_t within = row % interleaved_head_size;
+    return row - within + within % half * 2 + within / half;
+  }
 };
 
 // By the names of layers_of(spec), and of layers that this model may lack.

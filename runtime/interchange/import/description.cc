@@ -3,6 +3,7 @@
 #include "core/io/file.h"
 #include "core/io/json_file.h"
 #include "runtime/interchange/import/adapter_folder.h"
+#include "runtime/interchange/import/gguf_model.h"
 #include "runtime/interchange/import/meta_params.h"
 #include "runtime/interchange/import/other_quantizers.h"
 #include "runtime/interchange/import/weight_files.h"
@@ -23,7 +24,6 @@ fs::path find_config(const fs::path& checkpoint, const fs::path& folder) {
   }
   if (!is_present(checkpoint))
     fail(ErrorCode::kNotFound, "cannot read {}: No such file or directory", checkpoint.string());
-  if (checkpoint == folder) refuse_gguf_in(folder);
   fail(ErrorCode::kNotFound,
        "{} comes with neither a config.json nor a params.json; `convert` takes one as --config",
        checkpoint.string());
@@ -67,6 +67,22 @@ void settle_spinquant(std::optional<bool> given, Description& description) {
   description.info.spec.check();
 }
 
+void adopt_words(const WordFormat& words, Description& description) {
+  description.words = words;
+  description.other_quantizer = description.info.spec.family == "gpt2"
+                                    ? format("{} for GPT-2's Conv1D layers", words.name())
+                                    : words.lacking;
+}
+
+// Before transformers read these models, AutoGPTQ and AutoAWQ each kept a file of their own.
+void read_older_quantizer_files(const fs::path& folder, Description& description) {
+  for (const auto& [name, read] :
+       {std::pair("quantize_config.json", &gptq_format), {"quant_config.json", &awq_format}}) {
+    if (description.words || description.compressed || !description.other_quantizer.empty()) return;
+    if (is_present(folder / name)) adopt_words(read_json_file(folder / name, read), description);
+  }
+}
+
 }  // namespace
 
 bool Description::has_adjacent_pairs(Naming naming) const {
@@ -90,6 +106,10 @@ Description read_description(const fs::path& config) {
       description.states_vocabulary = json.contains("vocab_size");
     }
     description.info.spec = runtime::spec_of_config(json);
+    if (std::optional<WordFormat> words = word_format_in(json)) {
+      adopt_words(*words, description);
+      return description;
+    }
     description.other_quantizer = other_quantizer_in(json);
     if (!description.other_quantizer.empty()) return description;
     for (const char* key : {"quantization_config", "compression_config"}) {
@@ -108,6 +128,7 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
                               ? *adapter / "config.json"
                               : find_config(checkpoint, folder);
   Description description = read_description(config);
+  read_older_quantizer_files(folder, description);
   with_subject(config.string(), [&] { settle_spinquant(options.spinquant, description); });
   runtime::ModelInfo& info = description.info;
   // A model that is saved beside its adapter often has no tokenizer.
@@ -133,6 +154,9 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
 }
 
 runtime::ModelInfo read_text_info(const fs::path& path, const Download& download) {
+  if (runtime::tokenizer_in(path).empty() && !adapter_folder_of(path)) {
+    if (const std::optional<fs::path> file = gguf_file_of(path)) return read_gguf_text_info(*file);
+  }
   const fs::path folder = folder_of(path);
   std::vector<fs::path> folders = {folder};
   if (const std::optional<fs::path> adapter = adapter_folder_of(path)) {

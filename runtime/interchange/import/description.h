@@ -10,6 +10,7 @@
 #include "runtime/interchange/import/compressed_config.h"
 #include "runtime/interchange/import/import.h"
 #include "runtime/interchange/import/naming.h"
+#include "runtime/interchange/import/word_format.h"
 
 namespace ingot::importing {
 
@@ -21,7 +22,8 @@ struct Description {
   bool may_be_spinquant = false;    // Its params.json does not say whether it is.
   std::optional<bool> states_spinquant;
   std::optional<CompressedConfig> compressed;
-  std::string other_quantizer;  // As other_quantizer_in() names it.
+  std::optional<WordFormat> words;
+  std::string other_quantizer;  // As other_quantizer_in() or WordFormat::lacking names it.
   std::vector<std::string> notes;
 
   // Whether queries and keys in this naming have their rows in Meta's order.

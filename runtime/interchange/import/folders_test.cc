@@ -219,11 +219,14 @@ TEST_F(Folder, OtherQuantizersAreRefusedByNameUnlessTheWeightsAreFloat) {
   TensorMap packed = base_;
   packed["model.layers.0.mlp.up_proj.qweight"] = Tensor::zeros(DType::kI32, {8, 96});
   for (const auto& [config, name] : std::vector<std::pair<const char*, std::string>>{
-           {R"({"quantization_config": {"quant_method": "gptq"}})", "with GPTQ,"},
-           {R"({"quantization_config": {"quant_method": "awq"}})", "with AWQ,"},
+           {R"({"quantization_config": {"quant_method": "hqq"}})", "with hqq,"},
            {R"({"quantization_config": {"load_in_8bit": true}})", "with bitsandbytes,"},
-           {R"({"quantization": {"bits": 4}, "quantization_config": {"bits": 4}})", "with MLX,"},
-           {"{}", "with GPTQ or AWQ,"}}) {
+           {R"({"quantization_config": {"quant_method": "gptq", "checkpoint_format": "marlin"}})",
+            "with GPTQ's marlin format,"},
+           {R"({"quantization_config": {"quant_method": "awq", "version": "GEMV"}})",
+            "with AWQ's gemv packing,"},
+           {R"({"quantization": {"bits": 4, "lm_head": {"mode": "mxfp8"}}})",
+            "with MLX's mode mxfp8,"}}) {
     put_weights(packed);
     patch("config.json", config);
     EXPECT_THAT([&] { read(folder_); }, FailsWith(ErrorCode::kUnsupported, name));
@@ -231,16 +234,19 @@ TEST_F(Folder, OtherQuantizersAreRefusedByNameUnlessTheWeightsAreFloat) {
     expect_base(read(folder_));
   }
   put_weights(packed);
+  EXPECT_THAT([&] { read(folder_); }, Refuses("GPTQ or AWQ, but no quantization_config"));
   std::string file = read_file(folder_ / "model.safetensors");
-  write_file(folder_ / "model.safetensors", file.replace(file.find("I32"), 3, "U32"));
-  patch("config.json", R"({"quantization": {"bits": 4}})");
-  EXPECT_THAT([&] { read(folder_); }, Refuses("with MLX,"));
+  write_file(folder_ / "model.safetensors", file.replace(file.find("I32"), 3, "C32"));
+  patch("config.json", R"({"quantization_config": {"quant_method": "hqq"}})");
+  EXPECT_THAT([&] { read(folder_); }, Refuses("with hqq,"));
+  put_weights(base_);
+  patch("config.json", R"({"quantization_config": {"quant_method": "gptq"}})");
+  expect_base(read(folder_));
 }
 
-TEST_F(Folder, GgufFilesAndLfsPointersAreRefusedByName) {
+TEST_F(Folder, TheRuntimeNamesGgufFilesAndLfsPointers) {
   write_file(folder_ / "model.gguf", "GGUF and the rest");
   EXPECT_THAT([&] { runtime::Model::open(folder_ / "model.gguf"); }, Refuses("a GGUF file"));
-  EXPECT_THAT([&] { read(folder_); }, Refuses("model.gguf: this is a GGUF file"));
   put_weights(base_);
   write_file(folder_ / "tokenizer.json", "version https://git-lfs.github.com/spec/v1\n");
   EXPECT_THAT([&] { read(folder_); }, Refuses("tokenizer.json: this is a Git LFS pointer"));

@@ -4,14 +4,18 @@
 #include <utility>
 
 #include "core/io/file.h"
+#include "core/names.h"
+#include "core/quant/grids.h"
 #include "runtime/interchange/import/adapter.h"
 #include "runtime/interchange/import/adapter_folder.h"
 #include "runtime/interchange/import/compressed_layers.h"
 #include "runtime/interchange/import/description.h"
+#include "runtime/interchange/import/gguf_model.h"
 #include "runtime/interchange/import/naming.h"
 #include "runtime/interchange/import/other_quantizers.h"
 #include "runtime/interchange/import/torchao_layers.h"
 #include "runtime/interchange/import/weight_files.h"
+#include "runtime/interchange/import/word_layers.h"
 #include "runtime/model/family.h"
 #include "runtime/model/health.h"
 #include "runtime/model/hugging_face.h"
@@ -27,11 +31,12 @@ using runtime::LayerSpec;
 class LayerReader {
  public:
   LayerReader(const Description& description, const Options& options, bool adjacent_pairs,
-              ThreadPool& threads)
+              ThreadPool& threads, std::vector<std::string>& notes)
       : description_(description),
         options_(options),
         adjacent_pairs_(adjacent_pairs),
-        threads_(threads) {}
+        threads_(threads),
+        notes_(notes) {}
 
   void read(const LayerSpec& layer, StoredLayer stored, runtime::ModelData& model) const {
     if (adjacent_pairs_ && is_rotated(layer.name)) {
@@ -60,7 +65,8 @@ class LayerReader {
   std::optional<QuantizedLayer> read_quantized(const LayerSpec& layer, StoredLayer& stored) const {
     if (!layer.multiplies() && layer.kind != LayerKind::kEmbedding) return std::nullopt;
     std::optional<QuantizedLayer> result =
-        description_.compressed
+        description_.words ? read_word_layer(*description_.words, layer, stored, threads_, notes_)
+        : description_.compressed
             ? read_compressed_layer(*description_.compressed, layer, stored, threads_)
             : read_torchao_layer(layer, stored, threads_);
     if (!options_.qat_group_size) return result;
@@ -79,7 +85,32 @@ class LayerReader {
   const Options& options_;
   bool adjacent_pairs_;
   ThreadPool& threads_;
+  std::vector<std::string>& notes_;
 };
+
+void set_scheme(std::string name, runtime::ModelData& model) {
+  model.info.scheme = std::move(name);
+  model.info.kv_types = {runtime::fits_f16_cache(model) ? DType::kF16 : DType::kF32};
+}
+
+// For the formats that describe only weights. Their products are several times faster in integers.
+void settle_weights_only(std::string_view format_name, Imported& imported) {
+  runtime::ModelData& model = imported.model;
+  if (!model.is_quantized()) return;
+  set_scheme(lower_case(format_name), model);
+  for (const LayerSpec& layer : runtime::layers_of(model.info.spec)) {
+    const PackedMatrix* weight = model.parameters.at(layer.weight_name).packed();
+    if (layer.multiplies() && weight != nullptr &&
+        multiplies_integers(weight->spec(), grids::kBlockInt8)) {
+      model.activations[layer.name].inputs = grids::kBlockInt8;
+    }
+  }
+  if (model.activations.empty()) return;
+  imported.notes.push_back(
+      format("Its {} weights keep their codes. {} layers round their inputs to {}, so as to "
+             "multiply integers.",
+             format_name, model.activations.size(), to_string(grids::kBlockInt8)));
+}
 
 void name_scheme(const Description& description, const Options& options, Imported& imported) {
   runtime::ModelInfo& info = imported.model.info;
@@ -88,8 +119,9 @@ void name_scheme(const Description& description, const Options& options, Importe
             options.qat_group_size.value_or(0));
     return;
   }
-  info.scheme = description.compressed ? "compressed-tensors" : "8da4w";
-  info.kv_types = {runtime::fits_f16_cache(imported.model) ? DType::kF16 : DType::kF32};
+  if (description.words && !options.qat_group_size)
+    return settle_weights_only(description.words->name(), imported);
+  set_scheme(description.compressed ? "compressed-tensors" : "8da4w", imported.model);
   if (description.compressed && description.compressed->kv_type) {
     info.kv_types = {*description.compressed->kv_type};
     imported.notes.push_back(
@@ -104,7 +136,9 @@ TensorMap read_tensors(const fs::path& path, const Description& description) {
   TensorMap tensors;
   try {
     tensors = read_weight_files(path, description.info.spec.width);
-    quantizer = other_quantizer_of(tensors, quantizer);
+    if (!description.words || !quantizer.empty())
+      quantizer =
+          with_subject(path.string(), [&] { return other_quantizer_of(tensors, quantizer); });
   } catch (const Error& error) {
     // A quantizer may store types that Ingot does not have.
     if (quantizer.empty() || error.code() != ErrorCode::kUnsupported) throw;
@@ -148,9 +182,20 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
           "the head cannot be both quantized and float");
   const std::optional<fs::path> adapter = adapter_folder_of(path);
   const fs::path source = adapter ? weights_folder_of(*adapter, options) : path;
+  if (const std::optional<fs::path> file = gguf_file_of(source)) {
+    require(!adapter, "{} is a GGUF file, and an adapter merges only into its own base",
+            file->string());
+    Imported imported = read_gguf(*file, threads, options, progress);
+    settle_weights_only("GGUF", imported);
+    return imported;
+  }
   Description description = describe(source, adapter, options);
   TensorMap tensors = read_tensors(source, description);
   if (adapter) {
+    if (description.words && has_packed_weights(tensors)) {
+      fail(ErrorCode::kUnsupported, "{} is quantized with {}; a merge needs the float model",
+           source.string(), description.words->name());
+    }
     tensors = with_adapter(*adapter, source, std::move(tensors), description.info.spec,
                            options.download, threads, description.notes);
   } else if (adapter_folder_of(folder_of(path))) {
@@ -176,13 +221,19 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
       if (options.qat_quantized_head)
         tensors.emplace(runtime::kHeadName + ".weight", embedding->second);
     }
+    if (description.words && description.has_adjacent_pairs(naming) &&
+        has_packed_weights(tensors)) {
+      fail(ErrorCode::kUnsupported, "{} models are supported only in Hugging Face's naming",
+           description.words->name());
+    }
     if (naming == Naming::kHuggingFace) check_head_is_known(spec, tensors, options);
     spec.check();
     if (options.tokenizer) adopt_tokenizer(*options.tokenizer, model.info);
     if (description.is_meta && !tensors.contains(runtime::kHeadName + ".weight"))
       imported.notes.emplace_back("It has no output layer, so the embedding serves as one.");
 
-    const LayerReader reader(description, options, description.has_adjacent_pairs(naming), threads);
+    const LayerReader reader(description, options, description.has_adjacent_pairs(naming), threads,
+                             imported.notes);
     const std::vector<LayerSpec> layers = runtime::layers_of(spec);
     for (int64_t done = 0; const LayerSpec& layer : layers) {
       with_subject(layer.name, [&] { reader.read(layer, {tensors, layer.name}, model); });
@@ -199,7 +250,9 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
 }
 
 void check_config(const fs::path& config_json) {
-  const std::string quantizer = read_description(config_json).other_quantizer;
+  const Description description = read_description(config_json);
+  const bool is_scattered = description.words && description.words->scatters_groups;
+  const std::string quantizer = is_scattered ? std::string(kActOrder) : description.other_quantizer;
   // Float weights often keep the configuration of bitsandbytes, from training with QLoRA.
   if (!quantizer.empty() && quantizer != "bitsandbytes")
     with_subject(config_json.string(), [&] { refuse_quantizer(quantizer); });

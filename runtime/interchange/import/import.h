@@ -45,13 +45,13 @@ struct Imported {
 
 // .pt, .pth, .ckpt or .bin.
 bool has_pytorch_extension(const std::filesystem::path& file);
-// Whether `path` is a folder, a PyTorch file or another tool's safetensors, and so not
+// Whether `path` is a folder, a GGUF or PyTorch file or another tool's safetensors, and so not
 // an .ingot file.
 bool is_importable(const std::filesystem::path& path);
 
-// `path` is a PyTorch or safetensors file, or a folder of them, in Hugging Face's, Meta's or
-// torchtune's naming. A PEFT adapter in a folder is merged. Other float tensors stay mapped.
-// Quantized ones are packed a layer at a time, and their pages are released behind them.
+// `path` is a GGUF file; or a PyTorch or safetensors file, or a folder of them, in Hugging Face's,
+// Meta's or torchtune's naming. A PEFT adapter in a folder is merged. Other float tensors stay
+// mapped. Quantized ones are packed a layer at a time, and their pages are released behind them.
 Imported read_checkpoint(const std::filesystem::path& path, ThreadPool& threads,
                          const Options& options = {}, const Progress& progress = {});
 

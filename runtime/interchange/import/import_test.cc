@@ -258,7 +258,7 @@ TEST(Import, RefusesByNameWhatItCannotRun) {
     EXPECT_THAT([&] { read(patched("executorch", "params.json", patch)); }, Refuses(message));
   }
   for (const auto& [patch, message] : Refusals{
-           {R"({"quant_method": "awq"})", "quantized with AWQ"},
+           {R"({"quant_method": "hqq"})", "quantized with hqq"},
            {R"({"transform_config": {"config_groups": {}}})", "transform_config"},
            {R"({"sparsity_config": {"format": "sparse-24-bitmask"}})", "sparse-24-bitmask"},
            {R"({"ignore": ["re:.*q_proj"]})", "q_proj: it has scales, but no group"},

@@ -9,29 +9,29 @@ namespace ingot::importing {
 
 std::string other_quantizer_in(const Json& json) {
   const runtime::Config config(json);
-  if (config.has("quantization") && json["quantization"].contains("bits")) return "MLX";
   if (!config.has("quantization_config")) return "";
   const runtime::Config settings(json["quantization_config"]);
   const std::string method = lower_case(settings.value<std::string>("quant_method", ""));
   if (method == "compressed-tensors") return "";
-  if (method == "gptq") return "GPTQ";
-  if (method == "awq") return "AWQ";
   if (!method.empty()) return method.substr(0, 80);
   // The first configurations of bitsandbytes name no method.
   return settings.has("load_in_8bit") || settings.has("load_in_4bit") ? "bitsandbytes"
                                                                       : "an unnamed quant_method";
 }
 
-std::string other_quantizer_of(const TensorMap& tensors, const std::string& configured) {
+bool has_packed_weights(const TensorMap& tensors) {
   // GPT-2's masks are called biases.
-  const auto is_packed = [](const auto& named) {
+  return std::ranges::any_of(tensors, [](const auto& named) {
     return !is_float(named.second.dtype()) && !named.first.ends_with("bias");
-  };
-  if (!configured.empty()) return std::ranges::any_of(tensors, is_packed) ? configured : "";
+  });
+}
+
+std::string other_quantizer_of(const TensorMap& tensors, const std::string& configured) {
+  if (!configured.empty()) return has_packed_weights(tensors) ? configured : "";
   const auto has = [&](std::string_view end) {
     return std::ranges::any_of(tensors, [&](auto& named) { return named.first.ends_with(end); });
   };
-  if (has(".qweight")) return has(".g_idx") ? "GPTQ" : "GPTQ or AWQ";
+  require(!has(".qweight"), "it has the tensors of GPTQ or AWQ, but no quantization_config");
   return has(".absmax") || has(".SCB") ? "bitsandbytes" : "";
 }
 

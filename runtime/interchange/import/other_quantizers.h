@@ -10,8 +10,11 @@
 
 namespace ingot::importing {
 
-// The one that a config.json names, such as "GPTQ". Empty for none, and for compressed-tensors.
+// The one that a config.json without a WordFormat names, such as "bitsandbytes". Empty for none,
+// and for compressed-tensors.
 std::string other_quantizer_in(const Json& config);
+
+bool has_packed_weights(const TensorMap& tensors);
 
 // The one that made these tensors, or an empty string. A model that was saved in float again often
 // keeps its quantization_config, so `configured` counts only if some weight is not float.

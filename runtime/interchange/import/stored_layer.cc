@@ -35,8 +35,6 @@ void unpack(Layout layout, const uint8_t* bytes, int64_t count, int8_t* codes) {
   }
 }
 
-bool is_f16(float value) { return static_cast<float>(static_cast<F16>(value)) == value; }
-
 }  // namespace
 
 StoredLayer::StoredLayer(TensorMap& tensors, const std::string& layer) {
@@ -70,7 +68,7 @@ PackedMatrix packed(QuantSpec grid, const Shape& shape, const StoredCodes& store
       fail(ErrorCode::kUnsupported, "{} weights with zero points are not supported",
            to_string(grid));
     grid.rule = ScaleRule::kOffset;
-  } else if (is_integer(grid.format) && std::ranges::all_of(stored.scales.values(), is_f16)) {
+  } else if (is_integer(grid.format) && holds_f16_values(stored.scales)) {
     grid.scale_type = DType::kF16;
   }
   check_weight_spec(grid);
@@ -103,6 +101,12 @@ PackedMatrix packed(QuantSpec grid, const Shape& shape, const StoredCodes& store
 bool fits_int4(const Tensor& codes) {
   return std::ranges::all_of(codes.values<int8_t>(), [](int8_t code) {
     return code >= lowest_code(NumberFormat::kInt4) && code <= highest_code(NumberFormat::kInt4);
+  });
+}
+
+bool holds_f16_values(const Tensor& values) {
+  return std::ranges::all_of(values.values(), [](float value) {
+    return static_cast<float>(static_cast<F16>(value)) == value;
   });
 }
 

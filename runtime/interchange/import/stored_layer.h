@@ -53,6 +53,8 @@ PackedMatrix packed(QuantSpec grid, const Shape& shape, const StoredCodes& store
                     ThreadPool& threads);
 
 bool fits_int4(const Tensor& codes);
+// For a tensor of f32.
+bool holds_f16_values(const Tensor& values);
 
 // Of a tensor of any float type, or of i8, i32 or i64.
 Tensor as_f32(const Tensor& tensor);

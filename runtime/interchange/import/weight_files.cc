@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "core/io/file.h"
-#include "core/io/other_formats.h"
 #include "core/io/pytorch_file.h"
 #include "core/io/safetensors.h"
 #include "core/names.h"
+#include "runtime/interchange/gguf/contents.h"
 #include "runtime/interchange/import/import.h"
 #include "runtime/model/hugging_face.h"
 
@@ -84,6 +84,16 @@ std::vector<fs::path> files_in(const fs::path& folder, bool (*is_wanted)(const f
   return files;
 }
 
+std::optional<fs::path> only_one_of(const fs::path& folder, const std::vector<fs::path>& files) {
+  if (files.empty()) return std::nullopt;
+  if (files.size() > 1) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} has several files of weights, such as {} and {}; name one", folder.string(),
+         files[0].filename().string(), files[1].filename().string());
+  }
+  return files.front();
+}
+
 fs::path only_weights_file(const fs::path& folder) {
   std::vector<fs::path> files = files_in(folder, [](const fs::path& file) {
     return has_pytorch_extension(file) && is_importable(file);
@@ -93,17 +103,9 @@ fs::path only_weights_file(const fs::path& folder) {
       return has_safetensors_extension(file) && is_importable(file);
     });
   }
-  if (files.empty()) {
-    refuse_gguf_in(folder);
-    fail(ErrorCode::kNotFound,
-         "{} has no model.safetensors, no index of shards and no PyTorch file", folder.string());
-  }
-  if (files.size() > 1) {
-    fail(ErrorCode::kInvalidArgument,
-         "{} has several files of weights, such as {} and {}; name one", folder.string(),
-         files[0].filename().string(), files[1].filename().string());
-  }
-  return files.front();
+  if (const std::optional<fs::path> file = only_one_of(folder, files)) return *file;
+  fail(ErrorCode::kNotFound, "{} has no model.safetensors, no index of shards and no PyTorch file",
+       folder.string());
 }
 
 TensorMap gathered(const std::vector<fs::path>& shards) {
@@ -138,13 +140,13 @@ bool has_pytorch_extension(const fs::path& file) {
 
 bool is_importable(const fs::path& path) {
   std::error_code ignored;  // Reading the file reports it.
-  if (fs::is_directory(path, ignored)) return true;
+  if (fs::is_directory(path, ignored) || gguf::is_gguf(path)) return true;
   // An .ingot file may have any name.
   if (has_safetensors_extension(path)) {
     try {
       return !read_safetensors(path).metadata.contains("ingot.manifest");
     } catch (const Error&) {
-      // Its configuration may explain that, as it does for MLX's type of tensor.
+      // Its configuration may explain that, as it does for a quantizer's own type of tensor.
       return is_present(path) && is_present(path.parent_path() / "config.json");
     }
   }
@@ -166,10 +168,17 @@ bool has_model_weights(const fs::path& folder) {
   });
 }
 
-void refuse_gguf_in(const fs::path& folder) {
-  const std::vector<fs::path> files =
-      files_in(folder, [](const fs::path& file) { return file.extension() == ".gguf"; });
-  if (!files.empty()) with_subject(files.front().string(), refuse_gguf);
+std::optional<fs::path> gguf_file_of(const fs::path& checkpoint) {
+  if (gguf::is_gguf(checkpoint)) return checkpoint;
+  if (!files_in(checkpoint, [](const fs::path& file) {
+         return (has_pytorch_extension(file) || has_safetensors_extension(file)) &&
+                !gguf::is_gguf(file);
+       }).empty()) {
+    return std::nullopt;
+  }
+  return only_one_of(checkpoint, files_in(checkpoint, [](const fs::path& file) {
+                       return gguf::is_gguf(file) && gguf::first_part_of(file) == file;
+                     }));
 }
 
 TensorMap read_weight_files(const fs::path& path, int64_t width) {
