@@ -2,7 +2,7 @@
 
 namespace ingot {
 
-LinearWeights LinearWeights::mirrored(Device* device) const {
+[[gnu::cold]] LinearWeights LinearWeights::mirrored(Device* device) const {
   LinearWeights layer = *this;
   layer.weight = weight.mirrored(device);
   layer.bias = ingot::mirrored(bias, device);
@@ -10,7 +10,7 @@ LinearWeights LinearWeights::mirrored(Device* device) const {
   return layer;
 }
 
-NormWeights NormWeights::mirrored(Device* device) const {
+[[gnu::cold]] NormWeights NormWeights::mirrored(Device* device) const {
   return {kind, epsilon, ingot::mirrored(gain, device), ingot::mirrored(bias, device)};
 }
 

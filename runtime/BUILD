@@ -77,6 +77,7 @@ ingot_library(
 
 ingot_library(
     name = "session",
+    copts = SMALL,
     deps = [
         ":conversations",
         "//runtime/cpu:backend",

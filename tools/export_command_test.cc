@@ -56,6 +56,12 @@ TEST_F(Command, ExportRefusesBeforeItWrites) {
                  "would replace the input");
 }
 
+TEST_F(Command, AFoldersOnlyGgufIsNotReplaced) {
+  fs::create_directory(work_ / "folder");
+  json({"export", llama_, "-o", "folder/model.gguf"});
+  expect_refusal({"export", "folder", "-o", "folder/model.gguf"}, 1, "would replace the input");
+}
+
 TEST_F(Command, AFailedExportLeavesNothing) {
   file_size_limit_ = 10'000;
   for (const char* format_name : {"gguf", "compressed-tensors"})

@@ -9,9 +9,7 @@
 namespace ingot {
 
 [[noreturn]] inline void refuse_gguf() {
-  fail(ErrorCode::kUnsupported,
-       "this is a GGUF file, which Ingot writes for llama.cpp and does not read; name the Hugging "
-       "Face model or the .ingot file that it was made from");
+  fail(ErrorCode::kUnsupported, "this is a GGUF file; `ingot convert` makes an .ingot file of it");
 }
 
 // Knows them by their first bytes.

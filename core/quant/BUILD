@@ -16,6 +16,7 @@ ingot_library(
         ["formats/*.h"],
         exclude = ["formats/pieces.h"],
     ),
+    copts = SMALL,
     deps = [
         "//core:error",
         "//core:tensor",
@@ -51,6 +52,8 @@ ingot_library(
     copts = [
         "-O3",
         "-fno-trapping-math",
+        # A second, narrower copy of each loop would serve only the ends of odd rows.
+        "--param=vect-epilogues-nomask=0",
     ],
     deps = [
         ":scheme",

@@ -36,9 +36,34 @@ Range find_range(const QuantSpec& spec, const float* values, int64_t count) {
   return range;
 }
 
-Grid quantize_group(const QuantSpec& spec, const float* values, int64_t count, int8_t* codes) {
-  const Range range = spec.group_rows == kAllRows ? Range{} : find_range(spec, values, count);
-  return grid_rules::quantize(spec, range, values, count, codes);
+INGOT_VECTORIZED void encode_from(const QuantSpec& spec, const Grid& grid, float origin,
+                                  const float* values, int64_t count, int8_t* codes) {
+  grid_rules::encode(spec, grid, origin, values, count, codes);
+}
+
+// Whole blocks of plain integers, whose loops are worth a copy with a known length.
+bool is_usual(const QuantSpec& spec, int64_t columns) {
+  return is_integer(spec.format) && spec.group_size == kBlockColumns && spec.group_rows == 1 &&
+         columns % kBlockColumns == 0 && spec.scale_bits == 0 && !spec.divides &&
+         !spec.has_offset() && !spec.then_e4m3;
+}
+
+INGOT_VECTORIZED void quantize_blocks(const QuantSpec& spec, const float* values, int64_t columns,
+                                      int8_t* codes, Grid* grids) {
+  if (!is_usual(spec, columns)) __builtin_unreachable();
+  const QuantSpec known = spec;  // A copy, which no store of a code can change.
+  for (int64_t first = 0; first < columns; first += kBlockColumns) {
+    *grids++ = grid_rules::quantize(known, find_range(known, values + first, kBlockColumns),
+                                    values + first, kBlockColumns, codes + first);
+  }
+}
+
+INGOT_VECTORIZED void dequantize_blocks(const QuantSpec& spec, const int8_t* __restrict codes,
+                                        const Grid* grids, int64_t columns,
+                                        float* __restrict values) {
+  if (!is_usual(spec, columns)) __builtin_unreachable();
+  for (int64_t first = 0; first < columns; first += kBlockColumns)
+    grid_rules::decode(spec, *grids++, codes + first, kBlockColumns, values + first);
 }
 
 // The f16 of which `extreme` is the multiple `most`. A subnormal one is coarse, so it rounds away
@@ -64,18 +89,6 @@ float extreme_of(std::span<const Grid> grids, float Grid::* field) {
 std::pair<float, float> multiples_of(const QuantSpec& spec) {
   const auto count = static_cast<float>(1 << spec.scale_bits);
   return spec.is_affine() ? std::pair(0.0f, count - 1) : std::pair(-count / 2, count / 2 - 1);
-}
-
-[[gnu::noinline]] void quantize_in_two_levels(const QuantSpec& spec, const float* values,
-                                              int64_t columns, int8_t* codes, Grid* grids) {
-  const int64_t length = spec.group_size;
-  const int64_t groups = spec.groups(columns);
-  const auto count_of = [=](int64_t group) { return std::min(length, columns - group * length); };
-  for (int64_t i = 0; i < groups; ++i)
-    grids[i] = grid_for(spec, range_of(spec, values + i * length, count_of(i)));
-  round_to_units(spec, {grids, grids + groups});
-  for (int64_t i = 0; i < groups; ++i)
-    encode(spec, grids[i], values + i * length, count_of(i), codes + i * length);
 }
 
 }  // namespace
@@ -121,9 +134,9 @@ INGOT_VECTORIZED Grid grid_for(const QuantSpec& spec, const Range& range) {
   return grid_rules::stored(spec, grid_rules::fit(spec, range));
 }
 
-INGOT_VECTORIZED void encode(const QuantSpec& spec, const Grid& grid, const float* values,
-                             int64_t count, int8_t* codes) {
-  grid_rules::encode(spec, grid, grid_rules::origin_of(spec, grid), values, count, codes);
+void encode(const QuantSpec& spec, const Grid& grid, const float* values, int64_t count,
+            int8_t* codes) {
+  encode_from(spec, grid, grid_rules::origin_of(spec, grid), values, count, codes);
 }
 
 INGOT_VECTORIZED void decode(const QuantSpec& spec, const Grid& grid, const int8_t* codes,
@@ -131,26 +144,35 @@ INGOT_VECTORIZED void decode(const QuantSpec& spec, const Grid& grid, const int8
   grid_rules::decode(spec, grid, codes, count, values);
 }
 
-INGOT_VECTORIZED void quantize_row(const QuantSpec& spec, const float* values, int64_t columns,
-                                   int8_t* codes, Grid* grids) {
-  if (spec.scale_bits != 0) return quantize_in_two_levels(spec, values, columns, codes, grids);
+// The steps of grid_rules::quantize(), with the units of two levels between them.
+void quantize_row(const QuantSpec& spec, const float* values, int64_t columns, int8_t* codes,
+                  Grid* grids) {
+  if (is_usual(spec, columns)) return quantize_blocks(spec, values, columns, codes, grids);
   const int64_t length = spec.group_length(columns);
-  for (int64_t first = 0; first < columns; first += length) {
-    const int64_t count = std::min(length, columns - first);
-    // The usual group gets a copy of the loops with a known length.
-    *grids++ = count == kBlockColumns && is_integer(spec.format)
-                   ? quantize_group(spec, values + first, kBlockColumns, codes + first)
-                   : quantize_group(spec, values + first, count, codes + first);
+  const int64_t groups = spec.groups(columns);
+  const auto count_of = [=](int64_t group) { return std::min(length, columns - group * length); };
+  const auto range_in = [&](int64_t group) {
+    return range_of(spec, values + group * length, count_of(group));
+  };
+  const bool is_fixed = spec.group_rows == kAllRows;
+  for (int64_t i = 0; i < groups; ++i)
+    grids[i] = is_fixed ? Grid{spec.tensor_scale} : grid_rules::fit(spec, range_in(i));
+  round_to_units(spec, {grids, grids + groups});
+  for (int64_t i = 0; i < groups; ++i) {
+    const float origin = spec.rule == ScaleRule::kFromMinimum
+                             ? range_in(i).lowest
+                             : grid_rules::origin_of(spec, grids[i]);
+    encode_from(spec, grids[i], origin, values + i * length, count_of(i), codes + i * length);
+    if (!is_fixed) grids[i] = grid_rules::stored(spec, grids[i]);
   }
 }
 
-INGOT_VECTORIZED void dequantize_row(const QuantSpec& spec, const int8_t* __restrict codes,
-                                     const Grid* grids, int64_t columns, float* __restrict values) {
+void dequantize_row(const QuantSpec& spec, const int8_t* codes, const Grid* grids, int64_t columns,
+                    float* values) {
+  if (is_usual(spec, columns)) return dequantize_blocks(spec, codes, grids, columns, values);
   const int64_t length = spec.group_length(columns);
-  for (int64_t first = 0; first < columns; first += length) {
-    grid_rules::decode(spec, *grids++, codes + first, std::min(length, columns - first),
-                       values + first);
-  }
+  for (int64_t first = 0; first < columns; first += length)
+    decode(spec, *grids++, codes + first, std::min(length, columns - first), values + first);
 }
 
 void fake_quantize_row(const QuantSpec& spec, const float* values, int64_t columns, float* result) {

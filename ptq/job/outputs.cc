@@ -45,8 +45,13 @@ void check_output(const Job& job, const fs::path& output,
     const fs::path folder = fs::is_regular_file(*input, ignored) && importing::is_importable(*input)
                                 ? fs::absolute(*input).parent_path()
                                 : fs::path(*input);
+    // Any other GGUF file beside a model may be its earlier export.
+    const bool is_gguf_folder = folder == *input && !fs::exists(folder / "config.json", ignored);
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-      if (belongs_to_model(entry.path())) refuse(entry.path());
+      const bool is_part = entry.path().filename().string().find("-of-") != std::string::npos;
+      if (belongs_to_model(entry.path()) ||
+          (names_gguf(entry.path()) && (is_gguf_folder || is_part)))
+        refuse(entry.path());
     }
   }
 }

@@ -11,6 +11,7 @@
 #include "ptq/recipe.h"
 #include "runtime/interchange/import/import.h"
 #include "runtime/model/model_file.h"
+#include "runtime/model/origin.h"
 
 namespace ingot::qat {
 namespace {
@@ -96,6 +97,7 @@ bool adopt_description(const runtime::ModelData& original, runtime::ModelData& s
   info.scheme = start.info.scheme;
   info.kv_types = start.info.kv_types;
   info.origin_json = start.info.origin_json;
+  runtime::add_to_origin(info, {{"quantized_elsewhere", true}});
   start.info = std::move(info);
   start.info.recipe = ptq::to_text(recipe_of(start));
   return true;

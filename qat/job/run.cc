@@ -226,7 +226,7 @@ Result run(const Request& request, ptq::Job& job) {
           : ptq::mix_search_for(original.data(), run.recipe(), request.output, added_bytes(chat));
   if (search) *run.mutable_recipe() = search->rough_recipe();
   const ptq::Plan plan = ptq::plan_of(run.recipe(), original.spec());
-  const std::string& scheme = plan.name;
+  const std::string scheme = known && !known->info.scheme.empty() ? known->info.scheme : plan.name;
   const int64_t estimate = check_memory(request, original.data(), run,
                                         circumstances_of(request, job, data, *backend), job);
   Teacher teacher(original, forward,

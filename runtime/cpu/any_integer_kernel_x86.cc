@@ -22,7 +22,7 @@ constexpr int kInNibbles = 0;
 
 template <int kRun>
 constexpr int kPanelTokens =
-    INGOT_VNNI ? (kLanes == 8 ? 4 : 7) : (kLanes == 8 ? 3 : 6) * (kRun == kInNibbles ? 2 : 3) / 3;
+    INGOT_VNNI ? (kLanes == 8 ? 4 : 7) : (kLanes == 8 ? 3 : 4) - (kRun == kInNibbles ? 1 : 0);
 
 // A strip's scales and offsets for one span.
 struct Scaling {

@@ -173,7 +173,8 @@ struct SegmentKernel {
 };
 
 // The one for the most of `left` queries. Only the usual cache has one for each small count.
-template <class Stored, int kQueries = kLanes < 8 ? 3 : kMostQueries>
+// Where each multiply-add is a call, sharing loads among queries is not worth the code.
+template <class Stored, int kQueries = HWY_NATIVE_FMA ? kMostQueries : 1>
 SegmentKernel kernel_for(int64_t left) {
   constexpr int kFewer = kQueries > 4                                   ? 4
                          : std::is_same_v<Stored, F16> || kQueries == 1 ? kQueries - 1

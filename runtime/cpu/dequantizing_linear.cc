@@ -28,7 +28,8 @@ constexpr int kPanelTiles = kParts == 1 ? 2 : 1;
 constexpr int kPanelParts = kPanelTiles * kParts;
 constexpr int64_t kPanelRows = kPanelTiles * kTileRows;
 constexpr int64_t kPanelColumns = 256 / kPanelTiles;
-constexpr int64_t kFewestPanelTokens = 3;
+// Where each multiply-add is a call, a panel costs little beside them.
+constexpr int64_t kFewestPanelTokens = HWY_NATIVE_FMA ? 3 : 0;
 // Fewer tokens go through this many tiles at once, so that no chain waits for its last product.
 constexpr int kTokenTiles = kParts <= 2 ? 2 : 1;
 constexpr int kPanelTokens = (kLanes == 16 ? 24 : 12) / kPanelParts;
@@ -225,7 +226,7 @@ constexpr int64_t outputs_at_once(int64_t tokens) {
 template <Decoder kDecoder>
 void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
                     int64_t tile, float* y) {
-  if (tokens < kFewestPanelTokens) {
+  if (kFewestPanelTokens > 0 && tokens < kFewestPanelTokens) {
     for (int64_t token = 0; token < tokens; ++token) {
       TokenSink sink = {x + token * width, {}};
       decode_columns<kDecoder, kTokenTiles>(weight, tile, 0, width, sink);

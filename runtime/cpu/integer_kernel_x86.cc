@@ -25,14 +25,21 @@ constexpr int64_t kFewestPanelTokens = 17;
 template <Codes kCodes>
 constexpr bool kHasTwoSums = !INGOT_VNNI && kCodes == Codes::kInt8;
 
-// Seven tokens fill AVX-512's registers. Where weights come from memory, spilling the sums of an
-// eighth costs less than a second pass. A lone last tile is not worth the code for so many.
+// Seven tokens fill AVX-512's registers. Where weights come from memory and VNNI needs no 16-bit
+// sums, spilling those of an eighth costs less than a second pass. A lone last tile is not worth
+// the code for so many.
+constexpr int most_tokens(Codes codes, int width) {
+  if (width < kStrips) return 2;
+  if (kLanes == 8) return !INGOT_VNNI && codes == Codes::kInt8 ? 2 : 4;
+  return codes == Codes::kUnpacked ? 7 : INGOT_VNNI ? 8 : 4;
+}
 template <Codes kCodes, int kWidth>
-constexpr int kMostTokens = kWidth < kStrips ? 2
-                                             : (kLanes == 8                  ? 4
-                                                : kCodes == Codes::kUnpacked ? 7
-                                                                             : 8) /
-                                                   (kHasTwoSums<kCodes> ? 2 : 1);
+constexpr int kMostTokens = most_tokens(kCodes, kWidth);
+// Even shares of a panel's many tokens are never smaller.
+template <Codes kCodes>
+constexpr int kFewestTokens = kCodes != Codes::kUnpacked ? 1
+                              : kLanes == 8              ? 3
+                                                         : 5;
 
 // Some blocks of a few strips: in the matrix, or in an unpacked panel.
 struct Strips {
@@ -152,7 +159,7 @@ template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
 template <Codes kCodes, int kWidth, int kTokens = kMostTokens<kCodes, kWidth>>
 void multiply_tokens(const IntegerProduct& p, const Strips& w, const Part& part, int64_t token,
                      int64_t count) {
-  if constexpr (kTokens > 1) {
+  if constexpr (kTokens > kFewestTokens<kCodes>) {
     if (count < kTokens)
       return multiply_tokens<kCodes, kWidth, kTokens - 1>(p, w, part, token, count);
   }

@@ -10,6 +10,7 @@ ingot_library(
         "text_stream.h",
         "tokenizer.h",
     ],
+    copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
         ":added_tokens",
@@ -90,6 +91,7 @@ ingot_library(
     name = "added_tokens",
     srcs = ["added_tokens.cc"],
     hdrs = ["added_tokens.h"],
+    copts = SMALL,
     deps = [
         ":regex",
         ":tokenizer_spec",
@@ -101,6 +103,7 @@ ingot_library(
     name = "pre_tokenizer",
     srcs = ["pre_tokenizer.cc"],
     hdrs = ["pre_tokenizer.h"],
+    copts = SMALL,
     deps = [
         ":regex",
         ":tokenizer_spec",
@@ -113,6 +116,7 @@ ingot_library(
     name = "regex",
     srcs = ["regex.cc"],
     hdrs = ["regex.h"],
+    copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = [
         "//core:error",
@@ -125,6 +129,7 @@ ingot_library(
     name = "normalizer",
     srcs = ["normalizer.cc"],
     hdrs = ["normalizer.h"],
+    copts = SMALL,
     deps = [
         ":sentencepiece",
         ":tokenizer_spec",
@@ -136,6 +141,7 @@ ingot_library(
     name = "token_table",
     srcs = ["token_table.cc"],
     hdrs = ["token_table.h"],
+    copts = SMALL,
     deps = [
         ":bpe",
         ":sentencepiece",
@@ -147,6 +153,7 @@ ingot_library(
     name = "sentencepiece",
     srcs = ["sentencepiece.cc"],
     hdrs = ["sentencepiece.h"],
+    copts = SMALL,
     visibility = ["//:runtime_and_above"],
     deps = ["//core:error"],
 )
@@ -235,6 +242,7 @@ ingot_library(
     name = "stop_strings",
     srcs = ["stop_strings.cc"],
     hdrs = ["stop_strings.h"],
+    copts = SMALL,
     visibility = ["//runtime:__subpackages__"],
     deps = [
         ":unicode",

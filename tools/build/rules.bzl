@@ -24,7 +24,7 @@ _TEST_COPTS = _COPTS + QUICK
 COLD = ["-O1"]
 
 # For what a product links but runs only once, such as the readers of files.
-SMALL = ["-Os"]
+SMALL = ["-Oz"]
 
 def ingot_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)

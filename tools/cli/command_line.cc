@@ -355,7 +355,8 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
     return verb;
   };
   const char* float_model = "A hub id or a Hugging Face folder";
-  const char* any_model = "A hub id, a Hugging Face folder, an .ingot file or a checkpoint";
+  const char* any_model =
+      "A hub id, a Hugging Face folder, an .ingot or GGUF file, or a checkpoint";
 
   define_qat(add(
                  app, "qat", "Fine-tune with quantization in the loop, and write the result",

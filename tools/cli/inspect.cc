@@ -101,7 +101,9 @@ std::string origin_text(const runtime::ModelInfo& info) {
   if (info.recipe.empty()) return text;
   if (!origin.contains("base"))
     return text + "It does not record its base, or whether it was trained.\n";
-  text += format("Quantized by {}", ptq::parse_recipe(info.recipe).method());
+  const std::string method = ptq::parse_recipe(info.recipe).method();
+  text += format("Quantized by {}",
+                 origin.value("quantized_elsewhere", false) ? "another tool" : method);
   if (origin.contains("calibration_tokens"))
     text += format(", calibrated on {} tokens", origin["calibration_tokens"].get<int64_t>());
   text += ".\n";
