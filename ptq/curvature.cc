@@ -300,8 +300,8 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
   TapedModel taped(model, /*freezes_matrices=*/true);
   // A model that is split may not fit one device, which then takes a layer at a time.
   if (!mesh.splits_model()) taped.move_to(backend.forward().device());
-  taped.recompute_blocks(
-      recomputes(runtime::graph_of(model.info.spec), longest, options.measures_costs));
+  taped.recompute_blocks(options.recomputes_blocks || recomputes(runtime::graph_of(model.info.spec),
+                                                                 longest, options.measures_costs));
   Tallies tallies;
   ProbeSetter setter(tallies, tokens, options.measures_costs);
   taped.visit(setter);
@@ -340,11 +340,11 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
 }
 
 int64_t curvature_memory(const runtime::ModelData& model, int64_t length, int64_t tokens,
-                         bool measures_costs) {
+                         bool measures_costs, bool recomputes_blocks) {
   const runtime::ModelSpec& spec = model.info.spec;
   const runtime::Graph graph = runtime::graph_of(spec);
   int64_t kept = kept_floats(graph, measures_costs);
-  if (recomputes(graph, length, measures_costs))
+  if (recomputes_blocks || recomputes(graph, length, measures_costs))
     kept = kept / spec.layers() + spec.layers() * spec.width;
   int64_t tallies = 2 * spec.width * spec.width;
   int64_t largest_matrix = 0;

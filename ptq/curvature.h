@@ -42,6 +42,7 @@ struct CurvatureOptions {
   const std::vector<WindowGroup>& groups;
   bool has_one_table;  // Whether the head and the embedding will be stored as one matrix.
   bool measures_costs;
+  bool recomputes_blocks = false;  // It does so anyway for a large model.
   Progress progress;
 };
 
@@ -51,6 +52,6 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
 
 // What that holds at its peak, for groups of up to `length` and this many tokens in all.
 int64_t curvature_memory(const runtime::ModelData& model, int64_t length, int64_t tokens,
-                         bool measures_costs);
+                         bool measures_costs, bool recomputes_blocks);
 
 }  // namespace ingot::ptq

@@ -69,6 +69,16 @@ TEST_F(Curvatures, AreTheSameFromSeveralRanks) {
   });
 }
 
+TEST_F(Curvatures, RecomputingBlocksChangesNothingAndTakesLess) {
+  const Windows windows = random_windows(2, 16, 1);
+  const Curvature kept = measured(windows);
+  for (const auto& [name, again] :
+       measure_curvature(model_, {grouped(windows, 0), true, true, true}, *backend_, {}))
+    EXPECT_EQ(again.columns, kept.at(name).columns) << name;
+  EXPECT_LT(curvature_memory(model_, 512, 512, true, true),
+            curvature_memory(model_, 512, 512, true, false));
+}
+
 TEST_F(Curvatures, TokensCountAlikeWhereNothingDependsOnALayer) {
   Weight& down = model_.parameters.at("model.layers.1.mlp.down_proj.weight");
   down = Tensor::zeros(DType::kF32, down.shape());

@@ -44,7 +44,7 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
     using enum runtime::LayerKind;
     if (layer.kind == kEmbedding) costs.embedding = bytes;
     if (layer.kind == kLinear) costs.block += bytes / static_cast<double>(spec.layers());
-    if (layer.kind == kHead && (!spec.tied_head || plan.unties_head)) costs.head = bytes;
+    if (layer.kind == kHead && !plan.has_one_table) costs.head = bytes;
   }
   return costs;
 }
@@ -96,7 +96,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
     const auto planned = plan.layers.find(layer.name);
     // Saving them makes three more copies.
     if (size.keeps_statistics && layer.multiplies()) result += 4 * observer_bytes(weight.columns());
-    if (layer.kind == runtime::LayerKind::kHead && spec.tied_head && !plan.unties_head) continue;
+    if (layer.kind == runtime::LayerKind::kHead && plan.has_one_table) continue;
     if (split == nullptr || split->holds(layer.name)) {
       const Weight own = split == nullptr ? weight : split->own_rows(layer.name, weight);
       result += planned == plan.layers.end() ? 4 * own.dense()->size()
@@ -122,10 +122,10 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   const int64_t tokens = size.windows * size.length;
   const bool weighs = size.windows > 0 && (size.measures_costs || needs_curvature(model, plan));
   const int64_t token_weights = weighs ? 4 * tokens * std::ssize(plan.layers) : 0;
-  const int64_t gradients =
-      weighs ? curvature_memory(model, size.length, tokens, size.measures_costs) +
-                   kCalibrationCodeBytes + kBytesPerThread * threads
-             : 0;
+  const int64_t gradients = weighs ? curvature_memory(model, size.length, tokens,
+                                                      size.measures_costs, size.recomputes_blocks) +
+                                         kCalibrationCodeBytes + kBytesPerThread * threads
+                                   : 0;
   return base_memory(model) + std::max({blocks + token_weights, tables + token_weights, gradients,
                                         parsing_memory(model)});
 }

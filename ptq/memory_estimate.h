@@ -10,9 +10,10 @@ namespace ingot::ptq {
 
 struct CalibrationSize {
   int64_t windows = 0;
-  int64_t length = 0;             // Of the longest.
-  bool keeps_statistics = false;  // Of every layer, and not only of the current group.
-  bool measures_costs = false;    // To choose a mix by.
+  int64_t length = 0;              // Of the longest.
+  bool keeps_statistics = false;   // Of every layer, and not only of the current group.
+  bool measures_costs = false;     // To choose a mix by.
+  bool recomputes_blocks = false;  // As in QuantizeOptions.
 };
 
 // Whether quantize_model() weighs tokens. A model that has no gradients counts them alike.

@@ -37,13 +37,14 @@ std::vector<LayerSpec> stored_matrices(const ModelData& model, const Plan& plan)
   std::vector<LayerSpec> layers = runtime::layers_of(model.info.spec);
   std::erase_if(layers, [&](const LayerSpec& layer) {
     return !plan.layers.contains(layer.name) ||
-           (layer.kind == LayerKind::kHead && model.info.spec.tied_head && !plan.unties_head);
+           (layer.kind == LayerKind::kHead && plan.has_one_table);
   });
   return layers;
 }
 
 int64_t matrix_bytes(const ModelData& model, const LayerSpec& matrix,
                      const std::optional<QuantSpec>& grid, const OutputFile& file) {
+  if (!grid && file.is_trained) return byte_size(DType::kF32, matrix.shape);
   if (!grid) return model.parameters.at(matrix.weight_name).byte_size();
   const int64_t packed = PackedMatrix::bytes_for(*grid, matrix.shape[0], matrix.shape[1]);
   return file.is_gguf ? exporting::gguf_matrix_bytes(*grid, matrix.shape[0], matrix.shape[1])
@@ -116,7 +117,7 @@ double predicted_kl(const Tensor& sample, const std::vector<float>& column_costs
 }  // namespace
 
 int64_t planned_file_size(const ModelData& model, const Plan& plan, const OutputFile& file) {
-  const ModelData outline = outline_of(model, plan);
+  const ModelData outline = outline_of(model, plan, file.is_trained);
   const int64_t exported =
       file.is_gguf || is_for_gguf(plan.recipe) ? exporting::gguf_size(outline) : 0;
   return std::max(exported, file.is_gguf ? 0 : runtime::model_file_size(outline)) + kOriginBytes +
@@ -136,14 +137,16 @@ void check_within_budget(const ModelData& model, const Plan& plan, const OutputF
 MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputFile& file)
     : model_(model), plan_(plan_of(recipe, model.info.spec)), file_(file) {
   const int64_t allowed = allowed_bytes(model, plan_);
-  const auto smallest_bytes = [&] {
-    return counted_bytes(knapsack([](const Item&, const Option&) { return 0.0; }).best_within(0));
-  };
+  require(!model.info.spec.tied_head || plan_.layers.at(runtime::kEmbeddingName).is_pinned ==
+                                            plan_.layers.at(runtime::kHeadName).is_pinned,
+          "{} and {} are one matrix, so under a budget the rules must set the weights of both or "
+          "of neither",
+          runtime::kEmbeddingName, runtime::kHeadName);
   list_items(kLargeGrids);
   require(!items_.empty(), "the recipe's rules fix every matrix, which leaves a budget no choice");
-  if (smallest_bytes() <= allowed) return;
+  if (counted_bytes(smallest()) <= allowed) return;
   list_items(is_for_gguf(recipe) ? std::span<const std::string_view>(kGgufGrids) : kOwnGrids);
-  const int64_t least = smallest_bytes();
+  const int64_t least = counted_bytes(smallest());
   require(least <= allowed, "this model cannot be that small{}: the least is {}",
           is_for_gguf(recipe) ? " in GGUF's types" : "", budget_flag(model, plan_, least));
 }
@@ -155,10 +158,7 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   const runtime::ModelSpec& spec = model_.info.spec;
   const auto places = gguf::places_of(spec, runtime::family_named(spec.family).gguf);
   for (const LayerSpec& matrix : stored_matrices(model_, plan_)) {
-    const bool is_tied = matrix.kind == LayerKind::kEmbedding && has_one_table();
-    if (plan_.layers.at(matrix.name).is_pinned ||
-        (is_tied && plan_.layers.at(runtime::kHeadName).is_pinned))
-      continue;
+    if (plan_.layers.at(matrix.name).is_pinned) continue;
     const auto [stack, is_new] =
         stacks.try_emplace(for_gguf ? places.at(matrix.name).name : matrix.name, items_.size());
     if (is_new) items_.emplace_back();
@@ -190,6 +190,10 @@ Knapsack MixSearch::knapsack(const Cost& cost_of) const {
   return Knapsack(std::move(priced));
 }
 
+Knapsack::Choice MixSearch::smallest() const {
+  return knapsack([](const Item&, const Option&) { return 0.0; }).best_within(0);
+}
+
 Recipe MixSearch::recipe_of(const Knapsack::Choice& choice) const {
   Recipe recipe = plan_.recipe;
   for (size_t i = 0; i < items_.size(); ++i) {
@@ -202,7 +206,7 @@ Recipe MixSearch::recipe_of(const Knapsack::Choice& choice) const {
     };
     for (const LayerSpec& matrix : items_[i].matrices) {
       add_rule(matrix.name);
-      if (matrix.kind == LayerKind::kEmbedding && has_one_table()) add_rule(runtime::kHeadName);
+      if (matrix.kind == LayerKind::kEmbedding && plan_.has_one_table) add_rule(runtime::kHeadName);
     }
   }
   return recipe;
@@ -219,9 +223,7 @@ Knapsack::Choice MixSearch::fitting(const Knapsack& knapsack) const {
     Knapsack::Choice choice = knapsack.best_within(capacity);
     const int64_t excess = counted_bytes(choice) - allowed;
     if (excess <= 0) return choice;
-    // The constructor has checked one of the smallest choices.
-    if (choice.bytes == knapsack.least_bytes())
-      return this->knapsack([](const Item&, const Option&) { return 0.0; }).best_within(0);
+    if (choice.bytes == knapsack.least_bytes()) return smallest();  // The constructor checked it.
     capacity = choice.bytes - excess;
   }
 }

@@ -30,6 +30,7 @@ struct Mix {
 struct OutputFile {
   bool is_gguf = false;
   int64_t spare_bytes = 0;  // For what is added to the model after it is quantized.
+  bool is_trained = false;  // Training leaves its float matrices in f32.
 };
 
 // The size of a plan's result. If it is for GGUF, that is at least the size of its export.
@@ -47,8 +48,6 @@ class MixSearch {
 
   // A mix of the right size from the shapes alone, to check memory and the disk by.
   Recipe rough_recipe() const;
-  // Whether the embedding and the head are one matrix.
-  bool has_one_table() const { return model_.info.spec.tied_head && !plan_.unties_head; }
   // `curvature` has its costs.
   Mix best(const Curvature& curvature, ThreadPool& threads) const;
 
@@ -67,6 +66,7 @@ class MixSearch {
   void list_items(std::span<const std::string_view> grid_names);
   template <class Cost>
   Knapsack knapsack(const Cost& cost_of) const;
+  Knapsack::Choice smallest() const;
   Recipe recipe_of(const Knapsack::Choice& choice) const;
   // What the budget counts: the file's bytes, or the matrices'.
   int64_t counted_bytes(const Knapsack::Choice& choice) const;

@@ -42,7 +42,8 @@ runtime::ModelInfo planned_info(const runtime::ModelInfo& original, const Plan& 
   return info;
 }
 
-runtime::ModelData outline_of(const runtime::ModelData& model, const Plan& plan) {
+runtime::ModelData outline_of(const runtime::ModelData& model, const Plan& plan,
+                              bool widens_floats) {
   runtime::ModelData outline = {planned_info(model.info, plan)};
   for (const auto& [name, weight] : model.parameters) {
     if (!plan.layers.contains(name.substr(0, name.rfind(".weight"))))
@@ -56,10 +57,12 @@ runtime::ModelData outline_of(const runtime::ModelData& model, const Plan& plan)
     if (inputs || outputs)
       outline.activations[layer.name] = {with_longest_scale(inputs), with_longest_scale(outputs)};
     if (layer.kind == runtime::LayerKind::kHead && outline.info.spec.tied_head) continue;
+    const DType type =
+        widens_floats ? DType::kF32 : model.parameters.at(layer.weight_name).dense()->dtype();
     const auto grid = with_longest_scale(weights);
     outline.parameters[layer.name + ".weight"] =
-        grid ? PackedMatrix::empty(*grid, layer.shape[0], layer.shape[1], nullptr)
-             : model.parameters.at(layer.weight_name);
+        grid ? Weight(PackedMatrix::empty(*grid, layer.shape[0], layer.shape[1], nullptr))
+             : Weight(Tensor::empty(type, layer.shape));
     if (grid && layer.kind == runtime::LayerKind::kLinear && !plan.method->solves_rows_apart)
       outline.parameters[layer.name + ".input_scales"] =
           Tensor::empty(DType::kF32, {layer.shape[1]});

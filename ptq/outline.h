@@ -12,6 +12,7 @@ runtime::ModelInfo planned_info(const runtime::ModelInfo& original, const Plan& 
 
 // A model with the result's tensors and a manifest that is at least as long, but for its origin.
 // The packed matrices are unwritten, and so take no memory: it is only good for measuring a file.
-runtime::ModelData outline_of(const runtime::ModelData& model, const Plan& plan);
+runtime::ModelData outline_of(const runtime::ModelData& model, const Plan& plan,
+                              bool widens_floats);
 
 }  // namespace ingot::ptq

@@ -197,6 +197,7 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   }
   plan.unties_head = spec.tied_head && plan.layers[runtime::kEmbeddingName].weights !=
                                            plan.layers[runtime::kHeadName].weights;
+  plan.has_one_table = spec.tied_head && !plan.unties_head;
   return plan;
 }
 

@@ -34,6 +34,7 @@ struct Plan {
   std::vector<DType> kv_types;              // For each block.
   // Whether a tied head and embedding get different grids, and so are stored apart.
   bool unties_head = false;
+  bool has_one_table = false;  // Whether they are tied, and stay so.
 
   // Whether it needs text or saved statistics, and whether nothing but text will do.
   bool needs_calibration() const { return needs_text() || needs_statistics(); }

@@ -38,10 +38,6 @@ int64_t count_tokens(const Windows& windows) {
   return tokens;
 }
 
-bool stays_tied(const ModelData& model, const Plan& plan) {
-  return model.info.spec.tied_head && !plan.unties_head;
-}
-
 // Runtimes that join a group's layers into one matrix, as vLLM does, keep one NVFP4 tensor scale
 // for it.
 void share_tensor_scale(std::vector<Problem::Layer>& layers) {
@@ -68,7 +64,7 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
   }
   for (const std::string& name : {kEmbeddingName, kHeadName}) {
     const std::optional<QuantSpec>& grid = plan.layers.at(name).weights;
-    if (!grid || !split.holds(name) || (name == kHeadName && stays_tied(model, plan))) continue;
+    if (!grid || !split.holds(name) || (name == kHeadName && plan.has_one_table)) continue;
     const bool is_coarse = plan.method != &kRtn && bits_of(grid->format) < 8;
     const bool has_moment = is_coarse && curvature != nullptr && plan.method->weighs_tokens;
     const Method& method = has_moment                          ? *plan.method
@@ -118,7 +114,7 @@ class Quantizer {
     }
     if (options_.progress) options_.progress(std::ssize(all), std::ssize(all));
     if (options_.statistics != nullptr) join_statistics();
-    if (stays_tied(model_, plan_)) {
+    if (plan_.has_one_table) {
       result_.info.spec.tied_head = true;
       result_.parameters.erase(kHeadName + ".weight");
     }
@@ -257,13 +253,14 @@ std::shared_ptr<const Curvature> curvature_for(const ModelData& model, const Pla
   runtime::check_values(model);
   return std::make_shared<const Curvature>(
       measure_curvature(model,
-                        {grouped(options.windows, options.tokens_at_once), stays_tied(model, plan),
-                         measures_costs, options.progress},
+                        {grouped(options.windows, options.tokens_at_once), plan.has_one_table,
+                         measures_costs, options.recomputes_blocks, options.progress},
                         backend, options.mesh));
 }
 
 CalibrationSize calibration_size(const QuantizeOptions& options) {
-  CalibrationSize size = {.keeps_statistics = options.statistics != nullptr};
+  CalibrationSize size = {.keeps_statistics = options.statistics != nullptr,
+                          .recomputes_blocks = options.recomputes_blocks};
   for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once))
     size.length = std::max(size.length, std::ssize(group.tokens));
   if (size.length > 0) size.windows = ceil_div(count_tokens(options.windows), size.length);
@@ -291,11 +288,15 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
             "the statistics lack the outputs of {}; gather them with a recipe that has its rule",
             name);
   }
-  const CalibrationSize size = calibration_size(options);
+  CalibrationSize size = calibration_size(options);
   const auto split = split_for(model, plan, options.mesh);
-  const int64_t needed =
-      memory_needed(model, plan, size, backend.forward().threads().size(), split.get());
-  MemoryRoom(options.memory_budget).check({needed}, "calibrate on fewer windows");
+  const auto need = [&] {
+    return MemoryNeed{
+        memory_needed(model, plan, size, backend.forward().threads().size(), split.get())};
+  };
+  const MemoryRoom room(options.memory_budget);
+  if (!room.holds(need())) size.recomputes_blocks = true;
+  room.check(need(), "calibrate on fewer windows");
   // Up front, since a bad weight would otherwise be blamed on the next layer's input.
   runtime::check_values(model);
   runtime::check_cache_range(model, plan.kv_types);
@@ -305,6 +306,7 @@ ModelData quantize_model(const ModelData& model, const Plan& plan, TrainingBacke
   if (needs_curvature(model, plan)) {
     QuantizeOptions silent = options;
     silent.progress = nullptr;
+    silent.recomputes_blocks = size.recomputes_blocks;
     curvature =
         options.curvature ? options.curvature : curvature_for(model, plan, backend, silent, false);
   }

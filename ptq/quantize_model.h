@@ -35,6 +35,8 @@ struct QuantizeOptions {
   // Short windows go through the model together, up to this many tokens, which is faster. Each
   // still attends only to itself.
   int64_t tokens_at_once = 0;
+  // Whether the backward pass runs each block again, which takes less memory and more time.
+  bool recomputes_blocks = false;
   // Of these windows, if it has been measured already. A method that weighs tokens needs it.
   std::shared_ptr<const Curvature> curvature;
 };

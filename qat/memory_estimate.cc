@@ -18,6 +18,7 @@ constexpr int64_t kMostWorkingBytes = 96 << 20;
 // them.
 constexpr int64_t kSpareShare = 16;
 constexpr int64_t kCalibrationLength = 512;
+constexpr int64_t kLongestCalibratedRecord = 2048;
 // Closing scores compare float with up to three quantized models.
 constexpr int64_t kQuantizedModelsScored = 3;
 
@@ -76,12 +77,17 @@ class Estimate {
   // Calibrating, and then making latent weights of the start and copying them into the model.
   int64_t starting(int64_t teacher) const {
     const bool has_budget = ptq::has_budget(run_.recipe());
-    const ptq::CalibrationSize size = {
-        plan_.needs_calibration() || has_budget ? run_.calibration_windows() : 0,
-        std::min(kCalibrationLength, spec_.max_positions), false, has_budget};
+    const int64_t windows =
+        plan_.needs_calibration() || has_budget ? run_.calibration_windows() : 0;
+    const int64_t length = std::min(kCalibrationLength, spec_.max_positions);
+    // A long record is calibrated on in one piece.
+    const int64_t longest =
+        std::max(length, std::min(given_.longest_sequence, kLongestCalibratedRecord));
+    const ptq::CalibrationSize size = {ceil_div(windows * length, longest), longest, false,
+                                       has_budget, given_.recomputes};
     const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
     const int64_t copies = (needs_start(run_) ? 1 : 0) + (is_lora() ? 0 : 1);
-    return teacher + std::max({quantizing, writing(size.windows, size.length),
+    return teacher + std::max({quantizing, writing(windows, length),
                                packed_ + copies * kFloat * parameters_});
   }
 

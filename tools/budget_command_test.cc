@@ -115,7 +115,7 @@ TEST_F(Budget, AMixForGgufExportsWithinTheSize) {
 }
 
 TEST_F(Budget, TrainingKeepsToItAndResumesToTheSameBytes) {
-  const Arguments flags = {"--size", "62kB", "--data", "data.txt", "--chat-format", "chatml"};
+  const Arguments flags = {"--size", "62kB", "--data", "data.txt"};
   json(qat_ + flags + Arguments{"--steps", "4", "--checkpoint", "run"});
   const std::string first = contents("out.ingot");
   EXPECT_LE(first.size(), 62000U);
@@ -132,6 +132,19 @@ TEST_F(Budget, TrainingKeepsToItAndResumesToTheSameBytes) {
             grid_of("out.ingot", "model.embed_tokens"));
 }
 
+TEST_F(Budget, TrainingCountsItsFloatLayersInF32) {
+  json(qat_ + Arguments{"--size", "160kB", "--steps", "1"});
+  EXPECT_LE(size_of("out.ingot"), 160000);
+  EXPECT_GT(size_of("out.ingot"), 145000);
+}
+
+TEST_F(Budget, AnotherTargetChoosesAnew) {
+  json(quantize("own.ingot", {"--size", "75kB", "--save-recipe", "mix.txtpb"}));
+  json(quantize("out.gguf", {"--recipe", "mix.txtpb"}));
+  json(quantize("out.ingot", {"--recipe", "mix.txtpb", "--for", "gguf"}));
+  EXPECT_LE(json({"export", "out.ingot", "-o", "exported.gguf"})["bytes"], 75000);
+}
+
 TEST_F(Budget, BadBudgetsAreRefused) {
   for (const char* size : {"", "MB", "-3MB", "70 furlongs", "nan", "1e30GB", "7,5MB"})
     expect_refusal(quantize("out.ingot", {"--size", size}), 2, "such as 70MB");
@@ -140,6 +153,8 @@ TEST_F(Budget, BadBudgetsAreRefused) {
                  "take no scheme");
   write_file(work_ / "all.txtpb", "size: 90000 rules { layers: '*' weights: 'int4/32' }");
   expect_refusal(quantize("out.ingot", {"--recipe", "all.txtpb"}), 1, "fix every matrix");
+  write_file(work_ / "head.txtpb", "size: 90000 rules { layers: 'lm_head' weights: 'iq4_nl' }");
+  expect_refusal(quantize("out.ingot", {"--recipe", "head.txtpb"}), 1, "of both or of neither");
 }
 
 }  // namespace

@@ -257,7 +257,7 @@ TEST_F(FineTuning, TheDefaultsFollowTheData) {
 TEST_F(FineTuning, ChatsCalibrateAndScore) {
   EXPECT_EQ(
       json({"quantize", "chat", "-o", "out.ingot", "--data", "chat.jsonl"})["calibration_windows"],
-      100);
+      100 + 32);  // Each record, and the model's own half of the 64 windows.
   const Json score = json({"eval", "out.ingot", "--reference", "chat", "--data", "chat.jsonl"});
   EXPECT_EQ(score["predictions"], json(learn_ + Arguments{"chat.jsonl", "--steps", "1",
                                                           "--eval-tokens", "0"})["answer_tokens"]);

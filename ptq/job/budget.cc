@@ -32,15 +32,18 @@ std::string shares_text(const runtime::ModelData& model, const Recipe& recipe) {
 }  // namespace
 
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
-                                        const std::string& output, int64_t spare_bytes) {
-  const OutputFile file = {names_gguf(output), spare_bytes};
+                                        const OutputFile& file) {
+  // A mix goes with the target that it was chosen for.
+  if (file.is_gguf && has_budget(recipe) && !is_for_gguf(recipe)) {
+    recipe.set_target("gguf");
+    recipe.clear_mix();
+  }
   if (!awaits_mix(recipe)) {
     check_within_budget(model, plan_of(recipe, model.info.spec), file);
     return std::nullopt;
   }
   require(has_gradients(model.info.spec),
           "a size or bits need gradients, which SpinQuant's Hadamard transform lacks");
-  if (file.is_gguf) recipe.set_target("gguf");
   return MixSearch(model, recipe, file);
 }
 

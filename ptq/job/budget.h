@@ -13,9 +13,9 @@
 namespace ingot::ptq {
 
 // The search for a recipe's mix, if it awaits one. Otherwise it checks that the recipe keeps to any
-// budget that it has. `spare_bytes` are those of OutputFile.
+// budget that it has.
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
-                                        const std::string& output, int64_t spare_bytes = 0);
+                                        const OutputFile& file);
 
 // Sets options.curvature, if the plan's method or the search needs it, and returns the search's
 // mix. Every rank gets the same recipe.

@@ -42,12 +42,13 @@ CalibrationText::CalibrationText(const Request& request, const Job& job,
                                          (request.data || request.statistics.empty()));
   note_unused(request, job, plan, reads_text);
   if (!reads_text) return;
+  require(request.own_text != 1, "with --own-text 1, --data would never be read; leave out both");
   const int64_t windows = request.calibration_windows.value_or(kDefaultCalibrationWindows);
   // Ranges are for the inputs that the user expects, so they come from the data alone.
   const double own_share =
       request.data ? request.own_text.value_or(needs_text ? kDefaultOwnCalibration : 0) : 1;
   own_windows_ = static_cast<int64_t>(static_cast<double>(windows) * own_share);
-  if (request.data && own_windows_ < windows) take_data(*request.data, windows - own_windows_);
+  if (request.data) take_data(*request.data, windows - own_windows_);
 }
 
 // Whole records in a random order, or windows that are spread evenly over a plain text.

@@ -22,7 +22,10 @@ Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recip
     base.set_bits(choice.bits.value_or(0));
     base.clear_mix();
   }
-  if (choice.target) base.set_target(*choice.target);
+  if (choice.target && choice.target != base.target()) {
+    base.set_target(*choice.target);
+    if (base.size() != 0 || base.bits() != 0) base.clear_mix();
+  }
   if (choice.scheme) {
     base.set_preset(*choice.scheme);
     base.clear_weights();

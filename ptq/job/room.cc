@@ -12,7 +12,7 @@
 namespace ingot::ptq {
 
 int64_t check_memory(const Request& request, const runtime::ModelData& model, const Plan& plan,
-                     CalibrationJob calibration, const Job& job, const Mesh& mesh, int threads) {
+                     CalibrationJob& calibration, const Job& job, const Mesh& mesh, int threads) {
   const auto split = split_for(model, plan, mesh);
   const auto need = [&](const Plan& planned, const CalibrationSize& size) {
     int64_t bytes = memory_needed(model, planned, size, threads, split.get());
@@ -30,6 +30,7 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
     return MemoryNeed{bytes};
   };
   const MemoryRoom room(bytes_of_mebibytes(request.memory_budget_mib), job.machine().host->size());
+  if (!room.holds(need(plan, calibration.size))) calibration.size.recomputes_blocks = true;
   const MemoryNeed wanted = need(plan, calibration.size);
   // Opening a model that must be converted may have taken more already.
   if (room.holds(wanted)) return std::max(wanted.resident, peak_memory_bytes());

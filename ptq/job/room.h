@@ -15,8 +15,9 @@ struct CalibrationJob {
 };
 
 // Returns the estimate of this rank's peak. If that does not fit, it fails and says what would.
+// If only that makes it fit, it has the calibration recompute blocks.
 int64_t check_memory(const Request& request, const runtime::ModelData& model, const Plan& plan,
-                     CalibrationJob calibration, const Job& job, const Mesh& mesh, int threads);
+                     CalibrationJob& calibration, const Job& job, const Mesh& mesh, int threads);
 
 // Fails if the result could not be written to `output`, for lack of room or, as GGUF, for its
 // grids.

@@ -64,7 +64,8 @@ Result run(const Request& request, Job& job) {
 
   const Stopwatch watch;
   const runtime::Model original = read_float_model(source, job);
-  const std::optional<MixSearch> search = mix_search_for(original.data(), recipe, request.output);
+  const std::optional<MixSearch> search =
+      mix_search_for(original.data(), recipe, {names_gguf(request.output)});
   Plan plan = plan_of(search ? search->rough_recipe() : recipe, original.spec());
   check_prompts(request.prompts, original);
   Recipe settings = plan.recipe;
@@ -79,7 +80,7 @@ Result run(const Request& request, Job& job) {
   for (const std::string& file : request.statistics)
     merge_into(statistics, read_statistics(file, original.data()));
   CalibrationText text(request, job, original, plan, search.has_value());
-  const CalibrationJob calibration = text.planned();
+  CalibrationJob calibration = text.planned();
   const int64_t estimate = check_memory(request, original.data(), plan, calibration, job, mesh,
                                         forward->threads().size());
   // quantize_model() checks these too, but only after that long work.
@@ -89,6 +90,7 @@ Result run(const Request& request, Job& job) {
   }
   if (job.is_first()) check_result_writable(request, job, original.data(), plan, *backend);
   QuantizeOptions options = std::move(text).finish(mesh, forward);
+  options.recomputes_blocks = calibration.size.recomputes_blocks;
   if (request.save_statistics || !request.statistics.empty()) options.statistics = &statistics;
   const std::optional<Mix> mix =
       measure_layers(original.data(), plan, search, *backend, job, options);

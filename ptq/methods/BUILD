@@ -23,6 +23,7 @@ ingot_library(
         "//core/quant:rows",
         "//core/quant:weight",
         "//ptq:observer",
+        "//runtime/cpu:onednn",
         "//runtime/cpu:onednn_api",
         "@eigen",
     ],

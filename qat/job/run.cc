@@ -219,11 +219,12 @@ Result run(const Request& request, ptq::Job& job) {
               : format("--steps {}", run.steps()),
           steps_done);
   const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
-  // A start's own budget was for its own file.
+  const ptq::OutputFile file = {ptq::names_gguf(request.output), added_bytes(chat), true};
+  // A checkpoint keeps its mix, whatever the output is now.
+  if (saved)
+    ptq::check_within_budget(original.data(), ptq::plan_of(run.recipe(), original.spec()), file);
   const auto search =
-      run.given_start() != 0
-          ? std::nullopt
-          : ptq::mix_search_for(original.data(), run.recipe(), request.output, added_bytes(chat));
+      saved ? std::nullopt : ptq::mix_search_for(original.data(), run.recipe(), file);
   if (search) *run.mutable_recipe() = search->rough_recipe();
   const ptq::Plan plan = ptq::plan_of(run.recipe(), original.spec());
   const std::string scheme = known && !known->info.scheme.empty() ? known->info.scheme : plan.name;
@@ -232,8 +233,10 @@ Result run(const Request& request, ptq::Job& job) {
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
-  StartMaker maker(original, run, data.training, teacher, *backend, mesh, job,
-                   ptq::bytes_of_mebibytes(request.memory_budget_mib));
+  StartMaker maker(original, run, data.training, teacher, *backend, job,
+                   {.memory_budget = ptq::bytes_of_mebibytes(request.memory_budget_mib),
+                    .mesh = mesh,
+                    .recomputes_blocks = request.recompute});
   // Even rounding may calibrate, so what the weights alone rule out is refused before that.
   if (!known && job.is_first() && (plan.needs_statistics() || search))
     check_results_writable(request, job, run, maker.rounded_weights(), mesh.all->size());

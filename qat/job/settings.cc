@@ -162,9 +162,14 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
       static_cast<double>(run.steps()) * tokens_per_step(run) / 2 / ptq::kCalibrationWindowLength;
   run.set_calibration_windows(request.calibration_windows.value_or(
       std::llround(std::clamp<double>(windows, kFewestStartWindows, kMostStartWindows))));
-  const ptq::Recipe given =
+  ptq::Recipe given =
       start ? ptq::parse_recipe(start->info.recipe)
             : checked_recipe(request.recipe, [](ptq::Recipe recipe) { return recipe; });
+  if (start) {
+    // A start's budget was for its own file. Its mix stays.
+    given.clear_size();
+    given.clear_bits();
+  }
   *run.mutable_recipe() = ptq::resolved(given);
   // GPTQ fits the float model as it is, so it is wasted on a run that moves away from that model.
   const bool stays_near =

@@ -111,15 +111,18 @@ runtime::ModelData StartMaker::rounded() {
 
 runtime::ModelData StartMaker::rounded_weights() const {
   const ptq::Plan plan = ptq::weights_alone(ptq::plan_of(run_.recipe(), original_.spec()));
-  return ptq::quantize_model(original_.data(), plan, backend_, {.memory_budget = memory_budget_});
+  return ptq::quantize_model(original_.data(), plan, backend_,
+                             {.memory_budget = options_.memory_budget});
 }
 
 runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
   const ptq::Plan plan = ptq::plan_of(recipe, original_.spec());
   if (!plan.needs_calibration())
-    return ptq::quantize_model(original_.data(), plan, backend_, {.memory_budget = memory_budget_});
+    return ptq::quantize_model(original_.data(), plan, backend_,
+                               {.memory_budget = options_.memory_budget});
   ptq::measure_layers(original_.data(), plan, std::nullopt, backend_, job_, calibration());
   ptq::QuantizeOptions options = calibration();
+  options_.curvature = nullptr;  // Training has no use for it.
   options.progress = job_.progress(plan.recipe.method());
   return ptq::quantize_model(original_.data(), plan, backend_, options);
 }
@@ -133,11 +136,10 @@ ptq::Recipe StartMaker::best_mix(const ptq::MixSearch& search) {
 
 ptq::QuantizeOptions& StartMaker::calibration() {
   if (!options_.windows.empty()) return options_;
-  const bool has_records = data_ && data_->summary().records > 0;
-  return options_ = {.windows = calibration_windows(),
-                     .memory_budget = memory_budget_,
-                     .mesh = mesh_,
-                     .tokens_at_once = has_records ? ptq::kCalibrationWindowLength : 0};
+  options_.windows = calibration_windows();
+  if (data_ && data_->summary().records > 0)
+    options_.tokens_at_once = ptq::kCalibrationWindowLength;
+  return options_;
 }
 
 ptq::Windows StartMaker::calibration_windows() {
@@ -149,8 +151,8 @@ ptq::Windows StartMaker::calibration_windows() {
   ptq::Windows windows;
   if (own > 0) {
     // Another seed than that of the held-out text.
-    const std::vector<int32_t> text = teacher_.held_out_text(own, length, ~run_.seed(), *mesh_.all,
-                                                             job_.progress("writing text"));
+    const std::vector<int32_t> text = teacher_.held_out_text(
+        own, length, ~run_.seed(), *options_.mesh.all, job_.progress("writing text"));
     windows = ptq::cut_windows(text, own, length);
   }
   if (!data_) return windows;

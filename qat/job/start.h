@@ -3,6 +3,7 @@
 // The post-training results that `qat` starts from, and compares itself with.
 
 #include <optional>
+#include <utility>
 
 #include "ptq/data/dataset.h"
 #include "ptq/job/job.h"
@@ -27,15 +28,14 @@ class StartMaker {
  public:
   StartMaker(const runtime::Model& original, const Run& run,
              const std::optional<ptq::Dataset>& data, Teacher& teacher, TrainingBackend& backend,
-             const Mesh& mesh, const ptq::Job& job, std::optional<int64_t> memory_budget)
+             const ptq::Job& job, ptq::QuantizeOptions options)
       : original_(original),
         run_(run),
         data_(data),
         teacher_(teacher),
         backend_(backend),
-        mesh_(mesh),
         job_(job),
-        memory_budget_(memory_budget) {}
+        options_(std::move(options)) {}
 
   // The recipe that the run should take in place of the search's rough one.
   ptq::Recipe best_mix(const ptq::MixSearch& search);
@@ -55,9 +55,7 @@ class StartMaker {
   const std::optional<ptq::Dataset>& data_;
   Teacher& teacher_;
   TrainingBackend& backend_;
-  const Mesh& mesh_;
   const ptq::Job& job_;
-  std::optional<int64_t> memory_budget_;
   std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
   ptq::QuantizeOptions options_;                           // Without windows until they are needed.
 };

@@ -55,11 +55,25 @@ TEST_P(ReleasedFiles, CheckpointsConvertAndResume) {
 }
 
 TEST_P(ReleasedFiles, RecipesMakeTheModelsThatTheyMade) {
-  for (const std::string recipe : {"recipe.txtpb", "recipe.json", "recipe.nf4.txtpb"}) {
+  for (const std::string recipe : {"recipe.txtpb", "recipe.json"}) {
     on_reference({"quantize", file("float.ingot"), "-o", "out.ingot", "--recipe", file(recipe),
                   "--data", file("text.txt")});
     expect_scores_as("out.ingot", recipe + ".ingot");
   }
+}
+
+// Its method is `gptq`, whose choice of codes may improve.
+TEST_P(ReleasedFiles, ACalibratingRecipeMakesTheSameGridsAndNoWorseAModel) {
+  const std::string released = file("recipe.nf4.txtpb.ingot");
+  on_reference({"quantize", file("float.ingot"), "-o", "out.ingot", "--recipe",
+                file("recipe.nf4.txtpb"), "--data", file("text.txt"), "--own-text", "0"});
+  EXPECT_EQ(json({"inspect", "out.ingot"}).at("layers"), json({"inspect", released}).at("layers"));
+  const auto kl_of = [&](const std::string& model) {
+    return json({"eval", model, "--reference", file("float.ingot"), "--data", file("text.txt")})
+        .at("kl")
+        .get<double>();
+  };
+  EXPECT_LE(kl_of("out.ingot"), kl_of(released));
 }
 
 TEST_P(ReleasedFiles, StatisticsStandInForTheirText) {
