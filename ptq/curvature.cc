@@ -346,6 +346,7 @@ int64_t curvature_memory(const runtime::ModelData& model, int64_t length, int64_
   int64_t kept = kept_floats(graph, measures_costs);
   if (recomputes_blocks || recomputes(graph, length, measures_costs))
     kept = kept / spec.layers() + spec.layers() * spec.width;
+  kept += kept / 4;  // Freed buffers of other sizes wait in the pool.
   int64_t tallies = 2 * spec.width * spec.width;
   int64_t largest_matrix = 0;
   for (const runtime::LayerSpec& layer : graph.layers) {

@@ -105,9 +105,11 @@ static inline Integers look_up(Integers table, Integers nibbles) {
 }
 // (byte >> from << to) & mask, for a mask that lets in no bit of a neighbouring byte.
 static inline Integers moved_bits(Integers bytes, int from, int to, uint8_t mask) {
-  if (from > to) bytes = INGOT_INTRINSIC(srli_epi16)(bytes, from - to);
-  if (from < to) bytes = INGOT_INTRINSIC(slli_epi16)(bytes, to - from);
-  return INGOT_BITWISE (and)(bytes, INGOT_INTRINSIC(set1_epi8)(static_cast<char>(mask)));
+  using Words = uint16_t __attribute__((vector_size(sizeof(Integers))));
+  const auto words = reinterpret_cast<Words>(bytes);
+  const Words moved = from > to ? words >> (from - to) : words << (to - from);
+  return INGOT_BITWISE (and)(reinterpret_cast<Integers>(moved),
+                             INGOT_INTRINSIC(set1_epi8)(static_cast<char>(mask)));
 }
 static inline Integers either(Integers left, Integers right) {
   return INGOT_BITWISE(or)(left, right);

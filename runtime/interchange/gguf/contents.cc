@@ -86,7 +86,8 @@ class Cursor {
   template <class Number>
   Number number() {
     Number value = 0;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const std::string_view bytes = take(sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
