@@ -55,7 +55,7 @@ TEST(Plan, NamesEachFault) {
            {"rules { layers: '*embed*' inputs: 'int8/row' }", "it matches no layer"},
            {"rules { layers: '*.mlp.*' kv_cache: 'int8' }", "it matches no KV cache"},
            {"rules { layers: '*' }", "it sets nothing"},
-           {"rules { layers: '*' weights: 'int3/32' }", "unknown grid 'int3/32'"},
+           {"rules { layers: '*' weights: 'int7/32' }", "unknown grid 'int7/32'"},
            {"rules { layers: '*' inputs: 'int4/32' }", "unknown grid 'int4/32'"},
            {"preset: 'fp8' group_size: 64", "take no group size"},
            {"preset: 'fp8' weights: 'int8'", "not both"},

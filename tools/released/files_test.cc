@@ -62,14 +62,14 @@ TEST_P(ReleasedFiles, RecipesMakeTheModelsThatTheyMade) {
   }
 }
 
-// Its method is `gptq`, whose choice of codes may improve.
+// Its method is `gptq`, whose choice of codes may improve. Both are scored on unseen text.
 TEST_P(ReleasedFiles, ACalibratingRecipeMakesTheSameGridsAndNoWorseAModel) {
   const std::string released = file("recipe.nf4.txtpb.ingot");
   on_reference({"quantize", file("float.ingot"), "-o", "out.ingot", "--recipe",
-                file("recipe.nf4.txtpb"), "--data", file("text.txt"), "--own-text", "0"});
+                file("recipe.nf4.txtpb"), "--data", file("text.txt")});
   EXPECT_EQ(json({"inspect", "out.ingot"}).at("layers"), json({"inspect", released}).at("layers"));
   const auto kl_of = [&](const std::string& model) {
-    return json({"eval", model, "--reference", file("float.ingot"), "--data", file("text.txt")})
+    return json({"eval", model, "--reference", file("float.ingot"), "--data", "data.txt"})
         .at("kl")
         .get<double>();
   };
