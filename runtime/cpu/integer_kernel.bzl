@@ -15,6 +15,9 @@ _UNCOPIED = [
     "-freorder-blocks-algorithm=simple",
 ]
 
+# Nothing unwinds through the kernels, and they have no buffer that input could overrun.
+_BARE = ["-fno-asynchronous-unwind-tables", "-fno-exceptions", "-fno-stack-protector"]
+
 def x86_integer_kernel(name, bits, vnni, flags):
     """Defines the functions that integer_kernel.h declares for the instruction set `name`."""
     for kind, own_flags, deps in [
@@ -24,7 +27,7 @@ def x86_integer_kernel(name, bits, vnni, flags):
         ingot_library(
             name = kind + "integer_kernel_" + name,
             srcs = [kind + "integer_kernel_x86.cc", "x86_vectors.h"],
-            copts = ["-O3", "-mfma", "-mf16c"] + flags + own_flags,
+            copts = ["-O3", "-mfma", "-mf16c"] + _BARE + flags + own_flags,
             local_defines = [
                 "INGOT_ANY_KERNEL=multiply_any_" + name,
                 "INGOT_KERNEL=multiply_" + name,
