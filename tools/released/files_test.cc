@@ -68,8 +68,11 @@ TEST_P(ReleasedFiles, ACalibratingRecipeMakesTheSameGridsAndNoWorseAModel) {
   on_reference({"quantize", file("float.ingot"), "-o", "out.ingot", "--recipe",
                 file("recipe.nf4.txtpb"), "--data", file("text.txt")});
   EXPECT_EQ(json({"inspect", "out.ingot"}).at("layers"), json({"inspect", released}).at("layers"));
+  std::string unseen;
+  for (int i = 0; i < 2000; ++i) unseen += static_cast<char>('a' + (i * i + i / 7) % 26);
+  write_file(work_ / "unseen.txt", unseen);
   const auto kl_of = [&](const std::string& model) {
-    return json({"eval", model, "--reference", file("float.ingot"), "--data", "data.txt"})
+    return json({"eval", model, "--reference", file("float.ingot"), "--data", "unseen.txt"})
         .at("kl")
         .get<double>();
   };
