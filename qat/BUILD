@@ -384,6 +384,7 @@ ingot_library(
         "//ptq:memory_estimate",
         "//ptq:memory_room",
         "//ptq:plan",
+        "//ptq/job:request",
         "//runtime/model:model_data",
     ],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ptq/job/request.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
 #include "qat/checkpoint.h"
@@ -17,8 +18,6 @@ constexpr int64_t kMostWorkingBytes = 96 << 20;
 // Gaps in the pool of buffers depend on the order of its requests. One part in this many covers
 // them.
 constexpr int64_t kSpareShare = 16;
-constexpr int64_t kCalibrationLength = 512;
-constexpr int64_t kLongestCalibratedRecord = 2048;
 // Closing scores compare float with up to three quantized models.
 constexpr int64_t kQuantizedModelsScored = 3;
 
@@ -79,10 +78,9 @@ class Estimate {
     const bool has_budget = ptq::has_budget(run_.recipe());
     const int64_t windows =
         plan_.needs_calibration() || has_budget ? run_.calibration_windows() : 0;
-    const int64_t length = std::min(kCalibrationLength, spec_.max_positions);
+    const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
     // A long record is calibrated on in one piece.
-    const int64_t longest =
-        std::max(length, std::min(given_.longest_sequence, kLongestCalibratedRecord));
+    const int64_t longest = std::max(length, std::min(given_.longest_sequence, ptq::kLongRecord));
     const ptq::CalibrationSize size = {ceil_div(windows * length, longest), longest, false,
                                        has_budget, given_.recomputes};
     const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
