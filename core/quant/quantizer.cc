@@ -30,8 +30,9 @@ Range find_range(const QuantSpec& spec, const float* values, int64_t count) {
                                   [&](float value) { return std::abs(value) == range.highest; });
   }
   if (spec.has_offset() && std::isfinite(range.extreme)) {
-    if (range.lowest == 0) range.lowest = *std::min_element(values, values + count);
-    if (range.highest == 0) range.highest = *std::max_element(values, values + count);
+    // Adding 0 makes a zero positive, since devices rank the two zeros differently.
+    if (range.lowest == 0) range.lowest = *std::min_element(values, values + count) + 0.0f;
+    if (range.highest == 0) range.highest = *std::max_element(values, values + count) + 0.0f;
   }
   return range;
 }

@@ -20,6 +20,7 @@ Tensor awkward_rows(int64_t columns) {
     values.row(3)[i] = i % 9 == 4 ? -3 : i % 9 == 7 ? 3 : 0.1f;
     values.row(4)[i] = 1 + std::abs(values.row(4)[i]);
     values.row(5)[i] = -1e-6f * values.row(4)[i];
+    values.row(6)[i] = i % 4 == 0 ? -0.0f : static_cast<float>(i % 4 - 1);
   }
   return values;
 }

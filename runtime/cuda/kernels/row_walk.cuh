@@ -128,7 +128,8 @@ class GroupRanges {
       const int end = std::min(begin + length, chunks);
       for (int next = begin; next < end; next += kWarpSize) {
         const int own = next + lane_index();
-        range = merged(range, across_lanes(own < end ? of_chunks()[own] : empty(), kWarpSize));
+        const Range part = across_lanes(own < end ? of_chunks()[own] : empty(), kWarpSize);
+        range = next == begin ? part : merged(range, part);  // Which keeps the sign of a zero.
       }
     } else {
       range = across_lanes(of_octet(x, first), spec_.group_size / kOctet);
@@ -168,7 +169,8 @@ class GroupRanges {
     if (!needs_ends_) return range;
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) {
-      if (first + i < columns_) range = merged(range, {x[i], x[i], 0});
+      const float value = x[i] + 0.0f;  // A zero becomes positive, as on the host.
+      if (first + i < columns_) range = merged(range, {value, value, 0});
     }
     return range;
   }
