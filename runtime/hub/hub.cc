@@ -89,6 +89,8 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
       obtain(format("additional_chat_templates/{}.jinja", name));
   }
   if (request.files == Files::kTokenizer) return std::nullopt;
+  // Older GPTQ and AWQ models keep their settings in these.
+  for (const char* name : {"quantize_config.json", "quant_config.json"}) obtain(name);
   if (is_adapter) {
     if (!obtain(kAdapterWeights) && !obtain("adapter_model.bin")) return kAdapterWeights;
     // This marks the output of torchtune, whose weights hold the adapter already.

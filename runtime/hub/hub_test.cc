@@ -180,6 +180,7 @@ TEST_F(HubTest, FetchesEachShardOnce) {
   mock_.files = {{"config.json", "{}"},
                  {"generation_config.json", ""},
                  {"tokenizer_config.json", "template"},
+                 {"quantize_config.json", "settings"},
                  {kIndex, R"({"weight_map": {"a": "1.safetensors", "b": "1.safetensors",
                                              "c": "in/2 #.safetensors"}})"},
                  {"1.safetensors", "one"},
@@ -187,6 +188,7 @@ TEST_F(HubTest, FetchesEachShardOnce) {
   const fs::path snapshot = download();
   EXPECT_EQ(read_file(snapshot / "generation_config.json"), "");
   EXPECT_EQ(read_file(snapshot / "tokenizer_config.json"), "template");
+  EXPECT_EQ(read_file(snapshot / "quantize_config.json"), "settings");
   EXPECT_EQ(read_file(snapshot / "1.safetensors"), "one");
   EXPECT_EQ(read_file(snapshot / "in/2 #.safetensors"), "two");
   EXPECT_EQ(mock_.store.take_requests().size(), 2);

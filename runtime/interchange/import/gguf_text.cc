@@ -285,10 +285,12 @@ void read_gguf_chat(const Metadata& metadata, runtime::ModelInfo& info) {
   };
   add_stop(token_for(metadata, "eos", tokens.size()));
   for (const char* role : gguf::kStopKeys) add_stop(token_for(metadata, role, tokens.size()));
-  for (const std::string_view text : gguf::kKnownStops) {
+  const auto add_spelled = [&](std::string_view text) {
     if (const auto found = std::ranges::find(tokens, text); found != tokens.end())
       add_stop(static_cast<int32_t>(found - tokens.begin()));
-  }
+  };
+  std::ranges::for_each(gguf::kKnownStops, add_spelled);
+  add_spelled("<|end_of_text|>");  // Only newer versions of llama.cpp stop on it.
 }
 
 void read_gguf_tokenizer(const Metadata& metadata, runtime::ModelInfo& info) {

@@ -215,6 +215,18 @@ TEST_F(QuantizedFiles, TokenizersAndTemplatesComeBackFromGguf) {
   }
 }
 
+TEST_F(QuantizedFiles, Llama3sEndOfTextStopsThoughNoKeyNamesIt) {
+  ModelData model = tiny_model("tiny_llama");
+  std::string json = read_file("testdata/tokenizers/llama3.json");
+  const std::string old_name = "<|eot_id|>";
+  model.info.tokenizer_json = json.replace(json.find(old_name), old_name.size(), "<|end_of_text|>");
+  model.info.spec.vocabulary = 2048;
+  model.info.special_tokens.clear();
+  model.info.generation = {{641}};
+  exporting::write_gguf(file_, refilled(model));
+  EXPECT_THAT(read_text_info(file_).generation.stop_tokens, ElementsAre(641, 642));
+}
+
 TEST_F(QuantizedFiles, AnUnknownPreTokenizerNeedsATokenizerJson) {
   const ModelData model = tiny_model("tiny_llama");
   exporting::write_gguf(file_, model);
@@ -275,6 +287,10 @@ TEST_F(QuantizedFiles, ActOrderIsRefusedByName) {
   config["quantization_config"]["desc_act"] = true;
   write_file(folder_ / "config.json", config.dump());
   EXPECT_THAT([&] { check_config(folder_ / "config.json"); }, Refuses("act-order"));
+  config["quantization_config"].erase("static_groups");
+  config["quantization_config"]["meta"] = {{"static_groups", true}};
+  write_file(folder_ / "config.json", config.dump());
+  EXPECT_NO_THROW(check_config(folder_ / "config.json"));
 }
 
 TEST_F(QuantizedFiles, GptqsFirstFormatStoresAZeroPointOf0AsAllOnes) {
@@ -284,6 +300,22 @@ TEST_F(QuantizedFiles, GptqsFirstFormatStoresAZeroPointOf0AsAllOnes) {
   });
   EXPECT_EQ(values_of(read(folder_), kBlock + "mlp.up_proj.weight")[0], 0);
   EXPECT_THAT(notes_, Contains(HasSubstr("zero points are 0")));
+}
+
+TEST_F(QuantizedFiles, GptqModelsZeroPointOf0GivesBackWhatItBorrowed) {
+  // The first two rows get the zero points 0 and 5, and each has its own as its first code.
+  change_tensors("gptq", [](TensorMap& tensors) {
+    tensors.at(kBlock + "mlp.up_proj.qzeros").data<int32_t>()[0] = 0x77777750 - 0x11111111;
+    std::ranges::copy(std::array{0, 5}, tensors.at(kBlock + "mlp.up_proj.qweight").data<int32_t>());
+  });
+  Json config = parse_json_object(read_file(folder_ / "config.json"));
+  config["quantization_config"]["meta"] = {{"quantizer", {"optimum:1.24.0", "gptqmodel:2.2.0"}}};
+  write_file(folder_ / "config.json", config.dump());
+  const ModelData model = read(folder_);
+  const std::vector<float> values = values_of(model, kBlock + "mlp.up_proj.weight");
+  EXPECT_EQ(values[0], 0);
+  EXPECT_EQ(values[model.info.spec.width], 0);
+  EXPECT_THAT(notes_, ::testing::Not(Contains(HasSubstr("zero points are 0"))));
 }
 
 TEST_F(QuantizedFiles, OlderModelsKeepTheirSettingsApart) {

@@ -1,5 +1,7 @@
 #include "runtime/interchange/import/word_format.h"
 
+#include <charconv>
+
 #include "core/names.h"
 #include "runtime/model/config.h"
 
@@ -27,6 +29,16 @@ WordFormat mlx_format(const Json& config) {
   return result;
 }
 
+// From a list such as ["optimum:1.24.0", "gptqmodel:2.2.0"].
+int gptqmodel_version_in(const Json& quantizers) {
+  constexpr std::string_view kName = "gptqmodel:";
+  const std::string list = lower_case(quantizers.dump());
+  int version = -1;
+  if (const size_t place = list.find(kName); place != std::string::npos)
+    std::from_chars(&list[place + kName.size()], list.data() + list.size(), version);
+  return version;
+}
+
 }  // namespace
 
 WordFormat gptq_format(const Json& settings) {
@@ -37,8 +49,11 @@ WordFormat gptq_format(const Json& settings) {
           ? "marlin"
           : word_in(config, "checkpoint_format", word_in(config, "format", "gptq"));
   result.stores_zeros_less_one = layout == "gptq";
-  result.scatters_groups = config.value("desc_act", false) && result.group_size > 0 &&
-                           !config.value("static_groups", false);
+  const Json meta = config.value("meta", Json::object());
+  result.gptqmodel_version = gptqmodel_version_in(Config(meta).value("quantizer", Json()));
+  result.scatters_groups =
+      config.value("desc_act", false) && result.group_size > 0 &&
+      !config.value("static_groups", Config(meta).value("static_groups", false));
   if (layout != "gptq" && layout != "gptq_v2")
     result.lacking = format("GPTQ's {:.80} format", layout);
   if (const std::string word = word_in(config, "pack_dtype", "int32"); word != "int32")

@@ -20,6 +20,7 @@ struct WordFormat {
   int64_t group_size = 0;              // Of most layers. Nothing else tells of a short last group.
   bool stores_zeros_less_one = false;  // As GPTQ's first format does.
   bool scatters_groups = false;        // GPTQ's act-order, without static groups.
+  int gptqmodel_version = -1;          // The major one, if GPTQModel wrote the files.
   // Unless this is empty, the files are of a kind that Ingot lacks, such as "AWQ's gemv packing".
   std::string lacking;
 

@@ -1,6 +1,7 @@
 #include "runtime/interchange/import/word_layers.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/arithmetic.h"
 #include "core/error.h"
@@ -113,6 +114,22 @@ void note_wrapped_zero(std::vector<std::string>& notes) {
   if (std::ranges::count(notes, note) == 0) notes.push_back(note);
 }
 
+// GPTQModel writes the first format by taking a constant from each whole word, so a zero point of 0
+// borrows from its neighbours. Adding the constant gives all of them back.
+Tensor with_words_restored(const Tensor& zeros, int bits) {
+  constexpr std::array<uint32_t, 3> kForThreeBits = {0x24924924, 0x92492492, 0x49249249};
+  const uint32_t ones = ~0u / ((1u << bits) - 1);
+  Tensor restored = zeros.clone();
+  for (int64_t group = 0; group < zeros.rows(); ++group) {
+    int32_t* words = restored.row<int32_t>(group);
+    for (int64_t i = 0; i < zeros.columns(); ++i) {
+      words[i] = static_cast<int32_t>(static_cast<uint32_t>(words[i]) +
+                                      (bits == 3 ? kForThreeBits[i % 3] : ones));
+    }
+  }
+  return restored;
+}
+
 Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLayer& stored,
                          std::vector<std::string>& notes) {
   const bool is_awq = words.tool == Tool::kAwq;
@@ -122,6 +139,7 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
   const NumberFormat format =
       is_awq ? NumberFormat::kInt4 : format_of(codes.rows(), columns, "qweight");
   const int bits = bits_of(format);
+  if (bits == 5 || bits == 6) refuse_quantizer(ingot::format("GPTQ's planes of {} bits", bits));
   const Shape codes_shape =
       is_awq ? Shape{columns, ceil_div(rows, kAwqCodes)} : Shape{codes.rows(), rows};
   const Tensor scales = take_floats(stored, "scales");
@@ -129,14 +147,18 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
   Unsigned layer = {format, group_size_of(words, groups, columns),
                     with_shape(scales, {groups, rows}, "scales").transposed()};
   check_group_order(stored.take("g_idx"), layer.group_size, columns);
-  const Tensor zeros = with_shape(take_words(stored, "qzeros"),
-                                  {groups, ceil_div(rows * bits, kWordBits)}, "qzeros");
+  Tensor zeros = with_shape(take_words(stored, "qzeros"),
+                            {groups, ceil_div(rows * bits, kWordBits)}, "qzeros");
+  // From version 7 on, it treats fields of 3 bits one by one.
+  const bool restores_words = words.stores_zeros_less_one && words.gptqmodel_version >= 0 &&
+                              (bits != 3 || words.gptqmodel_version < 7);
+  if (restores_words) zeros = with_words_restored(zeros, bits);
   layer.offsets = Tensor::empty(DType::kF32, {rows, groups});
   bool has_wrapped = false;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t group = 0; group < groups; ++group) {
       int zero = code_at(zeros.row<int32_t>(group), bits, is_awq ? awq_place(row) : row);
-      if (words.stores_zeros_less_one) {
+      if (words.stores_zeros_less_one && !restores_words) {
         zero = (zero + 1) % (1 << bits);
         has_wrapped = has_wrapped || zero == 0;
       }
@@ -144,7 +166,7 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
       layer.offsets.row(row)[group] = -static_cast<float>(zero) * layer.scales.row(row)[group];
     }
   }
-  if (has_wrapped) note_wrapped_zero(notes);
+  if (has_wrapped && words.gptqmodel_version < 0) note_wrapped_zero(notes);
   layer.words = transposed_words(with_shape(codes, codes_shape, "qweight"));
   return layer;
 }
