@@ -228,7 +228,7 @@ TEST_F(WrongResults, Nvfp4SharesItsTensorScalesAndAnOlderFileIsRefusedForVllm) {
 }
 
 TEST_F(WrongResults, WhatVllmCannotLoadNeedsAnotherTarget) {
-  write_file(work_ / "r.txtpb", R"(preset: "w4a8" rules { layers: "*v_proj" weights: "int8/32" })");
+  write_file(work_ / "r.txtpb", R"(preset: "w4a8" rules { layers: "*v_proj" weights: "int8/64" })");
   for (const auto& [flags, cause] :
        {std::pair(Arguments{"--scheme", "fp8_blockwise_real_quant"}, "not whole blocks of 128"),
         {{"--recipe", "r.txtpb"}, "under one scheme"},

@@ -33,11 +33,13 @@ ingot_library(
     srcs = [
         "architecture.cc",
         "differences.cc",
+        "stored_grids.cc",
         "vocabulary.cc",
     ],
     hdrs = [
         "architecture.h",
         "differences.h",
+        "stored_grids.h",
         "vocabulary.h",
     ],
     deps = [

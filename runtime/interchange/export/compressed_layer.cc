@@ -60,8 +60,7 @@ Json common_arguments(const QuantSpec& grid) {
           {"dynamic", false}};
 }
 
-Json weight_arguments(const PackedMatrix& matrix, const Block& block) {
-  const QuantSpec& grid = matrix.spec();
+Json weight_arguments(const QuantSpec& grid, const Block& block) {
   Json json = common_arguments(grid);
   if (block.rows > 1) {
     json.update({{"strategy", "block"}, {"block_structure", {block.rows, block.columns}}});
@@ -106,8 +105,7 @@ StreamedTensor tensor_of_rows(const Weight& weight, DType type, int64_t columns,
 }
 
 // As little-endian words, these bytes have the first code lowest, whatever the word's size.
-StreamedTensor codes_of(const Weight& weight, DType type, int bias) {
-  const int bits = bits_of(weight.packed()->spec().format);
+StreamedTensor codes_of(const Weight& weight, DType type, int bits, int bias) {
   const int64_t words = ceil_div(weight.columns() * bits, 8 * size_of(type));
   const int64_t bytes = words * size_of(type);
   return tensor_of_rows(weight, type, words, [=](const CodedRow& row, std::byte* target) {
@@ -164,12 +162,13 @@ StreamedTensor scales_of(const Weight& weight, const Block& block) {
 
 }  // namespace
 
-CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSpec>& inputs,
-                               int64_t row_divisor) {
+CompressedLayer compress_layer(const Weight& weight, const QuantSpec& stored,
+                               const std::optional<QuantSpec>& inputs, int64_t row_divisor) {
   const PackedMatrix& matrix = *weight.packed();
   const QuantSpec& grid = matrix.spec();
   using enum NumberFormat;
-  const bool has_type = std::ranges::count(std::array{kInt4, kInt8, kE4m3, kE2m1}, grid.format) > 0;
+  const bool has_type =
+      std::ranges::count(std::array{kInt4, kInt8, kE4m3, kE2m1}, stored.format) > 0;
   const bool has_short_groups = grid.scale_bits != 0 && grid.group_size < kBlockColumns;
   if (grid.has_offset() || grid.then_e4m3 || !has_type || has_short_groups) {
     fail(ErrorCode::kUnsupported,
@@ -183,9 +182,9 @@ CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSp
   }
   const Block block = block_of(matrix, row_divisor);
   CompressedLayer layer;
-  layer.scheme["weights"] = weight_arguments(matrix, block);
+  layer.scheme["weights"] = weight_arguments(stored, block);
   StreamedTensors& tensors = layer.tensors;
-  if (inputs && runs_together(grid, block, matrix.columns(), *inputs)) {
+  if (inputs && runs_together(stored, block, matrix.columns(), *inputs)) {
     layer.inputs = inputs;
     layer.scheme["input_activations"] = input_arguments(*inputs);
     // A layer that saw only zeros has no range, and the library divides by its scale.
@@ -201,20 +200,21 @@ CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSp
   Json& format_name = layer.scheme["format"];
   if (grid.format == NumberFormat::kE2m1) {
     format_name = to_string(grid) + "-pack-quantized";
-    tensors["weight_packed"] = codes_of(weight, DType::kU8, 0);
+    tensors["weight_packed"] = codes_of(weight, DType::kU8, 4, 0);
     if (is_nvfp4(grid)) {
       tensors["weight_global_scale"] =
           small_tensor<float>({1 / matrix.spec().tensor_scale_or_one()});
     }
   } else if (grid.format == NumberFormat::kE4m3) {
     format_name = "float-quantized";
-    tensors["weight"] = codes_of(weight, DType::kE4m3, 0);
+    tensors["weight"] = codes_of(weight, DType::kE4m3, 8, 0);
   } else if (layer.inputs) {
     format_name = "int-quantized";
-    tensors["weight"] = codes_of(weight, DType::kI8, 0);
+    tensors["weight"] = codes_of(weight, DType::kI8, 8, 0);
   } else {
     format_name = "pack-quantized";
-    tensors["weight_packed"] = codes_of(weight, DType::kI32, -lowest_code(grid.format));
+    tensors["weight_packed"] =
+        codes_of(weight, DType::kI32, bits_of(stored.format), -lowest_code(stored.format));
     tensors["weight_shape"] = small_tensor<int64_t>(weight.shape());
   }
   return layer;

@@ -23,9 +23,10 @@ struct CompressedLayer {
   StreamedTensors tensors;          // By the last part of their names.
 };
 
-// `weight` is packed, and outlives the result. If the format cannot hold it, this fails with the
-// nearest scheme. `row_divisor` divides the rows of all the model's layers that have whole blocks.
-CompressedLayer compress_layer(const Weight& weight, const std::optional<QuantSpec>& inputs,
-                               int64_t row_divisor);
+// `weight` is packed, and outlives the result. `stored` is from stored_grids(). If the format
+// cannot hold it, this fails with the nearest scheme. `row_divisor` divides the rows of all the
+// model's layers that have whole blocks.
+CompressedLayer compress_layer(const Weight& weight, const QuantSpec& stored,
+                               const std::optional<QuantSpec>& inputs, int64_t row_divisor);
 
 }  // namespace ingot::exporting

@@ -11,6 +11,7 @@
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/compressed_layer.h"
 #include "runtime/interchange/export/float_tensors.h"
+#include "runtime/interchange/export/stored_grids.h"
 
 namespace ingot::exporting {
 namespace {
@@ -84,10 +85,11 @@ CompressedModel compress_gpt2(const ModelData& model, Notes& notes) {
 
 }  // namespace
 
-CompressedModel compress_model(const ModelData& model, Notes& notes) {
+CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes& notes) {
   if (config_of(model.info.spec)["model_type"] == "gpt2") return compress_gpt2(model, notes);
   const std::vector<LayerSpec> layers = runtime::layers_of(model.info.spec);
   const int64_t divisor = common_row_divisor(model, layers);
+  const std::map<std::string, QuantSpec> grids = stored_grids(model, joins_layers);
   StreamedTensors tensors;
   Groups groups;
   std::vector<std::string> ignored;
@@ -95,7 +97,15 @@ CompressedModel compress_model(const ModelData& model, Notes& notes) {
     const Weight& weight = model.parameters.at(layer.weight_name);
     std::optional<QuantSpec> their_inputs;
     if (layer.kind == LayerKind::kLinear && weight.packed() != nullptr) {
-      CompressedLayer compressed = compress_layer(weight, input_grid(model, layer.name), divisor);
+      const QuantSpec& stored = grids.at(layer.name);
+      CompressedLayer compressed =
+          compress_layer(weight, stored, input_grid(model, layer.name), divisor);
+      if (stored.format != weight.packed()->spec().format) {
+        notes.add(
+            "Codes are stored in more bits than they need, as vLLM takes 4 or 8, and one "
+            "width for the layers that it joins; --scheme w4a8 makes a smaller folder",
+            layer.name);
+      }
       for (auto& [part, tensor] : compressed.tensors)
         tensors[format("{}.{}", layer.name, part)] = std::move(tensor);
       groups[compressed.scheme].push_back(layer.name);

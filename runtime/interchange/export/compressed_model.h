@@ -15,7 +15,7 @@ struct CompressedModel {
   DType dtype;               // The type to load it in.
 };
 
-// Reads none of the weights. `model` outlives the result.
-CompressedModel compress_model(const runtime::ModelData& model, Notes& notes);
+// Reads none of the weights. `model` outlives the result. stored_grids.h explains `joins_layers`.
+CompressedModel compress_model(const runtime::ModelData& model, bool joins_layers, Notes& notes);
 
 }  // namespace ingot::exporting

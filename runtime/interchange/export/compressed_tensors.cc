@@ -55,7 +55,7 @@ Exported write_compressed_tensors(const fs::path& folder, const runtime::ModelDa
   model.check();
   runtime::check_values(model);
   Notes notes;
-  const CompressedModel compressed = compress_model(model, notes);
+  const CompressedModel compressed = compress_model(model, target == Target::kVllm, notes);
   if (target == Target::kVllm) check_for_vllm(model);
   note_kv_cache(model.info, notes);
   if (model.info.tokenizer_json.empty())

@@ -218,12 +218,33 @@ TEST_F(CompressedTensors, GridsOfFewBitsAreHeldExactlyOrRefusedByName) {
     pack(model, "model.layers.0.mlp.down_proj.weight", grid);
     return model;
   };
-  for (const QuantSpec& grid : {kQ4Min, kQ5, kIq4Nl, kQ3K, kQ4K, kQ6K, affine_blocks(kInt8),
+  for (const QuantSpec& grid : {kQ4Min, kIq4Nl, kQ3K, kQ4K, kQ6K, affine_blocks(kInt8),
                                 byte_scaled(kNl4), byte_scaled(kInt4, 16)}) {
     expect_refusal(with_grid(grid), "cannot hold " + to_string(grid) + " weights");
   }
   expect_same_values(with_grid(byte_scaled(kInt4)));
   expect_same_values(with_grid(byte_scaled(kInt8, 64)));
+  for (const NumberFormat format : {kInt2, kInt3, kInt5, kInt6})
+    expect_same_values(with_grid(signed_blocks(format)));
+}
+
+TEST_F(CompressedTensors, LayersThatVllmJoinsAreStoredInOneWidth) {
+  ModelData model = wide_model("tiny_llama");
+  const std::string block = "model.layers.0.self_attn.";
+  pack(model, block + "q_proj.weight", grids::kQ4);
+  pack(model, block + "k_proj.weight", grids::kQ5);
+  pack(model, block + "v_proj.weight", grids::kQ8);
+  pack(model, block + "o_proj.weight", grids::kQ4);
+  for (const auto& [target, in_bytes] : {std::pair(Target::kVllm, 3), {Target::kTransformers, 2}}) {
+    write_compressed_tensors(folder_, model, {}, target);
+    const CompressedTensorsReader folder(folder_);
+    for (const auto& [name, weight] : model.parameters)
+      EXPECT_TRUE(folder.values(name) == values_of(model, name)) << name;
+    std::map<int, int64_t> layers_by_bits;
+    for (const Json& group : folder.config["quantization_config"]["config_groups"])
+      layers_by_bits[group["weights"]["num_bits"]] += std::ssize(group["targets"]);
+    EXPECT_EQ(layers_by_bits, (std::map<int, int64_t>{{4, 4 - in_bytes}, {8, in_bytes}}));
+  }
 }
 
 TEST_F(CompressedTensors, AnInterruptLeavesTheEarlierFolder) {

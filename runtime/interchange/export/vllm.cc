@@ -1,10 +1,12 @@
 #include "runtime/interchange/export/vllm.h"
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "core/error.h"
 #include "runtime/interchange/export/differences.h"
+#include "runtime/interchange/export/stored_grids.h"
 
 namespace ingot::exporting {
 namespace {
@@ -16,23 +18,22 @@ namespace {
        remedy);
 }
 
-std::string grids_text(const runtime::ModelData& model, const std::string& layer) {
-  const PackedMatrix* packed = model.parameters.at(layer + ".weight").packed();
-  if (packed == nullptr) return "float";
-  const std::optional<QuantSpec> inputs = input_grid(model, layer);
-  return to_string(packed->spec()) + (inputs ? " x " + to_string(*inputs) : "");
-}
-
-void check_joined(const runtime::ModelData& model, const std::vector<std::string>& layers) {
+void check_joined(const runtime::ModelData& model, const std::map<std::string, QuantSpec>& stored,
+                  const std::vector<std::string>& layers) {
+  const auto grids_text = [&](const std::string& layer) -> std::string {
+    if (!stored.contains(layer)) return "float";
+    const std::optional<QuantSpec> inputs = input_grid(model, layer);
+    return to_string(stored.at(layer)) + (inputs ? " x " + to_string(*inputs) : "");
+  };
   const std::string& first = layers.front();
   const auto matrix = [&](const std::string& name) {
     return model.parameters.at(name + ".weight").packed();
   };
   for (const std::string& layer : layers) {
-    if (grids_text(model, layer) != grids_text(model, first)) {
+    if (grids_text(layer) != grids_text(first)) {
       refuse(layer,
              format("vLLM joins it with {} under one scheme, but it is {} and that one is {}",
-                    first, grids_text(model, layer), grids_text(model, first)),
+                    first, grids_text(layer), grids_text(first)),
              "give them the same rule");
     }
     if (matrix(layer) == nullptr) continue;
@@ -69,9 +70,10 @@ void check_inputs(const runtime::ModelData& model, const std::string& layer) {
 
 void check_for_vllm(const runtime::ModelData& model) {
   if (model.info.spec.family == "gpt2") return;  // It is exported in float.
+  const std::map<std::string, QuantSpec> stored = stored_grids(model, /*joins_layers=*/true);
   for (const runtime::LinearGroup& group : runtime::graph_of(model.info.spec).linear_groups()) {
     if (group.names.front() == runtime::kHeadName) continue;
-    check_joined(model, group.names);
+    check_joined(model, stored, group.names);
     check_inputs(model, group.names.front());
   }
 }
