@@ -20,7 +20,7 @@ namespace {
 using runtime::kEmbeddingName;
 using runtime::kHeadName;
 
-constexpr double kKeptShare = 0.99;
+constexpr float kLeastWeight = 0.5f;
 // How much GPTQ can make up for is measured on this many of a layer's busiest inputs, since the
 // moments of all layers' whole inputs would be larger than the model.
 constexpr int64_t kSampledInputs = 384;
@@ -212,15 +212,14 @@ void merge_head(Tally& head, Tally& embedding) {
   view(embedding.columns) += view(head.columns);
 }
 
-std::vector<float> clipped_weights(const Tensor& squares) {
-  std::vector<float> weights(squares.values().begin(), squares.values().end());
-  const auto place =
-      weights.begin() + static_cast<int64_t>(kKeptShare * static_cast<double>(weights.size() - 1));
-  std::ranges::nth_element(weights, place);
-  const float most = *place;
+std::vector<float> token_weights(const Tensor& squares) {
+  const std::span<const float> all = squares.values();
+  const double mean =
+      std::accumulate(all.begin(), all.end(), 0.0) / static_cast<double>(all.size());
+  std::vector<float> weights(all.size());
   // Where nothing depends on the layer, the tokens count alike.
-  std::ranges::transform(squares.values(), weights.begin(), [=](float square) {
-    return most > 0 ? std::min(square / most, 1.0f) : 1;
+  std::ranges::transform(all, weights.begin(), [=](float square) {
+    return kLeastWeight + (mean > 0 ? static_cast<float>(square / mean) : 0);
   });
   return weights;
 }
@@ -228,7 +227,7 @@ std::vector<float> clipped_weights(const Tensor& squares) {
 // The inputs that were not sampled keep the share of their cost that the quieter half of the
 // sampled ones do.
 std::vector<float> column_costs(const Tally& tally, int64_t tokens, ThreadPool& threads) {
-  const InputFactor factor(tally.moment, 1, threads);
+  const InputFactor factor(tally.moment, tokens, 1, threads);
   const std::vector<float> importance = factor.importance();
   double kept = 0;
   double whole = 0;
@@ -254,7 +253,7 @@ MatrixCurvature summary_of(const std::string& name, Tally& tally, ThreadPool& th
   if (name == kEmbeddingName || name == kHeadName) {
     result.moment = tally.moment;
   } else {
-    result.token_weights = clipped_weights(tally.tokens);
+    result.token_weights = token_weights(tally.tokens);
   }
   if (!tally.rows) return result;
   // The constant gives each row a share even if none has a gradient.

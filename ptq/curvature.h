@@ -22,8 +22,8 @@
 namespace ingot::ptq {
 
 struct MatrixCurvature {
-  // For a block's layer: what each token should count for in its moments. That is |g|^2, with the
-  // largest hundredth cut, since a few tokens would otherwise be all that counts.
+  // For a block's layer: what each token should count for in its moments. That is |g|^2 over its
+  // mean, plus a half, since one draw of g can miss much of a token's worth.
   std::vector<float> token_weights;
   // For the embedding and the head: the whole factor of the columns. If they are one matrix, the
   // embedding has the sum of both.

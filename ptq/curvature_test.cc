@@ -84,7 +84,7 @@ TEST_F(Curvatures, TokensCountAlikeWhereNothingDependsOnALayer) {
   down = Tensor::zeros(DType::kF32, down.shape());
   const MatrixCurvature unused =
       measured(random_windows(2, 16, 1)).at("model.layers.1.mlp.up_proj");
-  EXPECT_THAT(unused.token_weights, ::testing::Each(1));
+  EXPECT_THAT(unused.token_weights, ::testing::Each(0.5f));
   EXPECT_THAT(unused.columns, ::testing::Each(0));
 }
 

@@ -54,7 +54,7 @@ void share_tensor_scale(std::vector<Problem::Layer>& layers) {
 // This rank's shard, with its tables quantized and its blocks still in float. So is a head that
 // stays tied, which is never run.
 ModelData starting_point(const ModelData& model, const Plan& plan, const runtime::Split& split,
-                         const Curvature* curvature, TrainingBackend& backend) {
+                         const Curvature* curvature, int64_t tokens, TrainingBackend& backend) {
   ModelData result = split.narrow(model);
   result.info = planned_info(result.info, plan);
   result.unverified_source = nullptr;
@@ -71,7 +71,7 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
                            : is_coarse || plan.method == &kMse ? kMse
                                                                : kRtn;
     const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
-                               has_moment ? curvature->at(name).moment : Tensor()}}};
+                               has_moment ? curvature->at(name).moment : Tensor(), tokens}}};
     // Every part looks up the whole embedding.
     const Solution solution = name == kEmbeddingName
                                   ? method.solve(problem, backend)
@@ -93,7 +93,8 @@ class Quantizer {
         options_(options),
         curvature_(curvature),
         statistics_(options.statistics != nullptr ? *options.statistics : own_statistics_),
-        result_(starting_point(model, plan, *split_, curvature, backend)) {}
+        tokens_(count_tokens(options.windows)),
+        result_(starting_point(model, plan, *split_, curvature, tokens_, backend)) {}
 
   // Returns this rank's shard.
   ModelData run() && {
@@ -143,7 +144,8 @@ class Quantizer {
     for (const std::string& name : group.names) {
       const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
       if (!grid || name == kHeadName) continue;
-      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid, name});
+      problem.layers.push_back(
+          {*model_.parameters.at(name + ".weight").dense(), *grid, name, Tensor(), tokens_});
       packed.push_back(name);
     }
     // A method that scales the columns must fit the tensor scale afterwards.
@@ -212,6 +214,7 @@ class Quantizer {
   const Curvature* curvature_;  // Null unless tokens are weighed.
   Statistics own_statistics_;   // Of one group, where the caller keeps none.
   Statistics& statistics_;
+  int64_t tokens_;
   ModelData result_;
   std::optional<StreamWalker> walker_;
 };

@@ -17,7 +17,7 @@ PackedMatrix solve_layer(const Problem::Layer& layer, ThreadPool& threads) {
   const int64_t rows = weight.rows();
   check_weight_spec(layer.grid);
   const bool picks = picks_scales_in_sweep(layer.grid);
-  const InputFactor factor(layer.moment, picks ? layer.grid.group_size : 1, threads);
+  const InputFactor factor(layer.moment, layer.tokens, picks ? layer.grid.group_size : 1, threads);
   const int64_t groups = layer.grid.groups(weight.columns());
   GridChoice choice = picks ? GridChoice{layer.grid, groups, std::vector<Grid>(rows * groups)}
                             : search_grids(weight, layer.grid, kFineFactors,

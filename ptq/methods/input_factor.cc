@@ -13,10 +13,13 @@
 namespace ingot::ptq {
 namespace {
 
-// Added to each input's own second moment: a share of itself, and a share of the mean. The second
-// is small because a few huge channels can make up most of that mean.
-constexpr float kOwnDamping = 0.02f;
-constexpr float kMeanDamping = 0.001f;
+// Each input's own second moment grows by this share of itself, and by a share of the median one.
+// The mean would not do, since a few huge channels can make up most of it.
+constexpr float kOwnDamping = 0.01f;
+// The fewer tokens there are for each input, the more of their correlation is chance, which GPTQ
+// would fit. So that second share is the first of these plus the second times inputs / tokens.
+constexpr float kLeastDamping = 0.001f;
+constexpr float kDampingForChance = 2;
 // Eigen is built for any processor, so it gets only blocks of this size, and oneDNN the products.
 constexpr int64_t kBlock = 128;
 
@@ -31,13 +34,29 @@ std::vector<int64_t> order_of(const Tensor& moment, int64_t run) {
   return order;
 }
 
+// Of the inputs that are not always zero.
+float median_square(const Tensor& moment) {
+  std::vector<float> squares;
+  for (int64_t i = 0; i < moment.rows(); ++i) {
+    if (moment.row(i)[i] > 0) squares.push_back(moment.row(i)[i]);
+  }
+  if (squares.empty()) return 1;
+  const auto middle = squares.begin() + std::ssize(squares) / 2;
+  std::ranges::nth_element(squares, middle);
+  return *middle;
+}
+
 }  // namespace
 
-InputFactor::InputFactor(const Tensor& second_moment, int64_t run, ThreadPool& threads)
+InputFactor::InputFactor(const Tensor& second_moment, int64_t tokens, int64_t run,
+                         ThreadPool& threads)
     : order_(order_of(second_moment, run)),
       lower_(Tensor::zeros(DType::kF32, second_moment.shape())) {
   const int64_t size = lower_.rows();
-  const float mean = view(second_moment).diagonal().mean();
+  const float inputs_per_token =
+      tokens > 0 ? static_cast<float>(size) / static_cast<float>(tokens) : 0;
+  const float ridge =
+      (kLeastDamping + kDampingForChance * inputs_per_token) * median_square(second_moment);
   // Rounding can leave a nearly singular matrix indefinite, which more damping cures.
   for (const float strength : {1.0f, 10.0f, 100.0f}) {
     threads.for_ranges(size, size, [&](int64_t begin, int64_t end) {
@@ -45,7 +64,7 @@ InputFactor::InputFactor(const Tensor& second_moment, int64_t run, ThreadPool& t
         const float* source = second_moment.row(order_[i]);
         float* row = lower_.row(i);
         for (int64_t j = 0; j <= i; ++j) row[j] = source[order_[j]];
-        row[i] += strength * kOwnDamping * row[i] + (mean > 0 ? strength * kMeanDamping * mean : 1);
+        row[i] += strength * (kOwnDamping * row[i] + ridge);
       }
     });
     if (factorize(threads)) return;

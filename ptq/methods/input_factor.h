@@ -13,8 +13,9 @@ namespace ingot::ptq {
 class InputFactor {
  public:
   // Orders the inputs from the quietest to the busiest, and keeps each `run` of neighbouring ones
-  // together. Fails with kNumeric if the moment is far from positive.
-  InputFactor(const Tensor& second_moment, int64_t run, ThreadPool& threads);
+  // together. The moment is a sum over `tokens`, which may be 0 for one that is exact. Fails with
+  // kNumeric if it is far from positive.
+  InputFactor(const Tensor& second_moment, int64_t tokens, int64_t run, ThreadPool& threads);
 
   // The input at each place.
   const std::vector<int64_t>& order() const { return order_; }

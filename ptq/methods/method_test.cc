@@ -109,7 +109,7 @@ TEST_F(Methods, SmoothingHelpsInt8Activations) {
 
 TEST_F(Methods, TheFactorGivesBackTheMomentAndKeepsGroupsTogether) {
   const Tensor moment = second_moment();
-  const InputFactor factor(moment, 32, backend_->forward().threads());
+  const InputFactor factor(moment, kTokens, 32, backend_->forward().threads());
   const std::vector<int64_t>& order = factor.order();
   for (int64_t i = 0; i < kInputs; ++i) {
     EXPECT_EQ(order[i] / 32, order[i - i % 32] / 32);
@@ -121,6 +121,19 @@ TEST_F(Methods, TheFactorGivesBackTheMomentAndKeepsGroupsTogether) {
           1e-4 * std::sqrt(moment.row(order[i])[order[i]] * moment.row(order[j])[order[j]]));
     }
   }
+}
+
+TEST_F(Methods, GptqDoesNotFitTheChanceCorrelationsOfFewTokens) {
+  constexpr int64_t kFew = 100;
+  inputs_ = random_tensor(inputs_.shape(), 5);
+  Tensor moment = Tensor::zeros(DType::kF32, {kInputs, kInputs});
+  backend_->add_second_moment(inputs_.slice_rows(0, kFew), moment);
+  make_symmetric(moment);
+  const auto error_for = [&](int64_t tokens) {
+    return error(kGptq.solve({{{weight_, grids::kQ4, "a layer", moment, tokens}}}, *backend_));
+  };
+  // The two are scored on all tokens, most of which neither has seen.
+  EXPECT_LT(error_for(kFew), error_for(0));
 }
 
 TEST_F(Methods, ADeadChannelAndAHugeOneDoNoHarm) {
