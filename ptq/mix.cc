@@ -27,6 +27,8 @@ constexpr auto kGgufGrids = std::to_array<std::string_view>(
     {"q2_k", "q3_k", "iq4_xs", "iq4_nl", "q4_k", "q5_0", "q5_k", "q6_k", "q8_0"});
 // For a budget that 8 bits do not fill. Float layers are slower, so no smaller one gets any.
 constexpr auto kLargeGrids = std::to_array<std::string_view>({"int8/32", "none"});
+// They run about as fast as `w4a8`, and both exports hold them.
+constexpr auto kDefaultGrids = std::to_array<std::string_view>({"q4_0", "q5_0", "q8_0"});
 
 constexpr int64_t kOriginBytes = 2048;
 constexpr int64_t kSampledRows = 32;
@@ -59,18 +61,23 @@ double count_weights(const ModelData& model, const Plan& plan) {
   return static_cast<double>(count);
 }
 
-int64_t allowed_bytes(const ModelData& model, const Plan& plan) {
+int64_t bytes_of_matrices(const ModelData& model, const Plan& plan, const OutputFile& file) {
+  int64_t bytes = 0;
+  for (const LayerSpec& matrix : stored_matrices(model, plan))
+    bytes += matrix_bytes(model, matrix, plan.layers.at(matrix.name).weights, file);
+  return bytes;
+}
+
+int64_t allowed_bytes(const ModelData& model, const Plan& plan, const OutputFile& file) {
+  if (!has_budget(plan.recipe)) return bytes_of_matrices(model, plan, file);
   return plan.recipe.size() != 0
              ? plan.recipe.size()
              : static_cast<int64_t>(plan.recipe.bits() * count_weights(model, plan) / 8);
 }
 
 int64_t used_bytes(const ModelData& model, const Plan& plan, const OutputFile& file) {
-  if (plan.recipe.size() != 0) return planned_file_size(model, plan, file);
-  int64_t bytes = 0;
-  for (const LayerSpec& matrix : stored_matrices(model, plan))
-    bytes += matrix_bytes(model, matrix, plan.layers.at(matrix.name).weights, file);
-  return bytes;
+  return plan.recipe.size() != 0 ? planned_file_size(model, plan, file)
+                                 : bytes_of_matrices(model, plan, file);
 }
 
 // The flag for the least budget of this plan's kind that holds that many bytes, rounded up.
@@ -128,7 +135,7 @@ void check_within_budget(const ModelData& model, const Plan& plan, const OutputF
   if (!has_budget(plan.recipe)) return;
   const int64_t used = used_bytes(model, plan, file);
   require(
-      used <= allowed_bytes(model, plan),
+      used <= allowed_bytes(model, plan, file),
       "the recipe's grids need {}, which is more than it allows; raise its budget to that, take "
       "the budget out, or take out its mix to have another chosen",
       budget_flag(model, plan, used));
@@ -136,7 +143,13 @@ void check_within_budget(const ModelData& model, const Plan& plan, const OutputF
 
 MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputFile& file)
     : model_(model), plan_(plan_of(recipe, model.info.spec)), file_(file) {
-  const int64_t allowed = allowed_bytes(model, plan_);
+  if (!has_budget(recipe)) {
+    // A token reads one row of an embedding, so its bytes would slow decoding in any other matrix.
+    plan_.layers.at(runtime::kEmbeddingName).is_pinned = !plan_.has_one_table;
+    list_items(kDefaultGrids);
+    return;
+  }
+  const int64_t allowed = allowed_bytes(model, plan_, file);
   require(!model.info.spec.tied_head || plan_.layers.at(runtime::kEmbeddingName).is_pinned ==
                                             plan_.layers.at(runtime::kHeadName).is_pinned,
           "{} and {} are one matrix, so under a budget the rules must set the weights of both or "
@@ -154,13 +167,15 @@ MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputF
 void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   items_.clear();
   const bool for_gguf = is_for_gguf(plan_.recipe);
-  std::map<std::string, size_t> stacks;  // By a tensor's name in GGUF, its item.
+  // Matrices that are one tensor in GGUF take one grid, in any mix that can be exported.
+  const bool joins = for_gguf || !has_budget(plan_.recipe);
+  std::map<std::string, size_t> stacks;  // By a tensor's name, its item.
   const runtime::ModelSpec& spec = model_.info.spec;
   const auto places = gguf::places_of(spec, runtime::family_named(spec.family).gguf);
   for (const LayerSpec& matrix : stored_matrices(model_, plan_)) {
     if (plan_.layers.at(matrix.name).is_pinned) continue;
     const auto [stack, is_new] =
-        stacks.try_emplace(for_gguf ? places.at(matrix.name).name : matrix.name, items_.size());
+        stacks.try_emplace(joins ? places.at(matrix.name).name : matrix.name, items_.size());
     if (is_new) items_.emplace_back();
     items_[stack->second].matrices.push_back(matrix);
   }
@@ -179,19 +194,25 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   }
 }
 
-template <class Cost>
-Knapsack MixSearch::knapsack(const Cost& cost_of) const {
+template <class Costs>
+Knapsack MixSearch::knapsack(const Costs& costs_of) const {
   std::vector<Knapsack::Item> priced;
   for (const Item& item : items_) {
+    const std::vector<double> costs = costs_of(item);
     Knapsack::Item& options = priced.emplace_back();
-    for (const Option& option : item.options)
-      options.push_back({option.bytes, cost_of(item, option)});
+    for (size_t i = 0; i < costs.size(); ++i) options.push_back({item.options[i].bytes, costs[i]});
   }
   return Knapsack(std::move(priced));
 }
 
 Knapsack::Choice MixSearch::smallest() const {
-  return knapsack([](const Item&, const Option&) { return 0.0; }).best_within(0);
+  Knapsack::Choice choice;
+  for (const Item& item : items_) {
+    const auto least = std::ranges::min_element(item.options, {}, &Option::bytes);
+    choice.options.push_back(least - item.options.begin());
+    choice.bytes += least->bytes;
+  }
+  return choice;
 }
 
 Recipe MixSearch::recipe_of(const Knapsack::Choice& choice) const {
@@ -218,7 +239,7 @@ int64_t MixSearch::counted_bytes(const Knapsack::Choice& choice) const {
 
 // What a file has beside its matrices varies a little with the choice.
 Knapsack::Choice MixSearch::fitting(const Knapsack& knapsack) const {
-  const int64_t allowed = allowed_bytes(model_, plan_);
+  const int64_t allowed = allowed_bytes(model_, plan_, file_);
   for (int64_t capacity = allowed;;) {
     Knapsack::Choice choice = knapsack.best_within(capacity);
     const int64_t excess = counted_bytes(choice) - allowed;
@@ -229,24 +250,30 @@ Knapsack::Choice MixSearch::fitting(const Knapsack& knapsack) const {
 }
 
 Recipe MixSearch::rough_recipe() const {
-  return recipe_of(fitting(knapsack([](const Item& item, const Option& option) {
+  return recipe_of(fitting(knapsack([](const Item& item) {
     double weights = 0;
     for (const LayerSpec& matrix : item.matrices)
       weights += static_cast<double>(matrix.shape[0] * matrix.shape[1]);
-    return weights * std::exp2(-16 * static_cast<double>(option.bytes) / weights);
+    std::vector<double> costs(item.options.size());
+    std::ranges::transform(item.options, costs.begin(), [=](const Option& option) {
+      return weights * std::exp2(-16 * static_cast<double>(option.bytes) / weights);
+    });
+    return costs;
   })));
 }
 
 Mix MixSearch::best(const Curvature& curvature, ThreadPool& threads) const {
-  const Knapsack priced = knapsack([&](const Item& item, const Option& option) {
-    double kl = 0;
+  const Knapsack priced = knapsack([&](const Item& item) {
+    std::vector<double> kl(item.options.size());
     for (const LayerSpec& matrix : item.matrices) {
-      if (!option.grid) break;
       const MatrixCurvature& costs = curvature.at(matrix.name);
-      kl += with_subject(matrix.name, [&] {
-        return predicted_kl(sampled_rows(model_.parameters.at(matrix.weight_name), costs.rows),
-                            costs.columns, *option.grid, threads);
-      });
+      const Tensor sample = sampled_rows(model_.parameters.at(matrix.weight_name), costs.rows);
+      for (size_t i = 0; i < kl.size(); ++i) {
+        const std::optional<QuantSpec>& grid = item.options[i].grid;
+        if (!grid) continue;
+        kl[i] += with_subject(matrix.name,
+                              [&] { return predicted_kl(sample, costs.columns, *grid, threads); });
+      }
     }
     return kl;
   });

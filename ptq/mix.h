@@ -43,6 +43,7 @@ void check_within_budget(const runtime::ModelData& model, const Plan& plan, cons
 class MixSearch {
  public:
   // For a recipe that awaits its mix. If no mix fits, it fails with the least budget that one does.
+  // A recipe without a budget gets the default mix, in the bytes that its own grids would take.
   // The model outlives it.
   MixSearch(const runtime::ModelData& model, const Recipe& recipe, const OutputFile& file);
 
@@ -64,8 +65,9 @@ class MixSearch {
   };
 
   void list_items(std::span<const std::string_view> grid_names);
-  template <class Cost>
-  Knapsack knapsack(const Cost& cost_of) const;
+  // `costs_of` gives the cost of each of an item's options.
+  template <class Costs>
+  Knapsack knapsack(const Costs& costs_of) const;
   Knapsack::Choice smallest() const;
   Recipe recipe_of(const Knapsack::Choice& choice) const;
   // What the budget counts: the file's bytes, or the matrices'.

@@ -75,14 +75,13 @@ class Estimate {
 
   // Calibrating, and then making latent weights of the start and copying them into the model.
   int64_t starting(int64_t teacher) const {
-    const bool has_budget = ptq::has_budget(run_.recipe());
     const int64_t windows =
-        plan_.needs_calibration() || has_budget ? run_.calibration_windows() : 0;
+        plan_.needs_calibration() || given_.chooses_mix ? run_.calibration_windows() : 0;
     const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
     // A long record is calibrated on in one piece.
     const int64_t longest = std::max(length, std::min(given_.longest_sequence, ptq::kLongRecord));
     const ptq::CalibrationSize size = {ceil_div(windows * length, longest), longest, false,
-                                       has_budget, given_.recomputes};
+                                       given_.chooses_mix, given_.recomputes};
     const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
     const int64_t copies = (needs_start(run_) ? 1 : 0) + (is_lora() ? 0 : 1);
     return teacher + std::max({quantizing, writing(windows, length),

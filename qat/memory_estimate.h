@@ -10,6 +10,7 @@ namespace ingot::qat {
 struct Circumstances {
   int64_t longest_sequence = 0;  // Among those that it trains on or scores.
   bool recomputes = false;
+  bool chooses_mix = false;
   bool keeps_bf16 = true;  // The backward pass's largest activations.
   bool is_on_gpu = false;  // The estimate is then the host's.
   int threads = 1;

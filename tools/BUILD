@@ -146,6 +146,7 @@ ingot_test(
 ingot_test(
     name = "budget_command_test",
     size = "medium",
+    data = ["//testdata:tiny_models"],
     deps = [
         ":command_testing",
         "//runtime/model:model_file",

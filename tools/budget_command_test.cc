@@ -1,4 +1,4 @@
-// `--size`, `--bits` and `--for gguf`.
+// `--size`, `--bits`, `--for gguf` and the default mix.
 
 #include <regex>
 
@@ -143,6 +143,64 @@ TEST_F(Budget, AnotherTargetChoosesAnew) {
   json(quantize("out.gguf", {"--recipe", "mix.txtpb"}));
   json(quantize("out.ingot", {"--recipe", "mix.txtpb", "--for", "gguf"}));
   EXPECT_LE(json({"export", "out.ingot", "-o", "exported.gguf"})["bytes"], 75000);
+}
+
+TEST_F(Budget, TheDefaultIsABetterMixInThePresetsBytesWhichExports) {
+  EXPECT_EQ(json(quantize("default.ingot", {}))["scheme"], "mixed");
+  EXPECT_EQ(json(quantize("preset.ingot", {"--scheme", "w4a8"}))["scheme"], "w4a8");
+  EXPECT_LT(kl_of("default.ingot"), kl_of("preset.ingot"));
+  const auto matrix_bytes = [&](const std::string& name) {
+    int64_t bytes = 0;
+    for (const auto& [part, weight] : runtime::read_model_file(work_ / name).parameters)
+      bytes += weight.byte_size();
+    return bytes;
+  };
+  EXPECT_LE(matrix_bytes("default.ingot"), matrix_bytes("preset.ingot"));
+  for (const char* output : {"default.gguf", "default/"})
+    json({"export", "default.ingot", "-o", output});
+  EXPECT_EQ(kl_of("default.gguf"), kl_of("default.ingot"));
+}
+
+TEST_F(Budget, AnyChoiceOfGridsOrAnotherMethodTurnsTheDefaultMixOff) {
+  write_file(work_ / "plain.txtpb", "method: 'gptq'");
+  for (const Arguments& flags : std::vector<Arguments>{
+           {"--method", "rtn"}, {"--group-size", "32"}, {"--recipe", "plain.txtpb"}}) {
+    EXPECT_EQ(json(quantize("out.ingot", flags))["scheme"], "w4a8") << flags.front();
+  }
+}
+
+TEST_F(Budget, FlagsOverrideTheRecipeOfTheDefaultMix) {
+  json(quantize("out.gguf", {"--save-recipe", "mix.txtpb"}));
+  const Arguments recipe = {"--recipe", "mix.txtpb"};
+  EXPECT_EQ(json(quantize("out.ingot", recipe))["scheme"], "mixed");
+  for (const char* scheme : {"w4a8", "int8wo"})
+    EXPECT_EQ(json(quantize("out.ingot", recipe + Arguments{"--scheme", scheme}))["scheme"],
+              scheme);
+  EXPECT_LE(json(quantize("out.ingot", recipe + Arguments{"--size", "60kB"}))["bytes"], 60000);
+}
+
+TEST_F(Budget, TrainingResumesTheDefaultMixOfAnUntiedModel) {
+  const Arguments command = {"qat",
+                             fs::absolute("testdata/tiny_qwen3"),
+                             "-o",
+                             "out.ingot",
+                             "--steps",
+                             "2",
+                             "--context",
+                             "16",
+                             "--eval-tokens",
+                             "64",
+                             "--calib-size",
+                             "2",
+                             "--kv-cache",
+                             "int8",
+                             "--checkpoint",
+                             "run"};
+  EXPECT_EQ(json(command)["scheme"], "mixed");
+  EXPECT_EQ(grid_of("out.ingot", "model.embed_tokens"), "int8/32");
+  const std::string first = contents("out.ingot");
+  json(command + Arguments{"--resume"});
+  EXPECT_TRUE(contents("out.ingot") == first);
 }
 
 TEST_F(Budget, BadBudgetsAreRefused) {

@@ -80,7 +80,7 @@ TEST_F(FineTuning, ARunOnRecordsResumesToTheSameBytesAndOnlyOnTheSameRecords) {
   json(qat + Arguments{"unbroken.ingot"} + settings);
   const Arguments in_parts = qat + Arguments{"out.ingot", "--checkpoint", "run"};
   const pid_t child = start(in_parts + settings);
-  wait_for_message("Training w4a8");
+  wait_for_message("Training mixed");
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
   kill(child, SIGINT);
   EXPECT_THAT(finish(child).errors, HasSubstr("interrupted after step"));

@@ -28,6 +28,9 @@ expect '"kernel":"cuda/mma_f16"' inspect "$work/awq.ingot"
 expect '"tokens":\[[0-9]+,[0-9]+\]' generate "$work/awq.ingot" --prompt The --max-tokens 2
 expect '"gpu":"shim"' bench model "$work/qat.ingot" --prefill 2 --decode 2
 
+expect '"scheme":"mixed"' quantize $model -o "$work/default.ingot" --data "$work/text.txt" --calib-size 1 \
+  --prompts The --max-tokens 2
+
 # What a GPU could not run afterwards is refused before the work.
 echo 'rules { layers: "*" weights: "nf4/32" }' >"$work/nf4.txtpb"
 refusal=$(! ingot quantize $model -o "$work/nf4.ingot" --recipe "$work/nf4.txtpb" --method rtn 2>&1)

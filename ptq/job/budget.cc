@@ -1,5 +1,6 @@
 #include "ptq/job/budget.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/cluster/exchange.h"
@@ -29,20 +30,30 @@ std::string shares_text(const runtime::ModelData& model, const Recipe& recipe) {
   return text;
 }
 
+// GGUF has no quantized type for other widths.
+bool has_whole_blocks(const runtime::ModelSpec& spec) {
+  return std::ranges::all_of(runtime::layers_of(spec), [](const runtime::LayerSpec& layer) {
+    return !layer.multiplies() || layer.shape[1] % kBlockColumns == 0;
+  });
+}
+
 }  // namespace
 
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
-                                        const OutputFile& file) {
+                                        const OutputFile& file, bool has_open_grids) {
+  const runtime::ModelSpec& spec = model.info.spec;
+  if (has_open_grids && recipe.method() == "gptq" && has_gradients(spec) && has_whole_blocks(spec))
+    return MixSearch(model, recipe, file);
   // A mix goes with the target that it was chosen for.
   if (file.is_gguf && has_budget(recipe) && !is_for_gguf(recipe)) {
     recipe.set_target("gguf");
     recipe.clear_mix();
   }
   if (!awaits_mix(recipe)) {
-    check_within_budget(model, plan_of(recipe, model.info.spec), file);
+    check_within_budget(model, plan_of(recipe, spec), file);
     return std::nullopt;
   }
-  require(has_gradients(model.info.spec),
+  require(has_gradients(spec),
           "a size or bits need gradients, which SpinQuant's Hadamard transform lacks");
   return MixSearch(model, recipe, file);
 }

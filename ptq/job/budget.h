@@ -12,10 +12,10 @@
 
 namespace ingot::ptq {
 
-// The search for a recipe's mix, if it awaits one. Otherwise it checks that the recipe keeps to any
-// budget that it has.
+// The search for a recipe's mix, if it awaits one, or if its grids were left open and `gptq` takes
+// a backward pass anyway. Otherwise it checks that the recipe keeps to any budget that it has.
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
-                                        const OutputFile& file);
+                                        const OutputFile& file, bool has_open_grids);
 
 // Sets options.curvature, if the plan's method or the search needs it, and returns the search's
 // mix. Every rank gets the same recipe.

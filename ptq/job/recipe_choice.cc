@@ -5,6 +5,17 @@
 #include "ptq/recipe.h"
 
 namespace ingot::ptq {
+namespace {
+
+bool names_grids(const RecipeChoice& choice) {
+  return choice.scheme || choice.group_size || choice.weights || choice.activations;
+}
+
+}  // namespace
+
+bool leaves_grids_open(const RecipeChoice& choice) {
+  return !choice.file && !choice.size && !choice.bits && !names_grids(choice);
+}
 
 Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recipe base) {
   check_range("--size", choice.size, 1, 1e15);
@@ -14,6 +25,8 @@ Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recip
     const Recipe read = read_recipe(*choice.file);
     if (!read.mix().empty()) base.clear_mix();
     base.MergeFrom(read);
+    // The default mix stands in for a preset, so flags override it likewise.
+    if (names_grids(choice) && base.size() == 0 && base.bits() == 0) base.clear_mix();
   }
   // A mix goes with the budget that it was chosen for.
   if ((choice.size || choice.bits) &&

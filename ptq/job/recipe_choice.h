@@ -8,4 +8,7 @@ namespace ingot::ptq {
 // `base`, then the recipe file, then the choice; and the result of `check` on that.
 Recipe checked_recipe(const RecipeChoice& choice, Recipe (*check)(Recipe), Recipe base = {});
 
+// Whether it names no recipe, budget or grids.
+bool leaves_grids_open(const RecipeChoice& choice);
+
 }  // namespace ingot::ptq

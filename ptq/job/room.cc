@@ -25,7 +25,8 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
                        scoring_memory(model, kCalibrationWindowLength) + model.byte_size() + alone);
     if (!request.prompts.empty() && job.is_first())
       bytes = std::max(bytes, alone + scoring_memory(model, request.max_tokens));
-    if (names_gguf(request.output) || is_for_gguf(plan.recipe) || has_budget(plan.recipe))
+    if (names_gguf(request.output) || is_for_gguf(plan.recipe) || has_budget(plan.recipe) ||
+        size.measures_costs)
       bytes = std::max(bytes, alone + parsing_memory(model));
     return MemoryNeed{bytes};
   };
@@ -35,6 +36,11 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
   // Opening a model that must be converted may have taken more already.
   if (room.holds(wanted)) return std::max(wanted.resident, peak_memory_bytes());
   CalibrationSize fewer = calibration.size;
+  if (fewer.measures_costs && !has_budget(plan.recipe)) {
+    CalibrationSize unmixed = fewer;
+    unmixed.measures_costs = false;
+    if (room.holds(need(plan, unmixed))) room.check(wanted, "--scheme w4a8 would fit");
+  }
   while (fewer.windows > 0 && !room.holds(need(plan, fewer))) fewer.windows /= 2;
   const MemoryNeed least = need(weights_alone(plan), {});
   room.check(wanted, fewer.windows > 0 ? format("--calib-size {} would fit", fewer.windows)

@@ -64,8 +64,8 @@ Result run(const Request& request, Job& job) {
 
   const Stopwatch watch;
   const runtime::Model original = read_float_model(source, job);
-  const std::optional<MixSearch> search =
-      mix_search_for(original.data(), recipe, {names_gguf(request.output)});
+  const std::optional<MixSearch> search = mix_search_for(
+      original.data(), recipe, {names_gguf(request.output)}, leaves_grids_open(request.recipe));
   Plan plan = plan_of(search ? search->rough_recipe() : recipe, original.spec());
   check_prompts(request.prompts, original);
   Recipe settings = plan.recipe;

@@ -19,8 +19,12 @@ std::string what_would_fit(const ptq::MemoryRoom& room, const runtime::ModelData
     std::string changes = train == run.train() ? "" : " --train lora";
     if (!changes.empty()) {
       run.set_train(train);
-      if (run.given_start() == 0 && run.recipe().method() == "gptq")
-        run.mutable_recipe()->set_method("rtn");
+      // LoRA starts from plain rounding, and so has no default mix.
+      ptq::Recipe& recipe = *run.mutable_recipe();
+      if (!ptq::has_budget(recipe) && std::exchange(circumstances.chooses_mix, false))
+        recipe.clear_mix();
+      if (run.given_start() == 0 && recipe.method() == "gptq" && recipe.mix().empty())
+        recipe.set_method("rtn");
     }
     run.set_batch(batch);
     circumstances.recomputes = recomputes;

@@ -223,13 +223,15 @@ Result run(const Request& request, ptq::Job& job) {
   // A checkpoint keeps its mix, whatever the output is now.
   if (saved)
     ptq::check_within_budget(original.data(), ptq::plan_of(run.recipe(), original.spec()), file);
-  const auto search =
-      saved ? std::nullopt : ptq::mix_search_for(original.data(), run.recipe(), file);
+  const auto search = saved ? std::nullopt
+                            : ptq::mix_search_for(original.data(), run.recipe(), file,
+                                                  !start && ptq::leaves_grids_open(request.recipe));
   if (search) *run.mutable_recipe() = search->rough_recipe();
   const ptq::Plan plan = ptq::plan_of(run.recipe(), original.spec());
   const std::string scheme = known && !known->info.scheme.empty() ? known->info.scheme : plan.name;
-  const int64_t estimate = check_memory(request, original.data(), run,
-                                        circumstances_of(request, job, data, *backend), job);
+  Circumstances circumstances = circumstances_of(request, job, data, *backend);
+  circumstances.chooses_mix = search.has_value();
+  const int64_t estimate = check_memory(request, original.data(), run, circumstances, job);
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});

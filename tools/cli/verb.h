@@ -130,8 +130,8 @@ class Verb {
   }
 
   template <class Name, class Size>
-  void scheme(Name& name, Size& group_size) const {
-    std::string help = "The preset, w4a8 by default:";
+  void scheme(Name& name, Size& group_size, std::string_view usual = "w4a8") const {
+    std::string help = format("The preset ({}):", usual);
     for (const std::string_view preset : Scheme::preset_names()) help.append(" ").append(preset);
     option("--scheme", "NAME", help,
            [&](const std::string& text) { name = Scheme::preset(text).name; });
@@ -160,7 +160,7 @@ class Verb {
   }
 
   void recipe(ptq::RecipeChoice& recipe) const {
-    scheme(recipe.scheme, recipe.group_size);
+    scheme(recipe.scheme, recipe.group_size, "w4a8, or under gptq a mix of its size");
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
     option("--size", "SIZE", "Mix 2 to 8 bits into a file of at most this size, such as 70MB",
            [&](const std::string& text) { recipe.size = parse_size(text); });
