@@ -104,6 +104,12 @@ ingot_test(
 
 ingot_test(
     name = "hub_test",
+    srcs = [
+        "hub_test.cc",
+        "hub_testing.h",
+        "revisions_test.cc",
+        "transfer_test.cc",
+    ],
     deps = [
         ":hub",
         ":mock_hub",
