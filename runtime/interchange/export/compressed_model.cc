@@ -102,8 +102,9 @@ CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes&
           compress_layer(weight, stored, input_grid(model, layer.name), divisor);
       if (stored.format != weight.packed()->spec().format) {
         notes.add(
-            "Codes are stored in more bits than they need, as vLLM takes 4 or 8, and one "
-            "width for the layers that it joins; --scheme w4a8 makes a smaller folder",
+            format("Codes are stored in more bits than they need, as the export has 4 or 8{}; "
+                   "--scheme w4a8 makes a smaller folder",
+                   joins_layers ? ", and one width for the layers that vLLM joins" : ""),
             layer.name);
       }
       for (auto& [part, tensor] : compressed.tensors)

@@ -1,32 +1,30 @@
 #include "runtime/interchange/export/stored_grids.h"
 
-#include <algorithm>
+#include <set>
 
 namespace ingot::exporting {
 
 std::map<std::string, QuantSpec> stored_grids(const runtime::ModelData& model, bool joins_layers) {
-  const auto matrix_of = [&](const std::string& layer) {
-    return model.parameters.at(layer + ".weight");
-  };
-  std::map<std::string, QuantSpec> grids;
+  std::map<std::string, QuantSpec> stored;
   for (const runtime::LinearGroup& joined : runtime::graph_of(model.info.spec).linear_groups()) {
+    std::map<std::string, QuantSpec> grids;
+    std::set<int64_t> wide_groups;  // The group sizes of the integer grids that have over 4 bits.
     for (const std::string& layer : joined.names) {
       if (layer == runtime::kHeadName) continue;
-      const Weight matrix = matrix_of(layer);
-      if (matrix.packed() == nullptr) continue;
-      QuantSpec& grid = grids[layer] = matrix.packed()->spec();
+      const PackedMatrix* matrix = model.parameters.at(layer + ".weight").packed();
+      if (matrix == nullptr) continue;
+      const QuantSpec& grid = grids[layer] = matrix->spec();
+      if (is_integer(grid.format) && bits_of(grid.format) > 4) wide_groups.insert(grid.group_size);
+    }
+    for (auto& [layer, grid] : grids) {
       if (!is_integer(grid.format)) continue;
-      const bool takes_bytes = std::ranges::any_of(joined.names, [&](const std::string& name) {
-        const Weight other = matrix_of(name);
-        if (other.packed() == nullptr || (name != layer && !joins_layers)) return false;
-        const QuantSpec& theirs = other.packed()->spec();
-        return is_integer(theirs.format) && bits_of(theirs.format) > 4 &&
-               theirs.group_size == grid.group_size;
-      });
+      const bool takes_bytes =
+          joins_layers ? wide_groups.contains(grid.group_size) : bits_of(grid.format) > 4;
       grid.format = takes_bytes ? NumberFormat::kInt8 : NumberFormat::kInt4;
     }
+    stored.merge(grids);
   }
-  return grids;
+  return stored;
 }
 
 }  // namespace ingot::exporting

@@ -12,7 +12,8 @@
 namespace ingot::exporting {
 
 // For each quantized layer of the blocks, by name: its grid, in the format that its codes are
-// stored in.
+// stored in. With `joins_layers`, integer layers that share an input and a group size get one
+// width.
 std::map<std::string, QuantSpec> stored_grids(const runtime::ModelData& model, bool joins_layers);
 
 }  // namespace ingot::exporting

@@ -318,6 +318,27 @@ TEST_F(QuantizedFiles, GptqModelsZeroPointOf0GivesBackWhatItBorrowed) {
   EXPECT_THAT(notes_, ::testing::Not(Contains(HasSubstr("zero points are 0"))));
 }
 
+TEST_F(QuantizedFiles, GptqModel7StoresZeroPointsOfThreeBitsAsAutoGptqDoes) {
+  const std::string name = kBlock + "self_attn.k_proj.weight";
+  const auto read_as = [&](const char* quantizer) {
+    copy("gptq");
+    Json config = parse_json_object(read_file(folder_ / "config.json"));
+    config["quantization_config"]["meta"] = {{"quantizer", Json::array({quantizer})}};
+    write_file(folder_ / "config.json", config.dump());
+    return values_of(read(folder_), name);
+  };
+  const std::vector<float> expected = values_of(read(stored("gptq")), name);
+  EXPECT_EQ(read_as("gptqmodel:7.7.0"), expected);
+  EXPECT_NE(read_as("gptqmodel:2.2.0"), expected);
+}
+
+TEST_F(QuantizedFiles, GptqsFiveBitsAreRefusedByName) {
+  change_tensors("gptq", [](TensorMap& tensors) {
+    tensors.at(kBlock + "mlp.up_proj.qweight") = Tensor::zeros(DType::kI32, {2 * 5, 96});
+  });
+  EXPECT_THAT([&] { read(folder_); }, Refuses("GPTQ's planes of 5 bits"));
+}
+
 TEST_F(QuantizedFiles, OlderModelsKeepTheirSettingsApart) {
   for (const auto& [name, file] :
        {std::pair("gptq", "quantize_config.json"), {"awq", "quant_config.json"}}) {

@@ -130,6 +130,30 @@ Tensor with_words_restored(const Tensor& zeros, int bits) {
   return restored;
 }
 
+// From `zeros`, which has a row of words for each group, to f32 [rows, groups].
+Tensor zero_points(const WordFormat& words, Tensor zeros, int bits, int64_t rows,
+                   std::vector<std::string>& notes) {
+  // From version 7 on, GPTQModel treats fields of 3 bits one by one.
+  const bool restores_words = words.stores_zeros_less_one && words.gptqmodel_version >= 0 &&
+                              (bits != 3 || words.gptqmodel_version < 7);
+  if (restores_words) zeros = with_words_restored(zeros, bits);
+  Tensor points = Tensor::empty(DType::kF32, {rows, zeros.rows()});
+  bool has_wrapped = false;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t place = words.tool == Tool::kAwq ? awq_place(row) : row;
+    for (int64_t group = 0; group < zeros.rows(); ++group) {
+      int zero = code_at(zeros.row<int32_t>(group), bits, place);
+      if (words.stores_zeros_less_one && !restores_words) {
+        zero = (zero + 1) % (1 << bits);
+        has_wrapped = has_wrapped || zero == 0;
+      }
+      points.row(row)[group] = static_cast<float>(zero);
+    }
+  }
+  if (has_wrapped && words.gptqmodel_version < 0) note_wrapped_zero(notes);
+  return points;
+}
+
 Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLayer& stored,
                          std::vector<std::string>& notes) {
   const bool is_awq = words.tool == Tool::kAwq;
@@ -147,26 +171,13 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
   Unsigned layer = {format, group_size_of(words, groups, columns),
                     with_shape(scales, {groups, rows}, "scales").transposed()};
   check_group_order(stored.take("g_idx"), layer.group_size, columns);
-  Tensor zeros = with_shape(take_words(stored, "qzeros"),
-                            {groups, ceil_div(rows * bits, kWordBits)}, "qzeros");
-  // From version 7 on, it treats fields of 3 bits one by one.
-  const bool restores_words = words.stores_zeros_less_one && words.gptqmodel_version >= 0 &&
-                              (bits != 3 || words.gptqmodel_version < 7);
-  if (restores_words) zeros = with_words_restored(zeros, bits);
-  layer.offsets = Tensor::empty(DType::kF32, {rows, groups});
-  bool has_wrapped = false;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t group = 0; group < groups; ++group) {
-      int zero = code_at(zeros.row<int32_t>(group), bits, is_awq ? awq_place(row) : row);
-      if (words.stores_zeros_less_one && !restores_words) {
-        zero = (zero + 1) % (1 << bits);
-        has_wrapped = has_wrapped || zero == 0;
-      }
-      // Exact for a scale of 16 bits, as is its sum with a code's multiple.
-      layer.offsets.row(row)[group] = -static_cast<float>(zero) * layer.scales.row(row)[group];
-    }
-  }
-  if (has_wrapped && words.gptqmodel_version < 0) note_wrapped_zero(notes);
+  layer.offsets = zero_points(words,
+                              with_shape(take_words(stored, "qzeros"),
+                                         {groups, ceil_div(rows * bits, kWordBits)}, "qzeros"),
+                              bits, rows, notes);
+  // Exact for a scale of 16 bits, as is its sum with a code's multiple.
+  std::ranges::transform(layer.offsets.values(), layer.scales.values(), layer.offsets.data(),
+                         [](float zero, float scale) { return -zero * scale; });
   layer.words = transposed_words(with_shape(codes, codes_shape, "qweight"));
   return layer;
 }
