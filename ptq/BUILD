@@ -403,6 +403,7 @@ ingot_library(
         "//core/autograd:ops",
         "//core/autograd:training_backend",
         "//core/cluster:communicator",
+        "//core/quant:weight",
         "//ptq/methods",
         "//runtime/model:model_data",
     ],
@@ -442,9 +443,20 @@ ingot_library(
         "//core:error",
         "//ptq/methods",
         "//runtime/interchange/export",
+        "//runtime/interchange/gguf:blocks",
         "//runtime/interchange/gguf:places",
         "//runtime/model:model_data",
         "//runtime/model:model_file",
+    ],
+)
+
+ingot_test(
+    name = "mix_test",
+    deps = [
+        ":mix",
+        ":testing",
+        "//runtime/cpu:training_backend",
+        "//runtime/interchange/export:testing",
     ],
 )
 

@@ -8,6 +8,7 @@
 
 #include "core/autograd/ops.h"
 #include "core/error.h"
+#include "core/quant/quantizer.h"
 #include "core/random.h"
 #include "ptq/methods/eigen_views.h"
 #include "ptq/methods/input_factor.h"
@@ -36,10 +37,12 @@ struct Tally {
   Tensor columns;  // The sum of |g|^2 x^2 for each input.
   std::vector<int64_t> sampled;
   Tensor moment;  // The sum of |g|^2 x x', over the sampled inputs.
+  Tensor inputs;  // For each input grid: the sum of (an input's gradient times its error)^2.
 };
 
 // What the probes of a model write to.
 struct Tallies {
+  std::span<const QuantSpec> input_grids;
   std::map<std::string, Tally> layers;
   int64_t first_token = 0;  // Of the group that is being run.
   // The embedding's output for that group, which collects its gradient.
@@ -66,11 +69,14 @@ class LinearProbe final : public Linear {
     const Tensor x = tally_.moment ? input.value().on_host() : Tensor();
     if (x && tally_.sampled.empty()) tally_.sampled = busiest_inputs(x, tally_.moment.rows());
     // The backward pass is done with the weight's pages when it comes to this.
-    const Variable passed = tape.record(
-        input.value(), {input}, [this, input = input.without_value()](Tape& on, Tensor gradient) {
-          weight().value().release_pages();
-          on.accumulate(input, std::move(gradient));
-        });
+    const Variable passed =
+        tape.record(input.value(), {input},
+                    [this, x, input = input.without_value()](Tape& on, Tensor gradient) {
+                      weight().value().release_pages();
+                      if (tally_.inputs)
+                        add_rounding(x, gradient.on_host(), on.backend().forward().threads());
+                      on.accumulate(input, std::move(gradient));
+                    });
     const Variable output =
         ops::quantized_linear(tape, passed, weight(), bias(), weight().value(), std::nullopt);
     weight().value().release_pages();
@@ -98,6 +104,24 @@ class LinearProbe final : public Linear {
       view(tally_.rows) += view(gradient).row(token).cwiseAbs2();
       view(tally_.columns) += weights[token] * view(x).row(token).cwiseAbs2();
     }
+  }
+
+  // `gradient` is at the input. The errors of different inputs are taken to be independent.
+  void add_rounding(const Tensor& x, const Tensor& gradient, ThreadPool& threads) {
+    Tensor costs = zeros({x.rows(), tally_.inputs.size()});
+    threads.for_ranges(x.rows(), x.columns(), [&](int64_t begin, int64_t end) {
+      Eigen::RowVectorXf rounded(x.columns());
+      for (int64_t token = begin; token < end; ++token) {
+        for (int64_t i = 0; i < costs.columns(); ++i) {
+          const QuantSpec& grid = all_.input_grids[i];
+          if (grid.group_size != kPerRow && x.columns() % grid.group_size != 0) continue;
+          fake_quantize_row(grid, x.row(token), x.columns(), rounded.data());
+          costs.row(token)[i] =
+              (rounded - view(x).row(token)).cwiseProduct(view(gradient).row(token)).squaredNorm();
+        }
+      }
+    });
+    view(tally_.inputs) += view(costs).colwise().sum();
   }
 
   Tally& tally_;
@@ -143,6 +167,8 @@ class ProbeSetter final : public ModuleVisitor {
     if (measures_costs_) {
       tally.rows = zeros({1, weight.rows()});
       tally.columns = zeros({1, weight.columns()});
+      if (!tallies_.input_grids.empty())
+        tally.inputs = zeros({1, std::ssize(tallies_.input_grids)});
     }
     if (sampled == weight.columns()) {
       tally.sampled.resize(sampled);
@@ -210,6 +236,7 @@ void merge_head(Tally& head, Tally& embedding) {
     view(tally->rows) *= view(tally->columns).sum() / std::max(view(tally->rows).sum(), 1e-30f);
   view(embedding.rows) += view(head.rows);
   view(embedding.columns) += view(head.columns);
+  embedding.inputs = head.inputs;
 }
 
 std::vector<float> token_weights(const Tensor& squares) {
@@ -261,6 +288,8 @@ MatrixCurvature summary_of(const std::string& name, Tally& tally, ThreadPool& th
   view(tally.rows) /= view(tally.rows).sum();
   result.rows.assign(tally.rows.values().begin(), tally.rows.values().end());
   result.columns = column_costs(tally, tally.tokens.size(), threads);
+  for (int64_t i = 0; tally.inputs && i < tally.inputs.size(); ++i)
+    result.inputs.push_back(tally.inputs.data()[i] / static_cast<float>(2 * tally.tokens.size()));
   return result;
 }
 
@@ -301,7 +330,7 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
   if (!mesh.splits_model()) taped.move_to(backend.forward().device());
   taped.recompute_blocks(options.recomputes_blocks || recomputes(runtime::graph_of(model.info.spec),
                                                                  longest, options.measures_costs));
-  Tallies tallies;
+  Tallies tallies = {options.input_grids};
   ProbeSetter setter(tallies, tokens, options.measures_costs);
   taped.visit(setter);
   const std::shared_ptr<TrainingBackend> borrowed(std::shared_ptr<void>(), &backend);
@@ -323,7 +352,8 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
     }
   }
   for (auto& [name, tally] : tallies.layers) {
-    for (const Tensor& sums : {tally.tokens, tally.rows, tally.columns, tally.moment}) {
+    for (const Tensor& sums :
+         {tally.tokens, tally.rows, tally.columns, tally.moment, tally.inputs}) {
       if (sums) ranks.all_reduce(sums);
     }
   }

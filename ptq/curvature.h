@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,9 @@ struct MatrixCurvature {
   // KL for each token, once GPTQ has made up for what it can. `rows` sums to 1.
   std::vector<float> rows;
   std::vector<float> columns;
+  // What rounding the layer's inputs adds to that KL, for each of the options' input grids whose
+  // groups divide them. It is 0 for the others.
+  std::vector<float> inputs;
 };
 
 // By layer name.
@@ -44,6 +48,7 @@ struct CurvatureOptions {
   bool measures_costs;
   bool recomputes_blocks = false;  // It does so anyway for a large model.
   Progress progress;
+  std::span<const QuantSpec> input_grids;  // Dynamic ones, if costs are measured.
 };
 
 // The ranks share out the groups, and each runs the whole model and gets the whole result.

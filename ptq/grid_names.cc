@@ -72,7 +72,8 @@ std::optional<QuantSpec> weight_grid_named(std::string_view name) {
   return find(
       name, any_group, fixed,
       format("int8/tensor, fp8/tensor, fp8/128x128, nvfp4, mxfp4, GGUF's types such as q4_k, "
-             "int4/G/asym, int4/G+fp8, and F/G, F/G/min and F/G/s8 for F among {}",
+             "int4/G/asym, int4/G+fp8, and F/G for F among {}; also F/G/min for int2 to int8, and "
+             "F/G/s8, with G from 32 to 256, for all F but fp8 and nf4",
              formats));
 }
 

@@ -10,6 +10,7 @@
 #include "ptq/methods/grid_search.h"
 #include "ptq/outline.h"
 #include "runtime/interchange/export/export.h"
+#include "runtime/interchange/gguf/blocks.h"
 #include "runtime/interchange/gguf/places.h"
 #include "runtime/model/model_file.h"
 
@@ -108,8 +109,8 @@ Tensor sampled_rows(const Weight& matrix, const std::vector<float>& shares) {
 double predicted_kl(const Tensor& sample, const std::vector<float>& column_costs,
                     const QuantSpec& grid, ThreadPool& threads) {
   const GroupCost cost = weighted_squares(column_costs);
-  const PackedMatrix rounded =
-      round_to(search_grids(sample, grid, kFineFactors, cost, threads), sample, threads);
+  const PackedMatrix rounded = round_to(
+      search_grids(sample, grid, with_mirrors(grid, kFineFactors), cost, threads), sample, threads);
   std::vector<float> errors(sample.columns());
   double total = 0;
   for (int64_t row = 0; row < sample.rows(); ++row) {
@@ -142,8 +143,11 @@ void check_within_budget(const ModelData& model, const Plan& plan, const OutputF
 }
 
 MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputFile& file)
-    : model_(model), plan_(plan_of(recipe, model.info.spec)), file_(file) {
-  if (!has_budget(recipe)) {
+    : model_(model),
+      plan_(plan_of(recipe, model.info.spec)),
+      file_(file),
+      is_default_(!has_budget(recipe)) {
+  if (is_default_) {
     // A token reads one row of an embedding, so its bytes would slow decoding in any other matrix.
     plan_.layers.at(runtime::kEmbeddingName).is_pinned = !plan_.has_one_table;
     list_items(kDefaultGrids);
@@ -162,13 +166,26 @@ MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputF
   const int64_t least = counted_bytes(smallest());
   require(least <= allowed, "this model cannot be that small{}: the least is {}",
           is_for_gguf(recipe) ? " in GGUF's types" : "", budget_flag(model, plan_, least));
+  if (is_for_gguf(recipe)) list_input_grids();
+}
+
+// Types of two levels share one scale among 256 inputs, which costs much where a few are huge.
+void MixSearch::list_input_grids() {
+  for (Item& item : items_) {
+    for (Option& option : item.options) {
+      if (!option.grid) continue;
+      const QuantSpec inputs = gguf::type_like(*option.grid)->input_grid().value();
+      option.input_grid = std::ranges::find(input_grids_, inputs) - input_grids_.begin();
+      if (option.input_grid == input_grids_.size()) input_grids_.push_back(inputs);
+    }
+  }
 }
 
 void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   items_.clear();
   const bool for_gguf = is_for_gguf(plan_.recipe);
   // Matrices that are one tensor in GGUF take one grid, in any mix that can be exported.
-  const bool joins = for_gguf || !has_budget(plan_.recipe);
+  const bool joins = for_gguf || is_default_;
   std::map<std::string, size_t> stacks;  // By a tensor's name, its item.
   const runtime::ModelSpec& spec = model_.info.spec;
   const auto places = gguf::places_of(spec, runtime::family_named(spec.family).gguf);
@@ -273,6 +290,8 @@ Mix MixSearch::best(const Curvature& curvature, ThreadPool& threads) const {
         if (!grid) continue;
         kl[i] += with_subject(matrix.name,
                               [&] { return predicted_kl(sample, costs.columns, *grid, threads); });
+        if (const std::optional<size_t>& inputs = item.options[i].input_grid)
+          kl[i] += costs.inputs.at(*inputs);
       }
     }
     return kl;

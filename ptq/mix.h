@@ -19,7 +19,8 @@ namespace ingot::ptq {
 struct Mix {
   struct Point {
     int64_t bytes;  // Of the file, to within a few thousand.
-    double kl;      // As predicted for the calibration text, from the chosen matrices alone.
+    // As predicted for the calibration text, from the chosen matrices and any input_grids().
+    double kl;
   };
 
   Recipe recipe;
@@ -49,7 +50,9 @@ class MixSearch {
 
   // A mix of the right size from the shapes alone, to check memory and the disk by.
   Recipe rough_recipe() const;
-  // `curvature` has its costs.
+  // The grids that llama.cpp would round inputs to, if the choice decides that.
+  std::span<const QuantSpec> input_grids() const { return input_grids_; }
+  // `curvature` has its costs, and those of input_grids().
   Mix best(const Curvature& curvature, ThreadPool& threads) const;
 
  private:
@@ -57,6 +60,7 @@ class MixSearch {
     std::string name;
     std::optional<QuantSpec> grid;
     int64_t bytes;
+    std::optional<size_t> input_grid;  // Its place in input_grids_.
   };
   // Matrices that take one grid.
   struct Item {
@@ -65,6 +69,7 @@ class MixSearch {
   };
 
   void list_items(std::span<const std::string_view> grid_names);
+  void list_input_grids();
   // `costs_of` gives the cost of each of an item's options.
   template <class Costs>
   Knapsack knapsack(const Costs& costs_of) const;
@@ -77,7 +82,9 @@ class MixSearch {
   const runtime::ModelData& model_;
   Plan plan_;
   OutputFile file_;
+  bool is_default_;  // Whether the recipe has no budget.
   std::vector<Item> items_;
+  std::vector<QuantSpec> input_grids_;
 };
 
 }  // namespace ingot::ptq

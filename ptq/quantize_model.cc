@@ -70,8 +70,10 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
     const Method& method = has_moment                          ? *plan.method
                            : is_coarse || plan.method == &kMse ? kMse
                                                                : kRtn;
-    const Problem problem = {{{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
-                               has_moment ? curvature->at(name).moment : Tensor(), tokens}}};
+    const Problem problem = {
+        .layers = {{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
+                    has_moment ? curvature->at(name).moment : Tensor()}},
+        .tokens = tokens};
     // Every part looks up the whole embedding.
     const Solution solution = name == kEmbeddingName
                                   ? method.solve(problem, backend)
@@ -139,13 +141,13 @@ class Quantizer {
           StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once), keeps_ranges},
           backend_);
     }
-    Problem problem = {.range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing()};
+    Problem problem = {
+        .range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing(), .tokens = tokens_};
     std::vector<std::string> packed;
     for (const std::string& name : group.names) {
       const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
       if (!grid || name == kHeadName) continue;
-      problem.layers.push_back(
-          {*model_.parameters.at(name + ".weight").dense(), *grid, name, Tensor(), tokens_});
+      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid, name});
       packed.push_back(name);
     }
     // A method that scales the columns must fit the tensor scale afterwards.
@@ -251,13 +253,13 @@ std::shared_ptr<runtime::Split> split_for(const ModelData& model, const Plan& pl
 
 std::shared_ptr<const Curvature> curvature_for(const ModelData& model, const Plan& plan,
                                                TrainingBackend& backend,
-                                               const QuantizeOptions& options,
-                                               bool measures_costs) {
+                                               const QuantizeOptions& options, bool measures_costs,
+                                               std::span<const QuantSpec> input_grids) {
   runtime::check_values(model);
   return std::make_shared<const Curvature>(
       measure_curvature(model,
                         {grouped(options.windows, options.tokens_at_once), plan.has_one_table,
-                         measures_costs, options.recomputes_blocks, options.progress},
+                         measures_costs, options.recomputes_blocks, options.progress, input_grids},
                         backend, options.mesh));
 }
 

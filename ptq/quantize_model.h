@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "core/autograd/training_backend.h"
 #include "core/cluster/mesh.h"
@@ -50,7 +51,8 @@ runtime::ModelData quantize_model(const runtime::ModelData& model, const Plan& p
 // For the options' windows. It checks the model's values first.
 std::shared_ptr<const Curvature> curvature_for(const runtime::ModelData& model, const Plan& plan,
                                                TrainingBackend& backend,
-                                               const QuantizeOptions& options, bool measures_costs);
+                                               const QuantizeOptions& options, bool measures_costs,
+                                               std::span<const QuantSpec> input_grids = {});
 
 // For memory_needed().
 CalibrationSize calibration_size(const QuantizeOptions& options);

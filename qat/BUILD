@@ -396,6 +396,7 @@ ingot_library(
     deps = [
         "//core:error",
         "//ptq/report:html",
+        "//ptq/report:mix_section",
         "//ptq/report:plot",
     ],
 )

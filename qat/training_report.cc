@@ -123,6 +123,7 @@ std::string render_html(const TrainingReport& report) {
                                {"Validation", Color::kBlue, report.validation_losses}}),
       curve_card("Learning rate", {{"Of float parameters", Color::kOrange, report.learning_rates}}),
       curve_card("Gradient norm", {{"Before clipping", Color::kOrange, report.gradient_norms}}));
+  body += mix_section(report.mix);
   body += "<h2>Recipe</h2>\n<pre class='card'>\n" + escape(report.recipe) + "</pre>\n";
   return page(report.model + ": training report", plot_style(), body);
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ptq/report/mix_section.h"
 #include "ptq/report/plot.h"
 
 namespace ingot::report {
@@ -62,6 +63,7 @@ struct TrainingReport {
   std::string recipe;
   std::string loss;  // Its name.
   Comparison comparison;
+  MixFigures mix;
   // By step.
   std::vector<Point> losses;
   std::vector<Point> validation_losses;

@@ -132,6 +132,18 @@ TEST_F(Budget, TrainingKeepsToItAndResumesToTheSameBytes) {
             grid_of("out.ingot", "model.embed_tokens"));
 }
 
+TEST_F(Budget, TrainingSavesItsMixAndDrawsIt) {
+  const Arguments command = qat_ + Arguments{"--steps", "2", "--data", "data.txt"};
+  json(command +
+       Arguments{"--size", "62kB", "--save-recipe", "mix.txtpb", "--report", "page.html"});
+  EXPECT_THAT(contents("page.html"), HasSubstr("KL against size"));
+  EXPECT_THAT(contents("page.html"), HasSubstr("Bits by layer"));
+  const std::string first = contents("out.ingot");
+  json(command + Arguments{"--recipe", "mix.txtpb"});
+  EXPECT_TRUE(contents("out.ingot") == first);
+  expect_refusal(command + Arguments{"--save-recipe", "data.txt"}, 1, "data.txt");
+}
+
 TEST_F(Budget, TrainingCountsItsFloatLayersInF32) {
   json(qat_ + Arguments{"--size", "160kB", "--steps", "1"});
   EXPECT_LE(size_of("out.ingot"), 160000);

@@ -145,6 +145,8 @@ ingot_library(
         "//ptq:mix",
         "//ptq:quantize_model",
         "//ptq:taped_model",
+        "//ptq/report:layer_text",
+        "//ptq/report:mix_section",
         "//runtime/interchange/export",
     ],
 )

@@ -5,6 +5,7 @@
 
 #include "core/cluster/exchange.h"
 #include "ptq/job/outputs.h"
+#include "ptq/report/layer_text.h"
 #include "ptq/taped_model.h"
 #include "runtime/interchange/export/export.h"
 
@@ -64,7 +65,8 @@ std::optional<Mix> measure_layers(const runtime::ModelData& model, const Plan& p
   if (options.curvature || (!search && !needs_curvature(model, plan))) return std::nullopt;
   QuantizeOptions measuring = options;
   measuring.progress = job.progress("gradients");
-  options.curvature = curvature_for(model, plan, backend, measuring, search.has_value());
+  options.curvature = curvature_for(model, plan, backend, measuring, search.has_value(),
+                                    search ? search->input_grids() : std::span<const QuantSpec>());
   measuring.progress = nullptr;  // Ends that task.
   if (!search) return std::nullopt;
   Mix mix = search->best(*options.curvature, backend.forward().threads());
@@ -73,6 +75,20 @@ std::optional<Mix> measure_layers(const runtime::ModelData& model, const Plan& p
           "rank 0's mix cannot be read");
   job.note(format("Of the weights, the mix has {}.", shares_text(model, mix.recipe)));
   return mix;
+}
+
+report::MixFigures mix_figures(const Mix& mix, const runtime::ModelData& result, double kl) {
+  const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
+  report::MixFigures figures = {.measured = {megabytes(mix.chosen.bytes), kl}};
+  for (const Mix::Point& point : mix.curve)
+    figures.predicted.push_back({megabytes(point.bytes), point.kl});
+  for (const runtime::LayerSpec& layer : runtime::layers_of(result.info.spec)) {
+    if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+    figures.names.push_back(layer.name);
+    figures.bits_per_weight.push_back(
+        report::bits_per_weight(result.parameters.at(layer.weight_name)));
+  }
+  return figures;
 }
 
 void check_fits_gguf(const Recipe& recipe, const std::string& output,

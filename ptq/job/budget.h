@@ -9,6 +9,7 @@
 #include "ptq/job/job.h"
 #include "ptq/mix.h"
 #include "ptq/quantize_model.h"
+#include "ptq/report/mix_section.h"
 
 namespace ingot::ptq {
 
@@ -22,6 +23,9 @@ std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe 
 std::optional<Mix> measure_layers(const runtime::ModelData& model, const Plan& plan,
                                   const std::optional<MixSearch>& search, TrainingBackend& backend,
                                   const Job& job, QuantizeOptions& options);
+
+// For a report. `kl` is the one measured for `result`, which has that mix.
+report::MixFigures mix_figures(const Mix& mix, const runtime::ModelData& result, double kl);
 
 // Fails if the recipe's result must be GGUF, now or later, and cannot be. `rounded` gives that
 // result by plain rounding.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ptq/evaluate.h"
+#include "ptq/job/budget.h"
 #include "ptq/job/prompts.h"
 #include "ptq/report/layer_text.h"
 #include "ptq/report/report.h"
@@ -60,10 +61,7 @@ std::string report_page(const Request& request, const Job& job, const Plan& plan
     page.layers.push_back({name, report::scheme_text(layer), report::bits_per_weight(layer.weight),
                            error, percentile(50), percentile(99.9), percentile(100)});
   }
-  if (mix) {
-    page.file_bytes = mix->chosen.bytes;
-    for (const auto& [bytes, kl] : mix->curve) page.predictions.push_back({bytes, kl});
-  }
+  if (mix) page.mix = mix_figures(*mix, quantized.data(), page.kl);
   for (const Prompt& prompt : request.prompts) {
     page.samples.push_back({prompt.text,
                             continuation(original, prompt.text, request.max_tokens, forward),

@@ -12,16 +12,17 @@
 namespace ingot::ptq {
 namespace {
 
-PackedMatrix solve_layer(const Problem::Layer& layer, ThreadPool& threads) {
+PackedMatrix solve_layer(const Problem::Layer& layer, int64_t tokens, ThreadPool& threads) {
   const Tensor& weight = layer.weight;
   const int64_t rows = weight.rows();
   check_weight_spec(layer.grid);
   const bool picks = picks_scales_in_sweep(layer.grid);
-  const InputFactor factor(layer.moment, layer.tokens, picks ? layer.grid.group_size : 1, threads);
+  const InputFactor factor(layer.moment, tokens, picks ? layer.grid.group_size : 1, threads);
   const int64_t groups = layer.grid.groups(weight.columns());
-  GridChoice choice = picks ? GridChoice{layer.grid, groups, std::vector<Grid>(rows * groups)}
-                            : search_grids(weight, layer.grid, kFineFactors,
-                                           weighted_squares(factor.importance()), threads);
+  GridChoice choice = picks
+                          ? GridChoice{layer.grid, groups, std::vector<Grid>(rows * groups)}
+                          : search_grids(weight, layer.grid, with_mirrors(layer.grid, kFineFactors),
+                                         weighted_squares(factor.importance()), threads);
   Tensor codes = Tensor::empty(DType::kI8, weight.shape());
   threads.for_each(ceil_div(rows, kSweptRows), [&](int64_t task) {
     const int64_t first = task * kSweptRows;
@@ -40,8 +41,9 @@ PackedMatrix solve_layer(const Problem::Layer& layer, ThreadPool& threads) {
 Solution solve(const Problem& problem, TrainingBackend& backend) {
   Solution solution;
   for (const Problem::Layer& layer : problem.layers)
-    solution.weights.push_back(
-        with_subject(layer.name, [&] { return solve_layer(layer, backend.forward().threads()); }));
+    solution.weights.push_back(with_subject(layer.name, [&] {
+      return solve_layer(layer, problem.tokens, backend.forward().threads());
+    }));
   return solution;
 }
 

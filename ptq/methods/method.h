@@ -24,12 +24,12 @@ struct Problem {
     // If the method needs it: the sum of x x' over the float model's inputs x. The layers share
     // one, unless the method weighs tokens.
     Tensor moment;
-    int64_t tokens = 0;  // How many that sums over, or 0 to take it as exact.
   };
   std::vector<Layer> layers;
   const Observer* observer = nullptr;  // Of the float model's input, if the method needs it.
   RangeRule range_rule;
   double smoothing = 0;
+  int64_t tokens = 0;  // How many the moments sum over, or 0 to take them as exact.
 };
 
 struct Solution {

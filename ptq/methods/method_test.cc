@@ -92,6 +92,16 @@ TEST_F(Methods, EachBitLeavesLessThanAThirdOfTheError) {
   }
 }
 
+// Plain rounding gives a group's extreme the level of largest magnitude, which these never use.
+TEST_F(Methods, GptqFindsWeightsThatLieOnMirroredLevels) {
+  for (int64_t i = 0; i < weight_.size(); ++i) {
+    const auto code = static_cast<int8_t>(1 + i % 15);
+    weight_.data()[i] = value_of(NumberFormat::kIq4, code) / 128;
+  }
+  inputs_ = random_tensor(inputs_.shape(), 5);
+  EXPECT_LT(error(solve(kGptq, grids::kIq4Nl)), 0.1 * error(solve(kRtn, grids::kIq4Nl)));
+}
+
 TEST_F(Methods, ScaleSearchLowersTheWeightsError) {
   inputs_ = Tensor::zeros(DType::kF32, inputs_.shape());
   for (int64_t i = 0; i < kInputs; ++i) inputs_.row(i)[i] = 1;
@@ -130,7 +140,8 @@ TEST_F(Methods, GptqDoesNotFitTheChanceCorrelationsOfFewTokens) {
   backend_->add_second_moment(inputs_.slice_rows(0, kFew), moment);
   make_symmetric(moment);
   const auto error_for = [&](int64_t tokens) {
-    return error(kGptq.solve({{{weight_, grids::kQ4, "a layer", moment, tokens}}}, *backend_));
+    return error(kGptq.solve(
+        {.layers = {{weight_, grids::kQ4, "a layer", moment}}, .tokens = tokens}, *backend_));
   };
   // The two are scored on all tokens, most of which neither has seen.
   EXPECT_LT(error_for(kFew), error_for(0));

@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "core/quant/rows.h"
+#include "ptq/methods/grid_search.h"
 #include "runtime/cpu/onednn.h"
 
 namespace ingot::ptq {
@@ -41,11 +42,11 @@ std::vector<float> factors_for(const QuantSpec& spec) {
   if (bits == 8) return {1.0f, 1.02f, 1.04f};
   constexpr int kCount = 16;
   constexpr float kHighest = 1.15f;
-  const float lowest = bits == 2 ? 0.65f : bits == 3 ? 0.78f : bits == 4 ? 0.88f : 0.95f;
+  const float lowest = bits == 2 ? 0.6f : bits == 3 ? 0.78f : bits == 4 ? 0.88f : 0.95f;
   std::vector<float> factors(kCount);
   for (int i = 0; i < kCount; ++i)
     factors[i] = std::lerp(lowest, kHighest, static_cast<float>(i) / (kCount - 1));
-  return factors;
+  return with_mirrors(spec, factors);
 }
 
 // start + the sum of weights[k] * columns[k].

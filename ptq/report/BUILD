@@ -8,9 +8,17 @@ ingot_library(
     hdrs = ["report.h"],
     deps = [
         ":html",
+        ":mix_section",
         ":plot",
         "//core:error",
     ],
+)
+
+ingot_library(
+    name = "mix_section",
+    srcs = ["mix_section.cc"],
+    hdrs = ["mix_section.h"],
+    deps = [":plot"],
 )
 
 ingot_library(

@@ -93,30 +93,6 @@ std::string layer_plot(const Layers& layers, SeriesPlot plot) {
   return "<div class='card'>" + draw_series(plot) + "</div>\n";
 }
 
-std::string kl_against_size(const QuantizationReport& report) {
-  if (report.predictions.empty()) return "";
-  const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
-  Curve predicted = {"Predicted", Color::kBlue};
-  for (const auto& [bytes, kl] : report.predictions)
-    predicted.points.push_back({megabytes(bytes), kl});
-  const Curve measured = {
-      "This file, measured", Color::kOrange, {{megabytes(report.file_bytes), report.kl}}};
-  return "<h2>KL against size</h2>\n"
-         "<p>The best mix at each size, on a log scale. The prediction is for the calibration "
-         "text, "
-         "from the weights' rounding alone.</p>\n<div class='card'>" +
-         draw_curves({predicted, measured}, "File size in MB", "KL against the size of the file",
-                     Scale::kLog) +
-         "</div>\n";
-}
-
-std::string bits_by_layer(const Layers& layers) {
-  return "<h2>Bits by layer</h2>\n<p>As stored, with the scales.</p>\n" +
-         layer_plot(layers, {.description = "Bits for each weight of each layer",
-                             .series = {{"Bits per weight", Mark::kColumn, Color::kBlue,
-                                         column(layers, &LayerFigures::bits_per_weight)}}});
-}
-
 std::string sensitivity(const Layers& layers) {
   return "<h2>Sensitivity</h2>\n"
          "<p>How far a layer's output moves when it alone is quantized: the root mean square of "
@@ -203,11 +179,10 @@ std::string render_html(const QuantizationReport& report) {
   std::string body = ingot::format(
       "<p>Ingot quantization report</p>\n<h1>{}</h1>\n<p>Scheme <b>{}</b> · method <b>{}</b></p>\n",
       escape(report.model), escape(report.scheme), escape(report.method));
-  body += overview(report) + kl_against_size(report);
+  body += overview(report) + mix_section(report.mix);
   if (!report.layers.empty()) {
-    body += (report.predictions.empty() ? "" : bits_by_layer(report.layers)) +
-            sensitivity(report.layers) + activation_ranges(report.layers) +
-            layer_tables(report.layers);
+    body +=
+        sensitivity(report.layers) + activation_ranges(report.layers) + layer_tables(report.layers);
   }
   if (!report.samples.empty()) body += "<h2>Samples</h2>\n";
   for (const Sample& sample : report.samples) body += sample_card(sample);

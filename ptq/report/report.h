@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "ptq/report/mix_section.h"
+
 namespace ingot::report {
 
 struct ModelFigures {
@@ -35,12 +37,6 @@ struct Sample {
   std::string quantized_text;
 };
 
-// The KL that the best mix of a size is predicted to have.
-struct Prediction {
-  int64_t file_bytes = 0;
-  double kl = 0;
-};
-
 // Every string may come from a user or from a model, and may be any bytes.
 struct QuantizationReport {
   std::string model;
@@ -54,9 +50,7 @@ struct QuantizationReport {
   double top1_agreement = 0;
   std::vector<LayerFigures> layers;  // In the order in which they run.
   std::vector<Sample> samples;
-  // If a mix was chosen: the others that could have been, in the order of their sizes.
-  int64_t file_bytes = 0;
-  std::vector<Prediction> predictions;
+  MixFigures mix;
 };
 
 // One self-contained page, with no script.

@@ -50,6 +50,7 @@ struct Request {
   std::optional<int64_t> eval_every;
   std::optional<std::string> log;
   std::optional<std::string> report;
+  std::optional<std::string> save_recipe;
   std::optional<std::string> checkpoint;
   std::optional<int64_t> checkpoint_every;
   std::optional<int64_t> memory_budget_mib;

@@ -3,14 +3,15 @@
 #include "core/io/file.h"
 #include "ptq/job/budget.h"
 #include "qat/checkpoint.h"
+#include "qat/job/settings.h"
 #include "runtime/model/model_file.h"
 
 namespace ingot::qat {
 namespace {
 
 // Tries ever larger changes, from those that leave the result as it is to those that train less.
-std::string what_would_fit(const ptq::MemoryRoom& room, const runtime::ModelData& model, Run run,
-                           Circumstances circumstances) {
+std::string what_would_fit(const Request& request, const ptq::MemoryRoom& room,
+                           const runtime::ModelData& model, Run run, Circumstances circumstances) {
   const auto need = [&] { return memory_needed(model, run, circumstances); };
   const bool recomputes = circumstances.recomputes;
   const int64_t batch = run.batch();
@@ -19,12 +20,12 @@ std::string what_would_fit(const ptq::MemoryRoom& room, const runtime::ModelData
     std::string changes = train == run.train() ? "" : " --train lora";
     if (!changes.empty()) {
       run.set_train(train);
-      // LoRA starts from plain rounding, and so has no default mix.
-      ptq::Recipe& recipe = *run.mutable_recipe();
-      if (!ptq::has_budget(recipe) && std::exchange(circumstances.chooses_mix, false))
-        recipe.clear_mix();
-      if (run.given_start() == 0 && recipe.method() == "gptq" && recipe.mix().empty())
-        recipe.set_method("rtn");
+      // LoRA may start from plain rounding, which has no default mix.
+      const ptq::Recipe recipe = start_recipe(request, std::nullopt, run);
+      if (!request.resume && !request.start && recipe.method() != run.recipe().method()) {
+        *run.mutable_recipe() = recipe;
+        circumstances.chooses_mix = false;
+      }
     }
     run.set_batch(batch);
     circumstances.recomputes = recomputes;
@@ -48,7 +49,7 @@ int64_t check_memory(const Request& request, const runtime::ModelData& model, co
   const ptq::MemoryRoom room(ptq::bytes_of_mebibytes(request.memory_budget_mib),
                              job.machine().host->size());
   const ptq::MemoryNeed need = memory_needed(model, run, circumstances);
-  if (!room.holds(need)) room.check(need, what_would_fit(room, model, run, circumstances));
+  if (!room.holds(need)) room.check(need, what_would_fit(request, room, model, run, circumstances));
   return need.resident;
 }
 

@@ -1,6 +1,7 @@
 #include "qat/job/run.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -102,11 +103,13 @@ std::vector<Descriptor> claim_files(const Request& request, const ptq::Job& job)
   std::vector<Descriptor> locks;
   if (request.checkpoint) locks = own_checkpoint_folder(*request.checkpoint);
   ptq::check_outputs(
-      job, {request.output, request.log, request.report},
+      job, {request.output, request.log, request.report, request.save_recipe},
       {request.data, request.eval_data, request.recipe.file, request.checkpoint, request.start});
   if (request.checkpoint && !request.resume)
-    ptq::check_outputs(
-        job, {request.log, request.report, checkpoint_file(*request.checkpoint).string()}, {});
+    ptq::check_outputs(job,
+                       {request.log, request.report, request.save_recipe,
+                        checkpoint_file(*request.checkpoint).string()},
+                       {});
   return locks;
 }
 
@@ -191,7 +194,8 @@ Result run(const Request& request, ptq::Job& job) {
   const runtime::Model original = ptq::read_float_model(source, job);
   ptq::check_trainable(original.spec());
   if (job.is_first())
-    ptq::check_outputs(job, {request.output, request.log, request.report}, {source});
+    ptq::check_outputs(job, {request.output, request.log, request.report, request.save_recipe},
+                       {source});
   const auto start =
       request.start ? std::optional(read_start(*request.start, original, job)) : std::nullopt;
   bool raises_rates = false;
@@ -242,7 +246,8 @@ Result run(const Request& request, ptq::Job& job) {
   // Even rounding may calibrate, so what the weights alone rule out is refused before that.
   if (!known && job.is_first() && (plan.needs_statistics() || search))
     check_results_writable(request, job, run, maker.rounded_weights(), mesh.all->size());
-  if (search) *run.mutable_recipe() = maker.best_mix(*search);
+  const auto mix = search ? std::optional(maker.best_mix(*search)) : std::nullopt;
+  if (mix) *run.mutable_recipe() = mix->recipe;
   if (const runtime::ModelData like_output = known ? *known : maker.rounded(); job.is_first())
     check_results_writable(request, job, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(request, job, run, data, teacher, mesh.all);
@@ -271,6 +276,11 @@ Result run(const Request& request, ptq::Job& job) {
     result.failure = format("{} is written, but not the final checkpoint: {}", request.output,
                             trained.checkpoint_failure);
   }
+  if (request.save_recipe && job.is_first()) {
+    ptq::write_optional(result.failure, request.output, [&] {
+      ptq::save_text(job, ptq::to_text(run.recipe()), *request.save_recipe);
+    });
+  }
   const auto score = [&] {
     // Calibrating it takes every rank.
     const auto rounded =
@@ -282,8 +292,11 @@ Result run(const Request& request, ptq::Job& job) {
           held_out, run, backend, job);
     result.sample = sample_text(*trained.result, forward);
     if (!request.report) return;
-    const report::TrainingReport page = {
+    report::TrainingReport page = {
         .model = request.model, .scheme = scheme, .comparison = result.comparison};
+    if (mix)
+      page.mix = ptq::mix_figures(*mix, trained.result->data(),
+                                  rounded ? result.comparison.models.back().kl : NAN);
     ptq::write_optional(result.failure, request.output, [&] {
       ptq::save_text(job, training_page(page, trained.state), *request.report);
     });

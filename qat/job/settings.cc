@@ -148,6 +148,12 @@ int64_t steps_of_epochs(const Run& run, const ptq::Dataset& data) {
   return ceil_div(all, run.accumulate());
 }
 
+// Half as many tokens as training reads.
+double start_windows(const Run& run) {
+  return static_cast<double>(run.steps()) * tokens_per_step(run) / 2 /
+         ptq::kCalibrationWindowLength;
+}
+
 // What follows from the length of a new run.
 void settle_start(const Request& request, const std::optional<runtime::ModelData>& start,
                   Run& run) {
@@ -158,10 +164,15 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
   if (!request.code_learning_rate && !request.learning_rate)
     run.set_code_learning_rate(default_code_learning_rate(run.steps()));
 
-  const double windows =
-      static_cast<double>(run.steps()) * tokens_per_step(run) / 2 / ptq::kCalibrationWindowLength;
-  run.set_calibration_windows(request.calibration_windows.value_or(
-      std::llround(std::clamp<double>(windows, kFewestStartWindows, kMostStartWindows))));
+  run.set_calibration_windows(request.calibration_windows.value_or(std::llround(
+      std::clamp<double>(start_windows(run), kFewestStartWindows, kMostStartWindows))));
+  *run.mutable_recipe() = start_recipe(request, start, run);
+}
+
+}  // namespace
+
+ptq::Recipe start_recipe(const Request& request, const std::optional<runtime::ModelData>& start,
+                         const Run& run) {
   ptq::Recipe given =
       start ? ptq::parse_recipe(start->info.recipe)
             : checked_recipe(request.recipe, [](ptq::Recipe recipe) { return recipe; });
@@ -170,19 +181,18 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
     given.clear_size();
     given.clear_bits();
   }
-  *run.mutable_recipe() = ptq::resolved(given);
+  ptq::Recipe recipe = ptq::resolved(given);
   // GPTQ fits the float model as it is, so it is wasted on a run that moves away from that model.
   const bool stays_near =
       loss_of(run) == Loss::kKl && train_of(run) != Train::kLora && run.quantize_after() == 0;
   const bool gptq_pays =
-      stays_near && (request.calibration_windows || windows >= kFewestStartWindows);
+      stays_near && (request.calibration_windows || start_windows(run) >= kFewestStartWindows);
   // With the few bits of a mix, plain rounding loses more than training regains.
   const bool is_mixed = ptq::has_budget(given) || !given.mix().empty();
-  if (given.method().empty() && gains_from_gptq(run.recipe()))
-    run.mutable_recipe()->set_method(gptq_pays || is_mixed ? "gptq" : "rtn");
+  if (given.method().empty() && gains_from_gptq(recipe))
+    recipe.set_method(gptq_pays || is_mixed ? "gptq" : "rtn");
+  return recipe;
 }
-
-}  // namespace
 
 Run new_run(const Request& request, const runtime::Model& model,
             const std::optional<runtime::ModelData>& start) {

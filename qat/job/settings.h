@@ -17,6 +17,11 @@ namespace ingot::qat {
 Run new_run(const Request& request, const runtime::Model& model,
             const std::optional<runtime::ModelData>& start);
 
+// The resolved recipe of a new run whose length is known. Unless the request names a method, it has
+// the one that suits the run. No mix has been chosen for it yet.
+ptq::Recipe start_recipe(const Request& request, const std::optional<runtime::ModelData>& start,
+                         const Run& run);
+
 // Only the length, the learning rates and the precision may differ from the earlier ones.
 Run resumed_run(const Request& request, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start, const Run& earlier);

@@ -127,11 +127,10 @@ runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
   return ptq::quantize_model(original_.data(), plan, backend_, options);
 }
 
-ptq::Recipe StartMaker::best_mix(const ptq::MixSearch& search) {
+ptq::Mix StartMaker::best_mix(const ptq::MixSearch& search) {
   const ptq::Plan rough = ptq::plan_of(run_.recipe(), original_.spec());
   return ptq::measure_layers(original_.data(), rough, search, backend_, job_, calibration())
-      .value()
-      .recipe;
+      .value();
 }
 
 ptq::QuantizeOptions& StartMaker::calibration() {

@@ -37,8 +37,8 @@ class StartMaker {
         job_(job),
         options_(std::move(options)) {}
 
-  // The recipe that the run should take in place of the search's rough one.
-  ptq::Recipe best_mix(const ptq::MixSearch& search);
+  // The run should take its recipe in place of the search's rough one.
+  ptq::Mix best_mix(const ptq::MixSearch& search);
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
   runtime::ModelData by_method();

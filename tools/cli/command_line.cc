@@ -113,6 +113,7 @@ void define_qat(const Verb& verb, qat::Request& flags) {
   verb.memory_budget(flags.memory_budget_mib);
   verb.text("--log", "FILE", flags.log, "Write each step's metrics as JSONL");
   verb.text("--report", "FILE", flags.report, "Write an HTML page with the curves and the verdict");
+  verb.text("--save-recipe", "FILE", flags.save_recipe, "Save the whole recipe, with any mix");
   CLI::Option* checkpoint =
       verb.text("--checkpoint", "DIR", flags.checkpoint,
                 "Keep the prepared model here: as it goes, at the end and on Ctrl-C");

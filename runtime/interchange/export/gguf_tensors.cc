@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/quant/grids.h"
 #include "core/rotary.h"
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/gguf_blocks.h"
@@ -29,15 +28,6 @@ bool stays_f32(const LayerSpec& layer) {
 }
 
 bool is_tied_head(const LayerSpec& layer) { return layer.weight_name != layer.name + ".weight"; }
-
-// llama.cpp rounds a layer's inputs to int8, with a scale for each of its weights' super-groups if
-// they have any.
-std::optional<QuantSpec> inputs_for(const gguf::Type& type) {
-  if (!type.grid) return std::nullopt;
-  QuantSpec inputs = grids::kBlockInt8;
-  if (type.grid->scale_bits != 0) inputs.group_size = type.grid->super_size;
-  return inputs;
-}
 
 GgufTensor small_tensor(std::string name, std::vector<float> values) {
   const Shape shape = {std::ssize(values)};
@@ -65,7 +55,7 @@ class TensorList {
     const gguf::Type& type = stays_f32(layer) ? f32_type() : ggml_type_for(weight);
     if (layer.multiplies()) {
       refuse_smoothing(model_, layer.name, "GGUF");
-      note_activations(model_, layer.name, inputs_for(type), notes_);
+      note_activations(model_, layer.name, type.input_grid(), notes_);
     }
     if (is_tied_head(layer)) return;
     add(place, ".weight", weight, type);

@@ -226,6 +226,13 @@ Grid grid_at(const QuantSpec& grid, const Fields& fields, int64_t group) {
 
 std::span<const Type> types() { return kTypes; }
 
+std::optional<QuantSpec> Type::input_grid() const {
+  if (!grid) return std::nullopt;
+  QuantSpec inputs = grids::kBlockInt8;
+  if (grid->scale_bits != 0) inputs.group_size = grid->super_size;
+  return inputs;
+}
+
 const Type& type_with_id(uint32_t id) {
   for (const Type& type : kTypes) {
     if (std::cmp_equal(type.id, id)) return type;

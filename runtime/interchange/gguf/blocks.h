@@ -28,6 +28,9 @@ struct Type {
   DType float_type = DType::kF32;
 
   int64_t bytes_of(int64_t values) const { return values / block_values * block_bytes; }
+  // What llama.cpp rounds a layer's inputs to: int8, with a scale for each of the weights'
+  // super-groups if they have any. None for a float type.
+  std::optional<QuantSpec> input_grid() const;
 };
 
 // All that Ingot has.
