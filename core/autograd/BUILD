@@ -16,11 +16,13 @@ ingot_library(
     srcs = [
         "adapters.cc",
         "fixed_grids.cc",
+        "row_reader.cc",
         "training_backend.cc",
     ],
     hdrs = [
         "adapters.h",
         "fixed_grids.h",
+        "row_reader.h",
         "training_backend.h",
     ],
     copts = [

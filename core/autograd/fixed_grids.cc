@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "core/autograd/row_reader.h"
 #include "core/quant/grid_rules.h"
 
 namespace ingot {
@@ -18,35 +18,34 @@ INGOT_VECTORIZED void repack_row(const QuantSpec& spec, const float* values, int
   const int64_t length = spec.group_length(columns);
   const int64_t shared = spec.super_length(columns);
   for (int64_t first = 0, end = shared; first < columns; first += length, ++grids) {
-    grid_rules::encode(spec, *grids, grid_rules::origin_of(spec, *grids), values + first,
-                       std::min(length, columns - first), codes + first);
+    if (values != nullptr)
+      encode(spec, *grids, values + first, std::min(length, columns - first), codes + first);
     if (factors == nullptr) continue;
     if (first == end) end += shared, ++factors;
     *grids = grid_rules::rescaled(spec, *grids, *factors);
   }
 }
 
-INGOT_VECTORIZED void sum_groups(const int8_t* codes, const Grid* grids, const QuantSpec& spec,
-                                 int64_t columns, const float* gradient, const float* factors,
-                                 float* result) {
-  const int64_t length = spec.group_length(columns);
-  const int64_t shared = spec.super_length(columns);
-  const Grid unscaled = {1, spec.weight_zero_point()};
-  std::fill_n(result, spec.supers(columns), 0.0f);
-  for (int64_t first = 0, end = shared; first < columns; first += length) {
-    const int64_t last = std::min(first + length, columns);
-    std::array<float, 8> lanes{};
-    for (int64_t at = first; at < last; at += kBlockColumns) {
-      std::array<float, kBlockColumns> terms{};
-      const int64_t count = std::min<int64_t>(kBlockColumns, last - at);
-      grid_rules::decode(spec, unscaled, codes + at, count, terms.data());
-      for (int64_t i = 0; i < count; ++i) terms[i] *= gradient[at + i];
-      for (size_t i = 0; i < terms.size(); i += lanes.size()) {
-        for (size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += terms[i + lane];
+// `steps` is padded with zeros to whole blocks. Each factor has `each` groups.
+INGOT_VECTORIZED void sum_groups(const float* steps, const float* gradient, int64_t columns,
+                                 const Grid* grids, int64_t length, int64_t each,
+                                 const float* factors, float* result) {
+  constexpr int64_t kLanes = 8;
+  for (int64_t first = 0; first < columns;) {
+    std::array<float, kLanes> total = {};
+    for (int64_t group = 0; group < each && first < columns; ++group, ++grids) {
+      const int64_t end = std::min(first + length, columns);
+      std::array<float, kLanes> sums = {};
+      for (; first + kLanes <= end; first += kLanes) {
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < kLanes; ++i) sums[i] += steps[first + i] * gradient[first + i];
       }
+      for (; first < end; ++first) total[0] += steps[first] * gradient[first] * grids->scale;
+      for (int64_t i = 0; i < kLanes; ++i) total[i] += sums[i] * grids->scale;
     }
-    if (first == end) end += shared, ++result, ++factors;
-    *result += std::accumulate(lanes.begin(), lanes.end(), 0.0f) * grids++->scale / *factors;
+    *result++ = ((total[0] + total[4] + (total[2] + total[6])) +
+                 (total[1] + total[5] + (total[3] + total[7]))) /
+                *factors++;
   }
 }
 
@@ -67,23 +66,27 @@ PackedMatrix repack(const PackedMatrix& start, const Tensor& values, const Tenso
       start.spec(), start.rows(), start.columns(), threads,
       [&](int64_t row, int8_t* codes, Grid* grids) {
         start.read_row(row, codes, grids);
-        repack_row(start.spec(), values.row(row), start.columns(),
+        repack_row(start.spec(), values ? values.row(row) : nullptr, start.columns(),
                    factors ? factors.row(row) : nullptr, codes, grids);
         // No code can stand for a NaN, so a scale does.
-        if (!std::isfinite(largest_magnitude({values.row(row), values.row(row + 1)})))
+        if (values && !std::isfinite(largest_magnitude({values.row(row), values.row(row + 1)})))
           grids->scale = NAN;
       });
 }
 
 void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
                      const Tensor& value_gradient, Tensor& result, ThreadPool& threads) {
-  threads.for_ranges(packed.rows(), packed.columns(), [&](int64_t begin, int64_t end) {
-    std::vector<int8_t> codes(round_up(packed.columns(), kBlockColumns));
-    std::vector<Grid> grids(packed.spec().groups(packed.columns()));
+  const QuantSpec& spec = packed.spec();
+  const int64_t columns = packed.columns();
+  const int64_t length = spec.group_length(columns);
+  const int64_t each = ceil_div(spec.super_length(columns), length);
+  threads.for_ranges(packed.rows(), columns, [&](int64_t begin, int64_t end) {
+    RowReader reader(packed);
+    std::vector<float> steps(round_up(columns, kBlockColumns));
     for (int64_t row = begin; row < end; ++row) {
-      packed.read_row(row, codes.data(), grids.data());
-      sum_groups(codes.data(), grids.data(), packed.spec(), packed.columns(),
-                 value_gradient.row(row), factors.row(row), result.row(row));
+      reader.read_steps(row, steps.data());
+      sum_groups(steps.data(), value_gradient.row(row), columns, reader.grids().data(), length,
+                 each, factors.row(row), result.row(row));
     }
   });
 }

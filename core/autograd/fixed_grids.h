@@ -16,8 +16,8 @@ constexpr bool has_free_scales(const QuantSpec& spec) {
 // The values that repack() turns into this matrix's own codes: each in the middle of its step.
 Tensor latent_values(const PackedMatrix& packed);
 
-// Rounds f32 values on the grids of `start`, and only then applies the factors. Fails with kNumeric
-// on a value or a scale that is not finite.
+// Rounds f32 values on the grids of `start`, and only then applies the factors. With no values, the
+// codes stay. Fails with kNumeric on a value or a scale that is not finite.
 PackedMatrix repack(const PackedMatrix& start, const Tensor& values, const Tensor& factors,
                     ThreadPool& threads);
 

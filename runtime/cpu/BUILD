@@ -114,11 +114,13 @@ ingot_library(
     ],
     textual_hdrs = [
         "any_integer_kernel_x86.cc",
+        "byte_product_kernel_x86.cc",
         "integer_kernel_x86.cc",
         "x86_vectors.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
+        ":byte_product_kernel",
         ":integer_kernel",
         "//core/quant:pieces",
         "@simde",
@@ -265,11 +267,55 @@ highway_kernels(
 )
 
 ingot_library(
+    name = "byte_product_kernel",
+    hdrs = ["byte_product_kernel.h"],
+    visibility = ["//visibility:private"],
+)
+
+ingot_library(
+    name = "byte_product",
+    srcs = ["byte_product.cc"],
+    hdrs = ["byte_product.h"],
+    copts = [
+        "-O3",
+        "-fno-math-errno",
+        "-fno-trapping-math",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":byte_product_kernel",
+        ":isa",
+        ":scratch",
+        "//core/autograd:training_backend",
+    ] + select({
+        _X86: [
+            ":byte_product_kernel_avx2",
+            ":byte_product_kernel_avx512",
+            ":byte_product_kernel_avx512_vnni",
+            ":byte_product_kernel_avx_vnni",
+        ],
+        "//conditions:default": [],
+    }),
+)
+
+ingot_test(
+    name = "byte_product_test",
+    deps = [
+        ":byte_product",
+        ":integer_kernel_avx512_emulated",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/quant:scheme",
+    ],
+)
+
+ingot_library(
     name = "training_backend",
     srcs = ["training_backend.cc"],
     hdrs = ["training_backend.h"],
     deps = [
         ":backend",
+        ":byte_product",
         ":gradient_kernels",
         ":onednn_api",
         ":scratch",

@@ -19,7 +19,21 @@ _UNCOPIED = [
 _BARE = ["-fno-asynchronous-unwind-tables", "-fno-exceptions", "-fno-stack-protector"]
 
 def x86_integer_kernel(name, bits, vnni, flags):
-    """Defines the functions that integer_kernel.h declares for the instruction set `name`."""
+    """Defines what integer_kernel.h and byte_product_kernel.h declare for the instruction set `name`."""
+    vectors = ["INGOT_VECTOR_BITS=%d" % bits, "INGOT_VNNI=%d" % (1 if vnni else 0)]
+    common = {
+        "target_compatible_with": ["@platforms//cpu:x86_64"],
+        "visibility": ["//visibility:private"],
+    }
+    copts = ["-O3", "-mfma", "-mf16c"] + _BARE + flags
+    ingot_library(
+        name = "byte_product_kernel_" + name,
+        srcs = ["byte_product_kernel_x86.cc", "x86_vectors.h"],
+        copts = copts,
+        local_defines = ["INGOT_BYTE_KERNEL=multiply_bytes_" + name] + vectors,
+        deps = [":byte_product_kernel"],
+        **common
+    )
     for kind, own_flags, deps in [
         ("any_", _UNCOPIED, ["//core/quant:pieces"]),
         ("", [], [":any_integer_kernel_" + name]),
@@ -27,14 +41,11 @@ def x86_integer_kernel(name, bits, vnni, flags):
         ingot_library(
             name = kind + "integer_kernel_" + name,
             srcs = [kind + "integer_kernel_x86.cc", "x86_vectors.h"],
-            copts = ["-O3", "-mfma", "-mf16c"] + _BARE + flags + own_flags,
+            copts = copts + own_flags,
             local_defines = [
                 "INGOT_ANY_KERNEL=multiply_any_" + name,
                 "INGOT_KERNEL=multiply_" + name,
-                "INGOT_VECTOR_BITS=%d" % bits,
-                "INGOT_VNNI=%d" % (1 if vnni else 0),
-            ],
-            target_compatible_with = ["@platforms//cpu:x86_64"],
-            visibility = ["//visibility:private"],
+            ] + vectors,
             deps = [":integer_kernel"] + deps,
+            **common
         )

@@ -7,6 +7,7 @@
 
 #include "core/autograd/reference_training_backend.h"
 #include "core/error.h"
+#include "runtime/cpu/byte_product.h"
 #include "runtime/cpu/gradient_kernels.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/scratch.h"
@@ -20,11 +21,24 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
       : ReferenceTrainingBackend(make_backend(options)),
         threads_(forward().threads()),
         kernels_(gradient_kernels(options.resolved_isa())),
-        products_(products) {}
+        byte_kernel_(products == DType::kI8 ? byte_kernel(options.resolved_isa()) : nullptr),
+        products_(products == DType::kI8 ? DType::kBf16 : products) {}
 
   DType product_type() const override { return products_; }
   DType multiplied_type() const override {
     return onednn_gains_from_bf16() ? products_ : DType::kF32;
+  }
+
+  void linear_gradient(const Weight& weight, const Tensor& input, const Tensor& output_gradient,
+                       Tensor& input_gradient, Tensor& weight_gradient) override {
+    if (byte_kernel_ == nullptr) {
+      return TrainingBackend::linear_gradient(weight, input, output_gradient, input_gradient,
+                                              weight_gradient);
+    }
+    if (input_gradient)
+      byte_product(byte_kernel_, threads_, {output_gradient}, weight, input_gradient);
+    if (weight_gradient)
+      byte_product(byte_kernel_, threads_, {output_gradient, true}, input, weight_gradient);
   }
 
   void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
@@ -197,6 +211,7 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
 
   ThreadPool& threads_;
   GradientKernels kernels_;
+  ByteKernel byte_kernel_;  // Null unless linear layers' gradients are multiplied in int8.
   DType products_;
 };
 
@@ -204,7 +219,8 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
 
 std::shared_ptr<TrainingBackend> make_training_backend(const Options& options, DType products) {
   const bool is_reference = options.resolved_isa() == Isa::kReference;
-  require(products == DType::kF32 || (products == DType::kBf16 && !is_reference),
+  require(products == DType::kF32 ||
+              ((products == DType::kBf16 || products == DType::kI8) && !is_reference),
           "the {} kernels cannot compute gradients in {}", name_of(options.resolved_isa()),
           ingot::name_of(products));
   if (is_reference) return std::make_shared<ReferenceTrainingBackend>(make_backend(options));

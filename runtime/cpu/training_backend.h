@@ -7,7 +7,8 @@
 
 namespace ingot::cpu {
 
-// Its forward() is make_backend(options), and `products` is its product_type().
+// Its forward() is make_backend(options), and `products` is its product_type(). With kI8 that is
+// bf16, and the gradients of linear layers are multiplied as byte_product.h says.
 std::shared_ptr<TrainingBackend> make_training_backend(const Options& options = {},
                                                        DType products = DType::kF32);
 
