@@ -134,8 +134,9 @@ class Quantizer {
   }
 
   void quantize_group(const LinearGroup& group) {
-    if (!walker_ && !options_.windows.empty()) {
-      const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
+    const Method& method = options_.only_tables ? kRtn : *plan_.method;
+    const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
+    if (!walker_ && !options_.windows.empty() && (keeps_ranges || !options_.only_tables)) {
       walker_.emplace(
           model_, split_,
           StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once), keeps_ranges},
@@ -151,16 +152,16 @@ class Quantizer {
       packed.push_back(name);
     }
     // A method that scales the columns must fit the tensor scale afterwards.
-    if (plan_.method->solves_rows_apart) share_tensor_scale(problem.layers);
+    if (method.solves_rows_apart) share_tensor_scale(problem.layers);
     const std::vector<Tensor> moments = with_subject("the input of " + group.names.front(), [&] {
       return walker_ ? observe(group, weightings_for(packed)) : std::vector<Tensor>();
     });
     for (size_t i = 0; !moments.empty() && i < packed.size(); ++i)
       problem.layers[i].moment = moments[i % moments.size()];
     if (!packed.empty()) {
-      if (plan_.method->needs_observer)
+      if (method.needs_observer)
         problem.observer = &observer_at(statistics_, packed.front() + ".input");
-      const Solution solution = solve_together(*plan_.method, problem, packed, *split_, backend_);
+      const Solution solution = solve_together(method, problem, packed, *split_, backend_);
       for (size_t i = 0; i < packed.size(); ++i) {
         result_.parameters[packed[i] + ".weight"] = solution.weights[i];
         if (solution.input_scales)
@@ -175,7 +176,7 @@ class Quantizer {
   // One for each of the layers, one for all, or none if the method needs no moments.
   std::vector<StreamWalker::TokenWeights> weightings_for(
       const std::vector<std::string>& layers) const {
-    if (!plan_.needs_text() || layers.empty()) return {};
+    if (!plan_.needs_text() || options_.only_tables || layers.empty()) return {};
     std::vector<StreamWalker::TokenWeights> weightings(curvature_ != nullptr ? layers.size() : 1);
     for (size_t i = 0; curvature_ != nullptr && i < layers.size(); ++i)
       weightings[i] = curvature_->at(layers[i]).token_weights;

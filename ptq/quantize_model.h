@@ -38,6 +38,8 @@ struct QuantizeOptions {
   int64_t tokens_at_once = 0;
   // Whether the backward pass runs each block again, which takes less memory and more time.
   bool recomputes_blocks = false;
+  // Whether the method is only for the embedding and the head, and the blocks are plainly rounded.
+  bool only_tables = false;
   // Of these windows, if it has been measured already. A method that weighs tokens needs it.
   std::shared_ptr<const Curvature> curvature;
 };

@@ -25,6 +25,7 @@ class TapedModel::Pass {
               "this model takes a context of 1 to {} tokens, not {}", limit, length);
       for (int32_t position = 0; position < length; ++position) positions_.push_back(position);
     }
+    if (positions_.empty()) return;
     for (const auto& [head_size, rope] : model.graph_.ropes)
       rotations_.push_back(
           rotary_rotations(positions_, head_size, rope.theta, rope.scaling).on(device));
@@ -166,6 +167,16 @@ void TapedModel::visit(ModuleVisitor& visitor) {
 Variable TapedModel::logits(Tape& tape, const runtime::ModelInfo& info,
                             std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
                             std::span<const int32_t> scored_rows) {
+  return head(tape, info, stream(tape, info, tokens, lengths, scored_rows));
+}
+
+Variable TapedModel::head(Tape& tape, const runtime::ModelInfo& info, const Variable& stream) {
+  return Pass(*this, info, {}, {}, nullptr).run(tape, std::span(graph_.segments).last(1), stream);
+}
+
+Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
+                            std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
+                            std::span<const int32_t> scored_rows) {
   const auto pass =
       std::make_shared<const Pass>(*this, info, tokens, lengths, tape.backend().forward().device());
   const std::span<const runtime::Segment> segments = graph_.segments;
@@ -180,7 +191,7 @@ Variable TapedModel::logits(Tape& tape, const runtime::ModelInfo& info,
   }
   if (!scored_rows.empty() && scored_rows.size() < tokens.size())
     stream = ops::embed(tape, stream, stream.value(), scored_rows);
-  return pass->run(tape, segments.last(1), stream);
+  return stream;
 }
 
 }  // namespace ingot::ptq

@@ -28,6 +28,10 @@ class TapedModel final : public Module {
   // the backward pass has run.
   Variable logits(Tape& tape, const runtime::ModelInfo& info, std::span<const int32_t> tokens,
                   const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows = {});
+  // Its two halves: the stream after the last block, and the logits of any rows of that.
+  Variable stream(Tape& tape, const runtime::ModelInfo& info, std::span<const int32_t> tokens,
+                  const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows = {});
+  Variable head(Tape& tape, const runtime::ModelInfo& info, const Variable& stream);
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.

@@ -22,8 +22,8 @@ TextSampler::TextSampler(runtime::Model model, std::shared_ptr<Backend> backend,
     : model_(std::move(model)),
       backend_(std::move(backend)),
       transformer_(model_.transformer_for(shard).on(backend_->device())),
-      is_split_(shard != nullptr),
       chat_opening_(std::move(chat_opening)),
+      is_split_(shard != nullptr),
       // Half the memory of f32, for an error far below that of any scheme.
       kv_type_(runtime::fits_f16_cache(model_.data()) ? DType::kF16 : DType::kF32) {
   if (backend_->device() == nullptr) transformer_ = transformer_.in_fixed_order();

@@ -57,10 +57,10 @@ class TextSampler {
   std::shared_ptr<Backend> backend_;
   runtime::Transformer transformer_;  // Its weights are where the back end computes.
   runtime::Workspace workspace_;
+  std::vector<int32_t> chat_opening_;
 
  private:
   bool is_split_;
-  std::vector<int32_t> chat_opening_;
   DType kv_type_;
 };
 

@@ -75,6 +75,7 @@ ingot_library(
     hdrs = ["teacher.h"],
     deps = [
         ":batch",
+        "//core/quant:scheme",
         "//ptq:text_sampler",
     ],
 )
@@ -145,9 +146,11 @@ ingot_library(
         "//core/autograd:adamw",
         "//core/io:container",
         "//core/io:file",
+        "//ptq:calibration_data",
         "//ptq:checkpoint_folder",
         "//ptq:plan",
         "//ptq:recipe",
+        "//ptq/job:request",
         "//runtime:model",
         "//runtime/model:identity",
         "//runtime/model:model_file",
@@ -202,6 +205,7 @@ ingot_test_cases(
         "//testdata:tiny_llama",
     ],
     deps = [
+        ":block_testing",
         ":checkpoint",
         ":lora",
         ":new_tokens",
@@ -379,8 +383,10 @@ ingot_library(
     srcs = ["memory_estimate.cc"],
     hdrs = ["memory_estimate.h"],
     deps = [
+        ":block_distiller",
         ":checkpoint",
         ":run_proto",
+        ":trainer",
         "//ptq:memory_estimate",
         "//ptq:memory_room",
         "//ptq:plan",
@@ -430,4 +436,68 @@ ingot_library(
     name = "run_kinds",
     hdrs = ["run_kinds.h"],
     deps = ["//core:util"],
+)
+
+ingot_library(
+    name = "error_moments",
+    srcs = ["error_moments.cc"],
+    hdrs = ["error_moments.h"],
+    deps = [
+        "//core:error",
+        "//core/autograd:training_backend",
+        "//core/cluster:communicator",
+        "//ptq/methods",
+    ],
+)
+
+ingot_library(
+    name = "block_distiller",
+    srcs = ["block_distiller.cc"],
+    hdrs = ["block_distiller.h"],
+    deps = [
+        ":error_moments",
+        ":teacher",
+        "//core:error",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//ptq:calibration_data",
+        "//ptq:solving",
+        "//ptq/methods",
+        "//runtime:split",
+    ],
+)
+
+ingot_test(
+    name = "error_moments_test",
+    deps = [
+        ":error_moments",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "block_testing",
+    testonly = True,
+    hdrs = ["block_testing.h"],
+    deps = [
+        ":block_distiller",
+        "//ptq:evaluate",
+        "//ptq:quantize_model",
+        "//ptq:testing",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "block_distiller_test",
+    size = "medium",
+    data = ["//testdata:tiny_models"],
+    tags = ["block-network"],
+    deps = [
+        ":block_testing",
+        "//core/cluster:ranks_testing",
+        "//runtime/model:identity",
+    ],
 )

@@ -1,10 +1,12 @@
 #include "qat/checkpoint.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "core/io/container.h"
 #include "core/io/file.h"
+#include "ptq/job/request.h"
 #include "ptq/plan.h"
 #include "ptq/recipe.h"
 #include "qat/fake_quant.h"
@@ -27,6 +29,8 @@ constexpr const char* kStateName = "trainer_state";
 constexpr std::string_view kStartPrefix = "start.";
 constexpr std::string_view kExtraPrefix = "learned.";
 constexpr const char* kStartKey = "start";
+constexpr const char* kBlocksKey = "blocks";
+constexpr std::string_view kTextPrefix = "text.";
 
 Scheme scheme_of(const ptq::Recipe& recipe) {
   return Scheme::preset(recipe.preset().empty() ? "w4a8" : recipe.preset(), recipe.group_size());
@@ -44,6 +48,70 @@ TensorMap extract(TensorMap& tensors, std::string_view prefix) {
 
 void insert(TensorMap& tensors, std::string_view prefix, const TensorMap& added) {
   for (const auto& [name, tensor] : added) tensors[std::string(prefix) + name] = tensor.on_host();
+}
+
+// Codes that cannot change need no latent matrix.
+bool needs_latents(const Run& run, const runtime::ModelData& start, const std::string& name) {
+  const auto found = start.parameters.find(name);
+  const bool is_table =
+      name.starts_with(runtime::kEmbeddingName + ".") || name.starts_with(runtime::kHeadName + ".");
+  return train_of(run) != Train::kScales || found == start.parameters.end() ||
+         found->second.packed() == nullptr || (is_table && !run.new_tokens().empty());
+}
+
+Container open_checkpoint(const fs::path& folder) {
+  if (!is_checkpoint(folder)) {
+    fail(ErrorCode::kNotFound,
+         "{} is not a checkpoint; name the folder that `qat --checkpoint` wrote", folder.string());
+  }
+  return read_container(checkpoint_file(folder), kKind, /*verify=*/false);
+}
+
+TrainerState extract_state(Container& container) {
+  TrainerState state;
+  const auto stored = container.tensors.extract(kStateName);
+  if (stored.empty() || !state.ParseFromString(bytes_of(stored.mapped())))
+    fail(ErrorCode::kCorrupt, "tensor {} is missing or damaged", kStateName);
+  return state;
+}
+
+ptq::Windows windows_in(TensorMap text, int64_t vocabulary, int64_t longest) {
+  const auto tokens = text.extract("tokens");
+  const auto lengths = text.extract("lengths");
+  const auto check = [](bool holds) {
+    if (!holds) fail(ErrorCode::kCorrupt, "its text is missing or damaged");
+  };
+  check(!tokens.empty() && !lengths.empty() && tokens.mapped().dtype() == DType::kI32 &&
+        lengths.mapped().dtype() == DType::kI32);
+  std::span<const int32_t> rest = tokens.mapped().values<int32_t>();
+  check(std::ranges::all_of(rest, [&](int32_t id) { return id >= 0 && id < vocabulary; }));
+  ptq::Windows windows;
+  for (const int32_t length : lengths.mapped().values<int32_t>()) {
+    check(length >= 1 && length <= std::min(longest, std::ssize(rest)));
+    windows.emplace_back(rest.begin(), rest.begin() + length);
+    rest = rest.subspan(length);
+  }
+  return windows;
+}
+
+runtime::Model with_origin(runtime::ModelData model, const TrainerState& state) {
+  const Run& run = state.run();
+  if (!run.has_identities()) return runtime::Model(std::move(model));
+  Json training = {{"steps", state.ships_start() ? 0 : state.steps_done()},
+                   {"loss", run.loss()},
+                   {"train", run.train()}};
+  if (run.distils_blocks()) training["blocks"] = state.blocks_done();
+  if (run.data() != 0) {
+    training["data"] = {{"records", run.data_records()},
+                        {"tokens", run.data_tokens()},
+                        {"xxh3", runtime::identity_text(run.data())}};
+  }
+  Json runs = runtime::origin_of(model.info).value("training", Json::array());
+  if (!runs.is_array()) runs = Json::array();
+  runs.push_back(training);
+  runtime::add_to_origin(model.info,
+                         {{"base", runtime::identity_text(run.model())}, {"training", runs}});
+  return runtime::Model(std::move(model));
 }
 
 }  // namespace
@@ -70,12 +138,19 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start) {
   require(start || !needs_start(run), "this run needs a quantized model to start from");
   const bool is_lora = train_of(run) == Train::kLora;
+  const bool keeps_codes = train_of(run) == Train::kScales;
   runtime::ModelData described = latents;
+  for (auto& [name, weight] : described.parameters) {
+    // Zeros that are never read take no memory.
+    if (start && !needs_latents(run, *start, name))
+      weight = Tensor::zeros(DType::kF32, weight.shape());
+  }
+  if (start) described = latents_of(described);
   described.info.recipe = ptq::to_text(run.recipe());
-  LanguageModel model(
-      described, is_lora ? LanguageModel::Matrices::kFrozen : LanguageModel::Matrices::kCopied);
+  LanguageModel model(described, is_lora || keeps_codes ? LanguageModel::Matrices::kFrozen
+                                                        : LanguageModel::Matrices::kCopied);
   if (start) {
-    prepare(model, *start, train_of(run) == Train::kScales ? Trained::kScales : Trained::kAll);
+    prepare(model, *start, keeps_codes ? Trained::kScales : Trained::kAll);
   } else {
     prepare(model, scheme_of(run.recipe()));
   }
@@ -85,23 +160,14 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
 }
 
 runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads) {
-  const Run& run = checkpoint.state.run();
-  runtime::Model model = convert(checkpoint.model, threads);
-  if (!run.has_identities()) return model;
-  Json training = {
-      {"steps", checkpoint.state.steps_done()}, {"loss", run.loss()}, {"train", run.train()}};
-  if (run.data() != 0) {
-    training["data"] = {{"records", run.data_records()},
-                        {"tokens", run.data_tokens()},
-                        {"xxh3", runtime::identity_text(run.data())}};
-  }
-  runtime::ModelData data = model.data();
-  Json runs = runtime::origin_of(data.info).value("training", Json::array());
-  if (!runs.is_array()) runs = Json::array();
-  runs.push_back(training);
-  runtime::add_to_origin(data.info,
-                         {{"base", runtime::identity_text(run.model())}, {"training", runs}});
-  return runtime::Model(std::move(data));
+  const std::optional<runtime::ModelData>& start = checkpoint.model.start();
+  return with_origin(
+      checkpoint.state.ships_start() && start ? *start : convert(checkpoint.model, threads).data(),
+      checkpoint.state);
+}
+
+runtime::Model result_of(const BlockCheckpoint& checkpoint) {
+  return with_origin(checkpoint.student, checkpoint.state);
 }
 
 void check_checkpoint_writable(const fs::path& folder, const Run& run,
@@ -109,13 +175,20 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
   const bool has_start = needs_start(run);
   int64_t bytes = std::ssize(quantized.info.tokenizer_json) +
                   (has_start ? runtime::model_file_size_bound(quantized) : 0);
+  if (run.distils_blocks()) bytes += 8 * run.calibration_windows() * ptq::kCalibrationWindowLength;
   // What trains has two moments, and each tensor its entries in the header.
   for (const auto& [name, weight] : quantized.parameters) {
+    if (run.steps() == 0) break;
     const bool is_packed = weight.packed() != nullptr;
+    const bool is_lean = run.has_lean_moments() && AdamW::can_be_lean(weight.shape());
     if (train_of(run) == Train::kLora)
       bytes += 3 * (4 * run.lora_rank() * (weight.rows() + weight.columns()) + 1024);
-    bytes += (is_packed && train_of(run) != Train::kAll ? 1 : 3) *
-             (4 * weight.rows() * weight.columns() + 512);
+    const int64_t each = !needs_latents(run, quantized, name)        ? 2
+                         : is_packed && train_of(run) != Train::kAll ? 4
+                         : is_lean                                   ? 5
+                                                                     : 12;
+    bytes += each * (weight.rows() * weight.columns() + 128);
+    if (is_lean) bytes += 4 * (weight.rows() + weight.columns()) + 1024;
     if (is_packed && has_start) bytes += 3 * (4 * weight.packed()->scales().size() + 512);
   }
   // The embedding and the head each have a row that trains for each new token.
@@ -133,6 +206,9 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
   for (const auto& [name, parameter] : model.parameters()) {
     if (is_extra_parameter(name)) {
       extras[name] = parameter.value();
+    } else if (const auto& start = model.start();
+               start && !needs_latents(state.run(), *start, name)) {
+      latent.parameters[name] = start->parameters.at(name);
     } else {
       latent.parameters[name] = parameter.value().on_host();
     }
@@ -146,8 +222,11 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
     container.version = std::max(container.version, start.version);
     insert(container.tensors, kStartPrefix, start.tensors);
   }
-  // A reader of version 1 would go on with other batches, or miss the rows of new tokens.
-  if (state.run().data() != 0) container.version = 2;
+  // A reader of version 1 would go on with other batches, miss the rows of new tokens, or convert
+  // to something else than the run has shipped.
+  if (state.run().data() != 0 || train_of(state.run()) == Train::kScales ||
+      state.run().has_lean_moments() || state.ships_start())
+    container.version = 2;
   TrainerState stored = state;
   stored.set_steps_done(optimizer.steps);
   container.tensors[kStateName] = tensor_of_bytes(stored.SerializeAsString());
@@ -155,18 +234,47 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
   write_container(checkpoint_file(folder), kKind, std::move(container), progress);
 }
 
+void write_checkpoint(const fs::path& folder, const BlockCheckpoint& checkpoint,
+                      const Progress& progress) {
+  Container container = runtime::to_container(checkpoint.student);
+  container.manifest[kBlocksKey] = true;
+  container.version = 2;
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> lengths;
+  for (const std::vector<int32_t>& window : checkpoint.windows) {
+    tokens.insert(tokens.end(), window.begin(), window.end());
+    lengths.push_back(static_cast<int32_t>(window.size()));
+  }
+  insert(container.tensors, kTextPrefix,
+         {{"tokens", Tensor::from<int32_t>(tokens, {std::ssize(tokens)})},
+          {"lengths", Tensor::from<int32_t>(lengths, {std::ssize(lengths)})}});
+  container.tensors[kStateName] = tensor_of_bytes(checkpoint.state.SerializeAsString());
+  make_folder(folder);
+  write_container(checkpoint_file(folder), kKind, std::move(container), progress);
+}
+
+std::optional<BlockCheckpoint> read_block_checkpoint(const fs::path& folder) {
+  if (!open_checkpoint(folder).manifest.contains(kBlocksKey)) return std::nullopt;
+  Container container = read_container(checkpoint_file(folder), kKind, /*verify=*/true);
+  return reading_json(checkpoint_file(folder).string(), [&] {
+    BlockCheckpoint saved = {.state = extract_state(container)};
+    TensorMap text = extract(container.tensors, kTextPrefix);
+    saved.student = runtime::from_container(std::move(container));
+    const runtime::ModelSpec& spec = saved.student.info.spec;
+    saved.windows = windows_in(text, spec.vocabulary, spec.max_positions);
+    if (const int64_t done = saved.state.blocks_done(); done < 0 || done > spec.layers())
+      fail(ErrorCode::kCorrupt, "it has done {} of {} blocks", done, spec.layers());
+    return saved;
+  });
+}
+
 Checkpoint read_checkpoint(const fs::path& folder) {
-  if (!is_checkpoint(folder)) {
-    fail(ErrorCode::kNotFound,
-         "{} is not a checkpoint; name the folder that `qat --checkpoint` wrote", folder.string());
+  if (const std::optional<BlockCheckpoint> saved = read_block_checkpoint(folder)) {
+    return {prepared_for(saved->state.run(), saved->student, saved->student), {}, saved->state};
   }
   Container container = read_container(checkpoint_file(folder), kKind, /*verify=*/true);
   return reading_json(checkpoint_file(folder).string(), [&] {
-    TrainerState state;
-    const auto stored = container.tensors.extract(kStateName);
-    if (stored.empty() || !state.ParseFromString(bytes_of(stored.mapped()))) {
-      fail(ErrorCode::kCorrupt, "tensor {} is missing or damaged", kStateName);
-    }
+    const TrainerState state = extract_state(container);
     AdamW::State optimizer = {state.steps_done(), extract(container.tensors, kMomentPrefix)};
     TensorMap extras = extract(container.tensors, kExtraPrefix);
     std::optional<runtime::ModelData> start;

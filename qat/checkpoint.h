@@ -3,12 +3,14 @@
 // A checkpoint is a folder with one file, so that it is replaced all at once. That file holds the
 // prepared model's latent weights, the optimizer's moments and a TrainerState; and the quantized
 // model that it started from, with its learned scales, if it has one; and any adapters.
+// Before the steps, it holds a BlockCheckpoint instead.
 
 #include <filesystem>
 #include <optional>
 
 #include "core/autograd/adamw.h"
 #include "core/progress.h"
+#include "ptq/calibration_data.h"
 #include "ptq/checkpoint_folder.h"
 #include "qat/language_model.h"
 #include "qat/run.pb.h"
@@ -23,18 +25,26 @@ struct Checkpoint {
   TrainerState state;
 };
 
+// A run that distils blocks, before any step.
+struct BlockCheckpoint {
+  runtime::ModelData student;  // The blocks that are not done yet are plainly rounded.
+  ptq::Windows windows;        // The text for those.
+  TrainerState state;
+};
+
 // Each fails on a name that it does not know. A run that has none has the default.
 Loss loss_of(const Run& run);
 Train train_of(const Run& run);
 
 // Prepares a model for a run. It goes on from `start`, the result of the run's recipe, and
-// `latents` are then latents_of(start) or a checkpoint's. There must be one if needs_start() holds.
+// `latents` are then that start or a checkpoint's. There must be one if needs_start() holds.
 bool needs_start(const Run& run);
 LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start);
 
 // The model to ship: convert()'s, with the run so far in its origin.
 runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads);
+runtime::Model result_of(const BlockCheckpoint& checkpoint);
 
 using ptq::checkpoint_file;
 using ptq::is_checkpoint;
@@ -49,7 +59,12 @@ void write_checkpoint(const std::filesystem::path& folder, LanguageModel& model,
                       const AdamW::State& optimizer, const TrainerState& state,
                       const Progress& progress = {});
 
-// Checks every tensor against its checksum.
+void write_checkpoint(const std::filesystem::path& folder, const BlockCheckpoint& checkpoint,
+                      const Progress& progress = {});
+
+// Each checks every tensor against its checksum. The first gives nothing for a run that has come to
+// its steps. The second reads either kind, and prepares a BlockCheckpoint's student for steps.
+std::optional<BlockCheckpoint> read_block_checkpoint(const std::filesystem::path& folder);
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
 
 }  // namespace ingot::qat

@@ -4,6 +4,7 @@
 #include "ptq/evaluate.h"
 #include "ptq/quantize_model.h"
 #include "ptq/testing.h"
+#include "qat/block_testing.h"
 #include "qat/checkpoint.h"
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
@@ -188,6 +189,51 @@ TEST_F(CudaTraining, ANaNWeightIsNeverShipped) {
     EXPECT_THAT([&] { convert(model, forward_->threads()); },
                 FailsWith(ErrorCode::kNumeric, "down_proj: row 3"));
   }
+}
+
+TEST_F(CudaTraining, LeanStepsFollowTheHosts) {
+  // Past a tile of the sums in both directions.
+  const Shape shape = {70, 300};
+  std::vector<Tensor> results;
+  for (TrainingBackend* backend : {reference_.get(), cuda_.get()}) {
+    Device* device = backend->forward().device();
+    const Variable x(Tensor::zeros(DType::kF32, shape, device), true);
+    AdamW optimizer({{"x", x}},
+                    {.rates = {{"x", {1, {random_tensor({70, 10}, 9), 32}}}}, .is_lean = true});
+    for (const uint64_t seed : {1, 2, 3, 4}) {
+      x.gradient() = random_tensor(shape, seed).on(device);
+      optimizer.narrow_gradient(x, *backend);
+      if (seed % 2 == 0) optimizer.step(1, *backend);
+    }
+    results.push_back(x.value().on_host());
+  }
+  EXPECT_TRUE(Near(results[1], results[0], 0, 0.04));
+}
+
+TEST_F(CudaTraining, ScalesTrainWithoutLatentWeights) {
+  const runtime::ModelData start = BlockCase("tiny_llama", 1).quantized("rtn");
+  qat::Run settings;
+  settings.set_train("scales");
+  LanguageModel model = prepared_for(settings, start, start);
+  Trainer(model, batches(5), cuda_,
+          {.steps = 1, .learning_rate = 1e-3f, .scale_learning_rate = 0.01f})
+      .step();
+  const Model shipped = convert(model, forward_->threads());
+  const std::vector<int32_t> tokens = random_windows(1, 9, 2).front();
+  Tape tape(cuda_, Tape::Mode::kForwardOnly);
+  EXPECT_TRUE(Identical(runtime::Session(shipped, {.backend = forward_}).feed_all(tokens).on_host(),
+                        model.logits(tape, tokens, std::ssize(tokens)).value().on_host()));
+  const auto part = [](const runtime::ModelData& of) {
+    return of.parameters.at("model.layers.0.mlp.up_proj.weight").packed()->parts();
+  };
+  EXPECT_TRUE(Identical(part(shipped.data()).codes, part(start).codes));
+  EXPECT_FALSE(Identical(part(shipped.data()).scale_units, part(start).scale_units));
+}
+
+TEST_F(CudaTraining, DistilsBlocksAsWellAsTheHost) {
+  const BlockCase given("tiny_llama", 4);
+  const double on_host = given.kl_of(given.distilled(*reference_));
+  EXPECT_NEAR(given.kl_of(given.distilled(*cuda_)) / on_host, 1, 0.2);
 }
 
 // Rounding turns last bits into other codes, so the two results are compared by their quality.

@@ -95,7 +95,7 @@ const Weight& FakeQuantWeight::stored(TrainingBackend& backend, bool quantized) 
   stored_version_ = version();
   stored_is_quantized_ = quantized;
   const Weight& result = stored_.emplace(with_subject(name_, [&]() -> Weight {
-    const Tensor values = merged(backend);
+    const Tensor values = quantized && keeps_codes() ? Tensor() : merged(backend);
     if (!quantized) return backend.product_factor(values.to(DType::kF32), {});
     if (spec_) return backend.pack(values, *spec_);
     if (!start_) return values;
@@ -129,7 +129,7 @@ Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
     // A device packs a NaN without complaint. Packing again here names its row.
     if (runtime::is_finite(weight)) return weight;
   }
-  Tensor values = latent_.value().on_host();
+  Tensor values = keeps_codes() ? Tensor() : latent_.value().on_host();
   if (adapters_.up) {
     const Tensor base = std::exchange(values, Tensor::empty(DType::kF32, values.shape()));
     merge_adapters(base, adapters_.up.value().on_host(), adapters_.down.value().on_host(), values,

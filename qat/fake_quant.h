@@ -70,6 +70,10 @@ class FakeQuantWeight {
 
  private:
   uint64_t version() const;
+  // If so, the latent matrix is only read for a pass in float.
+  bool keeps_codes() const {
+    return start_ && !latent_.needs_gradient() && !adapters_.up && !added_.rows;
+  }
   bool is_current(bool quantized) const {
     return stored_version_ == version() && stored_is_quantized_ == quantized;
   }

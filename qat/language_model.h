@@ -33,6 +33,11 @@ class LanguageModel final : public Module {
   Variable logits(Tape& tape, std::span<const int32_t> tokens, int64_t length);
   // Returns [scored rows, vocabulary]. The head skips every other row.
   Variable logits(Tape& tape, const RaggedBatch& batch);
+  // Its two halves: the stream after the last block, and the logits of any rows of that.
+  Variable stream(Tape& tape, const RaggedBatch& batch) {
+    return layers_.stream(tape, info_, batch.inputs, batch.lengths, batch.scored_rows);
+  }
+  Variable head(Tape& tape, const Variable& stream) { return layers_.head(tape, info_, stream); }
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.

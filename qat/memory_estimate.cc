@@ -6,7 +6,9 @@
 #include "ptq/job/request.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
+#include "qat/block_distiller.h"
 #include "qat/checkpoint.h"
+#include "qat/trainer.h"
 
 namespace ingot::qat {
 namespace {
@@ -53,20 +55,30 @@ class Estimate {
     // Otherwise a matrix's pages are released once it has been copied or packed.
     const bool keeps_teacher =
         loss_of(run_) == Loss::kKl || run_.own_text() > 0 || needs_start(run_);
-    const int64_t in_training = keeps_teacher ? teacher : 0;
+    const int64_t in_training = run_.chose_stages() ? in_eight_bits() : keeps_teacher ? teacher : 0;
     const int64_t largest =
-        std::max({starting(teacher), training() + in_training, scoring() + teacher});
+        std::max({starting(teacher), run_.distils_blocks() ? distilling() : 0,
+                  run_.steps() > 0 ? training() + in_training : 0, scoring() + teacher});
     return base() + std::min(kMostWorkingBytes, kLeastWorkingBytes + largest / 24) + largest +
            largest / kSpareShare;
   }
 
   // The pool of buffers grows by doubling, and may never touch its last chunk.
-  int64_t untouched() const { return std::min<int64_t>(buffers(), int64_t{1} << 30); }
+  int64_t untouched() const {
+    return run_.steps() > 0 ? std::min<int64_t>(buffers(), int64_t{1} << 30) : 0;
+  }
 
  private:
   int64_t table() const { return spec_.vocabulary * spec_.width; }
   int64_t base() const { return ptq::base_memory(model_); }
   bool is_lora() const { return train_of(run_) == Train::kLora; }
+
+  // How many weights have a copy in f32.
+  int64_t latents() const {
+    if (train_of(run_) == Train::kScales) return run_.new_tokens().empty() ? 0 : 2 * table();
+    return is_lora() && !needs_start(run_) ? 0 : parameters_;
+  }
+  int64_t in_eight_bits() const { return parameters_ * 9 / 8; }
 
   int64_t writing(int64_t sequences, int64_t length) const {
     return ptq::writing_memory(model_, {sequences, length}, given_.threads) - base() -
@@ -76,22 +88,43 @@ class Estimate {
   // Calibrating, and then making latent weights of the start and copying them into the model.
   int64_t starting(int64_t teacher) const {
     const int64_t windows =
-        plan_.needs_calibration() || given_.chooses_mix ? run_.calibration_windows() : 0;
+        plan_.needs_calibration() || given_.chooses_mix ? gradient_windows(run_) : 0;
     const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
     // A long record is calibrated on in one piece.
     const int64_t longest = std::max(length, std::min(given_.longest_sequence, ptq::kLongRecord));
     const ptq::CalibrationSize size = {ceil_div(windows * length, longest), longest, false,
                                        given_.chooses_mix, given_.recomputes};
     const int64_t quantizing = ptq::memory_needed(model_, plan_, size, given_.threads) - base();
-    const int64_t copies = (needs_start(run_) ? 1 : 0) + (is_lora() ? 0 : 1);
-    return teacher + std::max({quantizing, writing(windows, length),
-                               packed_ + copies * kFloat * parameters_});
+    const int64_t copies = (needs_start(run_) ? 1 : 0) + (train_of(run_) == Train::kAll ? 1 : 0);
+    const int64_t preparing = packed_ + (run_.steps() > 0 ? copies * kFloat * latents() : 0);
+    if (!run_.distils_blocks())
+      return teacher + std::max({quantizing, writing(windows, length), preparing});
+    // A copy in 8 bits writes the text, and the float model's pages go as each layer is read.
+    return std::max(
+        {in_eight_bits() + writing(run_.calibration_windows(), length), quantizing, preparing});
+  }
+
+  int64_t distilling() const {
+    const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
+    const int64_t tokens = run_.calibration_windows() * length;
+    const int64_t widest = graph_.widest();
+    const int64_t streams = 2 * ceil_div(tokens, given_.ranks) * spec_.width;
+    // Two workspaces, and the inputs and errors of one pass.
+    const int64_t passing = std::min(tokens, kMostBlockPassTokens) * 8 * (widest + 2 * spec_.width);
+    // The moment, a product, and two factors. Then the matrices that a correction is made of.
+    const int64_t solving = widest * (4 * widest + 10 * spec_.width);
+    return packed_ + kFloat * (streams + passing + solving + parameters_ / spec_.layers());
   }
 
   // Each has a gradient and two moments, in one of the ranks.
   int64_t trained() const {
     return scales_ + (train_of(run_) == Train::kAll ? parameters_ : is_lora() ? adapters_ : 0);
   }
+
+  bool is_lean() const { return run_.has_lean_moments() && train_of(run_) == Train::kAll; }
+  int64_t moment_bytes() const { return is_lean() ? 1 : 2 * kFloat; }
+  // Ranks sum their gradients in f32.
+  int64_t gradient_bytes() const { return !is_lean() ? kFloat : given_.ranks > 1 ? 2 + kFloat : 2; }
 
   // What the backward pass keeps of one token in all the blocks: the inputs of norms and of
   // attention in f32, and those of activations and of linear layers in the run's precision.
@@ -121,24 +154,27 @@ class Estimate {
     // A block's backward pass has up to 6 of its widest values alive, and 8 as wide as the stream.
     const int64_t passing = kFloat * (6 * graph_.widest() + 8 * spec_.width);
     // Beside their gradient, there are the logits, and for distillation the teacher's.
-    const int64_t logits = kFloat * spec_.vocabulary * tokens_;
+    const int64_t logits = kFloat * spec_.vocabulary * std::min(tokens_, kScoredAtOnce);
     const int64_t freed = (loss_of(run_) == Loss::kKl || run_.own_text() > 0 ? 2 : 1) * logits;
     // The backward pass widens the head to floats, which may fit where those two were.
-    const int64_t widened = kFloat * table() > freed ? kFloat * table() : 0;
-    const int64_t activations = tokens_ * (kept + passing) + logits + freed + widened;
+    const int64_t widened =
+        !given_.multiplies_bytes && kFloat * table() > freed ? kFloat * table() : 0;
+    // Each later piece of the loss adds a gradient of the head to the first one's.
+    const int64_t added = tokens_ > kScoredAtOnce && !is_lora() ? kFloat * table() : 0;
+    const int64_t activations = tokens_ * (kept + passing) + logits + freed + widened + added;
     // The embedding's gradient is whole even where only its scales, or a few rows, train.
     const int64_t of_table = is_lora() && run_.new_tokens().empty() ? 0 : kFloat * table();
     const int64_t gradients =
-        kFloat * trained() / given_.ranks + (train_of(run_) == Train::kAll ? 0 : of_table);
+        gradient_bytes() * trained() / given_.ranks +
+        (train_of(run_) == Train::kAll && !run_.has_lean_moments() ? 0 : of_table);
     const bool adds_up = run_.accumulate() > 1 || longest_ > run_.context();
     return adds_up ? activations + gradients + of_table
                    : std::max(activations + of_table, gradients + tokens_ * passing + of_table);
   }
 
   int64_t training() const {
-    const int64_t latents = is_lora() && !needs_start(run_) ? 0 : kFloat * parameters_;
     const int64_t extras = kFloat * (scales_ * 2 + (is_lora() ? adapters_ : 0));
-    const int64_t state = latents + extras + 2 * kFloat * trained() / given_.ranks;
+    const int64_t state = kFloat * latents() + extras + moment_bytes() * trained() / given_.ranks;
     // A GPU holds all that, and the host only a copy while it writes a checkpoint.
     if (given_.is_on_gpu) return state + 2 * packed_;
     const bool writes = run_.data() == 0 || run_.own_text() > 0;
@@ -168,6 +204,13 @@ class Estimate {
 };
 
 }  // namespace
+
+int64_t gradient_windows(const Run& run) {
+  constexpr int64_t kFewest = 16;
+  constexpr int64_t kMost = 48;
+  const int64_t all = run.calibration_windows();
+  return run.distils_blocks() ? std::min(all, std::clamp(all / 8, kFewest, kMost)) : all;
+}
 
 ptq::MemoryNeed memory_needed(const runtime::ModelData& model, const Run& run,
                               const Circumstances& circumstances) {

@@ -12,10 +12,14 @@ struct Circumstances {
   bool recomputes = false;
   bool chooses_mix = false;
   bool keeps_bf16 = true;  // The backward pass's largest activations.
+  bool multiplies_bytes = false;
   bool is_on_gpu = false;  // The estimate is then the host's.
   int threads = 1;
   int ranks = 1;
 };
+
+// How many of the run's calibration windows the backward pass reads, for the mix and the tables.
+int64_t gradient_windows(const Run& run);
 
 // A bound on the memory of one rank of a whole run on this float model: making its start, training,
 // and scoring the result.

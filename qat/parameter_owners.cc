@@ -112,8 +112,9 @@ void ParameterOwners::publish_weights(TrainingBackend& backend, bool quantized) 
   published_ = quantized;
 }
 
-void ParameterOwners::with_whole_state(const AdamW::State& own, const std::filesystem::path& folder,
+void ParameterOwners::with_whole_state(const AdamW& optimizer, const std::filesystem::path& folder,
                                        const std::function<void(const AdamW::State&)>& use) {
+  const AdamW::State& own = optimizer.state();
   if (ranks_->size() == 1) return use(own);
   const bool gathers = ranks_->rank() == 0;
   std::optional<ScratchFile> file;
@@ -136,7 +137,8 @@ void ParameterOwners::with_whole_state(const AdamW::State& own, const std::files
   AdamW::State whole = own;
   for (const Entry& entry : entries_) {
     if (entry.owner == 0 || !entry.variable.needs_gradient()) continue;
-    for (const std::string& moment : AdamW::moment_names(entry.name))
+    for (const std::string& moment :
+         optimizer.moment_names(entry.name, entry.variable.value().shape()))
       pass(
           entry, [&] { return own.moments.at(moment); },
           [&]() -> Tensor& { return whole.moments[moment]; });

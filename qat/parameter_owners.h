@@ -36,7 +36,7 @@ class ParameterOwners {
 
   // Calls `use` in rank 0, with the whole optimizer's state, while the model there has every latent
   // matrix. Those of other ranks are mapped from a nameless file in `folder`.
-  void with_whole_state(const AdamW::State& own, const std::filesystem::path& folder,
+  void with_whole_state(const AdamW& optimizer, const std::filesystem::path& folder,
                         const std::function<void(const AdamW::State&)>& use);
 
  private:

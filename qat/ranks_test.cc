@@ -32,6 +32,7 @@ struct Setting {
   int64_t accumulate = 1;
   int64_t quantize_after = 0;
   bool on_records = false;  // With a new token.
+  bool is_lean = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const Setting& setting) { return out << setting.name; }
@@ -55,7 +56,8 @@ class Job {
                   .teacher = setting.distils ? &teacher_ : nullptr,
                   .accumulate = setting.accumulate,
                   .quantize_after = setting.quantize_after,
-                  .ranks = ranks}) {}
+                  .ranks = ranks,
+                  .has_lean_moments = setting.is_lean}) {}
 
   LanguageModel& model() { return model_; }
   Trainer& trainer() { return trainer_; }
@@ -160,6 +162,24 @@ TEST_P(DataParallel, EachMomentLiesInOneRankAndReachesTheFirstForACheckpoint) {
         EXPECT_TRUE(Near(whole.moments.at(name), moment, noise_in(name), 1e-4)) << name;
     });
     EXPECT_EQ(calls, ranks->rank() == 0 ? 1 : 0);
+  });
+}
+
+TEST(LeanDataParallel, FollowsOneProcessAndGathersItsMoments) {
+  const Setting setting = {.accumulate = 2, .is_lean = true};
+  Job lone(setting, alone());
+  std::vector<float> losses(kSteps);
+  for (float& loss : losses) loss = lone.trainer().step();
+  on_ranks(3, [&](const auto& ranks) {
+    Job job(setting, ranks);
+    for (const float loss : losses) EXPECT_NEAR(job.trainer().step(), loss, 2e-3 * loss);
+    job.trainer().with_whole_state(::testing::TempDir(), [&](const AdamW::State& whole) {
+      for (const auto& [name, moment] : lone.trainer().optimizer_state().moments) {
+        EXPECT_EQ(whole.moments.at(name).byte_size(), moment.byte_size()) << name;
+        EXPECT_TRUE(!name.ends_with("_squares") || Near(whole.moments.at(name), moment, 0, 0.1))
+            << name;
+      }
+    });
   });
 }
 

@@ -38,16 +38,16 @@ GroupRates grid_steps(const PackedMatrix& packed) {
 
 }  // namespace
 
-double root_mean_square(const Tensor& matrix) {
-  const Weight rows = matrix.on_host();
+double root_mean_square(const Weight& matrix) {
+  const Weight rows = matrix.on(nullptr);
   std::vector<float> row(rows.columns());
   double squares = 0;
   for (int64_t i = 0; i < rows.rows(); ++i) {
     rows.read_rows(i, 1, row.data());
     squares = std::inner_product(row.begin(), row.end(), row.begin(), squares);
   }
-  matrix.release_pages();
-  return std::sqrt(squares / static_cast<double>(matrix.size()));
+  if (matrix.dense() != nullptr) matrix.dense()->release_pages();
+  return std::sqrt(squares / static_cast<double>(rows.rows() * rows.columns()));
 }
 
 float default_learning_rate(LanguageModel& model, bool distils) {
@@ -56,7 +56,11 @@ float default_learning_rate(LanguageModel& model, bool distils) {
   for (const auto& [name, parameter] : model.parameters()) {
     has_adapters = has_adapters || name.ends_with(kLoraUpSuffix);
     if (parameter.value().shape().size() != 2 || is_extra_parameter(name)) continue;
-    if (!std::isfinite(sizes.emplace_back(root_mean_square(parameter.value()))))
+    // A frozen latent matrix may be only a placeholder.
+    const std::optional<runtime::ModelData>& start = model.start();
+    const Weight matrix =
+        start && !parameter.needs_gradient() ? start->parameters.at(name) : parameter.value();
+    if (!std::isfinite(sizes.emplace_back(root_mean_square(matrix))))
       fail(ErrorCode::kNumeric, "{} holds a NaN or an infinity", name);
   }
   std::ranges::sort(sizes);

@@ -13,8 +13,8 @@ namespace ingot::qat {
 
 inline constexpr float kDefaultScaleLearningRate = 1e-3f;
 
-// Of a matrix of any float type. It is not finite if one of the values is not.
-double root_mean_square(const Tensor& matrix);
+// Of a matrix of any kind. It is not finite if one of the values is not.
+double root_mean_square(const Weight& matrix);
 
 // Adam moves a weight by about the learning rate on each step, and a code changes only once its
 // weight has crossed part of a grid step. So a good rate follows the size of a model's weights.

@@ -16,6 +16,10 @@ enum class Loss : uint8_t {
 // What a run changes: everything, only scales and norms, or LoRA's adapters.
 enum class Train : uint8_t { kAll, kScales, kLora };
 
+enum class Optimizer : uint8_t { kAdamW, kLean };  // See AdamWOptions::is_lean.
+
+inline constexpr Names<Optimizer, 2> kOptimizerNames = {
+    {{Optimizer::kAdamW, "adamw"}, {Optimizer::kLean, "lean"}}};
 inline constexpr Names<Loss, 2> kLossNames = {{{Loss::kKl, "kl"}, {Loss::kCrossEntropy, "ce"}}};
 inline constexpr Names<Train, 3> kTrainNames = {
     {{Train::kAll, "all"}, {Train::kScales, "scales"}, {Train::kLora, "lora"}}};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,11 @@
 #include "qat/batch.h"
 
 namespace ingot::qat {
+
+// Gives a float model's layer int8 weights and inputs. A whole model like that runs about twice as
+// fast, and its KL of about 0.005 is mostly noise from the inputs, which teaches nothing wrong.
+void round_to_eight_bits(runtime::ModelData& model, const std::string& layer, ThreadPool& threads);
+runtime::Model in_eight_bits(runtime::ModelData model, ThreadPool& threads);
 
 // The float model, as a source of text and of the distributions to imitate.
 class Teacher : public ptq::TextSampler {
@@ -24,15 +30,20 @@ class Teacher : public ptq::TextSampler {
       : Teacher(std::move(model), std::move(backend), Options()) {}
   Teacher(runtime::Model model, std::shared_ptr<Backend> backend, const Options& options);
 
+  // The same, over in_eight_bits() of its model.
+  Teacher quicker() const;
+
   // Fills in the batch's teacher_states, for a batch that will be predicted more than once.
   void read(RaggedBatch& batch);
   // `logits` is [scored rows, vocabulary].
-  void predict(const RaggedBatch& batch, Tensor& logits);
+  void predict(const RaggedBatch& batch, Tensor& logits) { logits_of(states_of(batch), logits); }
+  // Its two halves. The states are those of the scored rows, and last until the next call.
+  Tensor states_of(const RaggedBatch& batch);
+  void logits_of(const Tensor& states, Tensor& logits) {
+    predictor_.logits(*backend_, states, logits);
+  }
 
  private:
-  // Of the scored rows. They last until the next call.
-  Tensor states_of(const RaggedBatch& batch);
-
   runtime::Transformer predictor_;
 };
 

@@ -19,7 +19,8 @@ AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options
   return {.rates = relative_rates(model, options.scale_learning_rate / options.learning_rate,
                                   options.code_learning_rate / options.learning_rate,
                                   token_learning_rate(options.steps) / options.learning_rate),
-          .ranks = options.ranks};
+          .ranks = options.ranks,
+          .is_lean = options.has_lean_moments};
 }
 
 int64_t count_targets(std::span<const RaggedBatch> batches) {
@@ -37,7 +38,7 @@ double weighted_sum(Communicator& ranks, std::span<const RaggedBatch> batches, c
   double sum = 0;
   for (const RaggedBatch& batch : batches) {
     const double share = static_cast<double>(batch.targets.size()) / total;
-    sum += share * loss(batch, static_cast<float>(share)).value().data()[0];
+    sum += share * loss(batch, static_cast<float>(share));
   }
   return sum;
 }
@@ -60,13 +61,22 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
   owners_.publish_weights(tape_.backend(), is_quantizing());
 }
 
-Variable Trainer::loss_of(Tape& tape, const RaggedBatch& batch) {
-  const Variable logits = model_.logits(tape, batch);
-  if (options_.teacher == nullptr || (options_.learns_data && !batch.teacher_states))
-    return ops::cross_entropy(tape, logits, batch.targets);
-  Tensor reference = tape.allocate(logits.value().shape());
-  options_.teacher->predict(batch, reference);
-  return ops::kl_divergence(tape, logits, reference);
+double Trainer::loss_of(Tape& tape, const RaggedBatch& batch, float weight,
+                        const Tape::Listener& on_complete) {
+  const bool distils =
+      options_.teacher != nullptr && (!options_.learns_data || batch.teacher_states);
+  const Tensor states = distils ? options_.teacher->states_of(batch) : Tensor();
+  const auto piece_loss = [&](Tape& on, const Variable& stream, int64_t first) {
+    const int64_t count = stream.value().rows();
+    const Variable logits = model_.head(on, stream);
+    if (!distils)
+      return ops::cross_entropy(on, logits, std::span(batch.targets).subspan(first, count));
+    Tensor reference = on.allocate(logits.value().shape());
+    options_.teacher->logits_of(states.slice_rows(first, count), reference);
+    return ops::kl_divergence(on, logits, reference);
+  };
+  return tape.backward_in_pieces(model_.stream(tape, batch), kScoredAtOnce, piece_loss, weight,
+                                 on_complete);
 }
 
 float Trainer::compute_gradients() {
@@ -90,13 +100,21 @@ float Trainer::compute_gradients() {
   return with_subject(format("step {}", steps_done() + 1), [&] {
     TrainingBackend& backend = tape_.backend();
     owners_.publish_weights(backend, is_quantizing());
-    const double own = weighted_sum(ranks, batches, [&](const RaggedBatch& batch, float share) {
-      Variable loss = loss_of(tape_, batch);
-      tape_.backward(loss, share, buckets_.listener(backend));
+    // Among ranks, a gradient is whole only once its bucket has come back.
+    const Tape::Listener on_complete =
+        ranks.size() > 1 ? buckets_.listener(backend) : [&](const Variable& variable) {
+          optimizer_.narrow_gradient(variable, backend);
+        };
+    const auto finish_round = [&] {
       buckets_.finish(backend);
+      optimizer_.narrow_gradients(backend);
+    };
+    const double own = weighted_sum(ranks, batches, [&](const RaggedBatch& batch, float share) {
+      const double loss = loss_of(tape_, batch, share, on_complete);
+      finish_round();
       return loss;
     });
-    for (size_t round = own_rounds; round < rounds; ++round) buckets_.finish(backend);
+    for (size_t round = own_rounds; round < rounds; ++round) finish_round();
     const double mean = sum_over(ranks, own);
     if (!std::isfinite(mean)) fail(ErrorCode::kNumeric, "the loss is not finite");
     return static_cast<float>(mean);

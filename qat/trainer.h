@@ -17,6 +17,9 @@
 
 namespace ingot::qat {
 
+// The loss holds the logits of this many tokens at a time.
+inline constexpr int64_t kScoredAtOnce = 256;
+
 // Runs optimizer steps on every parameter of a model.
 class Trainer {
  public:
@@ -43,6 +46,7 @@ class Trainer {
     bool learns_data = false;
     // A larger batch is taken in several passes, for the same gradients in less memory.
     int64_t most_tokens_at_once = INT64_MAX;
+    bool has_lean_moments = false;  // As AdamWOptions::is_lean.
   };
 
   struct Update {
@@ -74,12 +78,14 @@ class Trainer {
   // For a checkpoint: see ParameterOwners::with_whole_state().
   void with_whole_state(const std::filesystem::path& scratch_folder,
                         const std::function<void(const AdamW::State&)>& use) {
-    owners_.with_whole_state(optimizer_.state(), scratch_folder, use);
+    owners_.with_whole_state(optimizer_, scratch_folder, use);
   }
 
  private:
   bool is_quantizing() const { return steps_done() >= options_.quantize_after; }
-  Variable loss_of(Tape& tape, const RaggedBatch& batch);
+  // A tape that records also adds `weight` times its gradient.
+  double loss_of(Tape& tape, const RaggedBatch& batch, float weight = 1,
+                 const Tape::Listener& on_complete = {});
 
   LanguageModel& model_;
   BatchSource batches_;

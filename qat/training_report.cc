@@ -54,6 +54,15 @@ std::string answers_section(const Comparison& comparison) {
   return out;
 }
 
+std::string curves_section(const TrainingReport& report) {
+  return ingot::format(
+      "<h2>Curves</h2>\n{}<div class='grid'>{}{}</div>\n",
+      curve_card(report.loss, {{"Training", Color::kGray, report.losses},
+                               {"Validation", Color::kBlue, report.validation_losses}}),
+      curve_card("Learning rate", {{"Of float parameters", Color::kOrange, report.learning_rates}}),
+      curve_card("Gradient norm", {{"Before clipping", Color::kOrange, report.gradient_norms}}));
+}
+
 }  // namespace
 
 std::string share_text(double share, int64_t count) {
@@ -77,9 +86,11 @@ std::string Comparison::verdict() const {
   // As after a start from a close relative of the model, which a file of version 1 cannot rule out.
   if (models.size() > 3 && trained.kl > models[1].kl && trained.perplexity > models[1].perplexity)
     text += "Plain rounding is better than this result. ";
+  if (ships_start)
+    return text + "The steps ended worse than their start, so the output is that start.";
   if (!is_worse_than_start) return text + "QAT ended no worse than its start.";
   return text +
-         "QAT ended worse than its start, which `quantize` makes. Try lower learning rates, or "
+         "QAT ended worse than its start. Try lower learning rates, or "
          "more steps or data.";
 }
 
@@ -117,12 +128,7 @@ std::string render_html(const TrainingReport& report) {
   body += answers_section(comparison);
   if (const std::string forgetting = comparison.forgetting(); !forgetting.empty())
     body += ingot::format("<h2>What it forgot</h2>\n<p>{}</p>\n", escape(forgetting));
-  body += ingot::format(
-      "<h2>Curves</h2>\n{}<div class='grid'>{}{}</div>\n",
-      curve_card(report.loss, {{"Training", Color::kGray, report.losses},
-                               {"Validation", Color::kBlue, report.validation_losses}}),
-      curve_card("Learning rate", {{"Of float parameters", Color::kOrange, report.learning_rates}}),
-      curve_card("Gradient norm", {{"Before clipping", Color::kOrange, report.gradient_norms}}));
+  if (!report.losses.empty()) body += curves_section(report);
   body += mix_section(report.mix);
   body += "<h2>Recipe</h2>\n<pre class='card'>\n" + escape(report.recipe) + "</pre>\n";
   return page(report.model + ": training report", plot_style(), body);

@@ -48,7 +48,8 @@ struct Comparison {
   int64_t tokens = 0;
   std::string source;  // Of those tokens.
   bool is_worse_than_start = false;
-  int64_t questions = 0;  // The held-out records whose answers were generated.
+  bool ships_start = false;  // Since the steps ended worse. The last two models are then the same.
+  int64_t questions = 0;     // The held-out records whose answers were generated.
   std::vector<AnswerSample> samples;
 
   // Each is a sentence or two. The second is empty if the run learned no data.

@@ -145,7 +145,7 @@ TEST_F(Budget, TrainingSavesItsMixAndDrawsIt) {
 }
 
 TEST_F(Budget, TrainingCountsItsFloatLayersInF32) {
-  json(qat_ + Arguments{"--size", "160kB", "--steps", "1"});
+  json(qat_ + Arguments{"--size", "160kB", "--steps", "1", "--loss", "ce"});
   EXPECT_LE(size_of("out.ingot"), 160000);
   EXPECT_GT(size_of("out.ingot"), 145000);
 }

@@ -77,8 +77,10 @@ TEST_F(QatCommand, QatGoesOnFromAPostTrainingMethod) {
                               "32",      "--checkpoint", "run",          "--steps",   "2"};
   const Json result = json(training + Arguments{"--scale-lr", "0.1"});
   EXPECT_EQ(result["method"], "smoothquant");
-  EXPECT_GT(result["comparison"]["qat"]["kl"], result["comparison"]["start"]["kl"]);
-  EXPECT_EQ(result["worse_than_start"], true);
+  // That rate does harm.
+  EXPECT_EQ(result["comparison"]["qat"]["kl"], result["comparison"]["start"]["kl"]);
+  EXPECT_EQ(result["ships_start"], true);
+  EXPECT_EQ(result["worse_than_start"], false);
   json({"convert", "run", "-o", "again.ingot"});
   EXPECT_EQ(contents("again.ingot"), contents("out.ingot"));
   EXPECT_EQ(json(training + Arguments{"--resume"})["steps"], 2);

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
+#include <unordered_map>
+#include <vector>
 
 #include "core/autograd/training_backend.h"
 #include "core/autograd/variable.h"
@@ -28,6 +29,9 @@ struct AdamWOptions {
   std::map<std::string, RelativeRate> rates;
   // Each has an optimizer of other parameters, and the norm is that of all their gradients.
   std::shared_ptr<Communicator> ranks = alone();
+  // Whether large matrices have the moments of LeanUpdate, and their gradients wait in bf16. Both
+  // together then take 3 bytes for each weight, in place of 12.
+  bool is_lean = false;
 };
 
 // Adam with decoupled weight decay, as PyTorch computes it. Results do not depend on thread count.
@@ -35,11 +39,13 @@ class AdamW {
  public:
   struct State {
     int64_t steps = 0;
-    TensorMap moments;  // Those of moment_names() for each parameter, in its memory.
+    TensorMap moments;  // Those of moment_names() for each parameter.
   };
-  static std::array<std::string, 2> moment_names(const std::string& parameter) {
-    return {parameter + ".mean", parameter + ".mean_square"};
+  // A thinner matrix, such as an adapter, would save little, and its margins say less.
+  static bool can_be_lean(const Shape& shape) {
+    return shape.size() == 2 && shape[0] >= 32 && shape[1] >= 32;
   }
+  std::vector<std::string> moment_names(const std::string& name, const Shape& shape) const;
 
   // It leaves frozen parameters out. With `saved`, it continues from a copy of another optimizer's
   // state().
@@ -50,12 +56,27 @@ class AdamW {
   // clipping; if that is not finite, it fails with kNumeric and updates nothing.
   float step(float learning_rate, TrainingBackend& backend);
 
+  // If the variable's moments are lean, adds its gradient to the one in bf16, and frees it. Call
+  // it as a backward pass completes each, and not all are ever in f32 at once.
+  void narrow_gradient(const Variable& variable, TrainingBackend& backend);
+  void narrow_gradients(TrainingBackend& backend);
   void drop_gradients();
 
   const State& state() const { return state_; }
 
  private:
+  struct LeanGradient {
+    Tensor narrowed;
+    Margins squares;
+  };
+
+  bool is_lean(const Shape& shape) const { return options_.is_lean && can_be_lean(shape); }
+  double squared_norm(TrainingBackend& backend);
+  void step_lean(const std::string& name, const AdamWUpdate& update, const LeanGradient& gradient,
+                 TrainingBackend& backend);
+
   NamedVariables parameters_;
+  std::unordered_map<const void*, LeanGradient> lean_;  // By Variable::identity().
   AdamWOptions options_;
   State state_;
 };

@@ -197,5 +197,37 @@ TEST(Tape, RecomputingKeepsNoActivation) {
   EXPECT_EQ(x.gradient().data()[0], 2);
 }
 
+TEST(Tape, ALossInPiecesHasTheWholeOnesGradientsAndCompletesEachParameterOnce) {
+  const std::vector<int32_t> ids = {0, 4, 2, 2, 1, 3, 0};
+  const std::vector<int32_t> targets = {1, 0, 3, 4, 4, 2, 1};
+  Tensor whole_gradient;
+  double whole_loss = 0;
+  for (const int64_t rows_at_once : {0, 7, 3, 1}) {
+    const Variable table = Variable::parameter(random_tensor({5, 6}, 1));
+    const auto loss_of = [&](Tape& on, const Variable& rows, int64_t first) {
+      return ops::cross_entropy(on, ops::linear(on, rows, table, {}),
+                                std::span(targets).subspan(first, rows.value().rows()));
+    };
+    Tape tape = make_tape();
+    const Variable rows = ops::embed(tape, table, table.value(), ids);
+    if (rows_at_once == 0) {
+      const Variable loss = loss_of(tape, rows, 0);
+      tape.backward(loss, 0.5f);
+      whole_loss = loss.value().data()[0];
+      whole_gradient = table.gradient();
+      continue;
+    }
+    int completions = 0;
+    const auto listener = [&](const Variable& variable) {
+      if (variable != table) return;
+      ++completions;
+      EXPECT_TRUE(Near(table.gradient(), whole_gradient, 1e-6));
+    };
+    EXPECT_NEAR(tape.backward_in_pieces(rows, rows_at_once, loss_of, 0.5f, listener), whole_loss,
+                1e-5);
+    EXPECT_EQ(completions, 1);
+  }
+}
+
 }  // namespace
 }  // namespace ingot

@@ -52,6 +52,38 @@ void Tape::backward(const Variable& loss, float weight, const Listener& on_compl
   replay(on_complete);
 }
 
+double Tape::backward_in_pieces(Variable input, int64_t rows_at_once, const PieceLoss& piece_loss,
+                                float weight, const Listener& on_complete) {
+  const int64_t count = input.value().rows();
+  const bool is_tracked = tracks(input);
+  Tensor gradient = is_tracked ? allocate(input.value().shape()) : Tensor();
+  std::vector<Entry> earlier = std::exchange(entries_, {});
+  std::vector<Variable> used = {input.without_value()};
+  double mean = 0;
+  for (int64_t first = 0; first < count; first += rows_at_once) {
+    const int64_t length = std::min(rows_at_once, count - first);
+    const double share = static_cast<double>(length) / static_cast<double>(count);
+    const Variable rows(input.value().slice_rows(first, length), is_tracked);
+    const Variable loss = piece_loss(*this, rows, first);
+    mean += share * loss.value().data()[0];
+    if (mode_ == Mode::kForwardOnly) continue;
+    backward(loss, static_cast<float>(weight * share),
+             [&](const Variable& variable) { used.push_back(variable); });
+    if (is_tracked) std::exchange(rows.gradient(), {}).copy_to(gradient.slice_rows(first, length));
+  }
+  if (mode_ == Mode::kForwardOnly) return mean;
+  // The listener hears of the pieces' parameters only now, since each piece has added to them.
+  input = input.without_value();
+  const Variable whole(Tensor(), true);
+  whole.gradient() = std::move(gradient);
+  entries_ = std::move(earlier);
+  entries_.push_back({whole,
+                      [input](Tape& tape, Tensor all) { tape.accumulate(input, std::move(all)); },
+                      std::move(used)});
+  replay(on_complete);
+  return mean;
+}
+
 Variable Tape::recompute(const Variable& input, const Body& body) {
   if (mode_ == Mode::kForwardOnly) return body(*this, input);
   std::vector<Variable> inputs;

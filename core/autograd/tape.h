@@ -30,6 +30,14 @@ class Tape {
   using Listener = std::function<void(const Variable& variable)>;
   void backward(const Variable& loss, float weight = 1, const Listener& on_complete = {});
 
+  // The same for a loss that is a mean over the rows of `input`, which it returns. It takes
+  // `rows_at_once` of them through `piece_loss` and back at a time, so a language model's logits
+  // are never all in memory. That may use parameters, but no other result of this tape. A tape that
+  // does not record only computes the loss.
+  using PieceLoss = std::function<Variable(Tape& tape, const Variable& rows, int64_t first_row)>;
+  double backward_in_pieces(Variable input, int64_t rows_at_once, const PieceLoss& piece_loss,
+                            float weight = 1, const Listener& on_complete = {});
+
   // Whether fake-quant layers round, as they do at first. Otherwise they compute in float. Change
   // it only between passes.
   void set_quantizing(bool quantizing) { quantizing_ = quantizing; }

@@ -38,6 +38,33 @@ INGOT_VECTORIZED void apply(const AdamWUpdate update, const float* __restrict gr
     update.apply(gradients[i], means[i], mean_squares[i], values[i]);
 }
 
+INGOT_VECTORIZED float add_squares(const Bf16* __restrict row, int64_t count,
+                                   float* __restrict columns) {
+  std::array<float, 32> lanes{};
+  const auto add = [&](int64_t first, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) {
+      const auto value = static_cast<float>(row[first + i]);
+      lanes[i] += value * value;
+      columns[first + i] += value * value;
+    }
+  };
+  const int64_t whole = count - count % std::ssize(lanes);
+  for (int64_t first = 0; first < whole; first += std::ssize(lanes)) add(first, std::ssize(lanes));
+  add(whole, count - whole);
+  return std::accumulate(lanes.begin(), lanes.end(), 0.0f);
+}
+
+// A run of one row, which starts at `place` in its matrix.
+INGOT_VECTORIZED void apply_lean(const LeanUpdate update, const Bf16* __restrict gradients,
+                                 int64_t count, float of_row, const float* __restrict of_columns,
+                                 float rate_factor, uint32_t place, int8_t* __restrict means,
+                                 float* __restrict values) {
+  for (int64_t i = 0; i < count; ++i) {
+    update.apply(static_cast<float>(gradients[i]) * of_row * of_columns[i], rate_factor, place++,
+                 means[i], values[i]);
+  }
+}
+
 void add_row(const float* row, int64_t count, float* total) {
   std::transform(row, row + count, total, total, std::plus<>());
 }
@@ -210,6 +237,43 @@ void TrainingBackend::adamw(const AdamWUpdate& update, const Tensor& gradient, T
       const float* factor = rates.factors.row(row);
       for (int64_t at = row * columns; at < (row + 1) * columns; at += rates.length)
         update_run(at, std::min(at + rates.length, (row + 1) * columns), *factor++);
+    }
+  });
+}
+
+Tensor TrainingBackend::in_bf16(const Tensor& values) {
+  return in_type(*this, DType::kBf16, values);
+}
+
+Margins TrainingBackend::squares_by_margin(const Tensor& gradient) {
+  constexpr int64_t kRows = 64;
+  const int64_t columns = gradient.columns();
+  Margins sums = {Tensor::empty(DType::kF32, {gradient.rows()}),
+                  Tensor::empty(DType::kF32, {columns})};
+  Tensor pieces = allocate({ceil_div(gradient.rows(), kRows), columns});
+  forward().threads().for_each(pieces.rows(), [&](int64_t piece) {
+    std::fill_n(pieces.row(piece), columns, 0.0f);
+    for (int64_t row = piece * kRows; row < std::min((piece + 1) * kRows, gradient.rows()); ++row)
+      sums.rows.data()[row] = add_squares(gradient.row<Bf16>(row), columns, pieces.row(piece));
+  });
+  sum_columns(pieces, sums.columns);
+  return sums;
+}
+
+void TrainingBackend::lean_adamw(const LeanUpdate& update, const Tensor& gradient,
+                                 const Margins& factors, Tensor& mean, Tensor& value,
+                                 const GroupRates& rates) {
+  const int64_t columns = value.columns();
+  const int64_t length = rates.factors ? rates.length : columns;
+  forward().threads().for_ranges(value.rows(), columns, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t first = 0, group = 0; first < columns; first += length, ++group) {
+        apply_lean(update, gradient.row<Bf16>(row) + first, std::min(length, columns - first),
+                   factors.rows.data()[row], factors.columns.data() + first,
+                   rates.factors ? rates.factors.row(row)[group] : 1,
+                   static_cast<uint32_t>(row * columns + first), mean.row<int8_t>(row) + first,
+                   value.row(row) + first);
+      }
     }
   });
 }

@@ -45,6 +45,12 @@ struct GroupRates {
   int64_t length = 0;
 };
 
+// A value for each row of a matrix, and one for each column. Both are f32, on the host.
+struct Margins {
+  Tensor rows;
+  Tensor columns;
+};
+
 // Tensors are f32. The caller allocates the outputs, and each kernel overwrites them. Those that
 // are not pure run on the host, unless a back end with a device brings its own.
 class TrainingBackend {
@@ -133,6 +139,12 @@ class TrainingBackend {
   virtual std::vector<double> sums_of_squares(std::span<const Tensor> tensors);
   virtual void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean,
                      Tensor& mean_square, Tensor& value, const GroupRates& rates);
+  // For lean moments. Gradients are in bf16, and `mean` is i8. Each gradient is first multiplied by
+  // the `factors` of its row and its column.
+  virtual Tensor in_bf16(const Tensor& values);
+  virtual Margins squares_by_margin(const Tensor& gradient);
+  virtual void lean_adamw(const LeanUpdate& update, const Tensor& gradient, const Margins& factors,
+                          Tensor& mean, Tensor& value, const GroupRates& rates);
 
   // Adds a batch, [tokens, channels]. Returns false, and adds nothing, if a value is not finite.
   virtual bool count_magnitudes(const Tensor& values, const MagnitudeCounts& counts);

@@ -58,10 +58,11 @@ std::shared_ptr<TrainingBackend> Job::make_gradient_backend(std::optional<DType>
   if (!machine_.on_gpu) {
     const bool is_reference = machine_.cpu.resolved_isa() == cpu::Isa::kReference;
     return cpu::make_training_backend(machine_.cpu,
-                                      products.value_or(is_reference ? DType::kF32 : DType::kBf16));
+                                      products.value_or(is_reference ? DType::kF32 : DType::kI8));
   }
-  require(products != DType::kF32,
-          "a GPU computes gradients in bf16, so it cannot take --precision f32");
+  require(!products || products == DType::kBf16,
+          "a GPU computes gradients in bf16, so it cannot take --precision {}",
+          products == DType::kI8 ? "int8" : "f32");
   return make_training_backend();
 }
 

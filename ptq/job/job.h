@@ -72,7 +72,7 @@ class Job {
 
   std::shared_ptr<Backend> make_backend() const;
   std::shared_ptr<TrainingBackend> make_training_backend() const;
-  // For gradients with products of this type, or else of bf16 if the kernels have it.
+  // For gradients with products of this type, or else of the fastest that the kernels have.
   std::shared_ptr<TrainingBackend> make_gradient_backend(std::optional<DType> products) const;
 
   // Lays out the ranks as the machine says, to exchange that back end's tensors.

@@ -3,6 +3,7 @@
 // What the methods that rescale input channels or solve systems share.
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <vector>
 
 #include "core/tensor.h"
@@ -26,6 +27,13 @@ inline Channels channels_of(const std::vector<float>& values) {
 
 inline Tensor tensor_of(const Channels& values) {
   return Tensor::from<float>({values.data(), static_cast<size_t>(values.size())}, {values.size()});
+}
+
+// The upper of two middle ones. There is at least one value.
+inline float middle_of(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
 }
 
 // Raises dead channels, whose sizes would otherwise give extreme or undefined scales.

@@ -40,10 +40,7 @@ float median_square(const Tensor& moment) {
   for (int64_t i = 0; i < moment.rows(); ++i) {
     if (moment.row(i)[i] > 0) squares.push_back(moment.row(i)[i]);
   }
-  if (squares.empty()) return 1;
-  const auto middle = squares.begin() + std::ssize(squares) / 2;
-  std::ranges::nth_element(squares, middle);
-  return *middle;
+  return squares.empty() ? 1 : middle_of(squares);
 }
 
 }  // namespace
@@ -97,6 +94,43 @@ bool InputFactor::factorize(ThreadPool& threads) {
     }
   }
   return true;
+}
+
+// Through L', from the first band of columns on, and then through L, from the last.
+Tensor InputFactor::solved(const Tensor& product, ThreadPool& threads) const {
+  const int64_t size = lower_.rows();
+  const int64_t rows = product.rows();
+  Tensor known = Tensor::empty(DType::kF32, product.shape());
+  view(known) = view(product)(Eigen::indexing::all, order_);
+  Tensor band = Tensor::empty(DType::kF32, {rows, kBlock});
+  std::vector<RowMajor> inverses;
+  // Takes what the `count` solved columns from `others` on contribute out of a band, and solves it.
+  const auto solve_band = [&](int64_t first, int64_t others, int64_t count, bool transposed) {
+    const RowMajor& inverse = inverses[first / kBlock];
+    const int64_t width = inverse.rows();
+    view(band).leftCols(width) = -view(known).middleCols(first, width);
+    if (count > 0) {
+      const float* block = transposed ? lower_.row(first) + others : lower_.row(others) + first;
+      cpu::onednn_gemm(threads, rows, width, count, {known.data() + others, size},
+                       {block, size, transposed}, 1, band.data(), kBlock);
+    }
+    cpu::onednn_gemm(threads, rows, width, width, {band.data(), kBlock},
+                     {inverse.data(), width, transposed}, 0, known.data() + first, size);
+  };
+  for (int64_t first = 0; first < size; first += kBlock) {
+    const int64_t width = std::min(kBlock, size - first);
+    // Negated, as the band is.
+    inverses.emplace_back(view(lower_)
+                              .block(first, first, width, width)
+                              .triangularView<Eigen::Lower>()
+                              .solve(-Eigen::MatrixXf::Identity(width, width)));
+    solve_band(first, 0, first, true);
+  }
+  for (int64_t first = (size - 1) / kBlock * kBlock; first >= 0; first -= kBlock)
+    solve_band(first, first + kBlock, size - first - kBlock, false);
+  Tensor result = Tensor::empty(DType::kF32, product.shape());
+  view(result)(Eigen::indexing::all, order_) = view(known);
+  return result;
 }
 
 std::vector<float> InputFactor::importance() const {

@@ -24,6 +24,9 @@ class InputFactor {
   // For each input, in their own order: what its squared error costs once the inputs at earlier
   // places have made up for it.
   std::vector<float> importance() const;
+  // X, where X times the damped moment is `product`. Both are [rows, inputs], in the inputs' own
+  // order.
+  Tensor solved(const Tensor& product, ThreadPool& threads) const;
 
  private:
   bool factorize(ThreadPool& threads);

@@ -52,6 +52,8 @@ ingot_library(
 ingot_library(
     name = "run",
     srcs = [
+        "block_stage.cc",
+        "block_stage.h",
         "checkpointer.cc",
         "checkpointer.h",
         "data.cc",
@@ -67,6 +69,8 @@ ingot_library(
         "room.cc",
         "room.h",
         "run.cc",
+        "schedule.cc",
+        "schedule.h",
         "settings.cc",
         "settings.h",
         "start.cc",
@@ -96,6 +100,7 @@ ingot_library(
         "//ptq/job:recipe_choice",
         "//ptq/methods",
         "//qat:batches",
+        "//qat:block_distiller",
         "//qat:checkpoint",
         "//qat:lora",
         "//qat:memory_estimate",
@@ -121,11 +126,34 @@ ingot_test(
     size = "medium",
     data = ["//testdata:tiny_models"],
     deps = [
+        ":job_testing",
         ":open_model",
-        ":run",
-        "//core:testing",
         "//core/io:file",
         "//ptq/job:run",
         "//runtime/cuda:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "job_testing",
+    testonly = True,
+    hdrs = ["job_testing.h"],
+    deps = [
+        ":run",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "stages_test",
+    size = "medium",
+    data = ["//testdata:tiny_llama"],
+    deps = [
+        ":job_testing",
+        ":open_model",
+        "//core/io:file",
+        "//qat:checkpoint",
+        "//runtime/cuda:training_backend",
+        "//runtime/model:origin",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "core/cluster/exchange.h"
 #include "core/io/file.h"
+#include "qat/checkpoint.h"
 
 namespace ingot::qat {
 namespace {
@@ -41,15 +42,10 @@ std::vector<Descriptor> own_checkpoint_folder(const fs::path& folder) {
   return locks;
 }
 
-Checkpointer::Checkpointer(const Request& request, const ptq::Job& job, Checkpoint& current,
-                           Trainer& trainer, Communicator& ranks, bool raises_rates)
-    : request_(request),
-      job_(job),
-      current_(current),
-      trainer_(trainer),
-      ranks_(ranks),
-      folder_(request.checkpoint.value_or("")) {
-  if (request.resume) saved_step_ = resumed_step_ = trainer.steps_done();
+Checkpointer::Checkpointer(const Request& request, const ptq::Job& job, Communicator& ranks,
+                           int64_t resumed_step, bool raises_rates)
+    : request_(request), job_(job), ranks_(ranks), folder_(request.checkpoint.value_or("")) {
+  if (request.resume) saved_step_ = resumed_step_ = resumed_step;
   if (const fs::path other = fs::path(folder_) / kUnfinished; is_wanted() && is_checkpoint(other)) {
     job.note(format(
         "{0} holds a later run that did not finish. To go on from that one, give --checkpoint {0} "
@@ -66,15 +62,28 @@ Checkpointer::Checkpointer(const Request& request, const ptq::Job& job, Checkpoi
       earlier, folder_, request.resume ? "" : " To go on from the earlier one, add --resume."));
 }
 
+void Checkpointer::follow(std::function<Position()> position, Writer write) {
+  position_ = std::move(position);
+  write_ = std::move(write);
+  since_turn_ = {};
+}
+
 bool Checkpointer::take_turn() {
-  const int64_t step = trainer_.steps_done();
+  const Position step = position_();
   const double pause =
       std::max(kFewestSecondsBetweenCheckpoints, kTimeBetweenCheckpointsPerWrite * save_seconds_);
-  const bool is_time = request_.checkpoint_every ? step % *request_.checkpoint_every == 0
-                                                 : since_turn_.seconds() >= pause;
-  if (!as_first_rank(ranks_, is_wanted() && saved_step_ != step && is_time)) return false;
+  const bool is_time = step && request_.checkpoint_every ? *step % *request_.checkpoint_every == 0
+                                                         : since_turn_.seconds() >= pause;
+  if (!as_first_rank(ranks_, is_wanted() && (!step || saved_step_ != step) && is_time))
+    return false;
   since_turn_ = {};
   return true;
+}
+
+void Checkpointer::save_in_passing() {
+  const std::string failure = save_unfinished();
+  if (!failure.empty() && !std::exchange(has_warned_, true))
+    job_.note(format("A checkpoint is skipped, and the run goes on: {}.", failure));
 }
 
 std::string Checkpointer::save_finished() {
@@ -108,11 +117,7 @@ std::string Checkpointer::save_in(const std::string& folder) {
   const ptq::JobObserver::Meter show = job_.meter("checkpoint");
   std::string failure;
   try {
-    // Other ranks' shares wait in the outer folder, which is known to exist.
-    trainer_.with_whole_state(request_.checkpoint.value_or(""), [&](const AdamW::State& optimizer) {
-      write_checkpoint(folder, current_.model, optimizer, current_.state,
-                       [&](int64_t done, int64_t total) { show(done, total, ""); });
-    });
+    write_(folder, [&](int64_t done, int64_t total) { show(done, total, ""); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kIo && error.code() != ErrorCode::kNotFound &&
         error.code() != ErrorCode::kOutOfMemory)
@@ -124,7 +129,7 @@ std::string Checkpointer::save_in(const std::string& folder) {
   }
   // This also keeps any rank from ending the job while it is being written.
   failure = gather_bytes(ranks_, failure).front();
-  if (failure.empty()) saved_step_ = trainer_.steps_done();
+  if (failure.empty()) saved_step_ = position_().value_or(0);
   save_seconds_ = watch.seconds();
   since_turn_ = {};
   return failure;

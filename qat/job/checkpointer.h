@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,9 +11,7 @@
 #include "core/io/descriptor.h"
 #include "core/stopwatch.h"
 #include "ptq/job/job.h"
-#include "qat/checkpoint.h"
 #include "qat/job/request.h"
-#include "qat/trainer.h"
 
 namespace ingot::qat {
 
@@ -23,9 +22,16 @@ std::vector<Descriptor> own_checkpoint_folder(const std::filesystem::path& folde
 // Every rank makes the same calls.
 class Checkpointer {
  public:
-  // All of them outlive it.
-  Checkpointer(const Request& request, const ptq::Job& job, Checkpoint& current, Trainer& trainer,
-               Communicator& ranks, bool raises_rates);
+  // The steps done, or nothing while blocks are distilled.
+  using Position = std::optional<int64_t>;
+  using Writer = std::function<void(const std::string& folder, const Progress& progress)>;
+
+  // The first three outlive it. `resumed_step` is that of any checkpoint that the run goes on from.
+  Checkpointer(const Request& request, const ptq::Job& job, Communicator& ranks,
+               int64_t resumed_step, bool raises_rates);
+
+  // For each stage of the run, before any of the rest.
+  void follow(std::function<Position()> position, Writer write);
 
   bool is_wanted() const { return request_.checkpoint.has_value(); }
   // Whether one is due in the course of the run. Each yes starts the wait anew.
@@ -35,6 +41,8 @@ class Checkpointer {
   // then its own go to a folder inside that one's.
   std::string save_unfinished() { return save_in(folder_); }
   std::string save_finished();
+  // As save_unfinished(), with a note for the first that fails.
+  void save_in_passing();
 
   // For the message of a run that has diverged: where a sound checkpoint is, if there is one.
   std::string way_back() const;
@@ -48,14 +56,15 @@ class Checkpointer {
 
   const Request& request_;
   const ptq::Job& job_;
-  Checkpoint& current_;
-  Trainer& trainer_;
   Communicator& ranks_;
+  std::function<Position()> position_;
+  Writer write_;
   std::string folder_;
   std::optional<int64_t> resumed_step_;
   std::optional<int64_t> saved_step_;  // Of the newest one, in either folder.
   Stopwatch since_turn_;
   double save_seconds_ = 0;
+  bool has_warned_ = false;
 };
 
 }  // namespace ingot::qat

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "core/cluster/exchange.h"
-#include "qat/job/checkpointer.h"
 #include "qat/job/divergence.h"
 #include "qat/job/metrics_log.h"
 #include "qat/record_batches.h"
@@ -18,7 +17,7 @@ namespace {
 constexpr int64_t kValidationsInARun = 4;
 // What follows the last step, the closing table above all, takes about as long as training on this
 // many times the held-out text.
-constexpr double kClosingCost = 1.5;
+constexpr double kClosingCost = 3;
 // And answering a question, in float and after QAT, as long as training on this many tokens.
 constexpr double kTokensPerQuestion = 100;
 
@@ -29,20 +28,21 @@ double count_tokens(const ptq::Passages& passages) {
   return tokens;
 }
 
-Trainer::Options trainer_options(const Request& request, Checkpoint& current,
-                                 const TrainingInputs& inputs) {
+Trainer::Options trainer_options(Checkpoint& current, const TrainingInputs& inputs) {
   const Run& run = current.state.run();
+  const bool has_stepped = current.optimizer.steps > 0;
   return {.steps = run.steps(),
           .learning_rate = run.learning_rate(),
           .teacher = loss_of(run) == Loss::kKl || run.data() != 0 ? &inputs.teacher : nullptr,
-          .resume_from = request.resume ? &current.optimizer : nullptr,
+          .resume_from = has_stepped ? &current.optimizer : nullptr,
           .scale_learning_rate = run.scale_learning_rate(),
           .code_learning_rate = run.code_learning_rate(),
           .accumulate = run.accumulate(),
           .quantize_after = run.quantize_after(),
           .ranks = inputs.ranks,
           .learns_data = loss_of(run) == Loss::kCrossEntropy,
-          .most_tokens_at_once = run.batch() * run.context()};
+          .most_tokens_at_once = run.batch() * run.context(),
+          .has_lean_moments = run.has_lean_moments()};
 }
 
 class Loop {
@@ -55,11 +55,14 @@ class Loop {
         run_(*current.state.mutable_run()),
         // The divergence check reads the same source, so that a batch is made only once.
         trainer_(current.model, std::cref(inputs.batches), inputs.backend,
-                 trainer_options(request, current, inputs)),
+                 trainer_options(current, inputs)),
         log_(ranks_.rank() == 0 ? request.log : std::nullopt, inputs.job),
-        checkpoints_(request, inputs.job, current, trainer_, ranks_, inputs.raises_rates) {
+        checkpoints_(inputs.checkpoints) {
     current.optimizer = {};
-    current.model.recompute_blocks(request.recompute);
+    current.state.clear_ships_start();
+    current.model.recompute_blocks(inputs.recomputes);
+    checkpoints_.follow([this] { return trainer_.steps_done(); },
+                        std::bind_front(&Loop::write, this));
   }
 
   std::string run(const std::function<void()>& ship) {
@@ -75,6 +78,13 @@ class Loop {
   }
 
  private:
+  void write(const std::string& folder, const Progress& progress) {
+    // Other ranks' shares wait in the outer folder, which is known to exist.
+    trainer_.with_whole_state(request_.checkpoint.value_or(""), [&](const AdamW::State& optimizer) {
+      write_checkpoint(folder, current_.model, optimizer, current_.state, progress);
+    });
+  }
+
   void train_soundly(const ptq::Job::SharedStops& stops) {
     try {
       take_steps(stops);
@@ -149,7 +159,7 @@ class Loop {
     double seconds = gradients.seconds();
     if (!divergence_) divergence_.emplace(trainer_, inputs_, run_);
     // Only here are the weights known to give finite gradients.
-    if (checkpoints_.take_turn() && !divergence_->complaint()) save_in_passing();
+    if (checkpoints_.take_turn() && !divergence_->complaint()) checkpoints_.save_in_passing();
     const Stopwatch updating;
     const Trainer::Update update = trainer_.update();
     seconds += updating.seconds();
@@ -196,12 +206,6 @@ class Loop {
     return loss;
   }
 
-  void save_in_passing() {
-    std::string failure = checkpoints_.save_unfinished();
-    if (!failure.empty() && !std::exchange(has_warned_, true))
-      inputs_.job.note(format("A checkpoint is skipped, and the run goes on: {}.", failure));
-  }
-
   // From the pace so far, which includes validations and checkpoints.
   void fit_steps_into(double seconds) {
     if (!closing_tokens_) {
@@ -231,8 +235,7 @@ class Loop {
   Run& run_;
   Trainer trainer_;
   MetricsLog log_;
-  Checkpointer checkpoints_;
-  bool has_warned_ = false;                    // Of a checkpoint that failed.
+  Checkpointer& checkpoints_;
   std::optional<DivergenceCheck> divergence_;  // From the first step on.
 
   // The steps of this process, which leaves out those before a resumption, and their time.

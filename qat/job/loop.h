@@ -7,6 +7,7 @@
 #include "ptq/job/job.h"
 #include "qat/batches.h"
 #include "qat/checkpoint.h"
+#include "qat/job/checkpointer.h"
 #include "qat/job/request.h"
 #include "qat/job/verdict.h"
 
@@ -20,7 +21,8 @@ struct TrainingInputs {
   const Stopwatch& command_time;  // What --minutes counts.
   std::shared_ptr<Communicator> ranks;
   ptq::Job& job;
-  bool raises_rates = false;  // Above those of the checkpoint that it resumes.
+  Checkpointer& checkpoints;
+  bool recomputes = false;
 };
 
 // This rank's share of the first passages that make up `wanted` tokens, ready for Trainer::loss_on.

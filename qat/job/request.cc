@@ -34,8 +34,9 @@ void Request::check() const {
   require(!chat.date, "a run takes no --date: its template's clock shows when it began");
   require(!start || recipe == ptq::RecipeChoice(),
           "--start has a recipe of its own, so it takes no other");
-  require(!precision || precision == DType::kF32 || precision == DType::kBf16,
-          "--precision is f32 or bf16");
+  require(!precision || precision == DType::kF32 || precision == DType::kBf16 ||
+              precision == DType::kI8,
+          "--precision is f32, bf16 or int8");
 }
 
 }  // namespace ingot::qat

@@ -44,6 +44,7 @@ struct Request {
   std::optional<std::string> start;
   std::optional<uint64_t> seed;
   std::optional<DType> precision;
+  std::optional<Optimizer> optimizer;
   // A checkpoint keeps none of the rest.
   std::optional<double> minutes;
   std::optional<std::string> eval_data;

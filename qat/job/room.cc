@@ -3,54 +3,92 @@
 #include "core/io/file.h"
 #include "ptq/job/budget.h"
 #include "qat/checkpoint.h"
+#include "qat/job/schedule.h"
 #include "qat/job/settings.h"
 #include "runtime/model/model_file.h"
 
 namespace ingot::qat {
 namespace {
 
-// Tries ever larger changes, from those that leave the result as it is to those that train less.
+bool may_turn_lean(const Request& request, const Run& run) {
+  return !request.optimizer && !request.resume && run.steps() > 0 && train_of(run) == Train::kAll;
+}
+
+// Tries ever larger changes, of those that need no asking. With none that fits, it leaves them all.
+bool economize(const Request& request, const ptq::MemoryRoom& room, const runtime::ModelData& model,
+               Run& run, Circumstances& circumstances) {
+  const bool is_lean = run.has_lean_moments();
+  const bool recomputes = circumstances.recomputes;
+  for (const bool lean : {is_lean, is_lean || may_turn_lean(request, run)}) {
+    run.set_has_lean_moments(lean);
+    for (const bool again : {recomputes, true}) {
+      circumstances.recomputes = again;
+      if (room.holds(memory_needed(model, run, circumstances))) return true;
+    }
+  }
+  return false;
+}
+
+// Goes on from economize(), to changes that train less.
 std::string what_would_fit(const Request& request, const ptq::MemoryRoom& room,
                            const runtime::ModelData& model, Run run, Circumstances circumstances) {
   const auto need = [&] { return memory_needed(model, run, circumstances); };
-  const bool recomputes = circumstances.recomputes;
+  if (run.chose_stages()) {
+    const int64_t asked = run.calibration_windows();
+    while (run.calibration_windows() > 1 && !room.holds(need()))
+      run.set_calibration_windows(run.calibration_windows() / 2);
+    return room.holds(need()) && run.calibration_windows() < asked
+               ? format("with --calib-size {} it would fit", run.calibration_windows())
+               : "`quantize` needs less";
+  }
   const int64_t batch = run.batch();
   const int64_t sequences = batch * run.accumulate();
   for (const std::string& train : {run.train(), std::string("lora")}) {
     std::string changes = train == run.train() ? "" : " --train lora";
-    if (!changes.empty()) {
-      run.set_train(train);
-      // LoRA may start from plain rounding, which has no default mix.
+    run.set_train(train);
+    // LoRA may start from plain rounding, which has no default mix.
+    if (!changes.empty() && !request.resume && !request.start) {
       const ptq::Recipe recipe = start_recipe(request, std::nullopt, run);
-      if (!request.resume && !request.start && recipe.method() != run.recipe().method()) {
+      if (recipe.method() != run.recipe().method()) {
         *run.mutable_recipe() = recipe;
+        run.set_distils_blocks(false);
         circumstances.chooses_mix = false;
       }
     }
     run.set_batch(batch);
-    circumstances.recomputes = recomputes;
-    if (!room.holds(need()) && !std::exchange(circumstances.recomputes, true))
-      changes += " --recompute";
     if (!room.holds(need()) && batch > 1) {
       run.set_batch(1);
       changes += format(" --batch 1 --accumulate {}", sequences);
     }
     if (room.holds(need())) return format("with{} it would fit", changes);
   }
-  return format(
-      "even with --train lora --recompute --batch 1 it needs {} MiB, and `quantize` needs less",
-      room.mebibytes_of(need()));
+  return format("even with --train lora --batch 1 it needs {} MiB, and `quantize` needs less",
+                room.mebibytes_of(need()));
 }
 
 }  // namespace
 
-int64_t check_memory(const Request& request, const runtime::ModelData& model, const Run& run,
-                     const Circumstances& circumstances, const ptq::Job& job) {
+int64_t fit_into_memory(const Request& request, const runtime::ModelData& model, Run& run,
+                        Circumstances& circumstances, const ptq::Job& job) {
   const ptq::MemoryRoom room(ptq::bytes_of_mebibytes(request.memory_budget_mib),
                              job.machine().host->size());
-  const ptq::MemoryNeed need = memory_needed(model, run, circumstances);
-  if (!room.holds(need)) room.check(need, what_would_fit(request, room, model, run, circumstances));
-  return need.resident;
+  const Run asked = run;
+  const bool may_read_less = run.chose_stages() && !request.calibration_windows && !request.resume;
+  while (!economize(request, room, model, run, circumstances)) {
+    if (!may_read_less || run.calibration_windows() <= kFewestBlockWindows) {
+      room.check(memory_needed(model, run, circumstances),
+                 what_would_fit(request, room, model, run, circumstances));
+    }
+    run.set_calibration_windows(run.calibration_windows() * 7 / 8);
+    circumstances.recomputes = request.recompute;
+  }
+  std::string changes;
+  if (run.has_lean_moments() != asked.has_lean_moments()) changes += " --optimizer lean";
+  if (circumstances.recomputes != request.recompute) changes += " --recompute";
+  if (run.calibration_windows() != asked.calibration_windows())
+    changes += format(" --calib-size {}", run.calibration_windows());
+  if (!changes.empty()) job.note(format("To fit into memory, the run takes{}.", changes));
+  return memory_needed(model, run, circumstances).resident;
 }
 
 void check_results_writable(const Request& request, const ptq::Job& job, const Run& run,

@@ -8,9 +8,10 @@
 
 namespace ingot::qat {
 
-// Returns the estimate of this rank's peak. If that does not fit, it fails and says what would.
-int64_t check_memory(const Request& request, const runtime::ModelData& model, const Run& run,
-                     const Circumstances& circumstances, const ptq::Job& job);
+// Makes the changes that the request leaves open and that the run needs to fit, and returns the
+// estimate of this rank's peak. If they are not enough, it fails and says what would be.
+int64_t fit_into_memory(const Request& request, const runtime::ModelData& model, Run& run,
+                        Circumstances& circumstances, const ptq::Job& job);
 
 // Tries the output and the checkpoint together, since they may share a disk.
 void check_results_writable(const Request& request, const ptq::Job& job, const Run& run,

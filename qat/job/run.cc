@@ -17,6 +17,7 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
+#include "qat/job/block_stage.h"
 #include "qat/job/checkpointer.h"
 #include "qat/job/data.h"
 #include "qat/job/loop.h"
@@ -26,35 +27,52 @@
 #include "qat/job/start.h"
 #include "qat/job/verdict.h"
 #include "qat/new_tokens.h"
-#include "qat/prepare.h"
 #include "qat/trainer.h"
 #include "runtime/model/model_file.h"
 
 namespace ingot::qat {
 namespace {
 
-// With the run's settings brought up to date. It sets `raises_rates` if they have a higher rate
-// than it had.
-Checkpoint resumed(const Request& request, const runtime::Model& original,
-                   const std::optional<runtime::ModelData>& start, bool& raises_rates) {
-  Checkpoint saved = read_checkpoint(request.checkpoint.value_or(""));
+// What --resume goes on from: one of the two, with the run's settings brought up to date.
+struct Saved {
+  std::optional<BlockCheckpoint> blocks;
+  std::optional<Checkpoint> steps;
+  bool raises_rates = false;  // Whether those settings have a higher rate than it had.
+
+  TrainerState& state() { return blocks ? blocks->state : steps.value().state; }
+  std::optional<runtime::ModelData> start() const {
+    return blocks ? blocks->student : steps.value().model.start();
+  }
+};
+
+Saved resumed(const Request& request, const runtime::Model& original,
+              const std::optional<runtime::ModelData>& start) {
+  const std::string folder = request.checkpoint.value_or("");
+  Saved saved = {read_block_checkpoint(folder)};
+  const runtime::ModelInfo& info = saved.blocks
+                                       ? saved.blocks->student.info
+                                       : saved.steps.emplace(read_checkpoint(folder)).model.info();
   // The hash in a checkpoint of format version 1 does not cover the spec.
-  require(have_same_spec(saved.model.info().spec, original.spec()),
+  require(have_same_spec(info.spec, original.spec()),
           "cannot resume: the checkpoint comes from another model");
-  const Run earlier = saved.state.run();
-  const Run& run = *saved.state.mutable_run() = resumed_run(request, original, start, earlier);
-  raises_rates = run.learning_rate() > earlier.learning_rate() ||
-                 run.scale_learning_rate() > earlier.scale_learning_rate() ||
-                 run.code_learning_rate() > earlier.code_learning_rate();
+  const Run earlier = saved.state().run();
+  const Run& run = *saved.state().mutable_run() = resumed_run(request, original, start, earlier);
+  saved.raises_rates = run.learning_rate() > earlier.learning_rate() ||
+                       run.scale_learning_rate() > earlier.scale_learning_rate() ||
+                       run.code_learning_rate() > earlier.code_learning_rate();
   return saved;
 }
 
+// `earlier` has the state of any blocks that were distilled, and their result.
 Checkpoint begun(const Run& run, const runtime::Model& original,
-                 std::optional<runtime::ModelData> start, StartMaker& maker, ThreadPool& threads) {
+                 std::optional<runtime::ModelData> start,
+                 const std::optional<BlockCheckpoint>& earlier, StartMaker& maker,
+                 ThreadPool& threads) {
   if (!needs_start(run)) return {prepared_for(run, original.data(), std::nullopt)};
+  if (earlier) start = earlier->student;
   if (!start) start = maker.by_method();
   widen_grids_of(run.new_tokens(), *start, threads);
-  return {prepared_for(run, latents_of(*start), start)};
+  return {prepared_for(run, *start, start), {}, earlier ? earlier->state : TrainerState()};
 }
 
 void make_checkpoint_folder(const std::string& folder, const std::string& model,
@@ -78,14 +96,23 @@ struct Outcome {
 };
 
 // Takes the model, so that its gigabytes are free before the closing table.
-Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Checkpoint&& taken) {
+Outcome train_and_save(const Request& request, const runtime::Model& original,
+                       const TrainingInputs& inputs, Checkpoint&& taken) {
   Checkpoint current = std::move(taken);
   const Run& run = current.state.run();
   Outcome trained;
   trained.checkpoint_failure = train(request, inputs, current, [&] {
     if (inputs.ranks->rank() != 0) return;
     current.state.set_steps_done(run.steps());
-    trained.result = result_of(current, inputs.backend->forward().threads());
+    ThreadPool& threads = inputs.backend->forward().threads();
+    trained.result = result_of(current, threads);
+    if (const auto& start = current.model.start();
+        start && loss_of(run) == Loss::kKl && inputs.held_out.test.passages.count > 0 &&
+        is_further_than(runtime::Model(*start), *trained.result, original, inputs.held_out,
+                        inputs.backend)) {
+      current.state.set_ships_start(true);
+      trained.result = result_of(current, threads);
+    }
     trained.bytes =
         ptq::save_model(inputs.job, trained.result->data(), request.output, /*took_long=*/true);
   });
@@ -96,31 +123,48 @@ Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Che
   return trained;
 }
 
+// For a run without steps. Its checkpoint is no larger than the output, so that comes first, and
+// holds the result if the output cannot be written.
+Outcome save_distilled(const Request& request, const BlockCheckpoint& distilled, ptq::Job& job,
+                       Checkpointer& checkpoints) {
+  const auto keep_the_result = job.defer_exit();
+  Outcome outcome = {.state = distilled.state};
+  if (checkpoints.is_wanted()) outcome.checkpoint_failure = checkpoints.save_finished();
+  if (!job.is_first()) return outcome;
+  outcome.result = result_of(distilled);
+  outcome.bytes = ptq::save_model(job, outcome.result->data(), request.output, /*took_long=*/true);
+  return outcome;
+}
+
+// Fails if one of the files that the run writes is one of these, or another that it writes.
+void check_outputs(const Request& request, const ptq::Job& job, const std::string& main_output,
+                   const std::vector<std::optional<std::string>>& inputs) {
+  ptq::check_outputs(job, {main_output, request.log, request.report, request.save_recipe}, inputs);
+}
+
 // Returns the locks on the checkpoint's folder.
 std::vector<Descriptor> claim_files(const Request& request, const ptq::Job& job) {
   if (request.checkpoint && !request.resume)
     make_checkpoint_folder(*request.checkpoint, request.model, request.output);
   std::vector<Descriptor> locks;
   if (request.checkpoint) locks = own_checkpoint_folder(*request.checkpoint);
-  ptq::check_outputs(
-      job, {request.output, request.log, request.report, request.save_recipe},
+  check_outputs(
+      request, job, request.output,
       {request.data, request.eval_data, request.recipe.file, request.checkpoint, request.start});
   if (request.checkpoint && !request.resume)
-    ptq::check_outputs(job,
-                       {request.log, request.report, request.save_recipe,
-                        checkpoint_file(*request.checkpoint).string()},
-                       {});
+    check_outputs(request, job, checkpoint_file(*request.checkpoint), {});
   return locks;
 }
 
-Circumstances circumstances_of(const Request& request, const ptq::Job& job, const RunData& data,
-                               TrainingBackend& backend) {
+Circumstances circumstances_of(const Request& request, const ptq::Job& job, const Run& run,
+                               const RunData& data, TrainingBackend& backend) {
   int64_t longest = 0;
   for (const std::optional<ptq::Dataset>* file : {&data.training, &data.test})
     longest = std::max(longest, *file ? (*file)->summary().longest_piece : 0);
   return {.longest_sequence = longest,
           .recomputes = request.recompute,
           .keeps_bf16 = request.precision != DType::kF32,
+          .multiplies_bytes = run.precision().empty() || run.precision() == name_of(DType::kI8),
           .is_on_gpu = job.machine().on_gpu,
           .threads = backend.forward().threads().size(),
           .ranks = job.machine().ranks->size()};
@@ -144,16 +188,30 @@ int64_t added_bytes(const std::optional<ptq::TaughtChat>& chat) {
   return 2 * std::ssize(texts.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
+void announce_blocks(const Request& request, const ptq::Job& job, const std::string& scheme,
+                     const BlockCheckpoint& current) {
+  int64_t tokens = 0;
+  for (const std::vector<int32_t>& window : current.windows) tokens += std::ssize(window);
+  if (tokens == 0) return;
+  job.note(format(
+      "Distilling {} a block at a time, on {} tokens of {}the model's own text.{}", scheme, tokens,
+      request.data ? *request.data + " and " : "",
+      current.state.run().steps() > 0
+          ? ""
+          : " No steps follow, since they gain less than more text does; --steps adds some."));
+}
+
 void announce(const Request& request, const ptq::Job& job, const std::string& scheme,
               const Checkpoint& current, const runtime::Model& original, bool has_records) {
   const Run& run = current.state.run();
   std::string length = request.minutes ? "steps" : format("{} steps", run.steps());
   if (run.epochs() > 0) length = format("{:g} epochs, in {}", run.epochs(), length);
-  job.note(format("Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.",
-                  scheme, request.start.value_or(run.recipe().method()),
-                  loss_of(run) == Loss::kKl ? "distillation" : "cross-entropy",
-                  request.data.value_or("the model's own text"), length,
-                  run.accumulate() * run.batch(), run.context(), run.learning_rate()));
+  job.note(format(
+      "Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.", scheme,
+      request.start.value_or(run.distils_blocks() ? "distilled blocks" : run.recipe().method()),
+      loss_of(run) == Loss::kKl ? "distillation" : "cross-entropy",
+      request.data.value_or("the model's own text"), length, run.accumulate() * run.batch(),
+      run.context(), run.learning_rate()));
   if (!run.new_tokens().empty()) {
     constexpr int kMostShown = 12;
     std::string message = "These tokens are new to the model, so their rows train apart:";
@@ -193,29 +251,28 @@ Result run(const Request& request, ptq::Job& job) {
   const Stopwatch watch;
   const runtime::Model original = ptq::read_float_model(source, job);
   ptq::check_trainable(original.spec());
-  if (job.is_first())
-    ptq::check_outputs(job, {request.output, request.log, request.report, request.save_recipe},
-                       {source});
+  if (job.is_first()) check_outputs(request, job, request.output, {source});
   const auto start =
       request.start ? std::optional(read_start(*request.start, original, job)) : std::nullopt;
-  bool raises_rates = false;
-  std::optional<Checkpoint> saved =
-      request.resume ? std::optional(resumed(request, original, start, raises_rates))
-                     : std::nullopt;
-  if (saved && !saved->state.run().precision().empty() && !job.machine().on_gpu)
-    backend = job.make_gradient_backend(dtype_named(saved->state.run().precision()));
+  Saved saved = request.resume ? resumed(request, original, start) : Saved();
+  if (request.resume && !saved.state().run().precision().empty() && !job.machine().on_gpu)
+    backend = job.make_gradient_backend(dtype_named(saved.state().run().precision()));
   const std::shared_ptr<Backend> forward = forward_of(backend);
   const Mesh& mesh = job.make_mesh(forward);
-  Run run = agreed_run(*mesh.all, saved ? saved->state.run() : new_run(request, original, start));
-  const int64_t steps_done = saved ? saved->optimizer.steps : 0;
+  Run run = agreed_run(*mesh.all,
+                       request.resume ? saved.state().run() : new_run(request, original, start));
+  const int64_t steps_done = saved.steps ? saved.steps->optimizer.steps : 0;
   require(as_first_rank(*mesh.all, steps_done) == steps_done,
           "its checkpoint is at step {}, unlike rank 0's; all ranks must share that folder",
           steps_done);
-  const std::optional<runtime::ModelData>& known = saved ? saved->model.start() : start;
+  const int64_t blocks_done = saved.blocks ? saved.blocks->state.blocks_done() : -1;
+  require(as_first_rank(*mesh.all, blocks_done) == blocks_done,
+          "its checkpoint is not rank 0's; all ranks must share that folder");
+  std::optional<runtime::ModelData> known = request.resume ? saved.start() : start;
   const RunData data = read_run_data(request, job, original, known, run);
   require(as_first_rank(*mesh.all, run.data()) == run.data(),
           "its --data is not what rank 0 has read");
-  settle_run(request, original, start, data.training, backend, run);
+  settle_run(request, original, start, data.training, backend, mesh.all->size(), run);
   run = agreed_run(*mesh.all, run);
   require(run.steps() >= steps_done, "cannot resume with {}: the checkpoint has done {}",
           run.epochs() > 0
@@ -225,24 +282,26 @@ Result run(const Request& request, ptq::Job& job) {
   const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
   const ptq::OutputFile file = {ptq::names_gguf(request.output), added_bytes(chat), true};
   // A checkpoint keeps its mix, whatever the output is now.
-  if (saved)
+  if (request.resume)
     ptq::check_within_budget(original.data(), ptq::plan_of(run.recipe(), original.spec()), file);
-  const auto search = saved ? std::nullopt
-                            : ptq::mix_search_for(original.data(), run.recipe(), file,
-                                                  !start && ptq::leaves_grids_open(request.recipe));
+  const auto search = request.resume
+                          ? std::nullopt
+                          : ptq::mix_search_for(original.data(), run.recipe(), file,
+                                                !start && ptq::leaves_grids_open(request.recipe));
   if (search) *run.mutable_recipe() = search->rough_recipe();
   const ptq::Plan plan = ptq::plan_of(run.recipe(), original.spec());
   const std::string scheme = known && !known->info.scheme.empty() ? known->info.scheme : plan.name;
-  Circumstances circumstances = circumstances_of(request, job, data, *backend);
+  Circumstances circumstances = circumstances_of(request, job, run, data, *backend);
   circumstances.chooses_mix = search.has_value();
-  const int64_t estimate = check_memory(request, original.data(), run, circumstances, job);
+  const int64_t estimate = fit_into_memory(request, original.data(), run, circumstances, job);
+  run = agreed_run(*mesh.all, run);
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
   StartMaker maker(original, run, data.training, teacher, *backend, job,
                    {.memory_budget = ptq::bytes_of_mebibytes(request.memory_budget_mib),
                     .mesh = mesh,
-                    .recomputes_blocks = request.recompute});
+                    .recomputes_blocks = circumstances.recomputes});
   // Even rounding may calibrate, so what the weights alone rule out is refused before that.
   if (!known && job.is_first() && (plan.needs_statistics() || search))
     check_results_writable(request, job, run, maker.rounded_weights(), mesh.all->size());
@@ -252,18 +311,35 @@ Result run(const Request& request, ptq::Job& job) {
     check_results_writable(request, job, run, like_output, mesh.all->size());
   const HeldOut held_out = held_out_of(request, job, run, data, teacher, mesh.all);
 
-  Checkpoint current =
-      saved ? std::move(*saved) : begun(run, original, start, maker, forward->threads());
-  if (chat) current.model.adopt(chat->settings);
-  if (run.learning_rate() == 0)
-    run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));
-  *current.state.mutable_run() = run;
-  announce(request, job, scheme, current, original,
-           data.training && data.training->summary().records > 0);
-  const Outcome trained = train_and_save(request,
-                                         {batches_of(job, run, data, teacher, mesh.all), held_out,
-                                          teacher, backend, watch, mesh.all, job, raises_rates},
-                                         std::move(current));
+  known.reset();
+
+  Checkpointer checkpoints(request, job, *mesh.all, steps_done, saved.raises_rates);
+  if (run.distils_blocks() && !saved.steps) {
+    if (!saved.blocks) saved.blocks = maker.before_blocks();
+    *saved.blocks->state.mutable_run() = run;
+    announce_blocks(request, job, scheme, *saved.blocks);
+    distil_blocks(request, {original.data(), *backend, mesh, watch, job, checkpoints},
+                  *saved.blocks);
+  }
+  const auto take_steps = [&] {
+    Checkpoint current = saved.steps ? std::move(*saved.steps)
+                                     : begun(run, original, start, std::exchange(saved.blocks, {}),
+                                             maker, forward->threads());
+    if (run.chose_stages()) teacher = teacher.quicker();
+    if (chat) current.model.adopt(chat->settings);
+    if (run.learning_rate() == 0)
+      run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));
+    *current.state.mutable_run() = run;
+    announce(request, job, scheme, current, original,
+             data.training && data.training->summary().records > 0);
+    return train_and_save(request, original,
+                          {batches_of(job, run, data, teacher, mesh.all), held_out, teacher,
+                           backend, watch, mesh.all, job, checkpoints, circumstances.recomputes},
+                          std::move(current));
+  };
+  const Outcome trained = run.steps() == 0 && saved.blocks
+                              ? save_distilled(request, *saved.blocks, job, checkpoints)
+                              : take_steps();
 
   Result result = {.model = trained.result,
                    .bytes = trained.bytes,
@@ -290,6 +366,7 @@ Result run(const Request& request, ptq::Job& job) {
       result.comparison = compare_models(
           {original, runtime::Model(*rounded), trained.start, *trained.result, trained.bytes},
           held_out, run, backend, job);
+    result.comparison.ships_start = trained.state.ships_start();
     result.sample = sample_text(*trained.result, forward);
     if (!request.report) return;
     report::TrainingReport page = {

@@ -7,8 +7,8 @@
 #include "ptq/job/recipe_choice.h"
 #include "ptq/plan.h"
 #include "ptq/recipe.h"
-#include "ptq/speed.h"
 #include "qat/checkpoint.h"
+#include "qat/job/schedule.h"
 #include "qat/lora.h"
 #include "qat/new_tokens.h"
 #include "qat/record_batches.h"
@@ -22,9 +22,6 @@ namespace {
 // would fit its text's noise.
 constexpr int64_t kFewestStartWindows = 4;
 constexpr int64_t kMostStartWindows = 128;
-// What a trained token costs, with its share of such a start, in float forward passes.
-constexpr double kForwardPassesPerToken = 7;
-constexpr int64_t kProbeTokens = 128;
 // Learning data takes two passes by default; more of a small file, since Adam needs about this many
 // steps whatever the data; and one of a large file.
 constexpr double kFewestLearningSteps = 100;
@@ -45,6 +42,10 @@ Run default_run(const runtime::ModelSpec& spec) {
   run.set_runs_own_template(true);
   run.set_template_time(ptq::local_time());
   return run;
+}
+
+std::string_view optimizer_name(const Run& run) {
+  return name_in(kOptimizerNames, run.has_lean_moments() ? Optimizer::kLean : Optimizer::kAdamW);
 }
 
 void check_same_run(const Run& run, const Run& earlier) {
@@ -69,6 +70,7 @@ void check_same_run(const Run& run, const Run& earlier) {
   same("--batch", run.batch(), earlier.batch());
   same("--context", run.context(), earlier.context());
   same("--template-var", run.template_variables(), earlier.template_variables());
+  same("--optimizer", optimizer_name(run), optimizer_name(earlier));
   same("--seed", run.seed(), earlier.seed());
   // It decides which part of the data is trained on.
   if (run.data() != 0 && !run.trains_on_all_data())
@@ -99,6 +101,7 @@ void apply_request(const Request& request, const runtime::Model& model,
   run.set_lora_rank(request.lora_rank.value_or(run.lora_rank()));
   run.set_own_text(request.own_text.value_or(run.own_text()));
   if (request.precision) run.set_precision(std::string(name_of(*request.precision)));
+  if (request.optimizer) run.set_has_lean_moments(request.optimizer == Optimizer::kLean);
   run.set_model(model.identity());
   run.set_has_identities(true);
   if (start) run.set_given_start(runtime::identity_of(*start));
@@ -108,19 +111,6 @@ void apply_request(const Request& request, const runtime::Model& model,
   require(!request.lora_rank || train_of(run) == Train::kLora, "--lora-rank needs --train lora");
   require(run.quantize_after() == 0 || train_of(run) != Train::kScales,
           "--quantize-after cannot go with --train scales, since a float step has none");
-}
-
-double tokens_per_step(const Run& run) {
-  return static_cast<double>(run.accumulate() * run.batch()) * static_cast<double>(run.context());
-}
-
-int64_t steps_within(double minutes, const Run& run, const runtime::Model& model,
-                     const std::shared_ptr<Backend>& backend) {
-  const double speed = ptq::speed_of(
-      model, backend,
-      {ptq::SpeedTest::Kind::kPrefill, std::min(kProbeTokens, model.spec().max_positions)});
-  return std::llround(
-      std::max(1.0, 60 * minutes * speed / kForwardPassesPerToken / tokens_per_step(run)));
 }
 
 // Eight bits lose too little to repay it, and a preset's own other method stays.
@@ -157,16 +147,19 @@ double start_windows(const Run& run) {
 // What follows from the length of a new run.
 void settle_start(const Request& request, const std::optional<runtime::ModelData>& start,
                   Run& run) {
-  require(run.quantize_after() < run.steps(),
+  require(run.quantize_after() == 0 || run.quantize_after() < run.steps(),
           "--quantize-after {} leaves none of the {} steps to QAT", run.quantize_after(),
           run.steps());
   run.set_keeps_grids(request.code_learning_rate || request.scale_learning_rate);
   if (!request.code_learning_rate && !request.learning_rate)
     run.set_code_learning_rate(default_code_learning_rate(run.steps()));
 
-  run.set_calibration_windows(request.calibration_windows.value_or(std::llround(
-      std::clamp<double>(start_windows(run), kFewestStartWindows, kMostStartWindows))));
+  if (run.calibration_windows() == 0) {
+    run.set_calibration_windows(std::llround(
+        std::clamp<double>(start_windows(run), kFewestStartWindows, kMostStartWindows)));
+  }
   *run.mutable_recipe() = start_recipe(request, start, run);
+  run.set_distils_blocks(!start && run.recipe().method() == "gptq" && !request.recipe.method);
 }
 
 }  // namespace
@@ -185,8 +178,8 @@ ptq::Recipe start_recipe(const Request& request, const std::optional<runtime::Mo
   // GPTQ fits the float model as it is, so it is wasted on a run that moves away from that model.
   const bool stays_near =
       loss_of(run) == Loss::kKl && train_of(run) != Train::kLora && run.quantize_after() == 0;
-  const bool gptq_pays =
-      stays_near && (request.calibration_windows || start_windows(run) >= kFewestStartWindows);
+  const bool gptq_pays = stays_near && (run.chose_stages() || request.calibration_windows ||
+                                        start_windows(run) >= kFewestStartWindows);
   // With the few bits of a mix, plain rounding loses more than training regains.
   const bool is_mixed = ptq::has_budget(given) || !given.mix().empty();
   if (given.method().empty() && gains_from_gptq(recipe))
@@ -200,20 +193,30 @@ Run new_run(const Request& request, const runtime::Model& model,
   apply_request(request, model, start, run);
   run.set_keeps_records_whole(!request.context);
   run.set_trains_on_all_data(request.eval_data.has_value());
+  if (loss_of(run) != Loss::kKl || start || asks_for_steps(request) || request.recipe.method)
+    return run;
+  if (const ptq::Recipe recipe = start_recipe(request, start, run); recipe.method() == "gptq")
+    choose_stages(request, recipe, model.data(), run);
   return run;
 }
 
 void settle_run(const Request& request, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
                 const std::optional<ptq::Dataset>& data,
-                const std::shared_ptr<TrainingBackend>& backend, Run& run) {
+                const std::shared_ptr<TrainingBackend>& backend, int ranks, Run& run) {
   const bool learns_data = data && loss_of(run) == Loss::kCrossEntropy && run.own_text() < 1;
   if (!request.resume && learns_data && !request.steps && !request.minutes && !request.epochs)
     run.set_epochs(default_epochs(run, *data));
   if (data && run.epochs() > 0) run.set_steps(steps_of_epochs(run, *data));
   if (request.resume) return;
-  if (request.minutes)
+  if (!run.chose_stages() && request.minutes)
     run.set_steps(steps_within(*request.minutes, run, model, forward_of(backend)));
+  if (run.chose_stages() && !request.calibration_windows) {
+    run.set_calibration_windows(
+        request.minutes
+            ? block_windows_within(*request.minutes, run, model, data, forward_of(backend), ranks)
+            : kDefaultBlockWindows);
+  }
   settle_start(request, start, run);
   if (!learns_data) return;
   for (const int32_t token : find_new_tokens(model, *data, backend)) run.add_new_tokens(token);
@@ -228,9 +231,13 @@ Run resumed_run(const Request& request, const runtime::Model& model,
           "cannot resume: the checkpoint has another --start");
   Run run = earlier;
   apply_request(request, model, start, run);
-  if (run.learning_rate() != earlier.learning_rate() && !request.code_learning_rate)
-    run.set_code_learning_rate(run.code_learning_rate() * run.learning_rate() /
-                               earlier.learning_rate());
+  if (!request.code_learning_rate && run.learning_rate() != earlier.learning_rate()) {
+    // Before its steps, a run has no rate that this one could be a multiple of.
+    run.set_code_learning_rate(earlier.learning_rate() == 0
+                                   ? 0
+                                   : run.code_learning_rate() * run.learning_rate() /
+                                         earlier.learning_rate());
+  }
   require(needs_start(run) || (!request.code_learning_rate && !request.scale_learning_rate),
           "cannot resume with --code-lr or --scale-lr: the checkpoint's grids follow its weights");
   ptq::Recipe base = run.recipe();

@@ -32,6 +32,6 @@ Run resumed_run(const Request& request, const runtime::Model& model,
 void settle_run(const Request& request, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
                 const std::optional<ptq::Dataset>& data,
-                const std::shared_ptr<TrainingBackend>& backend, Run& run);
+                const std::shared_ptr<TrainingBackend>& backend, int ranks, Run& run);
 
 }  // namespace ingot::qat

@@ -8,6 +8,7 @@
 #include "ptq/job/budget.h"
 #include "qat/job/imported_start.h"
 #include "qat/job/request.h"
+#include "qat/memory_estimate.h"
 #include "qat/record_batches.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
@@ -99,6 +100,11 @@ runtime::ModelData StartMaker::by_method() {
   return run_.recipe().method() == "rtn" ? rounded() : quantized(run_.recipe());
 }
 
+BlockCheckpoint StartMaker::before_blocks() {
+  runtime::ModelData student = quantized(run_.recipe(), /*only_tables=*/true);
+  return {std::move(student), std::move(block_text_)};
+}
+
 runtime::ModelData StartMaker::rounded() {
   if (calibrated_rounding_) return *calibrated_rounding_;
   ptq::Recipe recipe = run_.recipe();
@@ -115,13 +121,14 @@ runtime::ModelData StartMaker::rounded_weights() const {
                              {.memory_budget = options_.memory_budget});
 }
 
-runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe) {
+runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe, bool only_tables) {
   const ptq::Plan plan = ptq::plan_of(recipe, original_.spec());
   if (!plan.needs_calibration())
     return ptq::quantize_model(original_.data(), plan, backend_,
                                {.memory_budget = options_.memory_budget});
   ptq::measure_layers(original_.data(), plan, std::nullopt, backend_, job_, calibration());
   ptq::QuantizeOptions options = calibration();
+  options.only_tables = only_tables;
   options_.curvature = nullptr;  // Training has no use for it.
   options.progress = job_.progress(plan.recipe.method());
   return ptq::quantize_model(original_.data(), plan, backend_, options);
@@ -136,7 +143,16 @@ ptq::Mix StartMaker::best_mix(const ptq::MixSearch& search) {
 ptq::QuantizeOptions& StartMaker::calibration() {
   if (!options_.windows.empty()) return options_;
   options_.windows = calibration_windows();
-  if (data_ && data_->summary().records > 0)
+  if (run_.distils_blocks()) {
+    // Any first part then has every kind of text.
+    Random random(run_.seed());
+    for (int64_t i = std::ssize(options_.windows) - 1; i > 0; --i)
+      std::swap(options_.windows[i], options_.windows[random.below(i + 1)]);
+    block_text_ = options_.windows;
+    options_.windows.resize(
+        ceil_div(std::ssize(block_text_) * gradient_windows(run_), run_.calibration_windows()));
+  }
+  if (data_ && (data_->summary().records > 0 || run_.distils_blocks()))
     options_.tokens_at_once = ptq::kCalibrationWindowLength;
   return options_;
 }
@@ -146,18 +162,30 @@ ptq::Windows StartMaker::calibration_windows() {
   const int64_t total = run_.calibration_windows();
   const bool needs_text = ptq::plan_of(run_.recipe(), original_.spec()).needs_text();
   const double share = std::max(run_.own_text(), needs_text ? ptq::kDefaultOwnCalibration : 0);
-  const int64_t own = data_ ? std::llround(static_cast<double>(total) * share) : total;
+  int64_t own = data_ ? std::llround(static_cast<double>(total) * share) : total;
+  ptq::Windows given;
+  // Steps that follow blocks learn most from text that those have not read.
+  const uint64_t seed = run_.distils_blocks() ? ~run_.seed() : run_.seed();
+  if (data_)
+    given = ptq::calibration_windows(*data_, (total - own) * length, ptq::kLongRecord, seed);
+  std::optional<Teacher> quicker;
+  if (run_.distils_blocks()) {
+    // The model writes what the data lacks.
+    int64_t tokens = 0;
+    for (const std::vector<int32_t>& window : given) tokens += std::ssize(window);
+    own = std::max(own, total - ceil_div(tokens, length));
+    quicker.emplace(teacher_.quicker());
+  }
   ptq::Windows windows;
   if (own > 0) {
     // Another seed than that of the held-out text.
-    const std::vector<int32_t> text = teacher_.held_out_text(
-        own, length, ~run_.seed(), *options_.mesh.all, job_.progress("writing text"));
+    const std::vector<int32_t> text =
+        (quicker ? *quicker : teacher_)
+            .held_out_text(own, length, ~run_.seed(), *options_.mesh.all,
+                           job_.progress("writing text"));
     windows = ptq::cut_windows(text, own, length);
   }
-  if (!data_) return windows;
-  std::ranges::move(
-      ptq::calibration_windows(*data_, (total - own) * length, ptq::kLongRecord, run_.seed()),
-      std::back_inserter(windows));
+  std::ranges::move(given, std::back_inserter(windows));
   return windows;
 }
 

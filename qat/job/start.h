@@ -9,6 +9,7 @@
 #include "ptq/job/job.h"
 #include "ptq/mix.h"
 #include "ptq/quantize_model.h"
+#include "qat/checkpoint.h"
 #include "qat/run.pb.h"
 #include "qat/teacher.h"
 
@@ -42,11 +43,13 @@ class StartMaker {
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
   runtime::ModelData by_method();
+  // What distilling blocks begins with: the method's embedding and head, and all the text.
+  BlockCheckpoint before_blocks();
   // The weights of rounded(), without any of its calibration.
   runtime::ModelData rounded_weights() const;
 
  private:
-  runtime::ModelData quantized(const ptq::Recipe& recipe);
+  runtime::ModelData quantized(const ptq::Recipe& recipe, bool only_tables = false);
   ptq::QuantizeOptions& calibration();
   ptq::Windows calibration_windows();
 
@@ -57,6 +60,7 @@ class StartMaker {
   TrainingBackend& backend_;
   const ptq::Job& job_;
   std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
+  ptq::Windows block_text_;                                // Of which the options have a sample.
   ptq::QuantizeOptions options_;                           // Without windows until they are needed.
 };
 

@@ -19,12 +19,12 @@ constexpr size_t kMostWrongSamples = 3;  // Unless too few are right.
 std::vector<ptq::Score> scores_of(std::span<const runtime::Model> models,
                                   const ptq::Passages& passages,
                                   const runtime::SessionOptions& options, TrainingBackend& backend,
-                                  const ptq::Job& job) {
+                                  const Progress& progress) {
   std::vector<ptq::Predictor> predictors;
   for (const runtime::Model& model : models)
     predictors.push_back(ptq::predictor_of(model, options));
   ptq::Scores scores = ptq::evaluate(std::span(predictors).subspan(1), predictors.front(), passages,
-                                     backend, job.progress("scoring"));
+                                     backend, progress);
   scores.models.insert(scores.models.begin(), scores.reference.value_or(ptq::Score()));
   return scores.models;
 }
@@ -56,10 +56,12 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
   if (models.start) {
     all.insert(all.end() - 1, *models.start);
     result.models.insert(result.models.end() - 1,
-                         {"start", run.given_start() != 0 ? "start" : run.recipe().method()});
+                         {"start", run.given_start() != 0 ? "start"
+                                   : run.distils_blocks() ? "blocks"
+                                                          : run.recipe().method()});
   }
   const std::vector<ptq::Score> scores =
-      scores_of(all, held_out.test.passages, options, *backend, job);
+      scores_of(all, held_out.test.passages, options, *backend, job.progress("scoring"));
   for (size_t i = 0; i < all.size(); ++i) {
     report::ComparedModel& row = result.models[i];
     row.bytes = i == 0 ? all[i].data().byte_size() : models.file_bytes;
@@ -75,7 +77,7 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
     compare_answers(models, held_out.test.questions, options, result, job);
   if (held_out.general_text.count > 0) {
     const std::vector<ptq::Score> general =
-        scores_of(all, held_out.general_text, options, *backend, job);
+        scores_of(all, held_out.general_text, options, *backend, job.progress("scoring"));
     for (size_t i = 0; i < all.size(); ++i) result.models[i].general_kl = general[i].kl.value_or(0);
   }
   const auto figure_of = [&](const report::ComparedModel& row) {
@@ -84,6 +86,14 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
   result.is_worse_than_start =
       !(figure_of(result.models.back()) <= figure_of(result.models[all.size() - 2]));
   return result;
+}
+
+bool is_further_than(const runtime::Model& start, const runtime::Model& trained,
+                     const runtime::Model& original, const HeldOut& held_out,
+                     const std::shared_ptr<TrainingBackend>& backend) {
+  const std::vector<ptq::Score> scores = scores_of(
+      {{original, start, trained}}, held_out.test.passages, {forward_of(backend)}, *backend, {});
+  return !(scores[2].kl.value_or(NAN) <= scores[1].kl.value_or(NAN));
 }
 
 std::vector<report::AnswerSample> samples_of(const ptq::Passages& questions,

@@ -37,6 +37,11 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
                                   const Run& run, const std::shared_ptr<TrainingBackend>& backend,
                                   const ptq::Job& job);
 
+// Whether `trained` is further from float than `start` on the held-out text. It cannot be stopped.
+bool is_further_than(const runtime::Model& start, const runtime::Model& trained,
+                     const runtime::Model& original, const HeldOut& held_out,
+                     const std::shared_ptr<TrainingBackend>& backend);
+
 // Wrong answers show the most, so they come first, as far as there are any. `before` holds the
 // float model's answers to the same questions, if it was asked.
 std::vector<report::AnswerSample> samples_of(const ptq::Passages& questions,

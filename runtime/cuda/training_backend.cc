@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/autograd/fixed_grids.h"
 #include "runtime/cuda/attention.h"
 #include "runtime/cuda/geometry.h"
 #include "runtime/cuda/kernels/attention_gradient.h"
@@ -52,6 +53,14 @@ class CudaTrainingBackend final : public TrainingBackend {
 
   PackedMatrix repack(const PackedMatrix& start, const Tensor& values,
                       const Tensor& factors) override {
+    if (!values && has_free_scales(start.spec())) {
+      std::vector<int32_t> rows(start.rows());
+      std::iota(rows.begin(), rows.end(), 0);
+      Tensor own = allocate({start.rows(), start.columns()});
+      forward().embed(start, rows, own);
+      return repack(start, own, factors);
+    }
+    if (!values) return start;
     if (start.spec().scale_type == DType::kE4m3 || start.spec().then_e4m3) {
       return *Weight(TrainingBackend::repack(*Weight(start).on(nullptr).packed(), values.on_host(),
                                              factors.on_host()))
@@ -306,6 +315,41 @@ class CudaTrainingBackend final : public TrainingBackend {
           adamw_kernel(), over_elements(value.size()),
           {update, operands.in(gradient), operands.in_out(mean), operands.in_out(mean_square),
            operands.in_out(value), value.size(), operands.in(rates.factors),
+           static_cast<int>(value.columns()), static_cast<int>(rates.length)});
+    });
+  }
+
+  Tensor in_bf16(const Tensor& values) override { return product_factor(values, std::nullopt); }
+
+  Margins squares_by_margin(const Tensor& gradient) override {
+    const int64_t down = ceil_div(gradient.rows(), kSquaredRows);
+    const int64_t across = ceil_div(gradient.columns(), kElementThreads);
+    Tensor of_rows = allocate({across, gradient.rows()});
+    Tensor of_columns = allocate({down, gradient.columns()});
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(squares_by_margin_kernel(), {{down, across}, kElementThreads},
+                  {reinterpret_cast<const uint16_t*>(operands.in<Bf16>(gradient)),
+                   static_cast<int>(gradient.rows()), static_cast<int>(gradient.columns()),
+                   operands.out(of_rows), operands.out(of_columns)});
+    });
+    const auto summed = [&](const Tensor& partials) {
+      Tensor sums = allocate({partials.columns()});
+      sum_columns(partials, sums);
+      return sums.on_host();
+    };
+    return {summed(of_rows), summed(of_columns)};
+  }
+
+  void lean_adamw(const LeanUpdate& update, const Tensor& gradient, const Margins& factors,
+                  Tensor& mean, Tensor& value, const GroupRates& rates) override {
+    require(mean.device() == &gpu_, "lean moments must be in the GPU's memory");
+    Operands::of(gpu_, [&](Operands& operands) {
+      gpu_.launch(
+          lean_step_kernel(),
+          {{value.rows(), ceil_div(value.columns(), kElementThreads)}, kElementThreads},
+          {update, reinterpret_cast<const uint16_t*>(operands.in<Bf16>(gradient)),
+           operands.in(factors.rows), operands.in(factors.columns),
+           static_cast<int8_t*>(mean.address()), operands.in_out(value), operands.in(rates.factors),
            static_cast<int>(value.columns()), static_cast<int>(rates.length)});
     });
   }

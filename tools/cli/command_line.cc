@@ -43,7 +43,7 @@ void define_qat_model(const Verb& verb, qat::Request& flags) {
   verb.recipe(flags.recipe);
   verb.method(flags.recipe,
               "How the start is made (for int4, gptq in distillation and otherwise rtn)");
-  verb.calibration_windows(flags.calibration_windows, "half as many tokens as training reads");
+  verb.calibration_windows(flags.calibration_windows, "by the time or the steps; else 96");
   verb.text("--start", "FILE", flags.start, "Go on from this quantized copy of the model instead")
       ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache", "--size",
                  "--bits", "--for");
@@ -76,7 +76,8 @@ void define_qat_data(const Verb& verb, qat::Request& flags) {
 void define_qat_steps(const Verb& verb, qat::Request& flags) {
   CLI::Option* steps = verb.count(
       "--steps", flags.steps, 1,
-      format("Optimizer steps ({}; with --loss ce, they follow the data)", qat::kDefaultSteps));
+      format("Optimizer steps (none after distilling blocks; with --loss ce, by the data; else {})",
+             qat::kDefaultSteps));
   CLI::Option* epochs = verb.number<double>("--epochs", flags.epochs, 0.001, 1e6,
                                             "Instead of --steps: passes over the data")
                             ->excludes(steps)
@@ -98,9 +99,14 @@ void define_qat_steps(const Verb& verb, qat::Request& flags) {
   verb.number<float>("--code-lr", flags.code_learning_rate, 0, 1,
                      "Peak rate of a start's weights, in grid steps (0.2 / sqrt(steps), or --lr)");
   verb.flag("--recompute", flags.recompute,
-            "Keep fewer activations, and run each block twice; the result is the same");
-  verb.choice("--precision", {"f32", "bf16"}, "Of the backward pass's factors (bf16)",
-              [&](const std::string& name) { flags.precision = dtype_named(name); });
+            "Keep fewer activations, and run each block twice; the result is the same (if needed)");
+  verb.choice("--precision", {"f32", "bf16", "int8"},
+              "Of the backward pass's factors (int8, or on a GPU bf16)",
+              [&](const std::string& name) {
+                flags.precision = name == "int8" ? DType::kI8 : dtype_named(name);
+              });
+  verb.one_of("--optimizer", flags.optimizer, qat::kOptimizerNames,
+              "AdamW, or a form of it in a quarter of the memory (adamw, if that fits)");
 }
 
 void define_qat(const Verb& verb, qat::Request& flags) {

@@ -9,17 +9,30 @@ namespace ingot::cli {
 namespace {
 
 Report training_report(const qat::Result& result) {
-  const qat::Run& run = result.state.run();
-  const qat::Metrics& last = *result.state.history().rbegin();
-  const double speed = static_cast<double>(last.tokens()) / last.seconds();
+  const qat::TrainerState& state = result.state;
+  const qat::Run& run = state.run();
   Report report = {{{"scheme", result.scheme},
                     {"method", run.recipe().method()},
                     {"steps", run.steps()},
-                    {"learning_rate", run.learning_rate()},
-                    {"tokens_per_s", speed},
-                    {"final_loss", last.loss()}},
-                   format("Trained {} steps at {:.0f} tokens/s; the last loss was {:.4f}.\n\n",
-                          run.steps(), speed, last.loss())};
+                    {"learning_rate", run.learning_rate()}}};
+  if (run.distils_blocks()) {
+    const double speed = static_cast<double>(state.block_tokens()) / state.block_seconds();
+    const std::vector<report::ComparedModel>& models = result.comparison.models;
+    // Any steps have their own figures for the last two.
+    append(report, {{{"block_tokens", state.block_tokens()},
+                     {"tokens_per_s", speed},
+                     {"final_loss", models.empty() ? NAN : models.back().kl}},
+                    format("Distilled {} blocks on {} tokens, at {:.0f} tokens/s.\n",
+                           state.blocks_done(), state.block_tokens(), speed)});
+  }
+  if (run.steps() > 0) {
+    const qat::Metrics& last = *state.history().rbegin();
+    const double speed = static_cast<double>(last.tokens()) / last.seconds();
+    append(report, {{{"tokens_per_s", speed}, {"final_loss", last.loss()}},
+                    format("Trained {} steps at {:.0f} tokens/s; the last loss was {:.4f}.\n",
+                           run.steps(), speed, last.loss())});
+  }
+  report.text += "\n";
   if (run.epochs() > 0) report.json["epochs"] = run.epochs();
   if (result.data) {
     const ptq::Dataset::Summary& summary = *result.data;
@@ -55,7 +68,8 @@ Report answers_table(const report::Comparison& comparison) {
 Report comparison_table(const report::Comparison& comparison) {
   if (comparison.models.empty()) return {{{"held_out_tokens", 0}}, comparison.verdict() + "\n"};
   Report report = {{{"held_out_tokens", comparison.tokens},
-                    {"worse_than_start", comparison.is_worse_than_start}},
+                    {"worse_than_start", comparison.is_worse_than_start},
+                    {"ships_start", comparison.ships_start}},
                    format("{:16}  {:>9}  {:>8}  {:>11}  {:>15}\n", "", "size", "KL", "perplexity",
                           "decode tokens/s")};
   for (const report::ComparedModel& row : comparison.models) {
@@ -90,6 +104,9 @@ Report run_qat(const CommonFlags& common, qat::Request request) {
   if (!result.model) return {};
   Report report = training_report(result);
   append(report, comparison_table(result.comparison));
+  // Without steps, the start is the result.
+  if (result.state.run().steps() == 0 && !result.comparison.models.empty())
+    report.json["comparison"]["start"] = Json(report.json["comparison"]["qat"]);
   if (!result.sample.empty())
     append(report, {{{"sample", result.sample}}, format("\n{}\n", result.sample)});
   report.text += "\n";

@@ -243,7 +243,7 @@ TEST_F(WrongResults, AJobThatCannotFitIsRefusedWithWhatWould) {
   const Arguments large = {"qat",  llama_,    "-o", "o.ingot", "--batch",
                            "4096", "--steps", "1",  "--data",  "data.txt"};
   expect_refusal(large + Arguments{"--memory-budget", "200"}, 1,
-                 "the budget is 200 MiB; with --recompute --batch 1 --accumulate 4096");
+                 "the budget is 200 MiB; with --batch 1 --accumulate 4096");
   const Arguments windows = {"quantize", llama_, "-o", "o.ingot", "--calib-size", "1000000"};
   expect_refusal(windows + Arguments{"--memory-budget", "200"}, 1, "would fit");
 #ifndef __SANITIZE_ADDRESS__  // It reserves terabytes.

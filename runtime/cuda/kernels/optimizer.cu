@@ -38,6 +38,47 @@ __global__ __launch_bounds__(kElementThreads) void adamw(INGOT_ARGUMENTS(AdamWSt
   value.store(a.value, first, a.count);
 }
 
+__device__ inline float from_bf16(uint16_t bits) { return floats_of_bf16_pair(bits).x; }
+
+__global__ __launch_bounds__(kElementThreads) void squares_by_margin(
+    INGOT_ARGUMENTS(SquaresByMargin) a) {
+  follow_earlier_kernels();
+  const int first_row = static_cast<int>(blockIdx.x) * kSquaredRows;
+  const int end_row = std::min(first_row + kSquaredRows, a.rows);
+  const int first_column = static_cast<int>(blockIdx.y) * kElementThreads;
+  const int end_column = std::min(first_column + kElementThreads, a.columns);
+  const auto square = [&](int64_t row, int column) {
+    const float value = from_bf16(a.values[row * a.columns + column]);
+    return value * value;
+  };
+  for (int row = first_row + warp_index(); row < end_row; row += kElementThreads / kWarpSize) {
+    float sum = 0;
+    for (int column = first_column + lane_index(); column < end_column; column += kWarpSize)
+      sum += square(row, column);
+    sum = reduce_lanes(sum, Sum());
+    if (lane_index() == 0) a.of_rows[int64_t{blockIdx.y} * a.rows + row] = sum;
+  }
+  const int column = first_column + thread_index();
+  if (column >= end_column) return;
+  float sum = 0;
+  for (int row = first_row; row < end_row; ++row) sum += square(row, column);
+  a.of_columns[int64_t{blockIdx.x} * a.columns + column] = sum;
+}
+
+__global__ __launch_bounds__(kElementThreads) void lean_step(INGOT_ARGUMENTS(LeanStep) a) {
+  follow_earlier_kernels();
+  const int64_t row = blockIdx.x;
+  const int column = static_cast<int>(blockIdx.y) * kElementThreads + thread_index();
+  if (column >= a.columns) return;
+  const int64_t place = row * a.columns + column;
+  const float rate = a.rates == nullptr
+                         ? 1
+                         : a.rates[row * ((a.columns + a.group_length - 1) / a.group_length) +
+                                   column / a.group_length];
+  a.update.apply(from_bf16(a.gradient[place]) * a.of_rows[row] * a.of_columns[column], rate,
+                 static_cast<uint32_t>(place), a.mean[place], a.value[place]);
+}
+
 __global__ __launch_bounds__(kElementThreads) void merge_adapters(INGOT_ARGUMENTS(MergeAdapters)
                                                                       a) {
   follow_earlier_kernels();
@@ -54,6 +95,10 @@ __global__ __launch_bounds__(kElementThreads) void merge_adapters(INGOT_ARGUMENT
 
 Kernel<SumSquares> sum_squares_kernel() { return kernel_of<SumSquares>(sum_squares); }
 Kernel<AdamWStep> adamw_kernel() { return kernel_of<AdamWStep>(adamw); }
+Kernel<SquaresByMargin> squares_by_margin_kernel() {
+  return kernel_of<SquaresByMargin>(squares_by_margin);
+}
+Kernel<LeanStep> lean_step_kernel() { return kernel_of<LeanStep>(lean_step); }
 Kernel<MergeAdapters> merge_adapters_kernel() { return kernel_of<MergeAdapters>(merge_adapters); }
 
 }  // namespace ingot::cuda

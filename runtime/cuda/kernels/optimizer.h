@@ -29,6 +29,32 @@ struct AdamWStep {
 };
 Kernel<AdamWStep> adamw_kernel();
 
+// Adds up the squares of a bf16 matrix in tiles of kSquaredRows by kElementThreads. Blocks are
+// [tiles down, tiles across], and each writes its own partial sums.
+inline constexpr int kSquaredRows = 64;
+struct SquaresByMargin {
+  const uint16_t* values;
+  int rows;
+  int columns;
+  float* of_rows;     // [tiles across, rows]
+  float* of_columns;  // [tiles down, columns]
+};
+Kernel<SquaresByMargin> squares_by_margin_kernel();
+
+// Blocks are [rows, pieces of kElementThreads columns].
+struct LeanStep {
+  LeanUpdate update;
+  const uint16_t* gradient;  // bf16
+  const float* of_rows;
+  const float* of_columns;
+  int8_t* mean;
+  float* value;
+  const float* rates;  // GroupRates::factors, or null.
+  int columns;
+  int group_length;
+};
+Kernel<LeanStep> lean_step_kernel();
+
 // The bits of ingot::merge_adapters. Blocks are [rows, pieces of kElementThreads columns].
 struct MergeAdapters {
   const float* base;

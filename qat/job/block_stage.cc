@@ -1,0 +1,133 @@
+#include "qat/job/block_stage.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "core/cluster/exchange.h"
+#include "ptq/job/request.h"
+#include "qat/block_distiller.h"
+#include "qat/job/schedule.h"
+#include "runtime/model/origin.h"
+
+namespace ingot::qat {
+namespace {
+
+// Even a short text has this many groups, so that each fold gets several.
+constexpr int64_t kFewestGroups = 8;
+// The closing table takes about as long as distilling all blocks on this many times the held-out
+// text.
+constexpr double kClosingCost = 2;
+
+// It follows from the settings alone, so a resumed run has the same groups.
+int64_t group_size(const Run& run, const runtime::ModelSpec& spec) {
+  const int64_t length = std::min(ptq::kCalibrationWindowLength, spec.max_positions);
+  return std::min(kMostBlockPassTokens, run.calibration_windows() * length / kFewestGroups);
+}
+
+class Stage {
+ public:
+  Stage(const Request& request, const BlockInputs& inputs, BlockCheckpoint& current)
+      : request_(request),
+        inputs_(inputs),
+        ranks_(*inputs.mesh.all),
+        current_(current),
+        state_(current.state),
+        blocks_(inputs.original.info.spec.layers()),
+        distiller_(
+            inputs.original, current.student,
+            ptq::grouped(current.windows, group_size(state_.run(), inputs.original.info.spec)),
+            inputs.backend, inputs.mesh) {}
+
+  void run() {
+    Checkpointer& checkpoints = inputs_.checkpoints;
+    const ptq::Job::SharedStops stops(inputs_.job);
+    try {
+      distil(stops);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kCancelled || !checkpoints.is_wanted()) throw;
+      const std::string place = format("after block {} of {}", state_.blocks_done(), blocks_);
+      if (const std::string failure = checkpoints.save_unfinished(); !failure.empty())
+        fail(ErrorCode::kIo, "interrupted {}, and {}", place, failure);
+      fail(ErrorCode::kCancelled, "interrupted {}; add {} to go on from {}", place,
+           checkpoints.how_to_resume(), checkpoints.folder());
+    }
+    runtime::add_to_origin(current_.student.info, {{"calibration_tokens", state_.block_tokens()}});
+    current_.windows = {};
+  }
+
+ private:
+  void distil(const ptq::Job::SharedStops& stops) {
+    const ptq::JobObserver::Meter show = inputs_.job.meter("distilling blocks");
+    const Progress progress = [&](int64_t done, int64_t total) {
+      show(done, total, "");
+      inputs_.job.stop_if_asked();
+    };
+    while (distiller_.blocks_done() < state_.blocks_done()) {
+      distiller_.pass_next(progress);
+      stops.stop_together(ranks_);
+    }
+    while (state_.blocks_done() < blocks_) {
+      const BlockDistiller::Seconds seconds = distiller_.distil_next(progress);
+      state_.set_blocks_done(distiller_.blocks_done());
+      state_.set_block_tokens(distiller_.tokens());
+      state_.set_block_seconds(state_.block_seconds() + seconds.reading + seconds.solving);
+      if (state_.blocks_done() == blocks_) break;
+      if (request_.minutes && state_.run().chose_stages())
+        fit_into(60 * *request_.minutes * share_of_blocks(state_.run()), seconds);
+      if (inputs_.checkpoints.take_turn()) inputs_.checkpoints.save_in_passing();
+      stops.stop_together(ranks_);
+    }
+    show(blocks_, blocks_, "");
+  }
+
+  void fit_into(double seconds, BlockDistiller::Seconds newest) {
+    spent_.reading += newest.reading;
+    spent_.solving += newest.solving;
+    tokens_read_ += static_cast<double>(distiller_.tokens());
+    const auto done = static_cast<double>(++blocks_timed_);
+    const auto left = static_cast<double>(blocks_ - state_.blocks_done());
+    const double pace = spent_.reading / tokens_read_;
+    const double closing =
+        state_.run().steps() > 0
+            ? 0
+            : inputs_.checkpoints.save_seconds() +
+                  kClosingCost * pace * static_cast<double>(blocks_ * state_.run().eval_tokens());
+    const double each =
+        (seconds - inputs_.command_time.seconds() - closing) / left - spent_.solving / done;
+    // What is dropped cannot come back, so early timings, which are few, count for less.
+    const auto now = static_cast<double>(distiller_.tokens());
+    const double excess = std::max(0.0, now - std::max(each, 0.0) / pace);
+    const double trust = excess > now / 4 ? 1 : done / (done + left);
+    distiller_.shorten_to(as_first_rank(ranks_, static_cast<int64_t>(now - trust * excess)));
+    size_t windows = 0;
+    for (const ptq::WindowGroup& group : distiller_.groups()) windows += group.lengths.size();
+    current_.windows.resize(windows);
+  }
+
+  const Request& request_;
+  const BlockInputs& inputs_;
+  Communicator& ranks_;
+  BlockCheckpoint& current_;
+  TrainerState& state_;
+  int64_t blocks_;
+  BlockDistiller distiller_;
+
+  // Of the blocks that this process has distilled.
+  int64_t blocks_timed_ = 0;
+  BlockDistiller::Seconds spent_;
+  double tokens_read_ = 0;
+};
+
+}  // namespace
+
+void distil_blocks(const Request& request, const BlockInputs& inputs, BlockCheckpoint& current) {
+  inputs.checkpoints.follow([] { return std::nullopt; },
+                            [&current, is_first = inputs.job.is_first()](const std::string& folder,
+                                                                         const Progress& progress) {
+                              if (is_first) write_checkpoint(folder, current, progress);
+                            });
+  if (current.state.blocks_done() < inputs.original.info.spec.layers())
+    Stage(request, inputs, current).run();
+}
+
+}  // namespace ingot::qat

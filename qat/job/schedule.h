@@ -1,0 +1,40 @@
+#pragma once
+
+// How `qat` divides its time between distilling blocks and taking steps.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "ptq/data/dataset.h"
+#include "qat/job/request.h"
+#include "qat/run.pb.h"
+#include "runtime/model.h"
+
+namespace ingot::qat {
+
+// Of a run that chooses its stages.
+inline constexpr int64_t kDefaultBlockWindows = 96;
+inline constexpr int64_t kFewestBlockWindows = 8;
+
+// Whether one of its fields means something only for steps. Otherwise a distillation may choose its
+// stages.
+bool asks_for_steps(const Request& request);
+
+// Sets the steps that follow the blocks, and how they train. With enough bits there are none, since
+// the same time does more as text for the blocks.
+void choose_stages(const Request& request, const ptq::Recipe& recipe,
+                   const runtime::ModelData& model, Run& run);
+// The share of --minutes by which the blocks of such a run are done.
+double share_of_blocks(const Run& run);
+
+double tokens_per_step(const Run& run);
+
+// First guesses, from timing the model. The stages correct them as they go.
+int64_t steps_within(double minutes, const Run& run, const runtime::Model& model,
+                     const std::shared_ptr<Backend>& backend);
+int64_t block_windows_within(double minutes, const Run& run, const runtime::Model& model,
+                             const std::optional<ptq::Dataset>& data,
+                             const std::shared_ptr<Backend>& backend, int ranks);
+
+}  // namespace ingot::qat
