@@ -63,9 +63,12 @@ class Estimate {
            largest / kSpareShare;
   }
 
-  // The pool of buffers grows by doubling, and may never touch its last chunk.
+  // The pool of buffers grows by doubling, and may never touch its last chunk. Nothing touches the
+  // placeholders of latent weights.
   int64_t untouched() const {
-    return run_.steps() > 0 ? std::min<int64_t>(buffers(), int64_t{1} << 30) : 0;
+    if (run_.steps() == 0) return 0;
+    return std::min<int64_t>(buffers(), int64_t{1} << 30) +
+           (train_of(run_) == Train::kScales ? kFloat * parameters_ : 0);
   }
 
  private:
@@ -178,7 +181,11 @@ class Estimate {
     // A GPU holds all that, and the host only a copy while it writes a checkpoint.
     if (given_.is_on_gpu) return state + 2 * packed_;
     const bool writes = run_.data() == 0 || run_.own_text() > 0;
-    return state + (needs_start(run_) ? 2 : 1) * packed_ + buffers() +
+    // A distillation's result is compared with its start, in the room that the buffers leave.
+    const int64_t comparing = loss_of(run_) == Loss::kKl && needs_start(run_)
+                                  ? 3 * ptq::scoring_memory(model_, longest_) / 2
+                                  : 0;
+    return state + (needs_start(run_) ? 2 : 1) * packed_ + std::max(buffers(), comparing) +
            (writes ? writing(INT64_MAX, run_.context()) : 0);
   }
 

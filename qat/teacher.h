@@ -30,6 +30,7 @@ class Teacher : public ptq::TextSampler {
       : Teacher(std::move(model), std::move(backend), Options()) {}
   Teacher(runtime::Model model, std::shared_ptr<Backend> backend, const Options& options);
 
+  const runtime::Model& model() const { return model_; }
   // The same, over in_eight_bits() of its model.
   Teacher quicker() const;
 

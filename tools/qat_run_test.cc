@@ -62,7 +62,8 @@ TEST_F(QatRun, TheReportKeepsAUsersTextAsText) {
 }
 
 TEST_F(QatRun, MinutesEndWithTheScheduleRunDown) {
-  const Json result = json(qat_ + Arguments{"--minutes", "0.04", "--log", "log.jsonl"});
+  const Json result =
+      json(qat_ + Arguments{"--minutes", "0.04", "--train", "all", "--log", "log.jsonl"});
   const std::vector<Json> log = log_lines();
   ASSERT_EQ(result["steps"], log.size() - 1);
   EXPECT_TRUE(log.back().contains("validation_loss"));

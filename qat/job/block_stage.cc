@@ -87,11 +87,10 @@ class Stage {
     const auto done = static_cast<double>(++blocks_timed_);
     const auto left = static_cast<double>(blocks_ - state_.blocks_done());
     const double pace = spent_.reading / tokens_read_;
-    const double closing =
-        state_.run().steps() > 0
-            ? 0
-            : inputs_.checkpoints.save_seconds() +
-                  kClosingCost * pace * static_cast<double>(blocks_ * state_.run().eval_tokens());
+    const double closing = state_.run().steps() > 0
+                               ? 0
+                               : inputs_.checkpoints.save_seconds() +
+                                     pace * static_cast<double>(blocks_) * closing_tokens_;
     const double each =
         (seconds - inputs_.command_time.seconds() - closing) / left - spent_.solving / done;
     // What is dropped cannot come back, so early timings, which are few, count for less.
@@ -111,6 +110,7 @@ class Stage {
   TrainerState& state_;
   int64_t blocks_;
   BlockDistiller distiller_;
+  double closing_tokens_ = request_.minutes ? inputs_.held_out.closing_tokens(kClosingCost) : 0;
 
   // Of the blocks that this process has distilled.
   int64_t blocks_timed_ = 0;

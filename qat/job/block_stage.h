@@ -9,6 +9,7 @@
 #include "qat/checkpoint.h"
 #include "qat/job/checkpointer.h"
 #include "qat/job/request.h"
+#include "qat/job/verdict.h"
 
 namespace ingot::qat {
 
@@ -16,6 +17,7 @@ struct BlockInputs {
   const runtime::ModelData& original;
   TrainingBackend& backend;
   const Mesh& mesh;
+  const HeldOut& held_out;
   const Stopwatch& command_time;  // What --minutes counts.
   ptq::Job& job;
   Checkpointer& checkpoints;

@@ -18,15 +18,6 @@ constexpr int64_t kValidationsInARun = 4;
 // What follows the last step, the closing table above all, takes about as long as training on this
 // many times the held-out text.
 constexpr double kClosingCost = 3;
-// And answering a question, in float and after QAT, as long as training on this many tokens.
-constexpr double kTokensPerQuestion = 100;
-
-double count_tokens(const ptq::Passages& passages) {
-  double tokens = 0;
-  for (int64_t i = 0; i < passages.count; ++i)
-    tokens += static_cast<double>(passages.at(i).tokens.size());
-  return tokens;
-}
 
 Trainer::Options trainer_options(Checkpoint& current, const TrainingInputs& inputs) {
   const Run& run = current.state.run();
@@ -208,12 +199,7 @@ class Loop {
 
   // From the pace so far, which includes validations and checkpoints.
   void fit_steps_into(double seconds) {
-    if (!closing_tokens_) {
-      const HeldOut& held_out = inputs_.held_out;
-      closing_tokens_ = kClosingCost * (count_tokens(held_out.test.passages) +
-                                        count_tokens(held_out.general_text)) +
-                        kTokensPerQuestion * static_cast<double>(held_out.test.questions.count);
-    }
+    if (!closing_tokens_) closing_tokens_ = inputs_.held_out.closing_tokens(kClosingCost);
     const double closing =
         checkpoints_.save_seconds() +
         *closing_tokens_ * step_seconds_ / static_cast<double>(trainer_.tokens_done());

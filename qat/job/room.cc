@@ -1,5 +1,6 @@
 #include "qat/job/room.h"
 
+#include "core/cluster/exchange.h"
 #include "core/io/file.h"
 #include "ptq/job/budget.h"
 #include "qat/checkpoint.h"
@@ -14,7 +15,7 @@ bool may_turn_lean(const Request& request, const Run& run) {
   return !request.optimizer && !request.resume && run.steps() > 0 && train_of(run) == Train::kAll;
 }
 
-// Tries ever larger changes, of those that need no asking. With none that fits, it leaves them all.
+// Tries ever larger changes, of those that need no asking. With none that fits, all stay made.
 bool economize(const Request& request, const ptq::MemoryRoom& room, const runtime::ModelData& model,
                Run& run, Circumstances& circumstances) {
   const bool is_lean = run.has_lean_moments();
@@ -82,6 +83,12 @@ int64_t fit_into_memory(const Request& request, const runtime::ModelData& model,
     run.set_calibration_windows(run.calibration_windows() * 7 / 8);
     circumstances.recomputes = request.recompute;
   }
+  // Each rank takes what the one with the least room must.
+  Communicator& ranks = *job.machine().ranks;
+  run.set_has_lean_moments(sum_over(ranks, run.has_lean_moments() ? 1 : 0) > 0);
+  const int64_t windows = run.calibration_windows();
+  run.set_calibration_windows(
+      std::ranges::min(gather_values<int64_t>(ranks, {&windows, 1})).front());
   std::string changes;
   if (run.has_lean_moments() != asked.has_lean_moments()) changes += " --optimizer lean";
   if (circumstances.recomputes != request.recompute) changes += " --recompute";

@@ -9,7 +9,8 @@
 namespace ingot::qat {
 
 // Makes the changes that the request leaves open and that the run needs to fit, and returns the
-// estimate of this rank's peak. If they are not enough, it fails and says what would be.
+// estimate of this rank's peak. If they are not enough, it fails and says what would be. Every rank
+// makes the call.
 int64_t fit_into_memory(const Request& request, const runtime::ModelData& model, Run& run,
                         Circumstances& circumstances, const ptq::Job& job);
 

@@ -21,6 +21,7 @@
 #include "qat/job/checkpointer.h"
 #include "qat/job/data.h"
 #include "qat/job/loop.h"
+#include "qat/job/metrics_log.h"
 #include "qat/job/request.h"
 #include "qat/job/room.h"
 #include "qat/job/settings.h"
@@ -96,8 +97,7 @@ struct Outcome {
 };
 
 // Takes the model, so that its gigabytes are free before the closing table.
-Outcome train_and_save(const Request& request, const runtime::Model& original,
-                       const TrainingInputs& inputs, Checkpoint&& taken) {
+Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Checkpoint&& taken) {
   Checkpoint current = std::move(taken);
   const Run& run = current.state.run();
   Outcome trained;
@@ -108,8 +108,8 @@ Outcome train_and_save(const Request& request, const runtime::Model& original,
     trained.result = result_of(current, threads);
     if (const auto& start = current.model.start();
         start && loss_of(run) == Loss::kKl && inputs.held_out.test.passages.count > 0 &&
-        is_further_than(runtime::Model(*start), *trained.result, original, inputs.held_out,
-                        inputs.backend)) {
+        is_further_than(runtime::Model(*start), *trained.result, inputs.teacher.model(),
+                        inputs.held_out, inputs.backend)) {
       current.state.set_ships_start(true);
       trained.result = result_of(current, threads);
     }
@@ -133,6 +133,9 @@ Outcome save_distilled(const Request& request, const BlockCheckpoint& distilled,
   if (!job.is_first()) return outcome;
   outcome.result = result_of(distilled);
   outcome.bytes = ptq::save_model(job, outcome.result->data(), request.output, /*took_long=*/true);
+  TrainerState only_step_zero;
+  only_step_zero.add_history();
+  MetricsLog(request.log, job).catch_up(only_step_zero);
   return outcome;
 }
 
@@ -164,7 +167,8 @@ Circumstances circumstances_of(const Request& request, const ptq::Job& job, cons
   return {.longest_sequence = longest,
           .recomputes = request.recompute,
           .keeps_bf16 = request.precision != DType::kF32,
-          .multiplies_bytes = run.precision().empty() || run.precision() == name_of(DType::kI8),
+          .multiplies_bytes =
+              backend.product_type() != DType::kF32 && run.precision() != name_of(DType::kBf16),
           .is_on_gpu = job.machine().on_gpu,
           .threads = backend.forward().threads().size(),
           .ranks = job.machine().ranks->size()};
@@ -272,6 +276,11 @@ Result run(const Request& request, ptq::Job& job) {
   const RunData data = read_run_data(request, job, original, known, run);
   require(as_first_rank(*mesh.all, run.data()) == run.data(),
           "its --data is not what rank 0 has read");
+  if (run.steps() == 0) {
+    require(!request.new_data, "--new-data needs --steps, since this run has none to read it in");
+    // The time is for more steps, as it is after any other run.
+    if (request.minutes && blocks_done == original.spec().layers()) run.set_steps(1);
+  }
   settle_run(request, original, start, data.training, backend, mesh.all->size(), run);
   run = agreed_run(*mesh.all, run);
   require(run.steps() >= steps_done, "cannot resume with {}: the checkpoint has done {}",
@@ -294,7 +303,6 @@ Result run(const Request& request, ptq::Job& job) {
   Circumstances circumstances = circumstances_of(request, job, run, data, *backend);
   circumstances.chooses_mix = search.has_value();
   const int64_t estimate = fit_into_memory(request, original.data(), run, circumstances, job);
-  run = agreed_run(*mesh.all, run);
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
@@ -318,22 +326,22 @@ Result run(const Request& request, ptq::Job& job) {
     if (!saved.blocks) saved.blocks = maker.before_blocks();
     *saved.blocks->state.mutable_run() = run;
     announce_blocks(request, job, scheme, *saved.blocks);
-    distil_blocks(request, {original.data(), *backend, mesh, watch, job, checkpoints},
+    distil_blocks(request, {original.data(), *backend, mesh, held_out, watch, job, checkpoints},
                   *saved.blocks);
   }
   const auto take_steps = [&] {
     Checkpoint current = saved.steps ? std::move(*saved.steps)
                                      : begun(run, original, start, std::exchange(saved.blocks, {}),
                                              maker, forward->threads());
-    if (run.chose_stages()) teacher = teacher.quicker();
+    Teacher of_steps = run.chose_stages() ? teacher.quicker() : teacher;
     if (chat) current.model.adopt(chat->settings);
     if (run.learning_rate() == 0)
       run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));
     *current.state.mutable_run() = run;
     announce(request, job, scheme, current, original,
              data.training && data.training->summary().records > 0);
-    return train_and_save(request, original,
-                          {batches_of(job, run, data, teacher, mesh.all), held_out, teacher,
+    return train_and_save(request,
+                          {batches_of(job, run, data, of_steps, mesh.all), held_out, of_steps,
                            backend, watch, mesh.all, job, checkpoints, circumstances.recomputes},
                           std::move(current));
   };

@@ -29,8 +29,8 @@ struct Result {
   std::optional<std::string> system;
   int64_t estimated_memory_bytes = 0;
   double seconds = 0;  // Without any download.
-  // The output is safe before the final checkpoint and the report are written. If one of those
-  // could not be, this says why.
+  // The output does not depend on the final checkpoint or the report. If one of those could not be
+  // written, this says why.
   std::string failure;
 };
 

@@ -11,17 +11,18 @@
 namespace ingot::qat {
 namespace {
 
-constexpr int64_t kProbeTokens = 128;
+constexpr int64_t kProbeTokens = 256;
 // What a trained token costs, with its share of a start, in float forward passes.
 constexpr double kForwardPassesPerToken = 4;
 
-// What a token costs in each stage, in forward passes in 8 bits.
-constexpr double kPassesToWrite = 2.2;
-constexpr double kPassesForGradients = 4.5;
-constexpr double kPassesToDistil = 4;
-constexpr double kPassesToHoldOut = 12;
+// What a token costs in each stage, in forward passes in 8 bits. They err low, since the blocks can
+// read less of the text but not more.
+constexpr double kPassesToWrite = 1.5;
+constexpr double kPassesForGradients = 3;
+constexpr double kPassesToDistil = 2.4;
+constexpr double kPassesToHoldOut = 6;
 // Rounding every layer takes as long as a pass over this many tokens.
-constexpr double kTokensToSolve = 30'000;
+constexpr double kTokensToSolve = 25'000;
 // With a million tokens, little is left that more would gain.
 constexpr int64_t kMostBlockWindows = 2048;
 
@@ -52,8 +53,7 @@ double tokens_within(double minutes, const runtime::Model& model,
 bool asks_for_steps(const Request& request) {
   return request.steps || request.epochs || request.batch || request.accumulate || request.train ||
          request.learning_rate || request.scale_learning_rate || request.code_learning_rate ||
-         request.quantize_after || request.optimizer || request.eval_every || request.log ||
-         request.checkpoint_every;
+         request.quantize_after || request.optimizer;
 }
 
 void choose_stages(const Request& request, const ptq::Recipe& recipe,

@@ -17,8 +17,8 @@ namespace ingot::qat {
 inline constexpr int64_t kDefaultBlockWindows = 96;
 inline constexpr int64_t kFewestBlockWindows = 8;
 
-// Whether one of its fields means something only for steps. Otherwise a distillation may choose its
-// stages.
+// Whether one of its fields says how many steps to take, or how. Otherwise a distillation may
+// choose its stages.
 bool asks_for_steps(const Request& request);
 
 // Sets the steps that follow the blocks, and how they train. With enough bits there are none, since

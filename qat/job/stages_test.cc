@@ -35,6 +35,29 @@ TEST_F(Stages, WithEnoughBitsAllTheTimeGoesToBlocksAndItSaysSo) {
             result.state.block_tokens());
 }
 
+TEST_F(Stages, WatchingARunChangesNoByte) {
+  request_.calibration_windows = 8;
+  run(request_, job_);
+  const std::string unwatched = read_file(request_.output);
+  request_.log = folder_ / "log";
+  request_.report = folder_ / "report";
+  request_.checkpoint = folder_ / "checkpoint";
+  request_.eval_every = request_.checkpoint_every = 1;
+  run(request_, job_);
+  EXPECT_TRUE(read_file(request_.output) == unwatched);
+  EXPECT_THAT(read_file(folder_ / "log"), HasSubstr(R"("step":0)"));
+}
+
+TEST_F(Stages, StepsCanFollowBlocksWithCalibratedActivations) {
+  write_file(request_.recipe.file.emplace(folder_ / "recipe"), "preset: 'fp4' method: 'gptq'");
+  request_.calibration_windows = 4;
+  request_.checkpoint = folder_ / "checkpoint";
+  run(request_, job_);
+  request_.resume = true;
+  request_.steps = 1;
+  EXPECT_EQ(run(request_, job_).comparison.models.size(), 4U);
+}
+
 TEST_F(Stages, WithFewBitsStepsOnTheScalesFollow) {
   request_.recipe.bits = 3;
   const Result result = run(request_, job_);
@@ -82,8 +105,11 @@ TEST_F(Stages, StepsCanBeAddedToAFinishedRunOfBlocks) {
   request_.checkpoint = folder_ / "checkpoint";
   run(request_, job_);
   request_.resume = true;
-  request_.steps = 3;
-  EXPECT_EQ(run(request_, job_).state.steps_done(), 3);
+  request_.minutes = 0.001;
+  EXPECT_GE(run(request_, job_).state.steps_done(), 1);
+  request_.minutes.reset();
+  request_.steps = read_checkpoint(request_.checkpoint.value()).optimizer.steps + 2;
+  EXPECT_EQ(run(request_, job_).state.steps_done(), request_.steps);
   EXPECT_EQ(converted(), output());
 }
 
@@ -102,7 +128,7 @@ TEST_F(Stages, ACheckpointWhoseTextDoesNotFitTheModelIsRefused) {
 TEST_F(Stages, StepsThatHarmTheStartDoNotShip) {
   request_.steps = 4;
   request_.calibration_windows = 16;
-  request_.code_learning_rate = 0.25f;
+  request_.scale_learning_rate = 0.03f;
   request_.checkpoint = folder_ / "checkpoint";
   const Result result = run(request_, job_);
   const auto& history = result.state.history();

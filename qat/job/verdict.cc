@@ -47,6 +47,17 @@ void compare_answers(const ComparedModels& models, const ptq::Passages& question
 
 }  // namespace
 
+double HeldOut::closing_tokens(double each) const {
+  // Answering a question, in float and after QAT, takes as long as training on this many.
+  constexpr double kTokensPerQuestion = 100;
+  double tokens = 0;
+  for (const ptq::Passages* passages : {&test.passages, &general_text}) {
+    for (int64_t i = 0; i < passages->count; ++i)
+      tokens += static_cast<double>(passages->at(i).tokens.size());
+  }
+  return each * tokens + kTokensPerQuestion * static_cast<double>(test.questions.count);
+}
+
 report::Comparison compare_models(const ComparedModels& models, const HeldOut& held_out,
                                   const Run& run, const std::shared_ptr<TrainingBackend>& backend,
                                   const ptq::Job& job) {
@@ -89,10 +100,15 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
 }
 
 bool is_further_than(const runtime::Model& start, const runtime::Model& trained,
-                     const runtime::Model& original, const HeldOut& held_out,
+                     const runtime::Model& teacher, const HeldOut& held_out,
                      const std::shared_ptr<TrainingBackend>& backend) {
-  const std::vector<ptq::Score> scores = scores_of(
-      {{original, start, trained}}, held_out.test.passages, {forward_of(backend)}, *backend, {});
+  constexpr int64_t kEnoughTokens = 4096;
+  ptq::Passages passages = {0, held_out.test.passages.at};
+  for (int64_t tokens = 0; passages.count < held_out.test.passages.count && tokens < kEnoughTokens;)
+    tokens += std::ssize(passages.at(passages.count++).tokens);
+  backend->buffers().clear();  // The steps are done with them.
+  const std::vector<ptq::Score> scores =
+      scores_of({{teacher, start, trained}}, passages, {forward_of(backend)}, *backend, {});
   return !(scores[2].kl.value_or(NAN) <= scores[1].kl.value_or(NAN));
 }
 

@@ -30,6 +30,10 @@ struct HeldOut {
   ptq::TestSet test;
   std::string source;          // For people: where that comes from.
   ptq::Passages general_text;  // For a run that learns data: text that the float model wrote.
+
+  // Roughly how many tokens a stage could take in the time that the closing table does. One
+  // scored token costs `each` of those.
+  double closing_tokens(double each) const;
 };
 
 // There is at least one passage. Whether QAT ended worse than it began is judged by the run's loss.
@@ -37,9 +41,10 @@ report::Comparison compare_models(const ComparedModels& models, const HeldOut& h
                                   const Run& run, const std::shared_ptr<TrainingBackend>& backend,
                                   const ptq::Job& job);
 
-// Whether `trained` is further from float than `start` on the held-out text. It cannot be stopped.
+// Whether `trained` is further from the teacher than `start` is, on the first few thousand tokens
+// of the held-out text. It cannot be stopped.
 bool is_further_than(const runtime::Model& start, const runtime::Model& trained,
-                     const runtime::Model& original, const HeldOut& held_out,
+                     const runtime::Model& teacher, const HeldOut& held_out,
                      const std::shared_ptr<TrainingBackend>& backend);
 
 // Wrong answers show the most, so they come first, as far as there are any. `before` holds the

@@ -74,10 +74,10 @@ void define_qat_data(const Verb& verb, qat::Request& flags) {
 }
 
 void define_qat_steps(const Verb& verb, qat::Request& flags) {
-  CLI::Option* steps = verb.count(
-      "--steps", flags.steps, 1,
-      format("Optimizer steps (none after distilling blocks; with --loss ce, by the data; else {})",
-             qat::kDefaultSteps));
+  CLI::Option* steps =
+      verb.count("--steps", flags.steps, 1,
+                 format("Optimizer steps (by the bits, or with --loss ce by the data; else {})",
+                        qat::kDefaultSteps));
   CLI::Option* epochs = verb.number<double>("--epochs", flags.epochs, 0.001, 1e6,
                                             "Instead of --steps: passes over the data")
                             ->excludes(steps)
