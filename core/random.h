@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <numbers>
 #include <random>
+#include <utility>
 
 namespace ingot {
 
@@ -25,6 +26,11 @@ class Random {
   double normal() {
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));
     return radius * std::cos(2 * std::numbers::pi * uniform());
+  }
+  // Unlike std::shuffle, it gives the same order with every standard library.
+  template <class List>
+  void shuffle(List& list) {
+    for (int64_t i = std::ssize(list) - 1; i > 0; --i) std::swap(list[i], list[below(i + 1)]);
   }
 
  private:

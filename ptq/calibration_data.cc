@@ -7,6 +7,12 @@
 
 namespace ingot::ptq {
 
+int64_t count_tokens(const Windows& windows) {
+  int64_t tokens = 0;
+  for (const std::vector<int32_t>& window : windows) tokens += std::ssize(window);
+  return tokens;
+}
+
 std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens) {
   std::vector<WindowGroup> groups;
   for (const std::vector<int32_t>& window : windows) {

@@ -10,6 +10,8 @@ namespace ingot::ptq {
 // Sequences to calibrate on. Each has its own length, so none holds padding.
 using Windows = std::vector<std::vector<int32_t>>;
 
+int64_t count_tokens(const Windows& windows);
+
 // Windows that are run in one pass, one after another.
 struct WindowGroup {
   std::vector<int32_t> tokens;

@@ -114,7 +114,7 @@ class LinearProbe final : public Linear {
       for (int64_t token = begin; token < end; ++token) {
         for (int64_t i = 0; i < costs.columns(); ++i) {
           const QuantSpec& grid = all_.input_grids[i];
-          if (grid.group_size != kPerRow && x.columns() % grid.group_size != 0) continue;
+          if (x.columns() % grid.group_size != 0) continue;
           fake_quantize_row(grid, x.row(token), x.columns(), rounded.data());
           costs.row(token)[i] =
               (rounded - view(x).row(token)).cwiseProduct(view(gradient).row(token)).squaredNorm();
@@ -209,14 +209,8 @@ void add_group(TapedModel& model, const runtime::ModelInfo& info, const WindowGr
   Variable logits = model.logits(tape, info, group.tokens, group.lengths);
   Tensor gradient = logits.value().on_host();
   to_random_gradient(gradient, random, backend.forward().threads());
-  const Variable loss = tape.record(
-      zeros({}), {logits},
-      [logits = logits.without_value(), gradient = std::move(gradient)](Tape& on,
-                                                                        const Tensor&) mutable {
-        on.accumulate(logits, std::exchange(gradient, {}).on(on.backend().forward().device()));
-      });
-  logits = {};
-  tape.backward(loss);
+  gradient = gradient.on(backend.forward().device());
+  tape.backward_from(std::move(logits), std::move(gradient));
 
   // An error in a row of the embedding is itself the change in its output.
   const Tensor embedded = std::exchange(tallies.embedded, {}).gradient().on_host();

@@ -48,7 +48,7 @@ struct CurvatureOptions {
   bool measures_costs;
   bool recomputes_blocks = false;  // It does so anyway for a large model.
   Progress progress;
-  std::span<const QuantSpec> input_grids;  // Dynamic ones, if costs are measured.
+  std::span<const QuantSpec> input_grids;  // Dynamic ones with groups, if costs are measured.
 };
 
 // The ranks share out the groups, and each runs the whole model and gets the whole result.

@@ -143,11 +143,8 @@ void check_within_budget(const ModelData& model, const Plan& plan, const OutputF
 }
 
 MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputFile& file)
-    : model_(model),
-      plan_(plan_of(recipe, model.info.spec)),
-      file_(file),
-      is_default_(!has_budget(recipe)) {
-  if (is_default_) {
+    : model_(model), plan_(plan_of(recipe, model.info.spec)), file_(file) {
+  if (!has_budget(recipe)) {
     // A token reads one row of an embedding, so its bytes would slow decoding in any other matrix.
     plan_.layers.at(runtime::kEmbeddingName).is_pinned = !plan_.has_one_table;
     list_items(kDefaultGrids);
@@ -185,7 +182,7 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   items_.clear();
   const bool for_gguf = is_for_gguf(plan_.recipe);
   // Matrices that are one tensor in GGUF take one grid, in any mix that can be exported.
-  const bool joins = for_gguf || is_default_;
+  const bool joins = for_gguf || !has_budget(plan_.recipe);
   std::map<std::string, size_t> stacks;  // By a tensor's name, its item.
   const runtime::ModelSpec& spec = model_.info.spec;
   const auto places = gguf::places_of(spec, runtime::family_named(spec.family).gguf);

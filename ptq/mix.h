@@ -82,7 +82,6 @@ class MixSearch {
   const runtime::ModelData& model_;
   Plan plan_;
   OutputFile file_;
-  bool is_default_;  // Whether the recipe has no budget.
   std::vector<Item> items_;
   std::vector<QuantSpec> input_grids_;
 };

@@ -28,16 +28,6 @@ using runtime::kHeadName;
 using runtime::LinearGroup;
 using runtime::ModelData;
 
-void release_pages(const ModelData& model) {
-  for (const auto& [name, weight] : model.parameters) weight.dense()->release_pages();
-}
-
-int64_t count_tokens(const Windows& windows) {
-  int64_t tokens = 0;
-  for (const std::vector<int32_t>& window : windows) tokens += std::ssize(window);
-  return tokens;
-}
-
 // Runtimes that join a group's layers into one matrix, as vLLM does, keep one NVFP4 tensor scale
 // for it.
 void share_tensor_scale(std::vector<Problem::Layer>& layers) {
@@ -79,7 +69,7 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
                                   ? method.solve(problem, backend)
                                   : solve_together(method, problem, {&name, 1}, split, backend);
     result.parameters.at(name + ".weight") = solution.weights.front();
-    release_pages(model);
+    model.release_pages();
   }
   return result;
 }
@@ -107,7 +97,7 @@ class Quantizer {
       if (options_.progress) options_.progress(i, std::ssize(all));
       if (split_->holds(all[i].names.front())) {
         quantize_group(*next++);
-        if (all[i].ends_branch) release_pages(model_);
+        if (all[i].ends_branch) model_.release_pages();
       } else if (walker_) {
         walker_->pass_streams();
         walker_.reset();

@@ -174,6 +174,12 @@ Variable TapedModel::head(Tape& tape, const runtime::ModelInfo& info, const Vari
   return Pass(*this, info, {}, {}, nullptr).run(tape, std::span(graph_.segments).last(1), stream);
 }
 
+Variable TapedModel::branch(Tape& tape, const runtime::ModelInfo& info, int segment,
+                            const Variable& stream, const std::vector<int64_t>& lengths) {
+  return Pass(*this, info, {}, lengths, tape.backend().forward().device())
+      .run(tape, std::span(graph_.segments).subspan(segment, 1), stream);
+}
+
 Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
                             std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
                             std::span<const int32_t> scored_rows) {

@@ -32,6 +32,9 @@ class TapedModel final : public Module {
   Variable stream(Tape& tape, const runtime::ModelInfo& info, std::span<const int32_t> tokens,
                   const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows = {});
   Variable head(Tape& tape, const runtime::ModelInfo& info, const Variable& stream);
+  // The stream after one of the graph's branches, from that before it.
+  Variable branch(Tape& tape, const runtime::ModelInfo& info, int segment, const Variable& stream,
+                  const std::vector<int64_t>& lengths);
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.

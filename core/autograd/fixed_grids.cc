@@ -8,6 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/autograd/row_reader.h"
 #include "core/quant/grid_rules.h"
+#include "core/random.h"
 
 namespace ingot {
 namespace {
@@ -26,7 +27,7 @@ INGOT_VECTORIZED void repack_row(const QuantSpec& spec, const float* values, int
   }
 }
 
-// `steps` is padded with zeros to whole blocks. Each factor has `each` groups.
+// Each factor has `each` groups.
 INGOT_VECTORIZED void sum_groups(const float* steps, const float* gradient, int64_t columns,
                                  const Grid* grids, int64_t length, int64_t each,
                                  const float* factors, float* result) {
@@ -60,6 +61,34 @@ Tensor latent_values(const PackedMatrix& packed) {
   return values;
 }
 
+Tensor spread_latent_values(const PackedMatrix& packed) {
+  const QuantSpec& spec = packed.spec();
+  const int64_t columns = packed.columns();
+  const int64_t length = spec.group_length(columns);
+  const float step = facts_of(spec.format).step;
+  Tensor values = latent_values(packed);
+  Random random(0);
+  std::vector<float> moved(columns);
+  std::vector<int8_t> codes(round_up(columns, kBlockColumns));
+  std::vector<int8_t> moved_codes(columns);
+  std::vector<Grid> grids(spec.groups(columns));
+  for (int64_t row = 0; row < packed.rows(); ++row) {
+    packed.read_row(row, codes.data(), grids.data());
+    float* middles = values.row(row);
+    for (int64_t first = 0; const Grid& grid : grids) {
+      const int64_t end = std::min(first + length, columns);
+      for (int64_t i = first; i < end; ++i)
+        moved[i] = middles[i] + static_cast<float>(random.uniform() - 0.5) * step * grid.scale;
+      encode(spec, grid, &moved[first], end - first, &moved_codes[first]);
+      first = end;
+    }
+    // Some of an uneven grid's steps are narrower than its mean one.
+    for (int64_t i = 0; i < columns; ++i)
+      middles[i] = moved_codes[i] == codes[i] ? moved[i] : middles[i];
+  }
+  return values;
+}
+
 PackedMatrix repack(const PackedMatrix& start, const Tensor& values, const Tensor& factors,
                     ThreadPool& threads) {
   return PackedMatrix::build(
@@ -82,7 +111,7 @@ void factor_gradient(const PackedMatrix& packed, const Tensor& factors,
   const int64_t each = ceil_div(spec.super_length(columns), length);
   threads.for_ranges(packed.rows(), columns, [&](int64_t begin, int64_t end) {
     RowReader reader(packed);
-    std::vector<float> steps(round_up(columns, kBlockColumns));
+    std::vector<float> steps(columns);
     for (int64_t row = begin; row < end; ++row) {
       reader.read_steps(row, steps.data());
       sum_groups(steps.data(), value_gradient.row(row), columns, reader.grids().data(), length,

@@ -15,6 +15,10 @@ constexpr bool has_free_scales(const QuantSpec& spec) {
 
 // The values that repack() turns into this matrix's own codes: each in the middle of its step.
 Tensor latent_values(const PackedMatrix& packed);
+// The same, but each anywhere in its step, by a fixed random draw. Moving all by a tenth of a step
+// then changes a tenth of the codes, as it does for weights that were plainly rounded. From the
+// middle no code changes at first, and then all do at once.
+Tensor spread_latent_values(const PackedMatrix& packed);
 
 // Rounds f32 values on the grids of `start`, and only then applies the factors. With no values, the
 // codes stay. Fails with kNumeric on a value or a scale that is not finite.

@@ -197,6 +197,17 @@ TEST(Tape, RecomputingKeepsNoActivation) {
   EXPECT_EQ(x.gradient().data()[0], 2);
 }
 
+TEST(Tape, GoesBackFromAGivenGradient) {
+  const Variable weight = Variable::parameter(tensor_of<float>({1, 2}, {1, 2}));
+  const Variable input(tensor_of<float>({3, 4, 5, 6}, {2, 2}));
+  Tape tape = make_tape();
+  const Variable output = ops::linear(tape, input, weight, {});
+  EXPECT_THAT([&] { tape.backward_from(output, random_tensor({1, 2}, 1)); },
+              FailsWith(ErrorCode::kInvalidArgument, "a gradient of shape"));
+  tape.backward_from(output, tensor_of<float>({1, -2}, {2, 1}));
+  EXPECT_TRUE(Identical(weight.gradient(), tensor_of<float>({-7, -8}, {1, 2})));
+}
+
 TEST(Tape, ALossInPiecesHasTheWholeOnesGradientsAndCompletesEachParameterOnce) {
   const std::vector<int32_t> ids = {0, 4, 2, 2, 1, 3, 0};
   const std::vector<int32_t> targets = {1, 0, 3, 4, 4, 2, 1};

@@ -65,12 +65,12 @@ void RowReader::read_steps(int64_t row, float* steps) {
   } else {
     decode(spec, {1}, codes_.data(), columns, steps);
   }
-  std::fill(steps + columns, steps + codes_.size(), 0.0f);
 }
 
 void RowReader::read_values(int64_t row, float* values) {
   if (matrix_.spec().then_e4m3) return matrix_.dequantize(row, 1, values);
   read_steps(row, values);
+  std::fill(values + matrix_.columns(), values + codes_.size(), 0.0f);
   apply_grids(grids_.data(), matrix_.spec().group_length(matrix_.columns()), matrix_.columns(),
               values);
 }

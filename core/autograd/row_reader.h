@@ -14,11 +14,10 @@ class RowReader {
  public:
   explicit RowReader(const PackedMatrix& matrix);
 
-  // What the row's codes stand for before their grids, followed by zeros up to whole blocks.
-  // `steps` has room for those.
+  // What the row's codes stand for before their grids.
   void read_steps(int64_t row, float* steps);
-  // The same for the bits of PackedMatrix::dequantize(), except that what follows them is any
-  // number.
+  // The bits of PackedMatrix::dequantize(). `values` has room for whole blocks, and what follows
+  // the row there may become any number.
   void read_values(int64_t row, float* values);
   // Of the row that was read last.
   std::span<const Grid> grids() const { return grids_; }

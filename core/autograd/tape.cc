@@ -52,6 +52,14 @@ void Tape::backward(const Variable& loss, float weight, const Listener& on_compl
   replay(on_complete);
 }
 
+void Tape::backward_from(Variable result, Tensor gradient) {
+  require(gradient.shape() == result.value().shape(),
+          "backward: a gradient of shape {} for a result of {}", to_string(gradient.shape()),
+          to_string(result.value().shape()));
+  accumulate(std::exchange(result, {}), std::move(gradient));
+  replay();
+}
+
 double Tape::backward_in_pieces(Variable input, int64_t rows_at_once, const PieceLoss& piece_loss,
                                 float weight, const Listener& on_complete) {
   const int64_t count = input.value().rows();

@@ -30,6 +30,9 @@ class Tape {
   using Listener = std::function<void(const Variable& variable)>;
   void backward(const Variable& loss, float weight = 1, const Listener& on_complete = {});
 
+  // The same for any loss that has this gradient at `result`. It may overwrite the gradient.
+  void backward_from(Variable result, Tensor gradient);
+
   // The same for a loss that is a mean over the rows of `input`, which it returns. It takes
   // `rows_at_once` of them through `piece_loss` and back at a time, so a language model's logits
   // are never all in memory. That may use parameters, but no other result of this tape. A tape that

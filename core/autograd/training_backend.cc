@@ -160,6 +160,13 @@ void TrainingBackend::linear_gradient(const Weight& weight, const Tensor& input,
   if (weight_gradient) matmul({outputs, true}, {in_type(*this, type, input)}, weight_gradient);
 }
 
+void TrainingBackend::add_crossed(const Tensor& left, const Tensor& right, Tensor& total) {
+  Tensor product = allocate(total.shape());
+  Tensor no_input_gradient;
+  linear_gradient(total, product_factor(right, {}), left, no_input_gradient, product);
+  forward().add(total, product, total);
+}
+
 void TrainingBackend::add_to_rows(const Tensor& values, std::span<const int32_t> ids,
                                   Tensor& table) {
   for (int64_t i = 0; i < values.rows(); ++i) {

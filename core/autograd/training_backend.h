@@ -114,6 +114,10 @@ class TrainingBackend {
     add_matmul({rows, true}, {rows}, total);
   }
 
+  // Adds transpose(left) * right, as roughly and as fast as linear_gradient() takes a weight's
+  // gradient. If the two are one tensor, `total` may then hold anything finite above its diagonal.
+  virtual void add_crossed(const Tensor& left, const Tensor& right, Tensor& total);
+
   // The bias's gradient is the column sums of `output_gradient`, and is left to the caller.
   virtual void norm_gradient(const NormWeights& weights, const Tensor& input,
                              const Tensor& output_gradient, Tensor& input_gradient,

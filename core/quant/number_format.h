@@ -64,6 +64,7 @@ struct FormatFacts {
   bool holds_activations;
   bool has_gpu_kernels;
   int format_version;
+  bool is_lopsided;
 };
 
 template <class Format>
@@ -75,7 +76,8 @@ INGOT_HOST_DEVICE constexpr FormatFacts facts_of(Format /*traits*/) {
           Format::kLargest,       lowest,
           Format::kStep,          Format::kIsInteger,
           Format::kIntegerFactor, Format::kHoldsActivations,
-          Format::kHasGpuKernels, Format::kFormatVersion};
+          Format::kHasGpuKernels, Format::kFormatVersion,
+          Format::kIsLopsided};
 }
 
 // On the host it is a table, which keeps a switch over every format out of each caller.

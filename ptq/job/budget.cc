@@ -84,6 +84,7 @@ report::MixFigures mix_figures(const Mix& mix, const runtime::ModelData& result,
     figures.predicted.push_back({megabytes(point.bytes), point.kl});
   for (const runtime::LayerSpec& layer : runtime::layers_of(result.info.spec)) {
     if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+    if (layer.kind == runtime::LayerKind::kHead && result.info.spec.tied_head) continue;
     figures.names.push_back(layer.name);
     figures.bits_per_weight.push_back(
         report::bits_per_weight(result.parameters.at(layer.weight_name)));

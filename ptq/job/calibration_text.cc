@@ -34,7 +34,7 @@ CalibrationText::CalibrationText(const Request& request, const Job& job,
       job_(job),
       model_(model),
       measures_costs_(measures_costs),
-      length_(std::min(kCalibrationWindowLength, model.spec().max_positions)),
+      length_(window_length(model.spec().max_positions)),
       options_{.memory_budget = bytes_of_mebibytes(request.memory_budget_mib),
                .scratch_folder = std::filesystem::absolute(request.output).parent_path()} {
   const bool needs_text = plan.needs_text() || measures_costs;

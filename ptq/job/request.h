@@ -3,6 +3,7 @@
 // What ptq::run() is asked to do. Each field is the flag of that name in `ingot quantize`, and
 // messages name it as that flag. docs/quantizing.md describes them.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,6 +15,10 @@ namespace ingot::ptq {
 
 inline constexpr int64_t kDefaultCalibrationWindows = 64;
 inline constexpr int64_t kCalibrationWindowLength = 512;
+// That, or the most that a model reads.
+constexpr int64_t window_length(int64_t max_positions) {
+  return std::min(kCalibrationWindowLength, max_positions);
+}
 // Calibrating on one kind of text alone does about half as badly again on other kinds.
 inline constexpr double kDefaultOwnCalibration = 0.5;
 // The most of one record that is calibrated on, and of a `text` that is learned in one piece.

@@ -63,7 +63,7 @@ GroupCost weighted_squares(std::vector<float> importance) {
 
 std::vector<float> with_mirrors(const QuantSpec& spec, std::span<const float> factors) {
   std::vector<float> result(factors.begin(), factors.end());
-  if (spec.format != NumberFormat::kNl2 && spec.format != NumberFormat::kIq4) return result;
+  if (!facts_of(spec.format).is_lopsided) return result;
   for (size_t i = 1; i < result.size(); i += 2) result[i] = -result[i];
   return result;
 }

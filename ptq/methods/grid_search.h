@@ -21,8 +21,7 @@ GroupCost weighted_squares(std::vector<float> importance);
 inline constexpr std::array kFineFactors = {1.0f, 0.98f, 0.96f, 0.94f, 0.92f, 0.9f,  0.87f, 0.84f,
                                             0.8f, 0.75f, 0.7f,  1.02f, 1.04f, 1.07f, 1.1f,  1.14f};
 
-// Negates every second factor if the grid's levels are far from symmetric, since a scale of the
-// other sign then gives quite other values.
+// Negates every second factor if the grid's format is lopsided.
 std::vector<float> with_mirrors(const QuantSpec& spec, std::span<const float> factors);
 
 struct GridChoice {

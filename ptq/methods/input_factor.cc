@@ -133,6 +133,13 @@ Tensor InputFactor::solved(const Tensor& product, ThreadPool& threads) const {
   return result;
 }
 
+Tensor InputFactor::root() const {
+  Tensor result = Tensor::zeros(DType::kF32, lower_.shape());
+  for (int64_t j = 0; j < lower_.rows(); ++j)
+    std::copy_n(lower_.row(j), j + 1, result.row(order_[j]));
+  return result;
+}
+
 std::vector<float> InputFactor::importance() const {
   std::vector<float> costs(order_.size());
   for (int64_t j = 0; j < lower_.rows(); ++j)

@@ -21,6 +21,8 @@ class InputFactor {
   const std::vector<int64_t>& order() const { return order_; }
   // [inputs, inputs], in that order. Above the diagonal it holds junk.
   const Tensor& lower() const { return lower_; }
+  // R, where R R' is the damped moment. Its rows are in the inputs' own order.
+  Tensor root() const;
   // For each input, in their own order: what its squared error costs once the inputs at earlier
   // places have made up for it.
   std::vector<float> importance() const;

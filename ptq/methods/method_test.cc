@@ -121,14 +121,14 @@ TEST_F(Methods, TheFactorGivesBackTheMomentAndKeepsGroupsTogether) {
   const Tensor moment = second_moment();
   const InputFactor factor(moment, kTokens, 32, backend_->forward().threads());
   const std::vector<int64_t>& order = factor.order();
+  const Tensor root = factor.root();
   for (int64_t i = 0; i < kInputs; ++i) {
     EXPECT_EQ(order[i] / 32, order[i - i % 32] / 32);
-    const float* row = factor.lower().row(i);
+    EXPECT_TRUE(
+        std::equal(factor.lower().row(i), factor.lower().row(i) + i + 1, root.row(order[i])));
     for (int64_t j = 0; j < i; ++j) {
-      const float* other = factor.lower().row(j);
-      ASSERT_NEAR(
-          std::inner_product(other, other + j + 1, row, 0.0), moment.row(order[i])[order[j]],
-          1e-4 * std::sqrt(moment.row(order[i])[order[i]] * moment.row(order[j])[order[j]]));
+      ASSERT_NEAR(std::inner_product(root.row(i), root.row(i) + kInputs, root.row(j), 0.0),
+                  moment.row(i)[j], 1e-4 * std::sqrt(moment.row(i)[i] * moment.row(j)[j]));
     }
   }
 }

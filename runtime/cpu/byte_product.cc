@@ -212,13 +212,15 @@ void fill_from_rows(ThreadPool& threads, const Tensor& matrix, const Panels& pan
 }
 
 void multiply(ByteKernel kernel, ThreadPool& threads, const Panels& left, const Panels& right,
-              Tensor& output) {
+              Tensor& output, ByteResult wanted) {
+  const bool adds = left.depth.first > 0 || wanted != ByteResult::kStored;
   const int64_t spans = ceil_div(right.lines.count, kColumnsInATask);
   threads.for_each(left.across * spans, [&](int64_t task) {
     const Range rows = left.lines.part(task % left.across, kPanelLines);
     const Range span = right.lines.part(task / left.across, kColumnsInATask);
     for (int64_t i = 0; i * kPanelLines < span.count; ++i) {
       const Range columns = span.part(i, kPanelLines);
+      if (wanted == ByteResult::kAddedToLower && columns.first >= rows.end()) return;
       const auto each_row = [&](const auto& body) {
         for (int64_t row = 0; row < rows.count; ++row)
           body(output.row(rows.first + row) + columns.first, row * kPanelLines);
@@ -232,7 +234,7 @@ void multiply(ByteKernel kernel, ThreadPool& threads, const Panels& left, const 
       };
       alignas(64) std::array<float, size_t{kPanelLines} * kPanelLines> totals = {};
       each_row([&](const float* result, int64_t at) {
-        if (left.depth.first > 0) return copy(result, &totals[at]);
+        if (adds) return copy(result, &totals[at]);
         __builtin_prefetch(result, 1, 2);
         __builtin_prefetch(result + kPanelLines / 2, 1, 2);
       });
@@ -280,7 +282,7 @@ ByteKernel byte_kernel([[maybe_unused]] Isa isa) {
 }
 
 void byte_product(ByteKernel kernel, ThreadPool& threads, MatmulOperand left, const Weight& right,
-                  Tensor& output) {
+                  Tensor& output, ByteResult result) {
   auto& left_memory = per_thread<std::vector<BytePanel>>([] {});
   auto& right_memory = per_thread<std::vector<BytePanel>>([] {});
   const Range all_depth = {0, left.columns()};
@@ -296,7 +298,7 @@ void byte_product(ByteKernel kernel, ThreadPool& threads, MatmulOperand left, co
       } else {
         fill_from_rows(threads, left.matrix, rows);
       }
-      multiply(kernel, threads, rows, columns, output);
+      multiply(kernel, threads, rows, columns, output, result);
     }
   }
 }

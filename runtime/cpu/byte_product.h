@@ -16,8 +16,11 @@ namespace ingot::cpu {
 
 ByteKernel byte_kernel(Isa isa);
 
+// What becomes of a product. The last may leave out any of it above the diagonal.
+enum class ByteResult : uint8_t { kStored, kAdded, kAddedToLower };
+
 // output = left * right. The left operand and the output are f32, and `right` is of any kind.
 void byte_product(ByteKernel kernel, ThreadPool& threads, MatmulOperand left, const Weight& right,
-                  Tensor& output);
+                  Tensor& output, ByteResult result = ByteResult::kStored);
 
 }  // namespace ingot::cpu

@@ -47,6 +47,20 @@ TEST(ByteProduct, IsWithinThreePercentAtAnySizeAndInEitherLayout) {
   }
 }
 
+TEST(ByteProduct, AddsToAllOfAMatrixOrToItsLowerHalf) {
+  ThreadPool pool(2);
+  const Tensor rows = random_tensor({50, 300}, 1);
+  const Tensor alone = product({rows, true}, rows);
+  for (const ByteResult result : {ByteResult::kAdded, ByteResult::kAddedToLower}) {
+    Tensor total = alone.clone();
+    byte_product(byte_kernel(supported_isas().back()), pool, {rows, true}, rows, total, result);
+    for (int64_t i = 0; i < 300; ++i) {
+      for (int64_t j = 0; j < (result == ByteResult::kAdded ? 300 : i + 1); ++j)
+        ASSERT_NEAR(total.row(i)[j], 2 * alone.row(i)[j], 1e-4) << i << ", " << j;
+    }
+  }
+}
+
 // Equal lines give the largest sum that their norms allow, and two lone values the largest pair.
 TEST(ByteProduct, NoSumOverflows) {
   for (const int64_t nonzero : {1, 2, 4, 7, 16, 33, 128}) {

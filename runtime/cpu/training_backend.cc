@@ -41,6 +41,13 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
       byte_product(byte_kernel_, threads_, {output_gradient, true}, input, weight_gradient);
   }
 
+  void add_crossed(const Tensor& left, const Tensor& right, Tensor& total) override {
+    if (byte_kernel_ == nullptr) return TrainingBackend::add_crossed(left, right, total);
+    const bool is_square = left.address() == right.address() && left.shape() == right.shape();
+    byte_product(byte_kernel_, threads_, {left, true}, right, total,
+                 is_square ? ByteResult::kAddedToLower : ByteResult::kAdded);
+  }
+
   void matmul(MatmulOperand left, MatmulOperand right, Tensor& output) override {
     if (left.matrix.dtype() == DType::kBf16 &&
         onednn_matmul(threads_, left.matrix, left.transposed, right.matrix, right.transposed,

@@ -69,6 +69,12 @@ int64_t ModelData::byte_size() const {
   return bytes;
 }
 
+void ModelData::release_pages() const {
+  for (const auto& [name, weight] : parameters) {
+    if (weight.dense() != nullptr) weight.dense()->release_pages();
+  }
+}
+
 ModelData ModelData::with_float_type(DType type) const {
   ModelData converted = *this;
   for (auto& [name, weight] : converted.parameters) {

@@ -78,6 +78,8 @@ struct ModelData {
   double quantized_share() const;
   // Of the parameters, as they are stored.
   int64_t byte_size() const;
+  // Tensor::release_pages() on those that are in float.
+  void release_pages() const;
   // The same model, with its float matrices converted.
   ModelData with_float_type(DType type) const;
 };

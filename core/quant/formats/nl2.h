@@ -8,6 +8,7 @@ namespace ingot::formats {
 struct Nl2 : Levels<-9, -3, 1, 6> {
   static constexpr const char* kName = "nl2";
   static constexpr const char* kStoredName = kName;
+  static constexpr bool kIsLopsided = true;
 };
 
 }  // namespace ingot::formats

@@ -19,6 +19,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -54,6 +55,8 @@ struct Defaults {
   static constexpr int kIntegerFactor = 0;
   static constexpr bool kHoldsActivations = false;
   static constexpr bool kHasGpuKernels = false;
+  // Whether its values are so far from symmetric that a scale of the other sign is worth trying.
+  static constexpr bool kIsLopsided = false;
   static constexpr int kFormatVersion = 2;  // The lowest of a file that holds it.
 };
 
@@ -95,12 +98,16 @@ struct Levels : Defaults {
 #endif
   }
 
-  // Of two that are equally near, the lower. It counts, so that a loop over values vectorizes.
+  // Of two that are equally near, the lower; for a NaN, the lowest. It counts the midpoints below
+  // the value by their signs, so that a loop over values vectorizes: compilers turn comparisons
+  // with ascending constants into branches.
   INGOT_HOST_DEVICE static int nearest(float value) {
-    int code = -1;
-    float below = -std::numeric_limits<float>::infinity();
-    ((code += value > (below + kLevels) / 2 ? 1 : 0, below = kLevels), ...);
-    return std::max(code, 0);
+    const float raised = value > kLowest ? value : kLowest;
+    const float bounded = raised < kLargest ? raised : kLargest;
+    float code = 1 << (kBits - 1);
+    float below = std::numeric_limits<float>::max();
+    ((code -= std::copysign(0.5f, (below + kLevels) / 2 - bounded), below = kLevels), ...);
+    return static_cast<int>(code);
   }
 };
 
