@@ -451,11 +451,41 @@ ingot_library(
 )
 
 ingot_library(
+    name = "stream_weights",
+    srcs = ["stream_weights.cc"],
+    hdrs = ["stream_weights.h"],
+    deps = [
+        "//core:error",
+        "//core:tensor",
+        "//ptq/methods",
+    ],
+)
+
+ingot_library(
+    name = "branch_tuner",
+    srcs = ["branch_tuner.cc"],
+    hdrs = ["branch_tuner.h"],
+    deps = [
+        ":error_moments",
+        ":stream_weights",
+        "//core:util",
+        "//core/autograd:modules",
+        "//core/autograd:ops",
+        "//core/cluster:communicator",
+        "//ptq:taped_model",
+        "//ptq/methods",
+        "//runtime/model:transformer",
+    ],
+)
+
+ingot_library(
     name = "block_distiller",
     srcs = ["block_distiller.cc"],
     hdrs = ["block_distiller.h"],
     deps = [
+        ":branch_tuner",
         ":error_moments",
+        ":stream_weights",
         ":teacher",
         "//core:error",
         "//core:util",
@@ -473,6 +503,27 @@ ingot_test(
         ":error_moments",
         "//core:tensor_testing",
         "//core:testing",
+        "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_test(
+    name = "stream_weights_test",
+    deps = [
+        ":stream_weights",
+        "//core:tensor_testing",
+        "//core:testing",
+    ],
+)
+
+ingot_test(
+    name = "branch_tuner_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":branch_tuner",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime:model",
         "//runtime/cpu:training_backend",
     ],
 )

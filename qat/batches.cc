@@ -19,7 +19,7 @@ void check(const BatchOptions& options) {
 std::vector<int64_t> shuffled_indices(int64_t count, Random random) {
   std::vector<int64_t> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
-  for (int64_t i = count - 1; i > 0; --i) std::swap(indices[i], indices[random.below(i + 1)]);
+  random.shuffle(indices);
   return indices;
 }
 

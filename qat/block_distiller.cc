@@ -8,6 +8,8 @@
 #include "core/stopwatch.h"
 #include "ptq/methods/eigen_views.h"
 #include "ptq/solving.h"
+#include "qat/branch_tuner.h"
+#include "qat/stream_weights.h"
 #include "qat/teacher.h"
 
 namespace ingot::qat {
@@ -17,27 +19,11 @@ using ptq::middle_of;
 using ptq::view;
 using runtime::LinearGroup;
 
-// How much the predictions depend on each token's values, without the backward pass that would
-// measure it. Norms divide by the size of the stream, so an error counts by its share of that. An
-// early token is read by all that follow, and the first is the attention sink: its stream is huge,
-// but its keys and values count for more than any other's.
-std::vector<float> token_weights(const Tensor& stream, std::span<const int64_t> lengths,
-                                 bool makes_keys) {
-  constexpr float kLargestForSize = 4;
-  constexpr float kOfSinksKeys = 50;
-  const Eigen::VectorXf squares = view(stream).rowwise().squaredNorm();
-  const float usual = middle_of({squares.begin(), squares.end()});
-  std::vector<float> weights;
-  for (const int64_t length : lengths) {
-    for (int64_t position = 0; position < length; ++position) {
-      const float square = squares[std::ssize(weights)];
-      const float for_size = square > 0 ? std::min(usual / square, kLargestForSize) : 1;
-      const float for_place = 1 + 4 / std::pow(static_cast<float>(position) + 0.4f, 0.75f);
-      weights.push_back(makes_keys && position == 0 ? kOfSinksKeys : for_size * for_place);
-    }
-  }
-  return weights;
-}
+// The first token is the attention sink: its stream is huge, but its keys and values count for more
+// than any other's.
+constexpr float kWeightOfSinksKeys = 50;
+// Of each rank's groups, this many measure the curvature for a branch's steps.
+constexpr size_t kProbedGroups = 2;
 
 bool feeds_attention(const runtime::Graph& graph, const LinearGroup& layers) {
   return std::ranges::any_of(
@@ -61,8 +47,15 @@ float output_for_stream(const runtime::Graph& graph, const LinearGroup& layers) 
   return factor != 0 ? 1 / factor : 0;
 }
 
-void release_pages(const runtime::ModelData& model) {
-  for (const auto& [name, weight] : model.parameters) weight.dense()->release_pages();
+runtime::ModelData with_layers_of(const runtime::ModelData& donor,
+                                  std::span<const LinearGroup> groups, runtime::ModelData model) {
+  for (const LinearGroup& layers : groups) {
+    for (const std::string& name : layers.names) {
+      model.parameters.at(name + ".weight") = donor.parameters.at(name + ".weight");
+      model.activations[name] = donor.activations.at(name);
+    }
+  }
+  return model;
 }
 
 }  // namespace
@@ -76,14 +69,15 @@ BlockDistiller::BlockDistiller(const runtime::ModelData& original, runtime::Mode
       backend_(backend),
       split_(original, mesh) {
   require(!groups_.empty(), "blocks cannot be distilled without text");
+  original_.verify();
   const runtime::Transformer teacher(original_);
   const runtime::Transformer pupil(student_);
   for (size_t i = mesh.all->rank(); i < groups_.size(); i += mesh.all->size()) {
     const auto& [tokens, lengths] = groups_[i];
-    streams_.push_back({i, teacher.embed(backend.forward(), tokens, lengths, teachers_space_),
-                        pupil.embed(backend.forward(), tokens, lengths, students_space_)});
+    streams_.push_back({i, teacher.embed(backend.forward(), tokens, lengths, workspace_),
+                        pupil.embed(backend.forward(), tokens, lengths, workspace_)});
   }
-  release_pages(original_);
+  original_.release_pages();
 }
 
 int64_t BlockDistiller::tokens() const {
@@ -109,108 +103,175 @@ std::vector<LinearGroup> BlockDistiller::next_layers() const {
   return all;
 }
 
-runtime::Transformer BlockDistiller::next_teacher() const {
+runtime::ModelData BlockDistiller::teacher_for(std::span<const LinearGroup> groups) const {
   runtime::ModelData teacher = original_;
-  for (const LinearGroup& layers : next_layers()) {
+  for (const LinearGroup& layers : groups) {
     for (const std::string& name : layers.names)
       round_to_eight_bits(teacher, name, backend_.forward().threads());
   }
-  return runtime::Transformer(teacher);
+  return teacher;
+}
+
+void BlockDistiller::show(const Progress& progress) const {
+  if (progress) progress(blocks_done_, original_.info.spec.layers());
 }
 
 BlockDistiller::Seconds BlockDistiller::distil_next(const Progress& progress) {
   const Stopwatch whole;
-  const runtime::Transformer teacher = next_teacher();
-  double reading = 0;
-  for (const LinearGroup& layers : next_layers()) {
-    with_subject(layers.names.front(), [&] {
-      const Stopwatch gathering;
-      ErrorMoments moments = gather(teacher, layers, progress);
-      reading += gathering.seconds();
-      solve(layers, std::move(moments));
+  reading_seconds_ = 0;
+  const std::vector<LinearGroup> all = next_layers();
+  for (auto first = all.begin(); first != all.end();) {
+    const auto end = std::ranges::find_if(first, all.end(), &LinearGroup::ends_branch) + 1;
+    const LinearGroup& last = *(end - 1);
+    runtime::ModelData teacher;
+    with_subject(last.names.front(), [&] {
+      teacher = teacher_for({first, end});
+      advance_teacher(teacher, last, progress);
     });
-    const Stopwatch running;
-    if (layers.ends_branch)
-      run_branch(runtime::Transformer(student_), layers, &Streams::student, progress);
-    reading += running.seconds();
+    for (; first != end; ++first) {
+      with_subject(first->names.front(),
+                   [&] { fit(with_layers_of(teacher, {first, end}, student_), *first, progress); });
+    }
+    run_branch(student_, last, &Streams::student, progress);
   }
-  release_pages(original_);
+  original_.release_pages();
   ++blocks_done_;
-  return {reading, whole.seconds() - reading};
+  return {reading_seconds_, whole.seconds() - reading_seconds_};
+}
+
+// `model` is the student, with the teacher's form of these layers and of the branch's later ones.
+void BlockDistiller::fit(const runtime::ModelData& model, const LinearGroup& layers,
+                         const Progress& progress) {
+  if (std::ranges::all_of(layers.names, [&](const std::string& name) {
+        return student_.parameters.at(name + ".weight").packed() == nullptr;
+      }))
+    return;
+  const float for_stream = output_for_stream(split_.graph(), layers);
+  ErrorMoments moments = gather(model, layers, for_stream, progress);
+  moments.finish(*split_.mesh().all, tokens());
+  const Tensor& first = *original_.parameters.at(layers.names.front() + ".weight").dense();
+  round(layers,
+        for_stream != 0 ? std::vector{moments.corrected(first)}
+                        : tune(model, layers, moments, progress),
+        moments.moment());
 }
 
 void BlockDistiller::pass_next(const Progress& progress) {
-  const runtime::Transformer teacher = next_teacher();
-  const runtime::Transformer student(student_);
-  for (const LinearGroup& layers : next_layers()) {
+  const std::vector<LinearGroup> all = next_layers();
+  const runtime::ModelData teacher = teacher_for(all);
+  for (const LinearGroup& layers : all) {
     if (!layers.ends_branch) continue;
     run_branch(teacher, layers, &Streams::teacher, progress);
-    run_branch(student, layers, &Streams::student, progress);
+    run_branch(student_, layers, &Streams::student, progress);
   }
   ++blocks_done_;
 }
 
-void BlockDistiller::run_branch(const runtime::Transformer& model, const LinearGroup& last,
+void BlockDistiller::run_branch(const runtime::ModelData& model, const LinearGroup& last,
                                 Tensor Streams::* stream, const Progress& progress) {
+  const runtime::Transformer transformer(model);
+  const Stopwatch reading;
   for (Streams& own : streams_) {
-    if (progress) progress(blocks_done_, original_.info.spec.layers());
-    model.input_of(backend_.forward(), last, own.*stream, groups_[own.group].lengths,
-                   students_space_);
-    model.finish_branch(backend_.forward(), last, students_space_);
+    show(progress);
+    transformer.input_of(backend_.forward(), last, own.*stream, groups_[own.group].lengths,
+                         workspace_);
+    transformer.finish_branch(backend_.forward(), last, workspace_);
   }
+  reading_seconds_ += reading.seconds();
 }
 
-// For a branch's last layers, it also takes the teacher's streams past that branch.
-ErrorMoments BlockDistiller::gather(const runtime::Transformer& teacher, const LinearGroup& layers,
-                                    const Progress& progress) {
-  Backend& forward = backend_.forward();
-  const runtime::Transformer student(student_);
-  const Tensor& weight = *original_.parameters.at(layers.names.front() + ".weight").dense();
-  const float for_stream = output_for_stream(split_.graph(), layers);
-  const Tensor transposed = for_stream != 0 ? weight.transposed().on(forward.device()) : Tensor();
-  using enum ErrorMoments::Errors;
-  ErrorMoments moments(transposed ? kOfOutputs : kOfInputs, weight.columns(),
-                       transposed ? weight.rows() : weight.columns(), backend_);
+void BlockDistiller::advance_teacher(const runtime::ModelData& teacher, const LinearGroup& last,
+                                     const Progress& progress) {
+  Tensor squares = Tensor::zeros(DType::kF32, {1, original_.info.spec.width});
   for (Streams& own : streams_) {
-    if (progress) progress(blocks_done_, original_.info.spec.layers());
-    const std::vector<int64_t>& lengths = groups_[own.group].lengths;
-    const Tensor wanted = teacher.input_of(forward, layers, own.teacher, lengths, teachers_space_);
-    const Tensor inputs = student.input_of(forward, layers, own.student, lengths, students_space_);
-    const Tensor stream = own.teacher.on_host();
-    Tensor errors = backend_.allocate(inputs.shape());
-    backend_.subtract(wanted, inputs, errors);
-    if (transposed) {
-      // That is the product which takes a gradient back through the transposed layer.
-      Tensor outputs = backend_.allocate(stream.shape());
-      Tensor unwanted;
-      backend_.linear_gradient(transposed, unwanted, errors, outputs, unwanted);
-      errors = outputs.on_host();
-      const Tensor spoiled = own.student.on_host();
-      view(errors) += for_stream * (view(stream) - view(spoiled));
-    }
-    const std::vector<float> weights =
-        token_weights(stream, lengths, feeds_attention(split_.graph(), layers));
-    // A workspace's views may be of the stream itself, so the sums get a copy.
-    Tensor copy = backend_.allocate(inputs.shape());
-    inputs.copy_to(copy);
-    moments.add(copy.on_host(), errors.on_host(), weights, static_cast<int>(own.group % 2));
-    if (layers.ends_branch) teacher.finish_branch(forward, layers, teachers_space_);
+    own.weights_before = token_weights(own.teacher, groups_[own.group].lengths);
+    weigh_errors(own.teacher, own.student, own.weights_before, squares);
   }
+  split_.mesh().all->all_reduce(squares);
+  channel_factors_ = channel_factors(squares).on(backend_.forward().device());
+  run_branch(teacher, last, &Streams::teacher, progress);
+  for (Streams& own : streams_)
+    own.weights_after = token_weights(own.teacher, groups_[own.group].lengths);
+}
+
+// With an `output_for_stream`, it also sums the errors that the layer leaves in the stream.
+ErrorMoments BlockDistiller::gather(const runtime::ModelData& model, const LinearGroup& layers,
+                                    float output_for_stream, const Progress& progress) {
+  Backend& forward = backend_.forward();
+  const runtime::Transformer student(model);
+  const Weight& weight = original_.parameters.at(layers.names.front() + ".weight");
+  ErrorMoments moments(weight.columns(), output_for_stream != 0 ? weight.rows() : 0, backend_);
+  const bool makes_keys = feeds_attention(split_.graph(), layers);
+  const Stopwatch reading;
+  for (const Streams& own : streams_) {
+    show(progress);
+    const std::vector<int64_t>& lengths = groups_[own.group].lengths;
+    Tensor stream = backend_.allocate(own.student.shape());
+    own.student.copy_to(stream);
+    const Tensor read = student.input_of(forward, layers, stream, lengths, workspace_);
+    // The rest of the branch may overwrite the workspace's view.
+    Tensor inputs = backend_.allocate(read.shape());
+    read.copy_to(inputs);
+    Tensor errors;
+    if (output_for_stream != 0) {
+      student.finish_branch(forward, layers, workspace_);
+      backend_.subtract(stream, own.teacher, stream);
+      backend_.scale_rows(std::vector(stream.rows(), -output_for_stream), stream, stream);
+      errors = stream.on_host();
+    }
+    std::vector<float> weights = own.weights_before;
+    for (int64_t first = 0; const int64_t length : lengths) {
+      if (makes_keys) weights[first] = kWeightOfSinksKeys;
+      first += length;
+    }
+    moments.add(inputs.on_host(), errors, weights, static_cast<int>(own.group % 2));
+  }
+  reading_seconds_ += reading.seconds();
   return moments;
 }
 
-void BlockDistiller::solve(const LinearGroup& layers, ErrorMoments moments) {
-  moments.finish(*split_.mesh().all, tokens());
+std::vector<Tensor> BlockDistiller::tune(const runtime::ModelData& model, const LinearGroup& layers,
+                                         const ErrorMoments& moments, const Progress& progress) {
+  Communicator& ranks = *split_.mesh().all;
+  BranchTuner tuner(original_, model, layers, moments.factor(), moments.weight(), backend_, ranks);
+  const auto in_turn = [&](size_t turn, const auto& body) {
+    show(progress);
+    if (turn >= streams_.size()) return body(nullptr);
+    const Streams& own = streams_[turn];
+    BranchExample example = {groups_[own.group].lengths, own.student, own.teacher,
+                             own.weights_before, channel_factors_};
+    // A branch that makes a token's stream huge, or undoes that, leaves it a huge error.
+    std::ranges::transform(example.weights, own.weights_after, example.weights.begin(),
+                           std::ranges::min);
+    return body(&example);
+  };
+  const auto turns = static_cast<size_t>(ceil_div(std::ssize(groups_), ranks.size()));
+  for (size_t turn = 0; turn < std::min(turns, kProbedGroups); ++turn)
+    in_turn(turn, [&](const BranchExample* example) {
+      tuner.probe(example, turn * ranks.size() + ranks.rank());
+    });
+  const Stopwatch reading;
+  for (size_t turn = 0; turn < turns; ++turn) {
+    const double pace = 1 - static_cast<double>(turn) / static_cast<double>(turns);
+    in_turn(turn, [&](const BranchExample* example) { tuner.step(example, pace); });
+  }
+  reading_seconds_ += reading.seconds();
+  std::vector<Tensor> weights;
+  for (const std::string& name : layers.names) weights.push_back(tuner.tuned(name));
+  return weights;
+}
+
+void BlockDistiller::round(const LinearGroup& layers, const std::vector<Tensor>& weights,
+                           const Tensor& moment) {
   ptq::Problem problem = {.tokens = tokens()};
   std::vector<std::string> names;
-  for (const std::string& name : layers.names) {
+  for (size_t i = 0; const std::string& name : layers.names) {
+    const Tensor& weight = weights[i++];
     const PackedMatrix* packed = student_.parameters.at(name + ".weight").packed();
     if (packed == nullptr) continue;
-    const Tensor& weight = *original_.parameters.at(name + ".weight").dense();
-    problem.layers.push_back({moments.corrected(weight), packed->spec(), name, moments.moment()});
+    problem.layers.push_back({weight, packed->spec(), name, moment});
     names.push_back(name);
   }
-  if (names.empty()) return;
   const ptq::Solution solution = ptq::solve_together(ptq::kGptq, problem, names, split_, backend_);
   for (size_t i = 0; i < names.size(); ++i)
     student_.parameters.at(names[i] + ".weight") = solution.weights[i];

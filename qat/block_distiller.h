@@ -2,16 +2,16 @@
 
 // Distillation a block at a time.
 //
-// The text goes through the teacher and the student side by side. Each linear layer is fitted to
-// give the teacher's output from the student's input, and the last of a branch to bring the whole
-// residual stream back to the teacher's. error_moments.h solves that exactly, and GPTQ rounds the
-// result. Every token teaches as many numbers as the stream is wide, where a loss at the logits
-// teaches a few, so this learns from far less text than gradient steps do.
+// The text goes through the teacher and the student side by side, and each branch is fitted to
+// bring the student's whole residual stream back to the teacher's. Its first layers take the steps
+// of branch_tuner.h, and its last is solved by error_moments.h. GPTQ rounds each before the next is
+// fitted. Every token teaches as many numbers as the stream is wide, where a loss at the logits
+// teaches a few, so this learns from far less text than steps on the whole model do.
 //
-// It holds the two streams and one block's work, and forms no gradient.
+// It holds the two streams and one branch's work.
 
 #include <cstdint>
-#include <memory>
+#include <span>
 #include <vector>
 
 #include "core/autograd/training_backend.h"
@@ -24,7 +24,7 @@
 namespace ingot::qat {
 
 // The most tokens in one pass, unless a window is longer.
-inline constexpr int64_t kMostBlockPassTokens = 2048;
+inline constexpr int64_t kMostBlockPassTokens = 1024;
 
 // The ranks of the mesh make the same calls. They share out the groups of windows, and the rows to
 // round.
@@ -58,15 +58,28 @@ class BlockDistiller {
     size_t group;
     Tensor teacher;
     Tensor student;
+    // The tokens' weights by the teacher's stream, before the branch that is being fitted and
+    // after.
+    std::vector<float> weights_before;
+    std::vector<float> weights_after;
   };
 
   std::vector<runtime::LinearGroup> next_layers() const;
-  runtime::Transformer next_teacher() const;
-  ErrorMoments gather(const runtime::Transformer& teacher, const runtime::LinearGroup& layers,
-                      const Progress& progress);
-  void solve(const runtime::LinearGroup& layers, ErrorMoments moments);
-  void run_branch(const runtime::Transformer& model, const runtime::LinearGroup& last,
+  // The original, with these layers in 8 bits.
+  runtime::ModelData teacher_for(std::span<const runtime::LinearGroup> groups) const;
+  void fit(const runtime::ModelData& model, const runtime::LinearGroup& layers,
+           const Progress& progress);
+  void run_branch(const runtime::ModelData& model, const runtime::LinearGroup& last,
                   Tensor Streams::* stream, const Progress& progress);
+  void advance_teacher(const runtime::ModelData& teacher, const runtime::LinearGroup& last,
+                       const Progress& progress);
+  ErrorMoments gather(const runtime::ModelData& model, const runtime::LinearGroup& layers,
+                      float output_for_stream, const Progress& progress);
+  std::vector<Tensor> tune(const runtime::ModelData& model, const runtime::LinearGroup& layers,
+                           const ErrorMoments& moments, const Progress& progress);
+  void round(const runtime::LinearGroup& layers, const std::vector<Tensor>& weights,
+             const Tensor& moment);
+  void show(const Progress& progress) const;
 
   const runtime::ModelData& original_;
   runtime::ModelData& student_;
@@ -74,9 +87,10 @@ class BlockDistiller {
   TrainingBackend& backend_;
   runtime::Split split_;
   std::vector<Streams> streams_;
-  runtime::Workspace teachers_space_;
-  runtime::Workspace students_space_;
+  Tensor channel_factors_;  // For the branch that is being fitted.
+  runtime::Workspace workspace_;
   int64_t blocks_done_ = 0;
+  double reading_seconds_ = 0;  // Of the block that is being distilled.
 };
 
 }  // namespace ingot::qat

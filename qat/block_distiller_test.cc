@@ -68,7 +68,8 @@ TEST(BlockDistiller, AShortenedTextKeepsBothFolds) {
               FailsWith(ErrorCode::kInvalidArgument, "no block 2"));
 }
 
-// Rounding turns last bits into other codes, so the results are compared by their quality.
+// Ranks take their steps together, and rounding turns last bits into other codes. So the results
+// are compared by their quality.
 TEST(BlockDistiller, RanksEndWithOneModelAsGoodAsThatOfOneProcess) {
   for (const int64_t windows : {4, 64}) {  // With the first, one rank has no text.
     const BlockCase given("tiny_llama", windows);

@@ -59,12 +59,9 @@ bool needs_latents(const Run& run, const runtime::ModelData& start, const std::s
          found->second.packed() == nullptr || (is_table && !run.new_tokens().empty());
 }
 
-Container open_checkpoint(const fs::path& folder) {
-  if (!is_checkpoint(folder)) {
-    fail(ErrorCode::kNotFound,
-         "{} is not a checkpoint; name the folder that `qat --checkpoint` wrote", folder.string());
-  }
-  return read_container(checkpoint_file(folder), kKind, /*verify=*/false);
+Latents first_latents(const Run& run) {
+  const bool moves_away = loss_of(run) == Loss::kCrossEntropy || train_of(run) == Train::kLora;
+  return moves_away ? Latents::kSpread : Latents::kCentred;
 }
 
 TrainerState extract_state(Container& container) {
@@ -92,6 +89,41 @@ ptq::Windows windows_in(TensorMap text, int64_t vocabulary, int64_t longest) {
     rest = rest.subspan(length);
   }
   return windows;
+}
+
+BlockCheckpoint blocks_in(Container container) {
+  BlockCheckpoint saved = {.state = extract_state(container)};
+  TensorMap text = extract(container.tensors, kTextPrefix);
+  saved.student = runtime::from_container(std::move(container));
+  const runtime::ModelSpec& spec = saved.student.info.spec;
+  saved.windows = windows_in(text, spec.vocabulary, spec.max_positions);
+  if (const int64_t done = saved.state.blocks_done(); done < 0 || done > spec.layers())
+    fail(ErrorCode::kCorrupt, "it has done {} of {} blocks", done, spec.layers());
+  return saved;
+}
+
+Checkpoint steps_in(Container container) {
+  const TrainerState state = extract_state(container);
+  AdamW::State optimizer = {state.steps_done(), extract(container.tensors, kMomentPrefix)};
+  TensorMap extras = extract(container.tensors, kExtraPrefix);
+  std::optional<runtime::ModelData> start;
+  if (container.manifest.contains(kStartKey))
+    start = runtime::from_container(
+        {container.manifest.at(kStartKey), extract(container.tensors, kStartPrefix)});
+  const runtime::ModelData latents = runtime::from_container(std::move(container));
+  LanguageModel model = prepared_for(state.run(), latents, start);
+  // A start knows nothing of how the run has taught the model to speak.
+  model.adopt(runtime::chat_settings_of(latents.info));
+  for (const auto& [name, parameter] : model.parameters()) {
+    if (!is_extra_parameter(name)) continue;
+    const auto extra = extras.extract(name);
+    if (extra.empty() || extra.mapped().shape() != parameter.value().shape())
+      fail(ErrorCode::kCorrupt, "tensor {}{} is missing or misshapen", kExtraPrefix, name);
+    extra.mapped().copy_to(parameter.mutable_value());
+  }
+  if (!extras.empty())
+    fail(ErrorCode::kCorrupt, "tensor {}{} is unexpected", kExtraPrefix, extras.begin()->first);
+  return {std::move(model), std::move(optimizer), state};
 }
 
 runtime::Model with_origin(runtime::ModelData model, const TrainerState& state) {
@@ -145,7 +177,7 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
     if (start && !needs_latents(run, *start, name))
       weight = Tensor::zeros(DType::kF32, weight.shape());
   }
-  if (start) described = latents_of(described);
+  if (start) described = latents_of(described, first_latents(run));
   described.info.recipe = ptq::to_text(run.recipe());
   LanguageModel model(described, is_lora || keeps_codes ? LanguageModel::Matrices::kFrozen
                                                         : LanguageModel::Matrices::kCopied);
@@ -253,49 +285,25 @@ void write_checkpoint(const fs::path& folder, const BlockCheckpoint& checkpoint,
   write_container(checkpoint_file(folder), kKind, std::move(container), progress);
 }
 
-std::optional<BlockCheckpoint> read_block_checkpoint(const fs::path& folder) {
-  if (!open_checkpoint(folder).manifest.contains(kBlocksKey)) return std::nullopt;
+std::variant<BlockCheckpoint, Checkpoint> read_any_checkpoint(const fs::path& folder) {
+  if (!is_checkpoint(folder)) {
+    fail(ErrorCode::kNotFound,
+         "{} is not a checkpoint; name the folder that `qat --checkpoint` wrote", folder.string());
+  }
   Container container = read_container(checkpoint_file(folder), kKind, /*verify=*/true);
-  return reading_json(checkpoint_file(folder).string(), [&] {
-    BlockCheckpoint saved = {.state = extract_state(container)};
-    TensorMap text = extract(container.tensors, kTextPrefix);
-    saved.student = runtime::from_container(std::move(container));
-    const runtime::ModelSpec& spec = saved.student.info.spec;
-    saved.windows = windows_in(text, spec.vocabulary, spec.max_positions);
-    if (const int64_t done = saved.state.blocks_done(); done < 0 || done > spec.layers())
-      fail(ErrorCode::kCorrupt, "it has done {} of {} blocks", done, spec.layers());
-    return saved;
-  });
+  return reading_json(checkpoint_file(folder).string(),
+                      [&]() -> std::variant<BlockCheckpoint, Checkpoint> {
+                        if (container.manifest.contains(kBlocksKey))
+                          return blocks_in(std::move(container));
+                        return steps_in(std::move(container));
+                      });
 }
 
 Checkpoint read_checkpoint(const fs::path& folder) {
-  if (const std::optional<BlockCheckpoint> saved = read_block_checkpoint(folder)) {
-    return {prepared_for(saved->state.run(), saved->student, saved->student), {}, saved->state};
-  }
-  Container container = read_container(checkpoint_file(folder), kKind, /*verify=*/true);
-  return reading_json(checkpoint_file(folder).string(), [&] {
-    const TrainerState state = extract_state(container);
-    AdamW::State optimizer = {state.steps_done(), extract(container.tensors, kMomentPrefix)};
-    TensorMap extras = extract(container.tensors, kExtraPrefix);
-    std::optional<runtime::ModelData> start;
-    if (container.manifest.contains(kStartKey))
-      start = runtime::from_container(
-          {container.manifest.at(kStartKey), extract(container.tensors, kStartPrefix)});
-    const runtime::ModelData latents = runtime::from_container(std::move(container));
-    LanguageModel model = prepared_for(state.run(), latents, start);
-    // A start knows nothing of how the run has taught the model to speak.
-    model.adopt(runtime::chat_settings_of(latents.info));
-    for (const auto& [name, parameter] : model.parameters()) {
-      if (!is_extra_parameter(name)) continue;
-      const auto extra = extras.extract(name);
-      if (extra.empty() || extra.mapped().shape() != parameter.value().shape())
-        fail(ErrorCode::kCorrupt, "tensor {}{} is missing or misshapen", kExtraPrefix, name);
-      extra.mapped().copy_to(parameter.mutable_value());
-    }
-    if (!extras.empty())
-      fail(ErrorCode::kCorrupt, "tensor {}{} is unexpected", kExtraPrefix, extras.begin()->first);
-    return Checkpoint{std::move(model), std::move(optimizer), state};
-  });
+  std::variant<BlockCheckpoint, Checkpoint> saved = read_any_checkpoint(folder);
+  if (const auto* blocks = std::get_if<BlockCheckpoint>(&saved))
+    return {prepared_for(blocks->state.run(), blocks->student, blocks->student), {}, blocks->state};
+  return std::get<Checkpoint>(std::move(saved));
 }
 
 }  // namespace ingot::qat

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <variant>
 
 #include "core/autograd/adamw.h"
 #include "core/progress.h"
@@ -62,9 +63,9 @@ void write_checkpoint(const std::filesystem::path& folder, LanguageModel& model,
 void write_checkpoint(const std::filesystem::path& folder, const BlockCheckpoint& checkpoint,
                       const Progress& progress = {});
 
-// Each checks every tensor against its checksum. The first gives nothing for a run that has come to
-// its steps. The second reads either kind, and prepares a BlockCheckpoint's student for steps.
-std::optional<BlockCheckpoint> read_block_checkpoint(const std::filesystem::path& folder);
+// Each checks every tensor against its checksum. The second prepares a BlockCheckpoint's student
+// for steps.
+std::variant<BlockCheckpoint, Checkpoint> read_any_checkpoint(const std::filesystem::path& folder);
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
 
 }  // namespace ingot::qat

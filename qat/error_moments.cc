@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
+#include "core/cluster/exchange.h"
 #include "core/error.h"
 #include "ptq/methods/eigen_views.h"
+#include "ptq/methods/method.h"
 
 namespace ingot::qat {
 namespace {
@@ -33,6 +36,8 @@ double inner_product(const Tensor& left, const Tensor& right) {
   return view(left).cwiseProduct(view(right)).rowwise().sum().cast<double>().sum();
 }
 
+}  // namespace
+
 Tensor product_of(TrainingBackend& backend, const Tensor& left, const Tensor& right) {
   Device* device = backend.forward().device();
   Tensor product = Tensor::empty(DType::kF32, {left.rows(), right.columns()}, device);
@@ -40,22 +45,12 @@ Tensor product_of(TrainingBackend& backend, const Tensor& left, const Tensor& ri
   return product.on_host();
 }
 
-}  // namespace
-
-ErrorMoments::ErrorMoments(Errors kind, int64_t inputs, int64_t errors, TrainingBackend& backend)
-    : kind_(kind),
-      backend_(backend),
+ErrorMoments::ErrorMoments(int64_t inputs, int64_t outputs, TrainingBackend& backend)
+    : backend_(backend),
       moment_(Tensor::zeros(DType::kF32, {inputs, inputs}, backend.forward().device())) {
-  for (Tensor& sum : crossed_) sum = Tensor::zeros(DType::kF32, {errors, inputs}, moment_.device());
-}
-
-// transpose(left) * right is the gradient of a layer's weight, for which back ends have their
-// fastest product.
-void ErrorMoments::add_product(const Tensor& left, const Tensor& right, Tensor& total) {
-  Tensor product = backend_.allocate(total.shape());
-  Tensor unwanted;
-  backend_.linear_gradient(product, right, left, unwanted, product);
-  backend_.forward().add(total, product, total);
+  if (outputs == 0) return;
+  for (Tensor& sum : crossed_)
+    sum = Tensor::zeros(DType::kF32, {outputs, inputs}, moment_.device());
 }
 
 void ErrorMoments::add(Tensor inputs, Tensor errors, std::span<const float> token_weights,
@@ -67,11 +62,13 @@ void ErrorMoments::add(Tensor inputs, Tensor errors, std::span<const float> toke
         for (int64_t token = begin; token < end; ++token) {
           const float root = std::sqrt(token_weights[token]);
           input_squares[token] = (view(inputs).row(token) *= root).squaredNorm();
-          error_squares[token] = (view(errors).row(token) *= root).squaredNorm();
-          if (!std::isfinite(input_squares[token] + error_squares[token]))
-            fail(ErrorCode::kNumeric, "its input holds a NaN or an infinity");
+          if (errors) error_squares[token] = (view(errors).row(token) *= root).squaredNorm();
+          // Sorting would go astray on a NaN. An infinity takes the token into the sums as huge.
+          if (std::isnan(input_squares[token] + error_squares[token]))
+            input_squares[token] = error_squares[token] = INFINITY;
         }
       });
+  weight_ = std::accumulate(token_weights.begin(), token_weights.end(), weight_);
   const float usual_input = middle_of(input_squares);
   const float usual_error = middle_of(error_squares);
   std::vector<int64_t> huge;
@@ -84,24 +81,24 @@ void ErrorMoments::add(Tensor inputs, Tensor errors, std::span<const float> toke
   if (!huge.empty()) {
     const Tensor taken = taken_rows(inputs, huge).on(device);
     backend_.add_matmul({taken, true}, {taken}, moment_);
-    backend_.add_matmul({taken_rows(errors, huge).on(device), true}, {taken}, crossed_.at(fold));
+    if (errors)
+      backend_.add_matmul({taken_rows(errors, huge).on(device), true}, {taken}, crossed_.at(fold));
   }
   inputs = inputs.on(device);
-  const Tensor factor = device != nullptr ? backend_.product_factor(inputs, std::nullopt) : inputs;
-  add_product(inputs, factor, moment_);
-  add_product(errors.on(device), factor, crossed_.at(fold));
+  backend_.add_crossed(inputs, inputs, moment_);
+  if (errors) backend_.add_crossed(errors.on(device), inputs, crossed_.at(fold));
 }
 
 void ErrorMoments::finish(Communicator& ranks, int64_t tokens) {
   for (Tensor* sum : {&moment_, &crossed_.front(), &crossed_.back()}) {
+    if (!*sum) continue;
     ranks.all_reduce(*sum);
     *sum = sum->on_host();
     if (!std::isfinite(largest_magnitude(sum->values())))
       fail(ErrorCode::kNumeric, "its input holds a NaN or an infinity");
   }
-  // The two halves have rounded their factors differently, so their mean is the more exact.
-  const Tensor mirrored = moment_.transposed();
-  view(moment_) = (view(moment_) + view(mirrored)) / 2;
+  weight_ = sum_over(ranks, weight_);
+  ptq::make_symmetric(moment_);
   factor_.emplace(moment_, ceil_div(tokens, kRidgeFactor), 1, backend_.forward().threads());
 }
 
@@ -112,14 +109,10 @@ Tensor ErrorMoments::corrected(const Tensor& weight) const {
   ThreadPool& threads = backend_.forward().threads();
   Tensor result = Tensor::empty(DType::kF32, weight.shape());
   Weight(weight).read_rows(0, weight.rows(), result.data());
-  std::array<Tensor, 2> crossed = crossed_;
-  for (Tensor& sum : crossed) {
-    if (kind_ == Errors::kOfInputs) sum = product_of(backend_, result, sum);
-  }
-  Tensor correction = factor_.value().solved(crossed[0], threads);
-  const double confirmed = 4 * inner_product(correction, crossed[1]);
+  Tensor correction = factor_.value().solved(crossed_[0], threads);
+  const double confirmed = 4 * inner_product(correction, crossed_[1]);
   if (!(confirmed > 0)) return result;
-  const Tensor of_second = factor_.value().solved(crossed[1], threads);
+  const Tensor of_second = factor_.value().solved(crossed_[1], threads);
   view(correction) += view(of_second);
   const double cost = inner_product(correction, product_of(backend_, correction, moment_));
   if (cost > 0)

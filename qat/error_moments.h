@@ -18,35 +18,38 @@
 
 namespace ingot::qat {
 
-// All that it takes and gives is f32, on the host. The back end outlives it.
+// left * right, on the host. The operands are f32, and anywhere.
+Tensor product_of(TrainingBackend& backend, const Tensor& left, const Tensor& right);
+
+// Its own tensors, taken or given, are f32, on the host. The back end outlives it.
 class ErrorMoments {
  public:
-  // The errors are those of the inputs themselves, or else those of one layer's outputs.
-  enum class Errors : uint8_t { kOfInputs, kOfOutputs };
+  // With no outputs, it sums only H.
+  ErrorMoments(int64_t inputs, int64_t outputs, TrainingBackend& backend);
 
-  ErrorMoments(Errors kind, int64_t inputs, int64_t errors, TrainingBackend& backend);
-
-  // Both have a row for each token, and are overwritten. `fold` is 0 or 1: what one half of the
-  // text finds is trusted only as far as the other half confirms it.
+  // Both have a row for each token, and are overwritten; with no outputs, there are no errors.
+  // `fold` is 0 or 1: what one half of the text finds is trusted only as far as the other half
+  // confirms it.
   void add(Tensor inputs, Tensor errors, std::span<const float> token_weights, int fold);
-  // Sums over the ranks, which have read that many tokens in all. It comes before the next two.
+  // Sums over the ranks, which have read that many tokens in all. It comes before the rest.
   // Fails with kNumeric if a sum is not finite.
   void finish(Communicator& ranks, int64_t tokens);
 
   // H, for GPTQ.
   const Tensor& moment() const { return moment_; }
+  // Of H with the ridge that a correction needs, and the sum of the tokens' weights.
+  const ptq::InputFactor& factor() const { return factor_.value(); }
+  double weight() const { return weight_; }
   // `weight` is [outputs, inputs], in any float type.
   Tensor corrected(const Tensor& weight) const;
 
  private:
-  void add_product(const Tensor& left, const Tensor& right, Tensor& total);
-
-  Errors kind_;
   TrainingBackend& backend_;
   // These three are where the back end computes, until finish().
   Tensor moment_;
-  std::array<Tensor, 2> crossed_;           // C for each fold: [errors, inputs].
-  std::optional<ptq::InputFactor> factor_;  // Of H with a ridge.
+  std::array<Tensor, 2> crossed_;  // C for each fold: [outputs, inputs].
+  std::optional<ptq::InputFactor> factor_;
+  double weight_ = 0;
 };
 
 }  // namespace ingot::qat

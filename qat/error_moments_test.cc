@@ -8,7 +8,6 @@ namespace ingot::qat {
 namespace {
 
 using namespace ingot::testing;
-using enum ErrorMoments::Errors;
 
 // More than one band of the Cholesky factor.
 constexpr int64_t kInputs = 150;
@@ -23,10 +22,10 @@ class Correcting : public ::testing::Test {
   }
 
   // With inputs that are correlated, and errors that follow from them.
-  ErrorMoments moments(ErrorMoments::Errors kind, const std::function<Tensor(Tensor&)>& errors_of) {
+  ErrorMoments moments(const std::function<Tensor(Tensor&)>& errors_of) {
     Tensor mixing = random_tensor({kInputs, kInputs}, 7, 0.03);
     for (int64_t i = 0; i < kInputs; ++i) mixing.row(i)[i] += 1;
-    ErrorMoments sums(kind, kInputs, kind == kOfInputs ? kInputs : weight_.rows(), *backend_);
+    ErrorMoments sums(kInputs, weight_.rows(), *backend_);
     for (const int fold : {0, 1}) {
       Tensor inputs = times_transposed(random_tensor({kTokens, kInputs}, fold), mixing);
       const Tensor errors = errors_of(inputs);
@@ -43,22 +42,15 @@ class Correcting : public ::testing::Test {
 
 TEST_F(Correcting, FindsTheMatrixThatMadeTheErrors) {
   const ErrorMoments sums =
-      moments(kOfOutputs, [&](Tensor& inputs) { return times_transposed(inputs, weight_); });
+      moments([&](Tensor& inputs) { return times_transposed(inputs, weight_); });
   EXPECT_TRUE(Near(sums.corrected(zeros_), weight_, 0, 0.15));
-}
-
-TEST_F(Correcting, UndoesInputsThatHaveShrunk) {
-  const ErrorMoments sums = moments(kOfInputs, [](Tensor& inputs) { return inputs.clone(); });
-  Tensor doubled = weight_.clone();
-  for (float& value : doubled.values()) value *= 2;
-  EXPECT_TRUE(Near(sums.corrected(weight_), doubled, 0, 0.08));
 }
 
 // Plain least squares would move each weight by about 1 / sqrt(tokens), which is 0.011.
 TEST_F(Correcting, DoesNotFitNoise) {
   uint64_t seed = 10;
-  const ErrorMoments sums = moments(
-      kOfOutputs, [&](Tensor&) { return random_tensor({kTokens, weight_.rows()}, ++seed); });
+  const ErrorMoments sums =
+      moments([&](Tensor&) { return random_tensor({kTokens, weight_.rows()}, ++seed); });
   EXPECT_TRUE(Near(sums.corrected(zeros_), zeros_, 0.004));
 }
 
@@ -67,16 +59,15 @@ TEST_F(Correcting, AHugeTokenDoesNotEraseItsNeighbours) {
   inputs.row(0)[0] = 1e4f;
   const Tensor columns = inputs.transposed();
   const Tensor expected = times_transposed(columns, columns);
-  ErrorMoments sums(kOfInputs, 8, 8, *backend_);
-  sums.add(inputs, Tensor::zeros(DType::kF32, {128, 8}), std::vector(128, 1.0f), 0);
+  ErrorMoments sums(8, 0, *backend_);
+  sums.add(inputs, {}, std::vector(128, 1.0f), 0);
   sums.finish(*alone(), 128);
   for (int64_t i = 1; i < 8; ++i) EXPECT_NEAR(sums.moment().row(0)[i], expected.row(0)[i], 1.5);
 }
 
 TEST_F(Correcting, RefusesWhatIsNotFinite) {
-  EXPECT_THAT(
-      [&] { moments(kOfInputs, [](Tensor& inputs) { return nan_tensor(inputs.shape()); }); },
-      FailsWith(ErrorCode::kNumeric, "NaN"));
+  EXPECT_THAT([&] { moments([&](Tensor&) { return nan_tensor({kTokens, weight_.rows()}); }); },
+              FailsWith(ErrorCode::kNumeric, "NaN"));
 }
 
 }  // namespace

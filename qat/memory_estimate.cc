@@ -92,7 +92,7 @@ class Estimate {
   int64_t starting(int64_t teacher) const {
     const int64_t windows =
         plan_.needs_calibration() || given_.chooses_mix ? gradient_windows(run_) : 0;
-    const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
+    const int64_t length = ptq::window_length(spec_.max_positions);
     // A long record is calibrated on in one piece.
     const int64_t longest = std::max(length, std::min(given_.longest_sequence, ptq::kLongRecord));
     const ptq::CalibrationSize size = {ceil_div(windows * length, longest), longest, false,
@@ -108,14 +108,15 @@ class Estimate {
   }
 
   int64_t distilling() const {
-    const int64_t length = std::min(ptq::kCalibrationWindowLength, spec_.max_positions);
+    const int64_t length = ptq::window_length(spec_.max_positions);
     const int64_t tokens = run_.calibration_windows() * length;
     const int64_t widest = graph_.widest();
     const int64_t streams = 2 * ceil_div(tokens, given_.ranks) * spec_.width;
-    // Two workspaces, and the inputs and errors of one pass.
-    const int64_t passing = std::min(tokens, kMostBlockPassTokens) * 8 * (widest + 2 * spec_.width);
-    // The moment, a product, and two factors. Then the matrices that a correction is made of.
-    const int64_t solving = widest * (4 * widest + 10 * spec_.width);
+    // A workspace, and one branch's activations with their gradients.
+    const int64_t passing =
+        std::min(tokens, kMostBlockPassTokens) * 12 * (widest + 2 * spec_.width);
+    // The moment and two factors. Then the matrices that a correction or a step is made of.
+    const int64_t solving = widest * (3 * widest + 12 * spec_.width);
     return packed_ + kFloat * (streams + passing + solving + parameters_ / spec_.layers());
   }
 

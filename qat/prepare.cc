@@ -107,13 +107,13 @@ void prepare(LanguageModel& model, const Scheme& scheme) {
   model.adopt(scheme);
 }
 
-runtime::ModelData latents_of(const runtime::ModelData& start) {
+runtime::ModelData latents_of(const runtime::ModelData& start, Latents place) {
+  const auto values_of = place == Latents::kSpread ? spread_latent_values : latent_values;
   start.verify();
   runtime::ModelData latents = {start.info};
   for (const auto& [name, weight] : start.parameters) {
     if (!name.ends_with(".input_scales"))
-      latents.parameters[name] =
-          weight.packed() != nullptr ? latent_values(*weight.packed()) : weight;
+      latents.parameters[name] = weight.packed() != nullptr ? values_of(*weight.packed()) : weight;
   }
   return latents;
 }

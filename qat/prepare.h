@@ -21,6 +21,14 @@ enum class Trained : uint8_t {
   kScales,  // With the norms, biases and learned positions. No code changes.
 };
 
+// Where in its grid step each weight of a start begins.
+enum class Latents : uint8_t {
+  // For distilling: only a steady gradient changes a code that calibration chose.
+  kCentred,
+  // For learning something new, and for LoRA: codes change in proportion to the steps.
+  kSpread,
+};
+
 // To go on from the result of any post-training method and recipe:
 //
 //   LanguageModel model(latents_of(start));
@@ -28,7 +36,7 @@ enum class Trained : uint8_t {
 //
 // The model then converts to `start`, until it is trained. Weights' scales are learned where each
 // group has a float one. Other scales, offsets and the activations' grids stay as they are.
-runtime::ModelData latents_of(const runtime::ModelData& start);
+runtime::ModelData latents_of(const runtime::ModelData& start, Latents place = Latents::kCentred);
 void prepare(LanguageModel& model, const runtime::ModelData& start,
              Trained trained = Trained::kAll);
 

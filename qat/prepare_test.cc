@@ -37,8 +37,9 @@ class FromAStart : public ::testing::Test {
                                *backend_, {random_windows(2, 40, 1)});
   }
 
-  static LanguageModel prepared(const ModelData& start, Trained trained = Trained::kAll) {
-    LanguageModel model(latents_of(start));
+  static LanguageModel prepared(const ModelData& start, Trained trained = Trained::kAll,
+                                Latents place = Latents::kCentred) {
+    LanguageModel model(latents_of(start, place));
     prepare(model, start, trained);
     return model;
   }
@@ -77,6 +78,8 @@ TEST_F(FromAStart, EveryRecipeKeepsItsStartAndThenShipsWhatItTrained) {
     EXPECT_EQ(runtime::identity_of(converted(model)),
               runtime::identity_of(start.with_float_type(DType::kF32)));
     EXPECT_TRUE(Identical(shipped_logits(converted(model)), shipped_logits(start)));
+    LanguageModel spread = prepared(start, Trained::kAll, Latents::kSpread);
+    EXPECT_EQ(runtime::identity_of(converted(spread)), runtime::identity_of(converted(model)));
 
     Trainer trainer(model, batches(), backend_,
                     {.steps = 8, .learning_rate = 3e-3f, .scale_learning_rate = 0.01f});
@@ -121,6 +124,25 @@ TEST_F(FromAStart, TheCodeRateCountsInEachWeightsOwnGridStep) {
     EXPECT_NEAR(std::abs(after.row(5)[column] - before.row(5)[column]) / grids[column / 32].scale,
                 0.25, 0.01);
   }
+}
+
+TEST_F(FromAStart, ATenthOfAStepChangesATenthOfTheSpreadCodesAndNoCentredOne) {
+  const std::string name = "model.layers.0.mlp.up_proj.weight";
+  const ModelData start = quantized("preset: '8da4w'");
+  const Tensor before = latent_values(*start.parameters.at(name).packed());
+  const auto share_changed = [&](Latents place) {
+    LanguageModel model = prepared(start, Trained::kAll, place);
+    Trainer(
+        model, batches(), backend_,
+        {.steps = 1, .learning_rate = 1e-9f, .scale_learning_rate = 0, .code_learning_rate = 0.1f})
+        .step();
+    const Tensor after = latent_values(*converted(model).parameters.at(name).packed());
+    return std::inner_product(before.values().begin(), before.values().end(), after.data(), 0.0,
+                              std::plus(), std::not_equal_to()) /
+           static_cast<double>(before.size());
+  };
+  EXPECT_EQ(share_changed(Latents::kCentred), 0);
+  EXPECT_NEAR(share_changed(Latents::kSpread), 0.1, 0.02);
 }
 
 TEST_F(FromAStart, ACheckpointGoesOnToTheSameBits) {

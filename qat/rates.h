@@ -21,8 +21,9 @@ double root_mean_square(const Weight& matrix);
 // Learning new data takes a higher one than staying near a teacher.
 float default_learning_rate(LanguageModel& model, bool distils);
 
-// For weights that begin in the middle of their grid steps. The noise of Adam's steps then adds up
-// to about an eighth of a grid step, so a code changes only if its gradient keeps pointing one way.
+// For distilling weights that begin in the middle of their grid steps. The noise of Adam's steps
+// then adds up to about an eighth of a grid step, so a code changes only if its gradient keeps
+// pointing one way.
 float default_code_learning_rate(int64_t steps);
 
 // For the rows of new tokens, in units of their matrix's root mean square. A steady gradient moves

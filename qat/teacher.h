@@ -36,9 +36,7 @@ class Teacher : public ptq::TextSampler {
 
   // Fills in the batch's teacher_states, for a batch that will be predicted more than once.
   void read(RaggedBatch& batch);
-  // `logits` is [scored rows, vocabulary].
-  void predict(const RaggedBatch& batch, Tensor& logits) { logits_of(states_of(batch), logits); }
-  // Its two halves. The states are those of the scored rows, and last until the next call.
+  // The head's inputs for the scored rows, which last until the next call; and their logits.
   Tensor states_of(const RaggedBatch& batch);
   void logits_of(const Tensor& states, Tensor& logits) {
     predictor_.logits(*backend_, states, logits);

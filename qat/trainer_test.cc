@@ -160,9 +160,9 @@ TEST_F(Training, TheTeachersKeptStatesAreThoseOfReadingItsText) {
   EXPECT_EQ(batch.targets[5], batch.inputs[6]);
   Tensor kept = nan_tensor({12, 300});
   Tensor read = nan_tensor({12, 300});
-  teacher_.predict(without_padding(batch).front(), kept);
+  teacher_.logits_of(teacher_.states_of(without_padding(batch).front()), kept);
   batch.teacher_states = {};
-  teacher_.predict(without_padding(batch).front(), read);
+  teacher_.logits_of(teacher_.states_of(without_padding(batch).front()), read);
   // Where the machine multiplies bf16, many rows at once are rounded to it.
   EXPECT_TRUE(Near(kept, read, 0, 0.05));
 }

@@ -5,7 +5,34 @@
 namespace ingot::testing {
 namespace {
 
-using QatRun = Command;
+class QatRun : public Command {
+ protected:
+  // The checkpoint is the folder "run".
+  void kill_after_a_checkpoint(const Arguments& command, std::chrono::milliseconds later) {
+    const pid_t child =
+        start(command + Arguments{"--checkpoint", "run", "--checkpoint-every", "1"});
+    for (int i = 0; i < 60000 && !fs::exists(work_ / "run/checkpoint.safetensors"); ++i)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(later);
+    kill(child, SIGKILL);
+    EXPECT_EQ(finish(child).status, -1);
+  }
+};
+
+TEST_F(QatRun, BlocksAndLeanStepsThatAreKilledResumeToTheSameBytes) {
+  for (const Arguments& flags :
+       {Arguments{"--bits", "3", "--calib-size", "64"},
+        Arguments{"--steps", "150", "--optimizer", "lean", "--loss", "ce"}}) {
+    const Arguments command = qat_ + flags + Arguments{"--data", "data.txt", "--threads", "2"};
+    json(command);
+    const std::string unbroken = contents("out.ingot");
+    fs::remove(work_ / "out.ingot");
+    fs::remove_all(work_ / "run");
+    kill_after_a_checkpoint(command, std::chrono::milliseconds(0));
+    json(command + Arguments{"--checkpoint", "run", "--resume"});
+    EXPECT_TRUE(contents("out.ingot") == unbroken) << flags.front();
+  }
+}
 
 TEST_F(QatRun, OneThatIsKilledResumesToTheSameBytesAndTheSameLog) {
   const Arguments command =
@@ -17,13 +44,7 @@ TEST_F(QatRun, OneThatIsKilledResumesToTheSameBytesAndTheSameLog) {
   const std::vector<Json> unbroken_log = log_lines();
   fs::remove(work_ / "out.ingot");
 
-  const Arguments saving = command + Arguments{"--checkpoint", "run"};
-  const pid_t child = start(saving + Arguments{"--checkpoint-every", "1"});
-  for (int i = 0; i < 60000 && !fs::exists(work_ / "run/checkpoint.safetensors"); ++i)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  kill(child, SIGKILL);
-  ASSERT_EQ(finish(child).status, -1);
+  kill_after_a_checkpoint(command, std::chrono::milliseconds(50));
   json(qat_ + Arguments{"--data", "data.txt", "--log", "log.jsonl", "--threads", "2",
                         "--checkpoint", "run", "--resume"});
   EXPECT_TRUE(contents("out.ingot") == unbroken);
@@ -125,7 +146,8 @@ TEST_F(QatRun, NoFlagIsSilentlyIdle) {
   expect_refusal(qat_ + Arguments{"--checkpoint", "c", "--report", "c/checkpoint.safetensors"}, 1,
                  "two outputs");
   const auto trained = [&](const std::string& rate) {
-    json(qat_ + Arguments{"--steps", "2", "--method", "rtn", "--scale-lr", rate});
+    // A distillation at such rates may ship its start.
+    json(qat_ + Arguments{"--steps", "2", "--method", "rtn", "--scale-lr", rate, "--loss", "ce"});
     return contents("out.ingot");
   };
   EXPECT_FALSE(trained("0.1") == trained("0.01"));

@@ -52,6 +52,8 @@ ingot_library(
 ingot_library(
     name = "run",
     srcs = [
+        "announcements.cc",
+        "announcements.h",
         "block_stage.cc",
         "block_stage.h",
         "checkpointer.cc",
@@ -69,6 +71,8 @@ ingot_library(
         "room.cc",
         "room.h",
         "run.cc",
+        "saved_run.cc",
+        "saved_run.h",
         "schedule.cc",
         "schedule.h",
         "settings.cc",

@@ -20,7 +20,7 @@ constexpr double kClosingCost = 2;
 
 // It follows from the settings alone, so a resumed run has the same groups.
 int64_t group_size(const Run& run, const runtime::ModelSpec& spec) {
-  const int64_t length = std::min(ptq::kCalibrationWindowLength, spec.max_positions);
+  const int64_t length = ptq::window_length(spec.max_positions);
   return std::min(kMostBlockPassTokens, run.calibration_windows() * length / kFewestGroups);
 }
 
@@ -45,11 +45,7 @@ class Stage {
       distil(stops);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kCancelled || !checkpoints.is_wanted()) throw;
-      const std::string place = format("after block {} of {}", state_.blocks_done(), blocks_);
-      if (const std::string failure = checkpoints.save_unfinished(); !failure.empty())
-        fail(ErrorCode::kIo, "interrupted {}, and {}", place, failure);
-      fail(ErrorCode::kCancelled, "interrupted {}; add {} to go on from {}", place,
-           checkpoints.how_to_resume(), checkpoints.folder());
+      checkpoints.fail_interrupted(format("block {} of {}", state_.blocks_done(), blocks_));
     }
     runtime::add_to_origin(current_.student.info, {{"calibration_tokens", state_.block_tokens()}});
     current_.windows = {};
@@ -73,7 +69,7 @@ class Stage {
       state_.set_block_seconds(state_.block_seconds() + seconds.reading + seconds.solving);
       if (state_.blocks_done() == blocks_) break;
       if (request_.minutes && state_.run().chose_stages())
-        fit_into(60 * *request_.minutes * share_of_blocks(state_.run()), seconds);
+        fit_into(60 * *request_.minutes * (1 - state_.run().share_of_steps()), seconds);
       if (inputs_.checkpoints.take_turn()) inputs_.checkpoints.save_in_passing();
       stops.stop_together(ranks_);
     }

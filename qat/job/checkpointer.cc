@@ -86,6 +86,13 @@ void Checkpointer::save_in_passing() {
     job_.note(format("A checkpoint is skipped, and the run goes on: {}.", failure));
 }
 
+void Checkpointer::fail_interrupted(const std::string& place) {
+  if (const std::string failure = save_unfinished(); !failure.empty())
+    fail(ErrorCode::kIo, "interrupted after {}, and {}", place, failure);
+  fail(ErrorCode::kCancelled, "interrupted after {}; add {} to go on from {}", place,
+       how_to_resume(), folder_);
+}
+
 std::string Checkpointer::save_finished() {
   const std::string interim = folder_;
   const bool has_interim = saved_step_ && interim != request_.checkpoint;

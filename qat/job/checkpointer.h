@@ -43,15 +43,17 @@ class Checkpointer {
   std::string save_finished();
   // As save_unfinished(), with a note for the first that fails.
   void save_in_passing();
+  // Saves a run that was stopped at a `place` such as "step 3", and fails with how to go on.
+  [[noreturn]] void fail_interrupted(const std::string& place);
 
   // For the message of a run that has diverged: where a sound checkpoint is, if there is one.
   std::string way_back() const;
   const std::string& folder() const { return folder_; }
-  // The flags that go on from it.
-  std::string how_to_resume() const;
   double save_seconds() const { return save_seconds_; }
 
  private:
+  // The flags that go on from folder().
+  std::string how_to_resume() const;
   std::string save_in(const std::string& folder);
 
   const Request& request_;

@@ -84,10 +84,7 @@ class Loop {
           current_.state.history().empty())
         throw;
       refuse_if_diverged();
-      if (const std::string failure = checkpoints_.save_unfinished(); !failure.empty())
-        fail(ErrorCode::kIo, "interrupted after step {}, and {}", trainer_.steps_done(), failure);
-      fail(ErrorCode::kCancelled, "interrupted after step {}; add {} to go on from {}",
-           trainer_.steps_done(), checkpoints_.how_to_resume(), checkpoints_.folder());
+      checkpoints_.fail_interrupted(format("step {}", trainer_.steps_done()));
     }
     refuse_if_diverged();
   }

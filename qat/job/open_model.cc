@@ -13,9 +13,9 @@ runtime::Model open_model(const std::string& name, const ptq::Job& job,
   const cpu::Options& cpu = job.machine().cpu;
   ThreadPool threads(cpu.threads == 0 ? cpu::default_thread_count() : cpu.threads, cpu.executor);
   if (is_checkpoint(path)) {
-    if (const auto blocks = read_block_checkpoint(path)) return result_of(*blocks);
-    Checkpoint checkpoint = read_checkpoint(path);
-    return result_of(checkpoint, threads);
+    auto saved = read_any_checkpoint(path);
+    if (const auto* blocks = std::get_if<BlockCheckpoint>(&saved)) return result_of(*blocks);
+    return result_of(std::get<Checkpoint>(saved), threads);
   }
   runtime::Model model = ptq::read_model(path, job, threads);
   if (!dtype || model.data().is_quantized()) return model;

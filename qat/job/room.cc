@@ -37,7 +37,7 @@ std::string what_would_fit(const Request& request, const ptq::MemoryRoom& room,
   if (run.chose_stages()) {
     const int64_t asked = run.calibration_windows();
     while (run.calibration_windows() > 1 && !room.holds(need()))
-      run.set_calibration_windows(run.calibration_windows() / 2);
+      set_block_windows(run.calibration_windows() / 2, run);
     return room.holds(need()) && run.calibration_windows() < asked
                ? format("with --calib-size {} it would fit", run.calibration_windows())
                : "`quantize` needs less";
@@ -80,15 +80,15 @@ int64_t fit_into_memory(const Request& request, const runtime::ModelData& model,
       room.check(memory_needed(model, run, circumstances),
                  what_would_fit(request, room, model, run, circumstances));
     }
-    run.set_calibration_windows(run.calibration_windows() * 7 / 8);
+    set_block_windows(run.calibration_windows() * 7 / 8, run);
     circumstances.recomputes = request.recompute;
   }
   // Each rank takes what the one with the least room must.
   Communicator& ranks = *job.machine().ranks;
   run.set_has_lean_moments(sum_over(ranks, run.has_lean_moments() ? 1 : 0) > 0);
   const int64_t windows = run.calibration_windows();
-  run.set_calibration_windows(
-      std::ranges::min(gather_values<int64_t>(ranks, {&windows, 1})).front());
+  const int64_t fewest = std::ranges::min(gather_values<int64_t>(ranks, {&windows, 1})).front();
+  if (may_read_less) set_block_windows(fewest, run);
   std::string changes;
   if (run.has_lean_moments() != asked.has_lean_moments()) changes += " --optimizer lean";
   if (circumstances.recomputes != request.recompute) changes += " --recompute";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 
 #include "core/cluster/exchange.h"
@@ -17,6 +16,7 @@
 #include "ptq/quantize_model.h"
 #include "ptq/recipe.h"
 #include "qat/checkpoint.h"
+#include "qat/job/announcements.h"
 #include "qat/job/block_stage.h"
 #include "qat/job/checkpointer.h"
 #include "qat/job/data.h"
@@ -24,6 +24,7 @@
 #include "qat/job/metrics_log.h"
 #include "qat/job/request.h"
 #include "qat/job/room.h"
+#include "qat/job/saved_run.h"
 #include "qat/job/settings.h"
 #include "qat/job/start.h"
 #include "qat/job/verdict.h"
@@ -33,36 +34,6 @@
 
 namespace ingot::qat {
 namespace {
-
-// What --resume goes on from: one of the two, with the run's settings brought up to date.
-struct Saved {
-  std::optional<BlockCheckpoint> blocks;
-  std::optional<Checkpoint> steps;
-  bool raises_rates = false;  // Whether those settings have a higher rate than it had.
-
-  TrainerState& state() { return blocks ? blocks->state : steps.value().state; }
-  std::optional<runtime::ModelData> start() const {
-    return blocks ? blocks->student : steps.value().model.start();
-  }
-};
-
-Saved resumed(const Request& request, const runtime::Model& original,
-              const std::optional<runtime::ModelData>& start) {
-  const std::string folder = request.checkpoint.value_or("");
-  Saved saved = {read_block_checkpoint(folder)};
-  const runtime::ModelInfo& info = saved.blocks
-                                       ? saved.blocks->student.info
-                                       : saved.steps.emplace(read_checkpoint(folder)).model.info();
-  // The hash in a checkpoint of format version 1 does not cover the spec.
-  require(have_same_spec(info.spec, original.spec()),
-          "cannot resume: the checkpoint comes from another model");
-  const Run earlier = saved.state().run();
-  const Run& run = *saved.state().mutable_run() = resumed_run(request, original, start, earlier);
-  saved.raises_rates = run.learning_rate() > earlier.learning_rate() ||
-                       run.scale_learning_rate() > earlier.scale_learning_rate() ||
-                       run.code_learning_rate() > earlier.code_learning_rate();
-  return saved;
-}
 
 // `earlier` has the state of any blocks that were distilled, and their result.
 Checkpoint begun(const Run& run, const runtime::Model& original,
@@ -192,50 +163,51 @@ int64_t added_bytes(const std::optional<ptq::TaughtChat>& chat) {
   return 2 * std::ssize(texts.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-void announce_blocks(const Request& request, const ptq::Job& job, const std::string& scheme,
-                     const BlockCheckpoint& current) {
-  int64_t tokens = 0;
-  for (const std::vector<int32_t>& window : current.windows) tokens += std::ssize(window);
-  if (tokens == 0) return;
-  job.note(format(
-      "Distilling {} a block at a time, on {} tokens of {}the model's own text.{}", scheme, tokens,
-      request.data ? *request.data + " and " : "",
-      current.state.run().steps() > 0
-          ? ""
-          : " No steps follow, since they gain less than more text does; --steps adds some."));
-}
+struct ClosingInputs {
+  const runtime::Model& original;
+  const Run& run;
+  const HeldOut& held_out;
+  const std::optional<ptq::Mix>& mix;
+  StartMaker& maker;
+  std::shared_ptr<TrainingBackend> backend;
+  ptq::Job& job;
+};
 
-void announce(const Request& request, const ptq::Job& job, const std::string& scheme,
-              const Checkpoint& current, const runtime::Model& original, bool has_records) {
-  const Run& run = current.state.run();
-  std::string length = request.minutes ? "steps" : format("{} steps", run.steps());
-  if (run.epochs() > 0) length = format("{:g} epochs, in {}", run.epochs(), length);
-  job.note(format(
-      "Training {} from {} with {} on {}: {} of {} x {} tokens, learning rate {:.2g}.", scheme,
-      request.start.value_or(run.distils_blocks() ? "distilled blocks" : run.recipe().method()),
-      loss_of(run) == Loss::kKl ? "distillation" : "cross-entropy",
-      request.data.value_or("the model's own text"), length, run.accumulate() * run.batch(),
-      run.context(), run.learning_rate()));
-  if (!run.new_tokens().empty()) {
-    constexpr int kMostShown = 12;
-    std::string message = "These tokens are new to the model, so their rows train apart:";
-    for (const int32_t token : run.new_tokens() | std::views::take(kMostShown))
-      message += " " + original.tokenizer().decode({&token, 1});
-    if (run.new_tokens_size() > kMostShown)
-      message += format(" and {} more", run.new_tokens_size() - kMostShown);
-    job.note(message);
+// What follows the output: the recipe, the closing table and the report.
+void conclude(const Request& request, const ClosingInputs& inputs, const Outcome& trained,
+              Result& result) {
+  const auto& [original, run, held_out, mix, maker, backend, job] = inputs;
+  if (!trained.checkpoint_failure.empty()) {
+    result.failure = format("{} is written, but not the final checkpoint: {}", request.output,
+                            trained.checkpoint_failure);
   }
-  if (current.model.start() && train_of(run) == Train::kAll && run.code_learning_rate() > 0)
-    job.note(
-        format("Quantized weights take {:.2g} of a grid step instead.", run.code_learning_rate()));
-  const int ranks = job.machine().ranks->size();
-  if (const int64_t sequences = run.accumulate() * run.batch();
-      !has_records && sequences % ranks != 0) {
-    job.note(
-        format("A step's {} sequences do not divide among {} ranks, so some will wait. "
-               "--batch counts those of all the ranks together.",
-               sequences, ranks));
+  if (request.save_recipe && job.is_first()) {
+    ptq::write_optional(result.failure, request.output, [&] {
+      ptq::save_text(job, ptq::to_text(run.recipe()), *request.save_recipe);
+    });
   }
+  const auto score = [&] {
+    // Calibrating it takes every rank.
+    const auto rounded =
+        held_out.test.passages.count == 0 ? std::nullopt : std::optional(maker.rounded());
+    if (!trained.result) return;
+    if (rounded)
+      result.comparison = compare_models(
+          {original, runtime::Model(*rounded), trained.start, *trained.result, trained.bytes},
+          held_out, run, backend, job);
+    result.comparison.ships_start = trained.state.ships_start();
+    result.sample = sample_text(*trained.result, forward_of(backend));
+    if (!request.report) return;
+    report::TrainingReport page = {
+        .model = request.model, .scheme = result.scheme, .comparison = result.comparison};
+    if (mix)
+      page.mix = ptq::mix_figures(*mix, trained.result->data(),
+                                  rounded ? result.comparison.models.back().kl : NAN);
+    ptq::write_optional(result.failure, request.output, [&] {
+      ptq::save_text(job, training_page(page, trained.state), *request.report);
+    });
+  };
+  with_subject(format("{} is written, but scoring it stopped", request.output), score);
 }
 
 }  // namespace
@@ -258,20 +230,14 @@ Result run(const Request& request, ptq::Job& job) {
   if (job.is_first()) check_outputs(request, job, request.output, {source});
   const auto start =
       request.start ? std::optional(read_start(*request.start, original, job)) : std::nullopt;
-  Saved saved = request.resume ? resumed(request, original, start) : Saved();
+  SavedRun saved = request.resume ? read_saved_run(request, original, start) : SavedRun();
   if (request.resume && !saved.state().run().precision().empty() && !job.machine().on_gpu)
     backend = job.make_gradient_backend(dtype_named(saved.state().run().precision()));
   const std::shared_ptr<Backend> forward = forward_of(backend);
   const Mesh& mesh = job.make_mesh(forward);
   Run run = agreed_run(*mesh.all,
                        request.resume ? saved.state().run() : new_run(request, original, start));
-  const int64_t steps_done = saved.steps ? saved.steps->optimizer.steps : 0;
-  require(as_first_rank(*mesh.all, steps_done) == steps_done,
-          "its checkpoint is at step {}, unlike rank 0's; all ranks must share that folder",
-          steps_done);
-  const int64_t blocks_done = saved.blocks ? saved.blocks->state.blocks_done() : -1;
-  require(as_first_rank(*mesh.all, blocks_done) == blocks_done,
-          "its checkpoint is not rank 0's; all ranks must share that folder");
+  check_ranks_agree(*mesh.all, saved);
   std::optional<runtime::ModelData> known = request.resume ? saved.start() : start;
   const RunData data = read_run_data(request, job, original, known, run);
   require(as_first_rank(*mesh.all, run.data()) == run.data(),
@@ -279,15 +245,16 @@ Result run(const Request& request, ptq::Job& job) {
   if (run.steps() == 0) {
     require(!request.new_data, "--new-data needs --steps, since this run has none to read it in");
     // The time is for more steps, as it is after any other run.
-    if (request.minutes && blocks_done == original.spec().layers()) run.set_steps(1);
+    if (request.minutes && saved.blocks && saved.state().blocks_done() == original.spec().layers())
+      run.set_steps(1);
   }
   settle_run(request, original, start, data.training, backend, mesh.all->size(), run);
   run = agreed_run(*mesh.all, run);
-  require(run.steps() >= steps_done, "cannot resume with {}: the checkpoint has done {}",
+  require(run.steps() >= saved.steps_done(), "cannot resume with {}: the checkpoint has done {}",
           run.epochs() > 0
               ? format("--epochs {:g}, which are {} steps on this data", run.epochs(), run.steps())
               : format("--steps {}", run.steps()),
-          steps_done);
+          saved.steps_done());
   const std::optional<ptq::TaughtChat> chat = taught_chat(run, data);
   const ptq::OutputFile file = {ptq::names_gguf(request.output), added_bytes(chat), true};
   // A checkpoint keeps its mix, whatever the output is now.
@@ -321,7 +288,7 @@ Result run(const Request& request, ptq::Job& job) {
 
   known.reset();
 
-  Checkpointer checkpoints(request, job, *mesh.all, steps_done, saved.raises_rates);
+  Checkpointer checkpoints(request, job, *mesh.all, saved.steps_done(), saved.raises_rates);
   if (run.distils_blocks() && !saved.steps) {
     if (!saved.blocks) saved.blocks = maker.before_blocks();
     *saved.blocks->state.mutable_run() = run;
@@ -338,8 +305,8 @@ Result run(const Request& request, ptq::Job& job) {
     if (run.learning_rate() == 0)
       run.set_learning_rate(default_learning_rate(current.model, loss_of(run) == Loss::kKl));
     *current.state.mutable_run() = run;
-    announce(request, job, scheme, current, original,
-             data.training && data.training->summary().records > 0);
+    announce_steps(request, job, scheme, current, original,
+                   data.training && data.training->summary().records > 0);
     return train_and_save(request,
                           {batches_of(job, run, data, of_steps, mesh.all), held_out, of_steps,
                            backend, watch, mesh.all, job, checkpoints, circumstances.recomputes},
@@ -356,37 +323,7 @@ Result run(const Request& request, ptq::Job& job) {
                    .estimated_memory_bytes = estimate};
   if (data.training) result.data = data.training->summary();
   if (chat) result.system = chat->system;
-  if (!trained.checkpoint_failure.empty()) {
-    result.failure = format("{} is written, but not the final checkpoint: {}", request.output,
-                            trained.checkpoint_failure);
-  }
-  if (request.save_recipe && job.is_first()) {
-    ptq::write_optional(result.failure, request.output, [&] {
-      ptq::save_text(job, ptq::to_text(run.recipe()), *request.save_recipe);
-    });
-  }
-  const auto score = [&] {
-    // Calibrating it takes every rank.
-    const auto rounded =
-        held_out.test.passages.count == 0 ? std::nullopt : std::optional(maker.rounded());
-    if (!trained.result) return;
-    if (rounded)
-      result.comparison = compare_models(
-          {original, runtime::Model(*rounded), trained.start, *trained.result, trained.bytes},
-          held_out, run, backend, job);
-    result.comparison.ships_start = trained.state.ships_start();
-    result.sample = sample_text(*trained.result, forward);
-    if (!request.report) return;
-    report::TrainingReport page = {
-        .model = request.model, .scheme = scheme, .comparison = result.comparison};
-    if (mix)
-      page.mix = ptq::mix_figures(*mix, trained.result->data(),
-                                  rounded ? result.comparison.models.back().kl : NAN);
-    ptq::write_optional(result.failure, request.output, [&] {
-      ptq::save_text(job, training_page(page, trained.state), *request.report);
-    });
-  };
-  with_subject(format("{} is written, but scoring it stopped", request.output), score);
+  conclude(request, {original, run, held_out, mix, maker, backend, job}, trained, result);
   result.seconds = watch.seconds();
   return job.is_first() ? result : Result();
 }

@@ -14,7 +14,6 @@
 namespace ingot::qat {
 
 // Of a run that chooses its stages.
-inline constexpr int64_t kDefaultBlockWindows = 96;
 inline constexpr int64_t kFewestBlockWindows = 8;
 
 // Whether one of its fields says how many steps to take, or how. Otherwise a distillation may
@@ -25,16 +24,18 @@ bool asks_for_steps(const Request& request);
 // the same time does more as text for the blocks.
 void choose_stages(const Request& request, const ptq::Recipe& recipe,
                    const runtime::ModelData& model, Run& run);
-// The share of --minutes by which the blocks of such a run are done.
-double share_of_blocks(const Run& run);
+// Then sets how much text the blocks read, which with --minutes is a first guess from timing the
+// model.
+void choose_block_text(const Request& request, const runtime::Model& model,
+                       const std::optional<ptq::Dataset>& data,
+                       const std::shared_ptr<Backend>& backend, int ranks, Run& run);
+// Of such a run, before it has begun. Much text is followed by steps at any size.
+void set_block_windows(int64_t windows, Run& run);
 
 double tokens_per_step(const Run& run);
 
-// First guesses, from timing the model. The stages correct them as they go.
+// A first guess, from timing the model. The run corrects it as it goes.
 int64_t steps_within(double minutes, const Run& run, const runtime::Model& model,
                      const std::shared_ptr<Backend>& backend);
-int64_t block_windows_within(double minutes, const Run& run, const runtime::Model& model,
-                             const std::optional<ptq::Dataset>& data,
-                             const std::shared_ptr<Backend>& backend, int ranks);
 
 }  // namespace ingot::qat

@@ -151,7 +151,7 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
           "--quantize-after {} leaves none of the {} steps to QAT", run.quantize_after(),
           run.steps());
   run.set_keeps_grids(request.code_learning_rate || request.scale_learning_rate);
-  if (!request.code_learning_rate && !request.learning_rate)
+  if (!request.code_learning_rate && !request.learning_rate && loss_of(run) == Loss::kKl)
     run.set_code_learning_rate(default_code_learning_rate(run.steps()));
 
   if (run.calibration_windows() == 0) {
@@ -211,12 +211,7 @@ void settle_run(const Request& request, const runtime::Model& model,
   if (request.resume) return;
   if (!run.chose_stages() && request.minutes)
     run.set_steps(steps_within(*request.minutes, run, model, forward_of(backend)));
-  if (run.chose_stages() && !request.calibration_windows) {
-    run.set_calibration_windows(
-        request.minutes
-            ? block_windows_within(*request.minutes, run, model, data, forward_of(backend), ranks)
-            : kDefaultBlockWindows);
-  }
+  if (run.chose_stages()) choose_block_text(request, model, data, forward_of(backend), ranks, run);
   settle_start(request, start, run);
   if (!learns_data) return;
   for (const int32_t token : find_new_tokens(model, *data, backend)) run.add_new_tokens(token);

@@ -68,6 +68,13 @@ TEST_F(Stages, WithFewBitsStepsOnTheScalesFollow) {
   EXPECT_LT(result.comparison.models[3].kl, result.comparison.models[2].kl);
 }
 
+TEST_F(Stages, AfterMuchTextStepsFollowAtAnySize) {
+  request_.calibration_windows = 513;
+  const Result result = run(request_, job_);
+  EXPECT_EQ(result.state.run().train(), "scales");
+  EXPECT_GT(result.state.steps_done(), 0);
+}
+
 TEST_F(Stages, ANamedMethodIsTheStartAndStepsFollowIt) {
   request_.recipe.method = "gptq";
   const qat::Run settings = run(request_, job_).state.run();
@@ -117,11 +124,27 @@ TEST_F(Stages, ACheckpointWhoseTextDoesNotFitTheModelIsRefused) {
   request_.calibration_windows = 8;
   const std::filesystem::path folder = request_.checkpoint.emplace(folder_ / "checkpoint");
   run(request_, job_);
-  BlockCheckpoint saved = read_block_checkpoint(folder).value();
+  BlockCheckpoint saved = std::get<BlockCheckpoint>(read_any_checkpoint(folder));
   for (const ptq::Windows& text : {ptq::Windows{{1, 300}}, {{-1}}, {{}}, {std::vector(999, 1)}}) {
     saved.windows = text;
     write_checkpoint(folder, saved);
-    EXPECT_THAT([&] { read_block_checkpoint(folder); }, FailsWith(ErrorCode::kCorrupt, "its text"));
+    EXPECT_THAT([&] { read_any_checkpoint(folder); }, FailsWith(ErrorCode::kCorrupt, "its text"));
+  }
+}
+
+// From the middle of their steps, weights at the default rates would not learn at all.
+TEST_F(Stages, FineTuningToASizeLearnsFromItsFirstSteps) {
+  request_.steps = 10;
+  request_.recipe.bits = 3;
+  request_.loss = Loss::kCrossEntropy;
+  request_.scale_learning_rate = 1e-9f;
+  write_file(request_.data.emplace(folder_ / "data.txt"), std::string(4000, 'a'));
+  for (const Train train : {Train::kAll, Train::kLora}) {
+    request_.train = train;
+    const TrainerState state = run(request_, job_).state;
+    EXPECT_EQ(state.run().code_learning_rate(), 0);
+    EXPECT_LT(state.history().rbegin()->validation_loss(),
+              state.history().begin()->validation_loss() - 0.05);
   }
 }
 
@@ -176,6 +199,7 @@ TEST_F(Stages, TheTextOfTheBlocksShrinksToFitIntoMemory) {
   EXPECT_THAT(recorder_.notes,
               Contains(HasSubstr("To fit into memory, the run takes --calib-size")));
   EXPECT_LE(result.estimated_memory_bytes, 80 << 20);
+  EXPECT_EQ(result.state.run().steps(), 0);
 }
 
 }  // namespace

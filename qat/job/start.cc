@@ -145,9 +145,7 @@ ptq::QuantizeOptions& StartMaker::calibration() {
   options_.windows = calibration_windows();
   if (run_.distils_blocks()) {
     // Any first part then has every kind of text.
-    Random random(run_.seed());
-    for (int64_t i = std::ssize(options_.windows) - 1; i > 0; --i)
-      std::swap(options_.windows[i], options_.windows[random.below(i + 1)]);
+    Random(run_.seed()).shuffle(options_.windows);
     block_text_ = options_.windows;
     options_.windows.resize(
         ceil_div(std::ssize(block_text_) * gradient_windows(run_), run_.calibration_windows()));
@@ -158,7 +156,7 @@ ptq::QuantizeOptions& StartMaker::calibration() {
 }
 
 ptq::Windows StartMaker::calibration_windows() {
-  const int64_t length = std::min(ptq::kCalibrationWindowLength, original_.spec().max_positions);
+  const int64_t length = ptq::window_length(original_.spec().max_positions);
   const int64_t total = run_.calibration_windows();
   const bool needs_text = ptq::plan_of(run_.recipe(), original_.spec()).needs_text();
   const double share = std::max(run_.own_text(), needs_text ? ptq::kDefaultOwnCalibration : 0);
@@ -171,9 +169,7 @@ ptq::Windows StartMaker::calibration_windows() {
   std::optional<Teacher> quicker;
   if (run_.distils_blocks()) {
     // The model writes what the data lacks.
-    int64_t tokens = 0;
-    for (const std::vector<int32_t>& window : given) tokens += std::ssize(window);
-    own = std::max(own, total - ceil_div(tokens, length));
+    own = std::max(own, total - ceil_div(ptq::count_tokens(given), length));
     quicker.emplace(teacher_.quicker());
   }
   ptq::Windows windows;

@@ -97,7 +97,7 @@ void define_qat_steps(const Verb& verb, qat::Request& flags) {
   verb.number<float>("--scale-lr", flags.scale_learning_rate, 1e-12f, 0.1f,
                      "Peak rate of learned scales, as a share of each (0.001)");
   verb.number<float>("--code-lr", flags.code_learning_rate, 0, 1,
-                     "Peak rate of a start's weights, in grid steps (0.2 / sqrt(steps), or --lr)");
+                     "Peak rate of a start's weights, in grid steps (for kl, 0.2 / sqrt(steps))");
   verb.flag("--recompute", flags.recompute,
             "Keep fewer activations, and run each block twice; the result is the same (if needed)");
   verb.choice("--precision", {"f32", "bf16", "int8"},

@@ -120,6 +120,8 @@ TEST_F(ReleasedToolkit, DistilsAdaptersOnAStart) {
   const ptq::Plan plan = ptq::plan_of(ptq::parse_recipe(R"(preset: "w4a8")"), model_.spec());
   const runtime::ModelData start = ptq::quantize_model(
       model_.data(), plan, *training_, {.windows = ptq::cut_windows(tokens_, 2, 16)});
+  EXPECT_EQ(qat::latents_of(start, qat::Latents::kSpread).parameters.size(),
+            qat::latents_of(start, qat::Latents::kCentred).parameters.size());
   qat::LanguageModel model(qat::latents_of(start));
   qat::prepare(model, start);
   qat::add_lora(model, 2, 0);
