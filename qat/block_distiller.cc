@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "core/stopwatch.h"
-#include "ptq/methods/eigen_views.h"
 #include "ptq/solving.h"
 #include "qat/branch_tuner.h"
 #include "qat/stream_weights.h"
@@ -15,8 +14,6 @@
 namespace ingot::qat {
 namespace {
 
-using ptq::middle_of;
-using ptq::view;
 using runtime::LinearGroup;
 
 // The first token is the attention sink: its stream is huge, but its keys and values count for more

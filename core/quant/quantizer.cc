@@ -37,11 +37,6 @@ Range find_range(const QuantSpec& spec, const float* values, int64_t count) {
   return range;
 }
 
-INGOT_VECTORIZED void encode_from(const QuantSpec& spec, const Grid& grid, float origin,
-                                  const float* values, int64_t count, int8_t* codes) {
-  grid_rules::encode(spec, grid, origin, values, count, codes);
-}
-
 // Whole blocks of plain integers, whose loops are worth a copy with a known length.
 bool is_usual(const QuantSpec& spec, int64_t columns) {
   return is_integer(spec.format) && spec.group_size == kBlockColumns && spec.group_rows == 1 &&
@@ -49,14 +44,43 @@ bool is_usual(const QuantSpec& spec, int64_t columns) {
          !spec.has_offset() && !spec.then_e4m3;
 }
 
-INGOT_VECTORIZED void quantize_blocks(const QuantSpec& spec, const float* values, int64_t columns,
-                                      int8_t* codes, Grid* grids) {
+void quantize_usual(const QuantSpec& spec, const float* values, int64_t columns, int8_t* codes,
+                    Grid* grids) {
   if (!is_usual(spec, columns)) __builtin_unreachable();
   const QuantSpec known = spec;  // A copy, which no store of a code can change.
   for (int64_t first = 0; first < columns; first += kBlockColumns) {
     *grids++ = grid_rules::quantize(known, find_range(known, values + first, kBlockColumns),
                                     values + first, kBlockColumns, codes + first);
   }
+}
+
+// These two have many loops. To keep the lean library small, their copies for processors without
+// AVX2 are compiled for size, which INGOT_VECTORIZED cannot do.
+#if defined(__x86_64__) && !defined(__clang__)
+#define INGOT_WITH_AVX2 [[gnu::target("arch=x86-64-v3"), gnu::flatten]]
+#define INGOT_OTHERWISE [[gnu::target("default"), gnu::cold, gnu::flatten]]
+
+INGOT_WITH_AVX2 void encode_from(const QuantSpec& spec, const Grid& grid, float origin,
+                                 const float* values, int64_t count, int8_t* codes) {
+  grid_rules::encode(spec, grid, origin, values, count, codes);
+}
+
+INGOT_WITH_AVX2 void quantize_blocks(const QuantSpec& spec, const float* values, int64_t columns,
+                                     int8_t* codes, Grid* grids) {
+  quantize_usual(spec, values, columns, codes, grids);
+}
+#else
+#define INGOT_OTHERWISE
+#endif
+
+INGOT_OTHERWISE void encode_from(const QuantSpec& spec, const Grid& grid, float origin,
+                                 const float* values, int64_t count, int8_t* codes) {
+  grid_rules::encode(spec, grid, origin, values, count, codes);
+}
+
+INGOT_OTHERWISE void quantize_blocks(const QuantSpec& spec, const float* values, int64_t columns,
+                                     int8_t* codes, Grid* grids) {
+  quantize_usual(spec, values, columns, codes, grids);
 }
 
 INGOT_VECTORIZED void dequantize_blocks(const QuantSpec& spec, const int8_t* __restrict codes,
