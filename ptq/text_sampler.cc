@@ -97,14 +97,15 @@ SampledText TextSampler::write(int64_t sequences, int64_t length, Random random,
 }
 
 std::vector<int32_t> TextSampler::held_out_text(int64_t sequences, int64_t length, uint64_t seed,
-                                                Communicator& ranks, const Progress& progress) {
+                                                Communicator& ranks, const Progress& progress,
+                                                int64_t first_wave) {
   require(sequences >= 1 && length >= 1, "a text cannot be {} x {} tokens", sequences, length);
   std::vector<int32_t> own;
   const int64_t waves = ceil_div(sequences, kSequencesPerWave);
   for (int64_t wave = 0; wave < waves; ++wave) {
     const SampledText text = write(
         std::min(kSequencesPerWave, sequences - wave * kSequencesPerWave), length,
-        Random(seed, kHeldOutStream + wave),
+        Random(seed, kHeldOutStream + first_wave + wave),
         [&](int64_t done, int64_t total) {
           if (progress) progress(wave * total + done, waves * total);
         },

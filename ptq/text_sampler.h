@@ -41,9 +41,10 @@ class TextSampler {
                     const std::function<bool(int64_t sequence)>& wanted = {});
 
   // That many sequences, which no step of training with this seed has. The ranks share the work,
-  // and each gets all of them.
+  // and each gets all of them. A later `first_wave` gives the sequences that follow.
   std::vector<int32_t> held_out_text(int64_t sequences, int64_t length, uint64_t seed,
-                                     Communicator& ranks, const Progress& progress = {});
+                                     Communicator& ranks, const Progress& progress = {},
+                                     int64_t first_wave = 0);
 
  protected:
   // Empty caches, each with the continuation that will fill it.

@@ -113,6 +113,16 @@ void BlockDistiller::show(const Progress& progress) const {
   if (progress) progress(blocks_done_, original_.info.spec.layers());
 }
 
+// All work that grows with the text goes through here, or through tune().
+void BlockDistiller::read(const Progress& progress, const Reader& reader) {
+  const Stopwatch reading;
+  for (Streams& own : streams_) {
+    show(progress);
+    reader(own, groups_[own.group].lengths);
+  }
+  reading_seconds_ += reading.seconds();
+}
+
 BlockDistiller::Seconds BlockDistiller::distil_next(const Progress& progress) {
   const Stopwatch whole;
   reading_seconds_ = 0;
@@ -167,28 +177,25 @@ void BlockDistiller::pass_next(const Progress& progress) {
 void BlockDistiller::run_branch(const runtime::ModelData& model, const LinearGroup& last,
                                 Tensor Streams::* stream, const Progress& progress) {
   const runtime::Transformer transformer(model);
-  const Stopwatch reading;
-  for (Streams& own : streams_) {
-    show(progress);
-    transformer.input_of(backend_.forward(), last, own.*stream, groups_[own.group].lengths,
-                         workspace_);
+  read(progress, [&](Streams& own, const Lengths& lengths) {
+    transformer.input_of(backend_.forward(), last, own.*stream, lengths, workspace_);
     transformer.finish_branch(backend_.forward(), last, workspace_);
-  }
-  reading_seconds_ += reading.seconds();
+  });
 }
 
 void BlockDistiller::advance_teacher(const runtime::ModelData& teacher, const LinearGroup& last,
                                      const Progress& progress) {
   Tensor squares = Tensor::zeros(DType::kF32, {1, original_.info.spec.width});
-  for (Streams& own : streams_) {
-    own.weights_before = token_weights(own.teacher, groups_[own.group].lengths);
+  read(progress, [&](Streams& own, const Lengths& lengths) {
+    own.weights_before = token_weights(own.teacher, lengths);
     weigh_errors(own.teacher, own.student, own.weights_before, squares);
-  }
+  });
   split_.mesh().all->all_reduce(squares);
   channel_factors_ = channel_factors(squares).on(backend_.forward().device());
   run_branch(teacher, last, &Streams::teacher, progress);
-  for (Streams& own : streams_)
-    own.weights_after = token_weights(own.teacher, groups_[own.group].lengths);
+  read(progress, [&](Streams& own, const Lengths& lengths) {
+    own.weights_after = token_weights(own.teacher, lengths);
+  });
 }
 
 // With an `output_for_stream`, it also sums the errors that the layer leaves in the stream.
@@ -199,16 +206,13 @@ ErrorMoments BlockDistiller::gather(const runtime::ModelData& model, const Linea
   const Weight& weight = original_.parameters.at(layers.names.front() + ".weight");
   ErrorMoments moments(weight.columns(), output_for_stream != 0 ? weight.rows() : 0, backend_);
   const bool makes_keys = feeds_attention(split_.graph(), layers);
-  const Stopwatch reading;
-  for (const Streams& own : streams_) {
-    show(progress);
-    const std::vector<int64_t>& lengths = groups_[own.group].lengths;
+  read(progress, [&](const Streams& own, const Lengths& lengths) {
     Tensor stream = backend_.allocate(own.student.shape());
     own.student.copy_to(stream);
-    const Tensor read = student.input_of(forward, layers, stream, lengths, workspace_);
+    const Tensor viewed = student.input_of(forward, layers, stream, lengths, workspace_);
     // The rest of the branch may overwrite the workspace's view.
-    Tensor inputs = backend_.allocate(read.shape());
-    read.copy_to(inputs);
+    Tensor inputs = backend_.allocate(viewed.shape());
+    viewed.copy_to(inputs);
     Tensor errors;
     if (output_for_stream != 0) {
       student.finish_branch(forward, layers, workspace_);
@@ -222,8 +226,7 @@ ErrorMoments BlockDistiller::gather(const runtime::ModelData& model, const Linea
       first += length;
     }
     moments.add(inputs.on_host(), errors, weights, static_cast<int>(own.group % 2));
-  }
-  reading_seconds_ += reading.seconds();
+  });
   return moments;
 }
 

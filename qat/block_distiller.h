@@ -11,6 +11,7 @@
 // It holds the two streams and one branch's work.
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -64,6 +65,10 @@ class BlockDistiller {
     std::vector<float> weights_after;
   };
 
+  using Lengths = std::vector<int64_t>;
+  using Reader = std::function<void(Streams& own, const Lengths& lengths)>;
+
+  void read(const Progress& progress, const Reader& reader);
   std::vector<runtime::LinearGroup> next_layers() const;
   // The original, with these layers in 8 bits.
   runtime::ModelData teacher_for(std::span<const runtime::LinearGroup> groups) const;

@@ -56,6 +56,8 @@ ingot_library(
         "announcements.h",
         "block_stage.cc",
         "block_stage.h",
+        "calibration_text.cc",
+        "calibration_text.h",
         "checkpointer.cc",
         "checkpointer.h",
         "data.cc",

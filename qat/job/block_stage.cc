@@ -17,11 +17,56 @@ constexpr int64_t kFewestGroups = 8;
 // The closing table takes about as long as distilling all blocks on this many times the held-out
 // text.
 constexpr double kClosingCost = 2;
+constexpr int64_t kTimedWindows = 16;  // For each rank.
 
 // It follows from the settings alone, so a resumed run has the same groups.
 int64_t group_size(const Run& run, const runtime::ModelSpec& spec) {
   const int64_t length = ptq::window_length(spec.max_positions);
   return std::min(kMostBlockPassTokens, run.calibration_windows() * length / kFewestGroups);
+}
+
+// What each block takes.
+struct Pace {
+  double per_token = 0;
+  double solving = 0;
+};
+
+// What is left of the blocks' share of --minutes, less any closing table that follows them.
+double seconds_left(double minutes, const Run& run, const BlockInputs& inputs, Pace pace,
+                    double closing_tokens) {
+  const auto blocks = static_cast<double>(inputs.original.info.spec.layers());
+  const double closing = run.steps() > 0 ? 0
+                                         : inputs.checkpoints.save_seconds() +
+                                               pace.per_token * blocks * closing_tokens;
+  return 60 * minutes * (1 - run.share_of_steps()) - inputs.command_time.seconds() - closing;
+}
+
+Pace pace_of_first_block(const BlockInputs& inputs, runtime::ModelData student,
+                         CalibrationText& text, const Run& run) {
+  const int64_t windows =
+      std::min(run.calibration_windows(), kTimedWindows * inputs.mesh.all->size());
+  BlockDistiller trial(inputs.original, student,
+                       ptq::grouped(text.windows(windows), group_size(run, student.info.spec)),
+                       inputs.backend, inputs.mesh);
+  const BlockDistiller::Seconds seconds =
+      trial.distil_next([&](int64_t, int64_t) { inputs.job.stop_if_asked(); });
+  return {seconds.reading / static_cast<double>(trial.tokens()), seconds.solving};
+}
+
+int64_t windows_within(double minutes, const BlockInputs& inputs, const CalibrationText& text,
+                       Pace pace, Run run) {
+  const runtime::ModelSpec& spec = inputs.original.info.spec;
+  const double closing_tokens = inputs.held_out.closing_tokens(kClosingCost);
+  for (int64_t windows = run.calibration_windows(); windows > kFewestBlockWindows; --windows) {
+    set_block_windows(windows, run);
+    const auto tokens = static_cast<double>(windows * ptq::window_length(spec.max_positions));
+    const double distilling =
+        static_cast<double>(spec.layers()) * (pace.solving + pace.per_token * tokens);
+    if (text.seconds_to_write(windows) + distilling <=
+        seconds_left(minutes, run, inputs, pace, closing_tokens))
+      return windows;
+  }
+  return kFewestBlockWindows;
 }
 
 class Stage {
@@ -68,30 +113,25 @@ class Stage {
       state_.set_block_tokens(distiller_.tokens());
       state_.set_block_seconds(state_.block_seconds() + seconds.reading + seconds.solving);
       if (state_.blocks_done() == blocks_) break;
-      if (request_.minutes && state_.run().chose_stages())
-        fit_into(60 * *request_.minutes * (1 - state_.run().share_of_steps()), seconds);
+      if (request_.minutes && state_.run().chose_stages()) fit_into(*request_.minutes, seconds);
       if (inputs_.checkpoints.take_turn()) inputs_.checkpoints.save_in_passing();
       stops.stop_together(ranks_);
     }
     show(blocks_, blocks_, "");
   }
 
-  void fit_into(double seconds, BlockDistiller::Seconds newest) {
+  void fit_into(double minutes, BlockDistiller::Seconds newest) {
     spent_.reading += newest.reading;
     spent_.solving += newest.solving;
     tokens_read_ += static_cast<double>(distiller_.tokens());
     const auto done = static_cast<double>(++blocks_timed_);
     const auto left = static_cast<double>(blocks_ - state_.blocks_done());
-    const double pace = spent_.reading / tokens_read_;
-    const double closing = state_.run().steps() > 0
-                               ? 0
-                               : inputs_.checkpoints.save_seconds() +
-                                     pace * static_cast<double>(blocks_) * closing_tokens_;
+    const Pace pace = {spent_.reading / tokens_read_, spent_.solving / done};
     const double each =
-        (seconds - inputs_.command_time.seconds() - closing) / left - spent_.solving / done;
+        seconds_left(minutes, state_.run(), inputs_, pace, closing_tokens_) / left - pace.solving;
     // What is dropped cannot come back, so early timings, which are few, count for less.
     const auto now = static_cast<double>(distiller_.tokens());
-    const double excess = std::max(0.0, now - std::max(each, 0.0) / pace);
+    const double excess = std::max(0.0, now - std::max(each, 0.0) / pace.per_token);
     const double trust = excess > now / 4 ? 1 : done / (done + left);
     distiller_.shorten_to(as_first_rank(ranks_, static_cast<int64_t>(now - trust * excess)));
     size_t windows = 0;
@@ -115,6 +155,16 @@ class Stage {
 };
 
 }  // namespace
+
+BlockCheckpoint begin_blocks(const Request& request, const BlockInputs& inputs,
+                             runtime::ModelData student, CalibrationText& text, Run& run) {
+  if (times_block_text(request, run) && run.calibration_windows() > kFewestBlockWindows) {
+    const Pace pace = pace_of_first_block(inputs, student, text, run);
+    const int64_t windows = windows_within(request.minutes.value(), inputs, text, pace, run);
+    set_block_windows(as_first_rank(*inputs.mesh.all, windows), run);
+  }
+  return {std::move(student), text.windows(run.calibration_windows())};
+}
 
 void distil_blocks(const Request& request, const BlockInputs& inputs, BlockCheckpoint& current) {
   inputs.checkpoints.follow([] { return std::nullopt; },

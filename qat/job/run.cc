@@ -273,7 +273,8 @@ Result run(const Request& request, ptq::Job& job) {
   Teacher teacher(original, forward,
                   {.predicts_in_fixed_order = backend->product_type() == DType::kF32,
                    .chat_opening = chat_opening(run, data, original)});
-  StartMaker maker(original, run, data.training, teacher, *backend, job,
+  CalibrationText text(run, data.training, teacher, *mesh.all, job);
+  StartMaker maker(original, run, text, *backend, job,
                    {.memory_budget = ptq::bytes_of_mebibytes(request.memory_budget_mib),
                     .mesh = mesh,
                     .recomputes_blocks = circumstances.recomputes});
@@ -290,11 +291,12 @@ Result run(const Request& request, ptq::Job& job) {
 
   Checkpointer checkpoints(request, job, *mesh.all, saved.steps_done(), saved.raises_rates);
   if (run.distils_blocks() && !saved.steps) {
-    if (!saved.blocks) saved.blocks = maker.before_blocks();
+    const BlockInputs inputs = {original.data(), *backend, mesh, held_out, watch, job, checkpoints};
+    if (!saved.blocks)
+      saved.blocks = begin_blocks(request, inputs, maker.before_blocks(), text, run);
     *saved.blocks->state.mutable_run() = run;
     announce_blocks(request, job, scheme, *saved.blocks);
-    distil_blocks(request, {original.data(), *backend, mesh, held_out, watch, job, checkpoints},
-                  *saved.blocks);
+    distil_blocks(request, inputs, *saved.blocks);
   }
   const auto take_steps = [&] {
     Checkpoint current = saved.steps ? std::move(*saved.steps)

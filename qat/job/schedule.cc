@@ -5,7 +5,6 @@
 
 #include "ptq/memory_estimate.h"
 #include "ptq/speed.h"
-#include "qat/memory_estimate.h"
 #include "qat/teacher.h"
 
 namespace ingot::qat {
@@ -16,14 +15,8 @@ constexpr int64_t kProbeTokens = 256;
 // What a trained token costs, with its share of a start, in float forward passes.
 constexpr double kForwardPassesPerToken = 4;
 
-// What a token costs in each stage, in forward passes in 8 bits. They err low, since the blocks can
-// read less of the text but not more.
-constexpr double kPassesToWrite = 1.45;
-constexpr double kPassesForGradients = 3;
-constexpr double kPassesToDistil = 4.2;
-constexpr double kPassesToHoldOut = 6;
-// Rounding every layer takes as long as a pass over this many tokens.
-constexpr double kTokensToSolve = 12'000;
+// What the blocks spend on a token of their text, at the least, in forward passes in 8 bits.
+constexpr double kFewestPassesToDistil = 4;
 // With a million tokens, little is left that more would gain.
 constexpr int64_t kMostBlockWindows = 2048;
 
@@ -53,28 +46,6 @@ double tokens_within(double minutes, const runtime::Model& model,
   return 60 * minutes * ptq::speed_of(model, backend, {ptq::SpeedTest::Kind::kPrefill, tokens});
 }
 
-int64_t block_windows_within(double minutes, const Run& run, const runtime::Model& model,
-                             const std::optional<ptq::Dataset>& data,
-                             const std::shared_ptr<Backend>& backend, int ranks) {
-  const double passes =
-      ranks * tokens_within(minutes * (1 - run.share_of_steps()),
-                            in_eight_bits(model.data(), backend->threads()), backend) -
-      kTokensToSolve - kPassesToHoldOut * static_cast<double>(ranks * run.eval_tokens());
-  const auto length = static_cast<double>(ptq::window_length(model.spec().max_positions));
-  const double given = data ? static_cast<double>(data->summary().tokens) : 0;
-  const double own_share = std::max(run.own_text(), ptq::kDefaultOwnCalibration);
-  Run tried = run;
-  for (int64_t windows = kMostBlockWindows; windows > kFewestBlockWindows; --windows) {
-    tried.set_calibration_windows(windows);
-    const double tokens = static_cast<double>(windows) * length;
-    if (kPassesToWrite * std::max(own_share * tokens, tokens - given) + kPassesToDistil * tokens +
-            kPassesForGradients * static_cast<double>(gradient_windows(tried)) * length <=
-        passes)
-      return windows;
-  }
-  return kFewestBlockWindows;
-}
-
 }  // namespace
 
 bool asks_for_steps(const Request& request) {
@@ -85,11 +56,10 @@ bool asks_for_steps(const Request& request) {
 
 void choose_stages(const Request& request, const ptq::Recipe& recipe,
                    const runtime::ModelData& model, Run& run) {
-  const bool takes_steps = bits_per_weight(recipe, model) < kFewestBitsWithoutSteps;
   run.set_chose_stages(true);
-  run.set_steps(takes_steps ? kStepsAfterBlocks : 0);
-  run.set_share_of_steps(takes_steps ? kShareOfStepsWithFewBits : 0);
-  const int64_t sequences = takes_steps ? 2 : 1;
+  run.set_has_few_bits(bits_per_weight(recipe, model) < kFewestBitsWithoutSteps);
+  set_block_windows(run.calibration_windows(), run);
+  const int64_t sequences = run.has_few_bits() ? 2 : 1;
   if (!request.context)
     run.set_context(
         std::min(ptq::kCalibrationWindowLength / sequences, model.info.spec.max_positions));
@@ -109,27 +79,29 @@ int64_t steps_within(double minutes, const Run& run, const runtime::Model& model
       1.0, tokens_within(minutes, model, backend) / kForwardPassesPerToken / tokens_per_step(run)));
 }
 
+bool times_block_text(const Request& request, const Run& run) {
+  return run.chose_stages() && request.minutes && !request.calibration_windows;
+}
+
 void choose_block_text(const Request& request, const runtime::Model& model,
-                       const std::optional<ptq::Dataset>& data,
                        const std::shared_ptr<Backend>& backend, int ranks, Run& run) {
-  const bool follows_clock = request.minutes && !request.calibration_windows;
-  int64_t windows = follows_clock
-                        ? block_windows_within(*request.minutes, run, model, data, backend, ranks)
-                        : request.calibration_windows.value_or(kDefaultBlockWindows);
-  if (follows_clock && run.steps() == 0 && windows > kMostWindowsWithoutSteps) {
-    windows = std::max<int64_t>(
-        kMostWindowsWithoutSteps,
-        std::llround(static_cast<double>(windows) * (1 - kShareOfStepsAfterMuchText)));
-  }
-  set_block_windows(windows, run);
+  if (!times_block_text(request, run))
+    return set_block_windows(request.calibration_windows.value_or(kDefaultBlockWindows), run);
+  const double passes =
+      ranks * tokens_within(request.minutes.value(),
+                            in_eight_bits(model.data(), backend->threads()), backend);
+  const double windows = passes / kFewestPassesToDistil /
+                         static_cast<double>(ptq::window_length(model.spec().max_positions));
+  set_block_windows(
+      std::llround(std::clamp<double>(windows, kFewestBlockWindows, kMostBlockWindows)), run);
 }
 
 void set_block_windows(int64_t windows, Run& run) {
   run.set_calibration_windows(windows);
-  if (run.share_of_steps() == kShareOfStepsWithFewBits) return;
-  const bool takes_steps = windows > kMostWindowsWithoutSteps;
-  run.set_steps(takes_steps ? kStepsAfterBlocks : 0);
-  run.set_share_of_steps(takes_steps ? kShareOfStepsAfterMuchText : 0);
+  run.set_share_of_steps(run.has_few_bits()                   ? kShareOfStepsWithFewBits
+                         : windows > kMostWindowsWithoutSteps ? kShareOfStepsAfterMuchText
+                                                              : 0);
+  run.set_steps(run.share_of_steps() > 0 ? kStepsAfterBlocks : 0);
 }
 
 }  // namespace ingot::qat

@@ -4,9 +4,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 
-#include "ptq/data/dataset.h"
 #include "qat/job/request.h"
 #include "qat/run.pb.h"
 #include "runtime/model.h"
@@ -24,10 +22,10 @@ bool asks_for_steps(const Request& request);
 // the same time does more as text for the blocks.
 void choose_stages(const Request& request, const ptq::Recipe& recipe,
                    const runtime::ModelData& model, Run& run);
-// Then sets how much text the blocks read, which with --minutes is a first guess from timing the
-// model.
+// Whether --minutes chooses how much text the blocks read.
+bool times_block_text(const Request& request, const Run& run);
+// Sets how much they read. Where --minutes chooses, this is an upper bound from timing the model.
 void choose_block_text(const Request& request, const runtime::Model& model,
-                       const std::optional<ptq::Dataset>& data,
                        const std::shared_ptr<Backend>& backend, int ranks, Run& run);
 // Of such a run, before it has begun. Much text is followed by steps at any size.
 void set_block_windows(int64_t windows, Run& run);

@@ -211,7 +211,7 @@ void settle_run(const Request& request, const runtime::Model& model,
   if (request.resume) return;
   if (!run.chose_stages() && request.minutes)
     run.set_steps(steps_within(*request.minutes, run, model, forward_of(backend)));
-  if (run.chose_stages()) choose_block_text(request, model, data, forward_of(backend), ranks, run);
+  if (run.chose_stages()) choose_block_text(request, model, forward_of(backend), ranks, run);
   settle_start(request, start, run);
   if (!learns_data) return;
   for (const int32_t token : find_new_tokens(model, *data, backend)) run.add_new_tokens(token);

@@ -1,5 +1,7 @@
 // How qat::run() chooses its stages, fits them into memory, and goes on with them.
 
+#include <set>
+
 #include "core/io/file.h"
 #include "qat/checkpoint.h"
 #include "qat/job/job_testing.h"
@@ -73,6 +75,18 @@ TEST_F(Stages, AfterMuchTextStepsFollowAtAnySize) {
   const Result result = run(request_, job_);
   EXPECT_EQ(result.state.run().train(), "scales");
   EXPECT_GT(result.state.steps_done(), 0);
+}
+
+TEST_F(Stages, TextThatIsWrittenInPartsHasNoWindowTwice) {
+  request_.calibration_windows = 80;
+  request_.checkpoint = folder_ / "checkpoint";
+  recorder_.stopped_task = "distilling blocks";
+  recorder_.enough = 1;
+  EXPECT_THAT([&] { run(request_, job_); }, FailsWith(ErrorCode::kCancelled, "after block 1"));
+  const ptq::Windows text =
+      std::get<BlockCheckpoint>(read_any_checkpoint(folder_ / "checkpoint")).windows;
+  EXPECT_EQ(text.size(), 80U);
+  EXPECT_EQ(std::set(text.begin(), text.end()).size(), 80U);
 }
 
 TEST_F(Stages, ANamedMethodIsTheStartAndStepsFollowIt) {

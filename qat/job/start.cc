@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <numeric>
 
 #include "ptq/job/budget.h"
 #include "qat/job/imported_start.h"
 #include "qat/job/request.h"
 #include "qat/memory_estimate.h"
-#include "qat/record_batches.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/origin.h"
@@ -100,9 +98,8 @@ runtime::ModelData StartMaker::by_method() {
   return run_.recipe().method() == "rtn" ? rounded() : quantized(run_.recipe());
 }
 
-BlockCheckpoint StartMaker::before_blocks() {
-  runtime::ModelData student = quantized(run_.recipe(), /*only_tables=*/true);
-  return {std::move(student), std::move(block_text_)};
+runtime::ModelData StartMaker::before_blocks() {
+  return quantized(run_.recipe(), /*only_tables=*/true);
 }
 
 runtime::ModelData StartMaker::rounded() {
@@ -142,47 +139,10 @@ ptq::Mix StartMaker::best_mix(const ptq::MixSearch& search) {
 
 ptq::QuantizeOptions& StartMaker::calibration() {
   if (!options_.windows.empty()) return options_;
-  options_.windows = calibration_windows();
-  if (run_.distils_blocks()) {
-    // Any first part then has every kind of text.
-    Random(run_.seed()).shuffle(options_.windows);
-    block_text_ = options_.windows;
-    options_.windows.resize(
-        ceil_div(std::ssize(block_text_) * gradient_windows(run_), run_.calibration_windows()));
-  }
-  if (data_ && (data_->summary().records > 0 || run_.distils_blocks()))
+  options_.windows = text_.windows(gradient_windows(run_));
+  if (text_.data() && (text_.data()->summary().records > 0 || run_.distils_blocks()))
     options_.tokens_at_once = ptq::kCalibrationWindowLength;
   return options_;
-}
-
-ptq::Windows StartMaker::calibration_windows() {
-  const int64_t length = ptq::window_length(original_.spec().max_positions);
-  const int64_t total = run_.calibration_windows();
-  const bool needs_text = ptq::plan_of(run_.recipe(), original_.spec()).needs_text();
-  const double share = std::max(run_.own_text(), needs_text ? ptq::kDefaultOwnCalibration : 0);
-  int64_t own = data_ ? std::llround(static_cast<double>(total) * share) : total;
-  ptq::Windows given;
-  // Steps that follow blocks learn most from text that those have not read.
-  const uint64_t seed = run_.distils_blocks() ? ~run_.seed() : run_.seed();
-  if (data_)
-    given = ptq::calibration_windows(*data_, (total - own) * length, ptq::kLongRecord, seed);
-  std::optional<Teacher> quicker;
-  if (run_.distils_blocks()) {
-    // The model writes what the data lacks.
-    own = std::max(own, total - ceil_div(ptq::count_tokens(given), length));
-    quicker.emplace(teacher_.quicker());
-  }
-  ptq::Windows windows;
-  if (own > 0) {
-    // Another seed than that of the held-out text.
-    const std::vector<int32_t> text =
-        (quicker ? *quicker : teacher_)
-            .held_out_text(own, length, ~run_.seed(), *options_.mesh.all,
-                           job_.progress("writing text"));
-    windows = ptq::cut_windows(text, own, length);
-  }
-  std::ranges::move(given, std::back_inserter(windows));
-  return windows;
 }
 
 }  // namespace ingot::qat

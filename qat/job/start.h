@@ -5,13 +5,11 @@
 #include <optional>
 #include <utility>
 
-#include "ptq/data/dataset.h"
 #include "ptq/job/job.h"
 #include "ptq/mix.h"
 #include "ptq/quantize_model.h"
-#include "qat/checkpoint.h"
+#include "qat/job/calibration_text.h"
 #include "qat/run.pb.h"
-#include "qat/teacher.h"
 
 namespace ingot::qat {
 
@@ -23,17 +21,14 @@ bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec orig
 runtime::ModelData read_start(const std::string& path, const runtime::Model& original,
                               const ptq::Job& job);
 
-// Calibrates on the teacher's text and on any data, but never on what is held out. All that it is
-// given outlives it. Every rank of the mesh makes the same calls.
+// All that it is given outlives it. Every rank of the mesh makes the same calls.
 class StartMaker {
  public:
-  StartMaker(const runtime::Model& original, const Run& run,
-             const std::optional<ptq::Dataset>& data, Teacher& teacher, TrainingBackend& backend,
-             const ptq::Job& job, ptq::QuantizeOptions options)
+  StartMaker(const runtime::Model& original, const Run& run, CalibrationText& text,
+             TrainingBackend& backend, const ptq::Job& job, ptq::QuantizeOptions options)
       : original_(original),
         run_(run),
-        data_(data),
-        teacher_(teacher),
+        text_(text),
         backend_(backend),
         job_(job),
         options_(std::move(options)) {}
@@ -43,24 +38,21 @@ class StartMaker {
   // The run's recipe with plain rounding, and with its own method.
   runtime::ModelData rounded();
   runtime::ModelData by_method();
-  // What distilling blocks begins with: the method's embedding and head, and all the text.
-  BlockCheckpoint before_blocks();
+  // What distilling blocks begins with: the method's embedding and head.
+  runtime::ModelData before_blocks();
   // The weights of rounded(), without any of its calibration.
   runtime::ModelData rounded_weights() const;
 
  private:
   runtime::ModelData quantized(const ptq::Recipe& recipe, bool only_tables = false);
   ptq::QuantizeOptions& calibration();
-  ptq::Windows calibration_windows();
 
   const runtime::Model& original_;
   const Run& run_;
-  const std::optional<ptq::Dataset>& data_;
-  Teacher& teacher_;
+  CalibrationText& text_;
   TrainingBackend& backend_;
   const ptq::Job& job_;
   std::optional<runtime::ModelData> calibrated_rounding_;  // Any other is quick to make again.
-  ptq::Windows block_text_;                                // Of which the options have a sample.
   ptq::QuantizeOptions options_;                           // Without windows until they are needed.
 };
 
