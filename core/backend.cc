@@ -37,8 +37,8 @@ void Backend::rotate_and_attend(const Tensor& rotations, const AttentionShape& s
                                 Tensor& queries, Tensor& keys, const Tensor& values,
                                 std::span<const SequenceRows> sequences, Tensor& output) {
   if (rotations) {
-    rotate(rotations, queries);
-    rotate(rotations, keys);
+    rotate(rotations, shape.head_size, queries);
+    rotate(rotations, shape.head_size, keys);
   }
   attention(shape, queries, keys, values, sequences, output);
 }

@@ -12,7 +12,6 @@
 #include "core/activation.h"
 #include "core/kv_layer.h"
 #include "core/quant/weight.h"
-#include "core/rotary.h"
 #include "core/sampling.h"
 #include "core/tensor.h"
 #include "core/thread_pool.h"
@@ -114,9 +113,9 @@ class Backend {
 
   virtual void norm(const NormWeights& weights, const Tensor& input, Tensor& output) = 0;
 
-  // Rotates elements i and i + head_size / 2 of each head, in place. A row of `rotations` holds
-  // head_size / 2 cosines and then as many sines.
-  virtual void rotate(const Tensor& rotations, Tensor& heads) = 0;
+  // A row of `rotations` holds n cosines and then n sines. They rotate elements i and i + n of each
+  // head, in place. Any elements from 2n on stay as they are.
+  virtual void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) = 0;
 
   // Stores the keys and values, rounded to each cache's type, and then attends causally.
   virtual void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,

@@ -131,12 +131,12 @@ void ReferenceBackend::norm(const NormWeights& weights, const Tensor& input, Ten
   }
 }
 
-void ReferenceBackend::rotate(const Tensor& rotations, Tensor& heads) {
+void ReferenceBackend::rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) {
   const int64_t half = rotations.columns() / 2;
   for (int64_t row = 0; row < heads.rows(); ++row) {
     const float* cosines = rotations.row(row);
     const float* sines = cosines + half;
-    for (int64_t first = 0; first < heads.columns(); first += 2 * half) {
+    for (int64_t first = 0; first < heads.columns(); first += head_size) {
       float* head = heads.row(row) + first;
       for (int64_t i = 0; i < half; ++i) {
         const float a = head[i];

@@ -15,7 +15,7 @@ class ReferenceBackend : public Backend {
   void linear(const Tensor& input, std::span<const Projection> projections) override;
   std::string kernel_name(const LinearWeights& layer, int64_t rows) override;
   void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override;
-  void rotate(const Tensor& rotations, Tensor& heads) override;
+  void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) override;
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override;

@@ -62,9 +62,17 @@ void RopeScaling::check() const {
   require(std::isfinite(factor) && factor >= 1, "RoPE's factor must be 1 or more, not {}", factor);
   require(std::isfinite(attention_factor) && attention_factor > 0,
           "RoPE's attention_factor cannot be {}", attention_factor);
-  if (kind == Kind::kNone || kind == Kind::kLinear) return;
-  require(original_positions >= 1, "RoPE's original_max_position_embeddings cannot be {}",
-          original_positions);
+  require(std::isfinite(growth) && growth >= 0, "RoPE's llama_4_scaling_beta cannot be {}", growth);
+  const bool is_plain = kind == Kind::kNone || kind == Kind::kLinear;
+  require(original_positions >= 1 || (is_plain && growth == 0),
+          "RoPE's original_max_position_embeddings cannot be {}", original_positions);
+  for (const std::vector<float>* divisors : {&short_divisors, &long_divisors}) {
+    for (const float divisor : *divisors) {
+      require(std::isnormal(divisor) && divisor > 0,
+              "RoPE's short_factor and long_factor cannot hold {}", divisor);
+    }
+  }
+  if (is_plain || kind == Kind::kLong) return;
   const bool is_yarn = kind == Kind::kYarn;
   require(slow_turns > 0 && slow_turns < fast_turns && std::isfinite(fast_turns),
           "RoPE's {} = {} must lie between 0 and its {} = {}",
@@ -72,36 +80,54 @@ void RopeScaling::check() const {
           is_yarn ? "beta_fast" : "high_freq_factor", fast_turns);
 }
 
-std::vector<float> rotary_frequencies(int64_t head_size, float theta, const RopeScaling& scaling) {
-  const int64_t half = head_size / 2;
+std::vector<float> rotary_frequencies(int64_t size, float theta, const RopeScaling& scaling,
+                                      bool is_long) {
+  const int64_t half = size / 2;
   std::vector<float> frequencies(half);
   for (int64_t i = 0; i < half; ++i) {
     // In f32, like the angles, as the models were trained. C libraries differ in a double's last
     // bit at most, which rounding to a float removes.
     const float exponent = static_cast<float>(i) / static_cast<float>(half);
-    const float plain = 1 / static_cast<float>(std::pow(double{theta}, double{exponent}));
+    const auto period = static_cast<float>(std::pow(double{theta}, double{exponent}));
+    if (scaling.kind == Kind::kLong) {
+      frequencies[i] =
+          1 / (period * (is_long ? scaling.long_divisors : scaling.short_divisors).at(i));
+      continue;
+    }
+    const float plain = 1 / period;
     const double share =
-        scaling.kind == Kind::kNone ? 0 : divided_share(scaling, i, plain, head_size, theta);
+        scaling.kind == Kind::kNone ? 0 : divided_share(scaling, i, plain, size, theta);
     frequencies[i] = static_cast<float>(plain * (1 - share + share / scaling.factor));
   }
   return frequencies;
 }
 
-void RotaryTable::write(std::span<const int32_t> positions, Tensor& rotations) const {
-  const int64_t half = std::ssize(frequencies_);
+float RotaryTable::gain_at(int32_t position) const {
+  if (scaling_.growth == 0) return scaling_.attention_factor;
+  const int64_t contexts = 1 + position / scaling_.original_positions;
+  return scaling_.attention_factor *
+         (1 + scaling_.growth * static_cast<float>(std::log(static_cast<double>(contexts))));
+}
+
+void RotaryTable::write(std::span<const int32_t> positions, std::span<const int32_t> lengths,
+                        Tensor& rotations) const {
+  const int64_t half = std::ssize(short_frequencies_);
   for (int64_t row = 0; row < rotations.rows(); ++row) {
+    const bool is_long = !lengths.empty() && lengths[row] > scaling_.longest_short();
+    const std::vector<float>& frequencies = is_long ? long_frequencies_ : short_frequencies_;
+    const float gain = gain_at(positions[row]);
     for (int64_t i = 0; i < half; ++i) {
-      const Turn turn = turn_by(static_cast<float>(positions[row]) * frequencies_[i]);
-      rotations.row(row)[i] = static_cast<float>(turn.cosine) * factor_;
-      rotations.row(row)[half + i] = static_cast<float>(turn.sine) * factor_;
+      const Turn turn = turn_by(static_cast<float>(positions[row]) * frequencies[i]);
+      rotations.row(row)[i] = static_cast<float>(turn.cosine) * gain;
+      rotations.row(row)[half + i] = static_cast<float>(turn.sine) * gain;
     }
   }
 }
 
-Tensor rotary_rotations(std::span<const int32_t> positions, int64_t head_size, float theta,
-                        const RopeScaling& scaling) {
-  Tensor rotations = Tensor::empty(DType::kF32, {std::ssize(positions), head_size});
-  RotaryTable(head_size, theta, scaling).write(positions, rotations);
+Tensor rotary_rotations(std::span<const int32_t> positions, int64_t size, float theta,
+                        const RopeScaling& scaling, std::span<const int32_t> lengths) {
+  Tensor rotations = Tensor::empty(DType::kF32, {std::ssize(positions), size});
+  RotaryTable(size, theta, scaling).write(positions, lengths, rotations);
   return rotations;
 }
 

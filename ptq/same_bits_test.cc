@@ -97,7 +97,7 @@ TEST(SameBits, AMultiplyAddIsRoundedOnce) {
       const Tensor rotations = tensor_of<float>({1, factor}, {1, 2});
       for (const cpu::Isa isa : kernel_sets()) {
         Tensor head = tensor_of<float>({start, other}, {1, 2});
-        cpu::make_backend({1, isa})->rotate(rotations, head);
+        cpu::make_backend({1, isa})->rotate(rotations, 2, head);
         EXPECT_EQ(head.data()[0], std::fma(-other, factor, start)) << name_of(isa);
       }
     }

@@ -20,15 +20,19 @@ class TapedModel::Pass {
        const std::vector<int64_t>& lengths, Device* device)
       : model_(model), info_(info), tokens_(tokens.begin(), tokens.end()), lengths_(lengths) {
     const int64_t limit = info.spec.max_positions;
+    std::vector<int32_t> totals;  // The length of each token's sequence.
     for (const int64_t length : lengths) {
       require(length >= 1 && length <= limit,
               "this model takes a context of 1 to {} tokens, not {}", limit, length);
       for (int32_t position = 0; position < length; ++position) positions_.push_back(position);
+      totals.resize(positions_.size(), static_cast<int32_t>(length));
     }
     if (positions_.empty()) return;
-    for (const auto& [head_size, rope] : model.graph_.ropes)
+    for (const runtime::Rope& rope : model.graph_.ropes) {
       rotations_.push_back(
-          rotary_rotations(positions_, head_size, rope.theta, rope.scaling).on(device));
+          rotary_rotations(positions_, rope.rotated(), rope.spec.theta, rope.spec.scaling, totals)
+              .on(device));
+    }
   }
 
   Variable run(Tape& tape, std::span<const runtime::Segment> segments, Variable stream) const {
@@ -75,7 +79,8 @@ class TapedModel::Pass {
         ->forward(call.tape, call.inputs[0]);
   }
   Variable apply(const op::Rotate& rotate, const Call& call) const {
-    return ops::rotate(call.tape, call.inputs[0], rotations_[rotate.rope]);
+    return ops::rotate(call.tape, call.inputs[0], model_.graph_.ropes[rotate.rope].head_size,
+                       rotations_[rotate.rope]);
   }
   Variable apply(const op::Attend& attend, const Call& call) const {
     const DType shipped = info_.kv_type(call.block);

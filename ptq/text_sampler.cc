@@ -47,18 +47,24 @@ SampledText TextSampler::write(int64_t sequences, int64_t length, Random random,
   const int64_t usable = model_.has_tokenizer()
                              ? std::min<int64_t>(model_.tokenizer().size(), spec.vocabulary)
                              : spec.vocabulary;
+  const bool is_usable = start >= 0 && start < usable;
+  // Where the tokenizer opens every text with that token, a random one comes second.
+  const bool always_starts = is_usable && model_.has_tokenizer() &&
+                             std::ranges::equal(model_.tokenizer().opening(), std::span(&start, 1));
   std::vector<int32_t> newest;
   std::vector<Random> streams;
-  std::vector<bool> is_chat;
+  std::vector<std::vector<int32_t>> openings;
   // An opening that leaves little room would make the sequences all alike.
   const bool has_chats = !chat_opening_.empty() && std::ssize(chat_opening_) <= length / 2;
   for (int64_t i = 0; i < sequences; ++i) {
-    const bool from_start = i % 4 == 3 && start >= 0 && start < usable;
-    const int32_t first = from_start ? start : static_cast<int32_t>(random.below(usable));
+    const bool only_starts = i % 4 == 3 && is_usable;
+    std::vector<int32_t> opening;
+    if (only_starts || always_starts) opening.push_back(start);
+    if (!only_starts) opening.push_back(static_cast<int32_t>(random.below(usable)));
     const Random stream(random.bits());
     if (wanted && !wanted(i)) continue;
-    is_chat.push_back(has_chats && i % 2 == 1);
-    newest.push_back(is_chat.back() ? chat_opening_.front() : first);
+    openings.push_back(has_chats && i % 2 == 1 ? chat_opening_ : opening);
+    newest.push_back(openings.back().front());
     streams.push_back(stream);
   }
   sequences = std::ssize(newest);
@@ -86,8 +92,7 @@ SampledText TextSampler::write(int64_t sequences, int64_t length, Random random,
     for (int64_t i = 0; i < sequences; ++i) {
       const int64_t at = i * length + position;
       if (!is_split_) std::copy_n(states.row(i), spec.width, text.states.row(at));
-      if (is_chat[i] && position + 1 < std::ssize(chat_opening_))
-        chosen[i] = chat_opening_[position + 1];
+      if (position + 1 < std::ssize(openings[i])) chosen[i] = openings[i][position + 1];
       text.tokens[at] = newest[i];
       text.next_tokens[at] = newest[i] = chosen[i];
     }

@@ -34,7 +34,8 @@ class TextSampler {
               std::vector<int32_t> chat_opening = {});
 
   // Samples sequences at temperature 1, all in the same passes over the weights. Most start from a
-  // random token, which spreads them over topics; every fourth from the model's start token. Only
+  // random token, which spreads them over topics; every fourth from the model's start token, which
+  // also leads the others if the tokenizer opens every text with it. Only
   // those that are `wanted` are written, by default all. On the CPU, a sequence never varies with
   // the threads or the other sequences.
   SampledText write(int64_t sequences, int64_t length, Random random, const Progress& progress = {},

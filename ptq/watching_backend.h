@@ -38,7 +38,9 @@ class WatchingBackend final : public Backend {
   void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override {
     inner_->norm(weights, input, output);
   }
-  void rotate(const Tensor& rotations, Tensor& heads) override { inner_->rotate(rotations, heads); }
+  void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) override {
+    inner_->rotate(rotations, head_size, heads);
+  }
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override {

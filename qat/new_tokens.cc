@@ -51,9 +51,11 @@ std::vector<int32_t> find_new_tokens(const runtime::Model& model, const ptq::Dat
   const runtime::ModelSpec& spec = model.spec();
   const ptq::Predictor predictor = ptq::predictor_of(model, {forward_of(backend)});
   const auto expects_last = [&](std::span<const int32_t> ids) {
-    const auto before =
+    const auto nearest =
         ids.first(ids.size() - 1)
             .last(std::min({kContextTokens, spec.max_positions, std::ssize(ids) - 1}));
+    std::vector<int32_t> before(nearest.begin(), nearest.end());
+    if (model.tokenizer().opening().size() == 1) before.front() = ids.front();
     float loss = 0;
     backend->cross_entropy(predictor(before, std::ssize(before) - 1), ids.last(1), {{&loss, 1}});
     return std::exp(-loss) * static_cast<double>(spec.vocabulary) > kKnownTokenOdds;

@@ -56,6 +56,23 @@ class Data : public ::testing::Test {
   DataEncoding encoding_ = {tokenizer_named("smollm2"), 643, 640};
 };
 
+TEST_F(Data, EveryWindowBeginsWithTheTokenizersOpening) {
+  encoding_ = {tokenizer_named("gemma3"), 640, 2};
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += format("{} bars, ", i);
+  for (const auto& [contents, name] :
+       {std::pair(text, "data.txt"), {Json{{"text", text}}.dump(), "data.jsonl"}}) {
+    const Dataset data = load(contents, 16, 0, name);
+    ASSERT_GT(data.pieces(), 10);
+    for (int64_t i = 0; i < data.pieces(); ++i) {
+      const runtime::ChatTokens window = data.read(data.piece(i));
+      EXPECT_EQ(window.ids.front(), encoding_.tokenizer.opening().front());
+      EXPECT_EQ(std::ranges::count(window.ids, window.ids.front()), 1);
+      EXPECT_FALSE(window.is_answer.front());
+    }
+  }
+}
+
 TEST_F(Data, TheLossCoversOnlyAnswersAndTheirEndTokens) {
   const std::map<std::string, std::string> answers_of = {
       {R"({"text": "a b", "messages": null, "id": 7})", " b<|endoftext|>"},
@@ -258,7 +275,9 @@ TEST_F(Data, APlainTextIsTokenizedAsAWholeAndItsEndIsHeldOut) {
   EXPECT_TRUE(data.read({0, std::ssize(whole)}).ids == whole);
   EXPECT_EQ(data.summary().fingerprint, load(text, 9, 0, "data.txt").summary().fingerprint);
   ASSERT_EQ(data.held_out().passages.count, 2);
-  EXPECT_EQ(data.held_out().passages.at(1).tokens, std::vector(whole.end() - 50, whole.end()));
+  std::vector<int32_t> ending(whole.end() - 50, whole.end());
+  ending.front() = whole.front();  // The tokenizer's opening.
+  EXPECT_EQ(data.held_out().passages.at(1).tokens, ending);
   const Dataset::Piece last = data.piece(data.pieces() - 1);
   EXPECT_EQ(last.first + last.size, std::ssize(whole) - 100);
 

@@ -44,6 +44,7 @@ Decoding::Decoding(Generator::Id id, const Request& request)
 
 bool Decoding::read_prompt(bool is_alone) {
   if (session_.length() == start_) session_.appending(pass_, [] {});
+  session_.cache_.expect(session_.length());
   const int64_t unread = std::ssize(session_.unread());
   const int64_t most_in_pass = is_alone && room() > 0 ? session_.chunk_ : 1;
   if (unread > most_in_pass)
@@ -56,7 +57,8 @@ bool Decoding::read_prompt(bool is_alone) {
 Continuation Decoding::next_pass() {
   session_.stop_if_cancelled();
   pass_.assign(session_.unread().begin(), session_.unread().end());
-  guesses_ = drafter_.guess(session_.tokens(), room() - 1);
+  guesses_ = drafter_.guess(
+      session_.tokens(), std::min(room() - 1, session_.cache_.longest_alike() - session_.length()));
   pass_.insert(pass_.end(), guesses_.begin(), guesses_.end());
   chosen_.resize(guesses_.size() + 1);
   // A token takes the same draw whichever pass chooses it.

@@ -95,6 +95,43 @@ TEST_F(Conversations, LogitsAreTheSameBitsForAnyThreadsChunkAndPrefix) {
   }
 }
 
+// This model's sequences are long from 17 tokens on.
+TEST_F(Conversations, UnderLongRopeTheLogitsDependOnTheTokensAlone) {
+  model_ = in_w4a8("tiny_phi3");
+  const Tokens tokens = random_tokens(40, 3);
+  Session used = session();
+  for (const int64_t length : {15, 16, 17, 40, 16, 15, 33, 3}) {
+    used.feed(used.reuse_prefix(std::span(tokens).first(length)));
+    for (const int64_t kept : {length, length - 1}) {
+      Session forked = used.fork();
+      forked.rewind(kept);
+      std::vector<std::byte> saved(forked.saved_size());
+      forked.save(saved);
+      Session restored = session();
+      restored.restore(saved);
+      expect_consistent(restored);
+      expect_consistent(forked);
+    }
+  }
+}
+
+TEST_F(Conversations, GuessesAndOtherRequestsChangeNoTokenWhereRopeTurnsLong) {
+  model_ = in_w4a8("tiny_phi3");
+  const auto prompt = std::span(prompt_).first(9);
+  const Tokens expected = session().generate(prompt, {20}).tokens;
+  Session draft = session();
+  const Generation guessed =
+      session().generate(prompt, {.max_tokens = 20, .speculation = {.draft = &draft}});
+  EXPECT_EQ(guessed.tokens, expected);
+  EXPECT_GT(guessed.right_guesses, 0);
+  Session first = session();
+  Session second = session();
+  EXPECT_EQ(Session::generate_together({{{&first, prompt, {20}}, {&second, prompt_, {20}}}})
+                .front()
+                .tokens,
+            expected);
+}
+
 TEST_F(Conversations, ReusingAPrefixLeavesATokenToFeed) {
   Session used = session();
   used.feed(prompt_);

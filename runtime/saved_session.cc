@@ -57,13 +57,14 @@ int64_t in_whole_tiles(int64_t positions) { return positions / KvLayer::kTile * 
 }  // namespace
 
 size_t Session::saved_size() const {
-  return sizeof(Header) + tokens().size_bytes() + cache_.bytes_for(in_whole_tiles(cache_.length()));
+  return sizeof(Header) + tokens().size_bytes() +
+         cache_.bytes_for(in_whole_tiles(cache_.usable_for(length())));
 }
 
 void Session::save(std::span<std::byte> target) const {
   require(target.size() == saved_size(), "the conversation takes {} bytes, not {}", saved_size(),
           target.size());
-  Header header = {{}, 0, model_.identity(), length(), in_whole_tiles(cache_.length())};
+  Header header = {{}, 0, model_.identity(), length(), in_whole_tiles(cache_.usable_for(length()))};
   std::ranges::copy(kMagic, header.magic.begin());
   auto next = std::ranges::copy(std::as_bytes(tokens()), target.begin() + sizeof header).out;
   for (const Tensor& piece : cache_.pieces(header.cached)) {
@@ -103,6 +104,7 @@ void Session::restore(std::span<const std::byte> saved) {
   // The cache may then be that of a slightly different model, so the tokens are read again.
   if (!is_certain) header.cached = 0;
   KvCache cache = transformer_.make_cache(capacity());
+  cache.expect(header.tokens);
   cache.extend(header.cached, backend_->device());
   for (const Tensor& piece : cache.pieces(header.cached)) {
     Tensor(piece.dtype(), piece.shape(), saved.data(), backend_).copy_to(piece);

@@ -59,6 +59,7 @@ void Session::appending(std::span<const int32_t> tokens, const std::function<voi
 }
 
 void Session::catch_up(int64_t end) {
+  cache_.expect(length());
   while (cache_.length() < end) {
     stop_if_cancelled();
     const auto chunk = unread().first(std::min(chunk_, end - cache_.length()));
@@ -67,6 +68,7 @@ void Session::catch_up(int64_t end) {
 }
 
 void Session::catch_up_to_last_chunk() {
+  cache_.expect(length());
   catch_up(cache_.length() + (std::ssize(unread()) - 1) / chunk_ * chunk_);
 }
 

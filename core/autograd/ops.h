@@ -64,7 +64,7 @@ Variable activate(Tape& tape, Activation activation, const Variable& input,
                   const Variable& factor = {});
 
 // `rotations` comes from rotary_rotations().
-Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations);
+Variable rotate(Tape& tape, const Variable& heads, int64_t head_size, const Tensor& rotations);
 
 // Causal attention within each sequence. The rows are whole sequences of `lengths`, one after
 // another. Keys and values are rounded to `kv_type`, as a cache rounds them. No matrix of scores is

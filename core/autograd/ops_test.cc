@@ -2,6 +2,7 @@
 #include "core/autograd/reference_training_backend.h"
 #include "core/io/safetensors.h"
 #include "core/reference_backend.h"
+#include "core/rotary.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 
@@ -95,8 +96,8 @@ TEST(Gradients, RotatedGroupedAttention) {
   expect_finite_differences({{6, 16}, {6, 8}, {6, 8}}, [](Tape& tape, const Inputs& x) {
     const Tensor rotations = rotary_rotations({{0, 1, 2, 0, 0, 1}}, 4, 10);
     return ops::attention(tape, {4, 2, 4}, {3, 1, 2}, DType::kF32,
-                          ops::rotate(tape, x[0], rotations), ops::rotate(tape, x[1], rotations),
-                          x[2]);
+                          ops::rotate(tape, x[0], 4, rotations),
+                          ops::rotate(tape, x[1], 4, rotations), x[2]);
   });
 }
 

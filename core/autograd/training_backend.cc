@@ -192,13 +192,13 @@ void TrainingBackend::scale_rows(std::span<const float> factors, const Tensor& i
   if (output.device() != nullptr) result.copy_to(output);
 }
 
-void TrainingBackend::rotate_back(const Tensor& rotations, Tensor& heads) {
+void TrainingBackend::rotate_back(const Tensor& rotations, int64_t head_size, Tensor& heads) {
   Tensor inverse = rotations.clone();
   const int64_t half = inverse.columns() / 2;
   for (int64_t row = 0; row < inverse.rows(); ++row) {
     for (float& sine : std::span(inverse.row(row) + half, half)) sine = -sine;
   }
-  forward().rotate(inverse, heads);
+  forward().rotate(inverse, head_size, heads);
 }
 
 void TrainingBackend::scale_columns(const Tensor& factors, Tensor& values) {

@@ -97,7 +97,7 @@ class TrainingBackend {
   virtual void add_to_rows(const Tensor& values, std::span<const int32_t> ids, Tensor& table);
   virtual void sum_columns(const Tensor& values, Tensor& sums);
   // Undoes Backend::rotate.
-  virtual void rotate_back(const Tensor& rotations, Tensor& heads);
+  virtual void rotate_back(const Tensor& rotations, int64_t head_size, Tensor& heads);
   virtual void scale_columns(const Tensor& factors, Tensor& values);
   // `factors` has one for each row. The base's version takes a device's tensors to the host and
   // back.

@@ -91,19 +91,18 @@ Variable activate(Tape& tape, Activation activation, const Variable& input,
       });
 }
 
-Variable rotate(Tape& tape, const Variable& heads, const Tensor& rotations) {
+Variable rotate(Tape& tape, const Variable& heads, int64_t head_size, const Tensor& rotations) {
   expect_matrix("rotate: the heads", heads.value());
   expect_matrix("rotate: the rotations", rotations);
-  const int64_t head_size = rotations.columns();
-  require(rotations.rows() == heads.value().rows() && head_size % 2 == 0 &&
-              heads.value().columns() % head_size == 0,
+  require(rotations.rows() == heads.value().rows() && rotations.columns() % 2 == 0 &&
+              rotations.columns() <= head_size && heads.value().columns() % head_size == 0,
           "rotate: rotations {} do not fit heads {}", to_string(rotations.shape()),
           to_string(heads.value().shape()));
   Tensor output = copy_of(tape, heads.value());
-  tape.backend().forward().rotate(rotations, output);
+  tape.backend().forward().rotate(rotations, head_size, output);
   return tape.record(output, {heads},
                      [=, heads = heads.without_value()](Tape& tape, Tensor gradient) {
-                       tape.backend().rotate_back(rotations, gradient);
+                       tape.backend().rotate_back(rotations, head_size, gradient);
                        tape.accumulate(heads, gradient);
                      });
 }

@@ -26,7 +26,7 @@ bool is_answer(int32_t stored) { return stored >= 0; }
 // Windows of up to length + 1 tokens, in which each answer token is an answer exactly once, after
 // at least `context` tokens where the record has them. A record that fits stays whole.
 std::vector<std::vector<int32_t>> windows_of(std::vector<int32_t> record, int64_t length,
-                                             int64_t context) {
+                                             int64_t context, std::optional<int32_t> opening) {
   std::vector<std::vector<int32_t>> windows;
   const int64_t size = std::ssize(record);
   auto next = record.begin();
@@ -37,6 +37,7 @@ std::vector<std::vector<int32_t>> windows_of(std::vector<int32_t> record, int64_
     first = std::max<int64_t>(first, 0);
     const auto end = record.begin() + std::min(size, first + length + 1);
     std::vector<int32_t>& window = windows.emplace_back(record.begin() + first, end);
+    if (opening && first > 0) window.front() = ~*opening;
     while (!is_answer(window.back())) window.pop_back();
     for (; next != end; ++next) *next = is_answer(*next) ? ~*next : *next;
   }
@@ -93,6 +94,8 @@ Dataset::Dataset(const std::filesystem::path& path, const DataEncoding& encoding
   for (int64_t* longest : {&options_.longest_record, &options_.longest_document}) {
     if (*longest == 0) *longest = options_.length;
   }
+  if (const auto opening = encoding.tokenizer.opening(); opening.size() == 1)
+    opening_ = opening.front();
   std::optional<TextEncoder> text;
   const auto store_text = [&](std::span<const int32_t> ids) {
     tokens_.append(std::as_bytes(ids));
@@ -167,7 +170,7 @@ void Dataset::add_record(const std::vector<runtime::ChatTokens>& sequences, bool
             "it has {} tokens, and the model takes {}. Shorten it or remove it. In --data, "
             "--context cuts longer records into windows",
             stored.size(), length);
-    std::ranges::move(windows_of(std::move(stored), length, is_document ? 1 : length / 2),
+    std::ranges::move(windows_of(std::move(stored), length, is_document ? 1 : length / 2, opening_),
                       std::back_inserter(windows));
   }
   summary_.has_prompts = summary_.has_prompts || !is_document;
@@ -243,6 +246,7 @@ runtime::ChatTokens Dataset::read(const Piece& piece) const {
     tokens.is_answer.push_back(is_answer(id) && !tokens.is_answer.empty());
     if (!is_answer(id)) id = ~id;
   }
+  if (opening_ && summary_.records == 0) tokens.ids.front() = *opening_;
   return tokens;
 }
 

@@ -25,6 +25,9 @@ struct TestSet {
 // A file of plain text or of records: checked, tokenized, cut into pieces that a model reads each
 // by itself, and split into training and validation. It is read once, and its tokens wait on disk,
 // so memory does not grow with the file.
+//
+// If the tokenizer opens every text with a token, that takes the first place in every window too.
+// Models lean on it, and Gemma predicts badly without it.
 class Dataset {
  public:
   // A piece has one token more than it has inputs: its last target.
@@ -99,6 +102,7 @@ class Dataset {
   TestSet test_set_of(std::vector<Piece> pieces) const;
 
   Options options_;
+  std::optional<int32_t> opening_;
   ScratchFile tokens_;  // An int32 each: an answer's id, or the complement of any other.
   ScratchFile index_;   // A Piece each.
   int64_t stored_tokens_ = 0;

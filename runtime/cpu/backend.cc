@@ -39,9 +39,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void rotate(const Tensor& rotations, Tensor& heads) override {
+  void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) override {
     for_rows(heads, [&](int64_t row) {
-      rows_.rotate(rotations.row(row), rotations.columns(), heads.row(row), heads.columns());
+      rows_.rotate(rotations.row(row), rotations.columns() / 2, head_size, heads.row(row),
+                   heads.columns());
     });
   }
 

@@ -1,5 +1,6 @@
 #include "runtime/cpu/backend.h"
 #include "core/quant/grids.h"
+#include "core/rotary.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "runtime/cpu/training_backend.h"
@@ -170,7 +171,8 @@ TEST_P(Kernels, NormRotateAndAdd) {
       backend.forward().norm({NormKind::kRms, 1e-5f, gain}, x, y[0]);
       backend.forward().norm({NormKind::kLayer, 1e-5f, gain, gain}, x, y[1]);
       backend.forward().add(x, y[0], y[2]);
-      backend.forward().rotate(rotary_rotations({{0, 1, 2, 70, 900}}, head_size, 1e4), y[3]);
+      backend.forward().rotate(rotary_rotations({{0, 1, 2, 70, 900}}, head_size, 1e4), head_size,
+                               y[3]);
       return y;
     });
   }

@@ -36,8 +36,7 @@ void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
   }
 }
 
-void rotate(const float* rotations, int64_t head_size, float* heads, int64_t width) {
-  const int64_t half = head_size / 2;
+void rotate(const float* rotations, int64_t half, int64_t head_size, float* heads, int64_t width) {
   for (float* head = heads; head < heads + width; head += head_size) {
     for (int64_t i = 0; i < half; i += kLanes) {
       const int64_t left = half - i;

@@ -11,7 +11,8 @@ namespace ingot::cpu {
 
 struct RowKernels {
   void (*norm)(const NormWeights& weights, const float* input, int64_t width, float* output);
-  void (*rotate)(const float* rotations, int64_t head_size, float* heads, int64_t width);
+  void (*rotate)(const float* rotations, int64_t half, int64_t head_size, float* heads,
+                 int64_t width);
   // `factor` may be null.
   void (*activate)(Activation activation, const float* input, const float* factor, int64_t count,
                    float* output);

@@ -1,4 +1,5 @@
 #include <numeric>
+#include "core/rotary.h"
 #include "runtime/cuda/testing.h"
 
 namespace ingot::cuda {

@@ -45,9 +45,10 @@ class CudaBackend final : public Backend {
     });
   }
 
-  void rotate(const Tensor& rotations, Tensor& heads) override {
-    Operands::of(*gpu_,
-                 [&](Operands& operands) { rotate_rows(*gpu_, operands, rotations, 1, heads); });
+  void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) override {
+    Operands::of(*gpu_, [&](Operands& operands) {
+      rotate_rows(*gpu_, operands, rotations, head_size, 1, heads);
+    });
   }
 
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,

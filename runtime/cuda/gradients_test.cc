@@ -1,4 +1,5 @@
 #include "core/quant/grids.h"
+#include "core/rotary.h"
 #include "runtime/cuda/testing.h"
 
 namespace ingot::cuda {
@@ -83,7 +84,7 @@ TEST_F(CudaGradients, SmallOperationsHaveTheHostsBits) {
         Outputs y = {random_tensor({4, 1030}, 2), x.clone(), x.clone(), nan_tensor(x.shape()),
                      x.clone()};
         backend.add_to_rows(x, {{3, 0, 3, 2, 3}}, y[0]);
-        backend.rotate_back(rotary_rotations({{0, 1, 2, 70, 900}}, 10, 1e4), y[1]);
+        backend.rotate_back(rotary_rotations({{0, 1, 2, 70, 900}}, 6, 1e4), 10, y[1]);
         backend.forward().scale(0.3f, y[2]);
         backend.subtract(x, y[1], y[3]);
         backend.subtract(y[4], random_tensor({1030}, 3), y[4]);

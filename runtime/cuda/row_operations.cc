@@ -52,11 +52,12 @@ void write_rows(Gpu& gpu, const LazyRows& rows, const std::optional<QuantSpec>& 
              {rows.source, grid.value_or(QuantSpec()), output, type});
 }
 
-void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, float direction,
-                 Tensor& heads) {
-  gpu.launch(rotate_kernel(), {{heads.rows()}, kElementThreads},
-             {operands.in(rotations), static_cast<int>(rotations.columns()), direction,
-              operands.in_out(heads), static_cast<int>(heads.columns())});
+void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, int64_t head_size,
+                 float direction, Tensor& heads) {
+  gpu.launch(
+      rotate_kernel(), {{heads.rows()}, kElementThreads},
+      {operands.in(rotations), static_cast<int>(rotations.columns()), static_cast<int>(head_size),
+       direction, operands.in_out(heads), static_cast<int>(heads.columns())});
 }
 
 PackedParts packed_parts(Operands& operands, const PackedMatrix& matrix) {

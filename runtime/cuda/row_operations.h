@@ -27,8 +27,8 @@ void write_rows(Gpu& gpu, const LazyRows& rows, const std::optional<QuantSpec>& 
                 DType type = DType::kF32);
 
 // A direction of -1 undoes Backend::rotate.
-void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, float direction,
-                 Tensor& heads);
+void rotate_rows(Gpu& gpu, Operands& operands, const Tensor& rotations, int64_t head_size,
+                 float direction, Tensor& heads);
 
 PackedParts packed_parts(Operands& operands, const PackedMatrix& matrix);
 // The rows `ids` of a table, or all of them if that is null. `ids` is on the device.

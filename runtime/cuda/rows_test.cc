@@ -1,5 +1,6 @@
 #include "core/autograd/fixed_grids.h"
 #include "core/quant/grids.h"
+#include "core/rotary.h"
 #include "core/sampling.h"
 #include "runtime/cuda/testing.h"
 
@@ -156,7 +157,8 @@ TEST_F(CudaRows, NormActivateRotateAndAdd) {
           backend.forward().norm({NormKind::kRms, 1e-5f, gain}, x, y[0]);
           backend.forward().norm({NormKind::kLayer, 1e-5f, gain, gain}, x, y[1]);
           backend.forward().add(x, y[0], y[2]);
-          backend.forward().rotate(rotary_rotations({{0, 70, 900}}, head_size, 1e4), y[3]);
+          backend.forward().rotate(rotary_rotations({{0, 70, 900}}, head_size, 1e4), head_size,
+                                   y[3]);
           backend.forward().activate(Activation::kSilu, y[4], x, y[4]);
           backend.forward().activate(Activation::kGeluTanh, x, {}, y[5]);
           backend.forward().activate(Activation::kGelu, x, {}, y.emplace_back(nan_tensor(shape)));

@@ -179,9 +179,10 @@ class CudaTrainingBackend final : public TrainingBackend {
     });
   }
 
-  void rotate_back(const Tensor& rotations, Tensor& heads) override {
-    Operands::of(gpu_,
-                 [&](Operands& operands) { rotate_rows(gpu_, operands, rotations, -1, heads); });
+  void rotate_back(const Tensor& rotations, int64_t head_size, Tensor& heads) override {
+    Operands::of(gpu_, [&](Operands& operands) {
+      rotate_rows(gpu_, operands, rotations, head_size, -1, heads);
+    });
   }
 
   void scale_columns(const Tensor& factors, Tensor& values) override {

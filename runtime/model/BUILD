@@ -40,6 +40,7 @@ ingot_library(
         "common_keys.cc",
         "config.cc",
         "family.cc",
+        "multimodal.cc",
         "rope_config.cc",
         "rope_config.h",
     ] + glob(["families/*"]),
@@ -47,6 +48,7 @@ ingot_library(
         "common_keys.h",
         "config.h",
         "family.h",
+        "multimodal.h",
     ],
     copts = SMALL,
     deps = [
@@ -54,6 +56,17 @@ ingot_library(
         "//core:tensor",
         "//core:util",
         "//core/io:json",
+    ],
+)
+
+ingot_library(
+    name = "stored_layers",
+    srcs = ["stored_layers.cc"],
+    hdrs = ["stored_layers.h"],
+    copts = SMALL,
+    deps = [
+        ":family",
+        ":model_data",
     ],
 )
 
@@ -109,6 +122,7 @@ ingot_library(
     deps = [
         ":family",
         ":model_data",
+        ":stored_layers",
         ":token_rules",
         ":tokenizer_files",
         "//core/io:file",

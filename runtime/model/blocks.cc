@@ -95,7 +95,9 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
         graph.scale(queries, static_cast<float>(*spec.score_scale * std::sqrt(spec.head_size)));
   if (spec.rope) {
     queries = graph.rotate({spec.head_size, *spec.rope}, queries);
-    keys = graph.rotate({spec.head_size, *spec.rope}, keys);
+    RopeSpec of_keys = *spec.rope;
+    of_keys.scaling.growth = 0;
+    keys = graph.rotate({spec.head_size, of_keys}, keys);
   }
   const int attended = graph.node(op::Attend{spec.shape()}, {queries, keys, values});
   return graph.linear(names.attention_output, attended, graph.width_of(kStream), spec.output_bias);
@@ -129,8 +131,13 @@ Graph graph_of(const ModelSpec& spec) {
     const BlockNames names(block);
     for (const BranchSpec& branch : spec.blocks[block]) {
       builder.begin(Segment::Kind::kBranch, block);
-      const int output = std::visit(
-          [&](const auto& mixer) { return add_mixer(builder, mixer, names); }, branch.mixer);
+      int output = std::visit([&](const auto& mixer) { return add_mixer(builder, mixer, names); },
+                              branch.mixer);
+      if (branch.output_norm) {
+        const bool attends = std::holds_alternative<AttentionSpec>(branch.mixer);
+        output =
+            builder.norm(attends ? names.attention_output_norm : names.mlp_output_norm, output);
+      }
       builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
     }
   }

@@ -9,6 +9,8 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
+constexpr const char* kCausalClass = "AutoModelForCausalLM";
+
 void check_class(const Config& config) {
   // A class is named MODELForTASK. Those without a task, such as GPT2LMHeadModel and the bare
   // Qwen3Model, load as causal language models.
@@ -16,7 +18,13 @@ void check_class(const Config& config) {
     if (name.find("For") != std::string::npos && name.find("CausalLM") == std::string::npos)
       fail(ErrorCode::kUnsupported, "architectures: {:.80} is not a causal language model", name);
   }
-  if (config.value("auto_map", Json()).contains("AutoModelForCausalLM")) {
+  const Json code = config.value("auto_map", Json());
+  if (!code.contains(kCausalClass)) return;
+  // Phi's checkpoints carry a copy of the code that transformers has.
+  if (config.value<std::string>("model_type", "") != "phi3" ||
+      !Config(code)
+           .value<std::string>(kCausalClass, "")
+           .ends_with("modeling_phi3.Phi3ForCausalLM")) {
     fail(ErrorCode::kUnsupported,
          "auto_map names code of the model's own, which Ingot cannot run; remove the key if the "
          "model computes as its model_type does");

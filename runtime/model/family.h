@@ -3,9 +3,14 @@
 // A family is what Ingot knows of one model_type: how its config.json and its tensors map to a
 // ModelSpec and back, and what llama.cpp makes of it. Each has a file in families/.
 
+#include <array>
+#include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "core/tensor.h"
 #include "runtime/model/config.h"
@@ -15,17 +20,25 @@ namespace ingot::runtime {
 
 // llama.cpp has a fixed graph for each architecture. These are the facts of one.
 struct GgufForm {
-  using Numbers = std::map<std::string, float>;
+  // It insists on each key's type: a real number, or a count.
+  using Numbers = std::map<std::string, std::variant<float, int64_t>>;
+  using Lookup = std::function<std::optional<float>(const char* key)>;
 
   std::string_view architecture;
   Activation activation = Activation::kSilu;  // It takes no other.
   bool stacks_qkv = false;                    // The three are one tensor.
+  bool stacks_mlp = false;                    // So are the gate and the up projection.
+  bool has_windows = false;
   bool interleaves_heads = false;  // It rotates neighbouring values, and not a head's two halves.
   bool takes_llama3_rope = false;
+  bool takes_partial_rope = false;   // And long RoPE.
   bool takes_tensor_scales = false;  // Those of NVFP4.
   // Its keys beyond those that all have, without the architecture in front. It calls refuse() if
   // the graph would go on without something that the spec has.
   Numbers (*own_keys)(const ModelSpec& spec) = nullptr;
+  // The inverse: adds those to a config.json, which has the keys that all have, in Llama's
+  // spelling.
+  void (*read_own_keys)(const Lookup& lookup, Json& config) = nullptr;
 
   [[noreturn]] void refuse(std::string_view lacking) const {
     fail(ErrorCode::kUnsupported, "llama.cpp's {} has no {}; compressed-tensors takes this model",
@@ -33,32 +46,54 @@ struct GgufForm {
   }
 };
 
+// A layer of each block that checkpoints name otherwise than Ingot does. It holds the rows of its
+// parts, one below the other.
+struct StoredName {
+  std::string_view name;  // After "model.layers.N.".
+  std::array<std::string BlockNames::*, 3> parts;
+};
+
+// What opening a checkpoint takes.
 struct Family {
-  std::string_view class_name;  // In transformers.
   ModelSpec (*read_spec)(const Config& config);
+  // Gives a checkpoint's tensors the names and layouts of stored_layers_of(spec), and drops its
+  // buffers.
+  TensorMap (*rename)(TensorMap tensors);
+  std::span<const StoredName> stored_names;
+  bool stores_gains_less_one = false;  // Its norms multiply by 1 + weight.
+};
+
+// What exports and GGUF take besides. It is apart so that the embedded library links none of it.
+struct Interchange {
+  std::string_view class_name;  // In transformers.
   // The keys that read_spec() reads. It may assume that the spec is one of this family: an export
   // reads the config back, and refuses the model if that gives another spec.
   void (*write_config)(const ModelSpec& spec, ConfigWriter& config);
-  // Gives a checkpoint's tensors the names and layouts of layers_of(spec), and drops its buffers.
-  TensorMap (*rename)(TensorMap tensors);
   GgufForm gguf;
 };
 
 // Each family's variable, and its model_type.
-#define INGOT_FAMILIES(ROW) \
-  ROW(kGpt2, "gpt2")        \
-  ROW(kGranite, "granite")  \
-  ROW(kLlama, "llama")      \
-  ROW(kMistral, "mistral")  \
-  ROW(kQwen2, "qwen2")      \
-  ROW(kQwen3, "qwen3")      \
+#define INGOT_FAMILIES(ROW)          \
+  ROW(kGemma3, "gemma3_text")        \
+  ROW(kGpt2, "gpt2")                 \
+  ROW(kGranite, "granite")           \
+  ROW(kGranite4, "granitemoehybrid") \
+  ROW(kLlama, "llama")               \
+  ROW(kMinistral3, "ministral3")     \
+  ROW(kMistral, "mistral")           \
+  ROW(kPhi3, "phi3")                 \
+  ROW(kQwen2, "qwen2")               \
+  ROW(kQwen3, "qwen3")               \
   ROW(kSmolLm3, "smollm3")
 
-#define INGOT_DECLARE_FAMILY(variable, model_type) extern const Family variable;
+#define INGOT_DECLARE_FAMILY(variable, model_type) \
+  extern const Family variable;                    \
+  extern const Interchange variable##Interchange;
 INGOT_FAMILIES(INGOT_DECLARE_FAMILY)
 #undef INGOT_DECLARE_FAMILY
 
 // By config.json's model_type.
 const Family& family_named(const std::string& model_type);
+const Interchange& interchange_of(const std::string& model_type);
 
 }  // namespace ingot::runtime

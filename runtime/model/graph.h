@@ -103,6 +103,7 @@ struct Rope {
   RopeSpec spec;
 
   bool operator==(const Rope&) const = default;
+  int64_t rotated() const { return spec.rotated(head_size); }
 };
 
 // The linear layers that read one value, and so are calibrated and multiplied together.

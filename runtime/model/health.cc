@@ -83,7 +83,8 @@ std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DT
       keys = largest_output(model, names.attention_norm, names.key);
     }
     // RoPE mixes two of a key's elements.
-    keys *= std::numbers::sqrt2 * spec.rope.value_or(RopeSpec()).scaling.attention_factor;
+    keys *= std::numbers::sqrt2 *
+            std::max(spec.rope.value_or(RopeSpec()).scaling.attention_factor, 1.0f);
     if (keys > kLargestF16) return Overflow{names.key, keys};
     const double values = largest_output(model, names.attention_norm, names.value);
     if (values > kLargestF16) return Overflow{names.value, values};

@@ -12,6 +12,8 @@
 #include "runtime/model/common_keys.h"
 #include "runtime/model/family.h"
 #include "runtime/model/generation_config.h"
+#include "runtime/model/multimodal.h"
+#include "runtime/model/stored_layers.h"
 #include "runtime/model/tokenizer_files.h"
 
 namespace ingot::runtime {
@@ -53,8 +55,11 @@ void read_weights(const fs::path& folder, ModelData& model) {
   TensorMap tensors;
   for (const fs::path& file : files) tensors.merge(read_safetensors(file).tensors);
   with_subject(folder.string(), [&] {
-    tensors = family_named(model.info.spec.family).rename(std::move(tensors));
+    tensors = family_named(model.info.spec.family).rename(text_tensors_of(std::move(tensors)));
     model.parameters.insert(tensors.begin(), tensors.end());
+    split_stored_layers(model, [](const Weight& weight, int64_t first, int64_t count) -> Weight {
+      return weight.dense()->slice_rows(first, count);
+    });
     settle_tie(model);
     model.check();
   });
@@ -101,7 +106,8 @@ ModelData read_hugging_face_folder(const fs::path& folder) {
   }
   ModelData model;
   bool may_be_quantized = false;
-  read_json_file(folder / "config.json", [&](const Json& json) {
+  read_json_file(folder / "config.json", [&](const Json& whole) {
+    const Json json = text_config_of(whole);
     may_be_quantized = Config(json).has("quantization_config");
     model.info.spec = spec_of_config(json);
     read_generation(json, model.info.generation);

@@ -30,7 +30,7 @@ auto Refuses(const std::string& text) {
 
 TEST(HuggingFace, ReadsOldAndNewConfigurations) {
   const ModelSpec spec = read_hugging_face_folder("testdata/tiny_llama").info.spec;
-  EXPECT_EQ(spec.first_rope().value().theta, 50000);
+  EXPECT_EQ(spec.main_rope().value().theta, 50000);
   const fs::path old = patched("tiny_llama", R"({"rope_parameters": null, "rope_theta": 50000,
       "quantization_config": {"quant_method": "bitsandbytes"}, "head_dim": null, "mlp_bias": null,
       "dtype": null, "torch_dtype": "bfloat16"})");
@@ -130,6 +130,59 @@ ModelSpec spec_with(const std::string& family, const char* keys) {
   Json config = Json::parse(keys);
   config["model_type"] = family;
   return spec_of_config(config);
+}
+
+TEST(HuggingFace, ReadsTheOldSpellingsOfGemmaAndPhi) {
+  EXPECT_EQ(patched_spec("tiny_gemma3", R"({"rope_parameters": null, "layer_types": null,
+      "rope_theta": 500, "rope_scaling": {"rope_type": "linear", "factor": 2}})"),
+            patched_spec("tiny_gemma3", "{}"));
+  for (const char* type : {"su", "yarn", "longrope"}) {
+    const std::string patch = format(R"({{"rope_parameters": null, "rope_theta": 500,
+        "partial_rotary_factor": 0.75, "rope_scaling": {{"type": "{}",
+        "short_factor": [1, 1.1, 1.3], "long_factor": [1.5, 3, 8]}}}})",
+                                     type);
+    EXPECT_EQ(patched_spec("tiny_phi3", patch.c_str()), patched_spec("tiny_phi3", "{}"));
+  }
+}
+
+TEST(HuggingFace, PhisCopyOfTheUsualCodeIsNoReasonToRefuseIt) {
+  const char* usual =
+      R"({"auto_map": {"AutoModelForCausalLM": "a/b--modeling_phi3.Phi3ForCausalLM"}})";
+  EXPECT_EQ(spec_with("phi3", usual), spec_with("phi3", "{}"));
+  EXPECT_THAT([&] { spec_with("llama", usual); }, Refuses("auto_map"));
+  EXPECT_THAT([] { spec_with("phi3", R"({"auto_map": {"AutoModelForCausalLM": "a.B"}})"); },
+              Refuses("auto_map"));
+}
+
+TEST(HuggingFace, GemmaAndMinistralHaveTheirOwnDefaults) {
+  const ModelSpec gemma = spec_with("gemma3_text", R"({"num_hidden_layers": 4, "head_dim": 128,
+      "sliding_window_pattern": 2, "sliding_window": 9, "rope_local_base_freq": 50})");
+  EXPECT_THAT(windows_of(gemma), ::testing::ElementsAre(9, 0, 9, 0));
+  EXPECT_EQ(gemma.mixers<AttentionSpec>().front()->rope, RopeSpec{50});
+  EXPECT_EQ(last_attention(gemma).rope, RopeSpec{1e6f});
+  EXPECT_EQ(last_attention(gemma).score_scale, 1.0f / 16);
+  EXPECT_EQ(spec_with("ministral3", "{}"),
+            spec_with("ministral3", R"({"rope_parameters": {"type": "yarn", "rope_theta": 1e6,
+      "factor": 16, "original_max_position_embeddings": 16384, "max_position_embeddings": 262144,
+      "mscale": 1, "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1}})"));
+}
+
+TEST(HuggingFace, RefusesWhatTheNewerFamiliesCanHaveAndIngotLacks) {
+  for (const auto& [model, patch, message] : std::vector<std::array<const char*, 3>>{
+           {"tiny_granite4", R"({"num_local_experts": 4})", "experts are not supported"},
+           {"tiny_granite4", R"({"layer_types": ["mamba", "attention"]})", "Mamba2"},
+           {"tiny_granite4", R"({"layer_types": null})", "Mamba2"},
+           {"tiny_gemma3", R"({"final_logit_softcapping": 30})", "final_logit_softcapping"},
+           {"tiny_gemma3", R"({"use_bidirectional_attention": true})", "bidirectional"},
+           {"tiny_gemma3", R"({"rope_parameters": {"rope_theta": 5}})", "no type of layer"},
+           {"tiny_phi3", R"({"rope_parameters": {"long_factor": [1]}})", "must each have 3"},
+           {"tiny_phi3", R"({"rope_parameters": {"long_factor": [1, 0, 1]}})", "cannot hold 0"},
+           {"tiny_phi3", R"({"rope_parameters": {"partial_rotary_factor": 2}})", "cannot be 2"},
+           {"tiny_phi3", R"({"intermediate_size": 32})", "gate_up_proj.weight has the shape"},
+           {"tiny_phi3", R"({"num_hidden_layers": 3})", "2.self_attn.qkv_proj.weight is missing"},
+           {"tiny_llama", R"({"rope_parameters": {"llama_4_scaling_beta": 1}})", "llama_4"}}) {
+    EXPECT_THAT([&] { read_hugging_face_folder(patched(model, patch)); }, Refuses(message));
+  }
 }
 
 TEST(HuggingFace, TheSecondNamesOfGpt2sSizesWin) {

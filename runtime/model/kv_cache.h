@@ -19,13 +19,32 @@ class KvCache {
     AttentionShape shape;
   };
 
-  KvCache(std::vector<Layout> layouts, int64_t capacity)
-      : layouts_(std::move(layouts)), capacity_(capacity) {}
+  // `longest_short` is as in RopeScaling.
+  KvCache(std::vector<Layout> layouts, int64_t capacity, int64_t longest_short)
+      : layouts_(std::move(layouts)),
+        capacity_(capacity),
+        longest_short_(longest_short),
+        expected_(capacity) {}
 
   int64_t length() const { return length_; }
   int64_t capacity() const { return capacity_; }
   // Forgets the positions from `length` on, if there are any.
   void truncate(int64_t length) { length_ = std::min(length_, length); }
+
+  // Under long RoPE, every position depends on whether the whole sequence is long. A new cache
+  // expects one that fills it. This says how long it is, counting what has not run yet, and forgets
+  // all positions if they were computed for the other kind.
+  void expect(int64_t total) {
+    length_ = usable_for(total);
+    expected_ = total;
+  }
+  // How many positions that call would keep.
+  int64_t usable_for(int64_t total) const {
+    return (total > longest_short_) == (expected_ > longest_short_) ? length_ : 0;
+  }
+  // The most that the expected sequence may grow to, and stay of its kind.
+  int64_t longest_alike() const { return expected_ > longest_short_ ? INT64_MAX : longest_short_; }
+
   // With memory of its own.
   KvCache clone() const;
 
@@ -42,6 +61,8 @@ class KvCache {
   std::vector<Layout> layouts_;
   std::vector<KvLayer> layers_;
   int64_t capacity_;
+  int64_t longest_short_;
+  int64_t expected_;
   int64_t length_ = 0;
 };
 

@@ -17,7 +17,7 @@ Transformer::Pass::Pass(const Transformer& model, Backend& backend, Workspace& w
 void Transformer::Pass::find_rotations() {
   for (size_t i = 0; i < program_.rotations.size(); ++i) {
     Tensor& rotations = workspace_.rotations_[i];
-    program_.rotations[i].write(workspace_.positions_, rotations);
+    program_.rotations[i].write(workspace_.positions_, workspace_.lengths_, rotations);
     if (backend_.device() != nullptr)
       rotations_on_device_.push_back(rotations.on(backend_.device()));
   }
@@ -75,8 +75,8 @@ void Transformer::Pass::apply(const op::Linear& /*linear*/) {
   backend_.linear(input(0), {{{&weights<LinearWeights>(), &output()}}});
 }
 
-void Transformer::Pass::apply(const op::Rotate& /*rotate*/) {
-  backend_.rotate(rotations(), output());
+void Transformer::Pass::apply(const op::Rotate& rotate) {
+  backend_.rotate(rotations(), program_.graph.ropes[rotate.rope].head_size, output());
 }
 
 void Transformer::Pass::apply(const op::Attend& attend) {

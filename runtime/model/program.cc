@@ -103,8 +103,8 @@ class Allocator {
 }  // namespace
 
 Program::Program(Graph source) : graph(std::move(source)) {
-  for (const auto& [head_size, rope] : graph.ropes)
-    rotations.emplace_back(head_size, rope.theta, rope.scaling);
+  for (const Rope& rope : graph.ropes)
+    rotations.emplace_back(rope.rotated(), rope.spec.theta, rope.spec.scaling);
   buffer_widths.push_back(graph.segments.front().nodes.front().width);
   for (const Segment& segment : graph.segments) {
     const auto nodes =

@@ -17,16 +17,25 @@ constexpr Names<Kind, 4> kKinds = {{{Kind::kNone, "default"},
                                     {Kind::kLinear, "linear"},
                                     {Kind::kLlama3, "llama3"},
                                     {Kind::kYarn, "yarn"}}};
+constexpr Names<Kind, 4> kKindsOfPhi = {{{Kind::kNone, "default"},
+                                         {Kind::kLong, "longrope"},
+                                         {Kind::kLong, "su"},
+                                         {Kind::kLong, "yarn"}}};
+constexpr const char* kGrowth = "llama_4_scaling_beta";
+constexpr const char* kPartial = "partial_rotary_factor";
 constexpr const char* kOriginalPositions = "original_max_position_embeddings";
 
-void refuse_unknown_keys(const Json& object) {
-  // The last two are in published models. transformers ignores them, and so does Ingot.
+void refuse_unknown_keys(const Json& object, RopeDialect dialect) {
+  // The last three are in published models. transformers ignores them, and so does Ingot.
   constexpr auto kKnown = std::to_array<std::string_view>(
-      {"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", kOriginalPositions,
-       "low_freq_factor", "high_freq_factor", "beta_slow", "beta_fast", "attention_factor",
-       "mscale", "mscale_all_dim", "truncate", "attn_factor", "finetuned"});
+      {"rope_type", "type", "rope_theta", kPartial, "factor", kOriginalPositions, "low_freq_factor",
+       "high_freq_factor", "beta_slow", "beta_fast", "attention_factor", "mscale", "mscale_all_dim",
+       "truncate", "attn_factor", "finetuned", "max_position_embeddings"});
   for (const auto& [key, value] : object.items()) {
-    if (!value.is_null() && std::ranges::count(kKnown, key) == 0)
+    const bool is_of_dialect =
+        (dialect.is_phi && (key == "short_factor" || key == "long_factor")) ||
+        (dialect.has_growth && key == kGrowth);
+    if (!value.is_null() && !is_of_dialect && std::ranges::count(kKnown, key) == 0)
       fail(ErrorCode::kUnsupported, "the key {:.80} is not supported", key);
   }
 }
@@ -44,9 +53,40 @@ float yarn_attention_factor(const Config& rope, double factor) {
   return rope.value("attention_factor", static_cast<float>(implied));
 }
 
-RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_positions) {
+RopeScaling read_long_scaling(const Config& rope, const Config& model, int64_t max_positions) {
+  // In transformers, Phi's own key wins even where it has its default.
+  const int64_t original = model.integer(kOriginalPositions, 4096);
+  const double stretch =
+      rope.value("factor", static_cast<double>(max_positions) / static_cast<double>(original));
+  const double implied = stretch <= 1 ? 1 : std::sqrt(1 + std::log(stretch) / std::log(original));
+  return {.kind = Kind::kLong,
+          .original_positions = original,
+          .attention_factor = rope.value("attention_factor", static_cast<float>(implied)),
+          .short_divisors = rope.value("short_factor", std::vector<float>()),
+          .long_divisors = rope.value("long_factor", std::vector<float>())};
+}
+
+int64_t partial_of(double share, int64_t head_size) {
+  const double rotated = std::trunc(share * static_cast<double>(head_size));
+  require(share > 0 && share <= 1 && (rotated >= 1 || share == 1), "{} cannot be {}", kPartial,
+          share);
+  return share == 1 ? 0 : static_cast<int64_t>(rotated);
+}
+
+// transformers multiplies this by the head's size and rounds down, so it must not fall short.
+double share_of(int64_t partial, int64_t head_size) {
+  const double share = static_cast<double>(partial) / static_cast<double>(head_size);
+  return share * static_cast<double>(head_size) < static_cast<double>(partial)
+             ? std::nextafter(share, 1)
+             : share;
+}
+
+RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_positions,
+                         RopeDialect dialect) {
   const char* kind_key = rope.has("rope_type") ? "rope_type" : "type";
-  const Kind kind = value_in(kKinds, rope.value<std::string>(kind_key, "default"), kind_key);
+  const Kind kind = value_in(dialect.is_phi ? kKindsOfPhi : kKinds,
+                             rope.value<std::string>(kind_key, "default"), kind_key);
+  if (kind == Kind::kLong) return read_long_scaling(rope, model, max_positions);
   if (kind == Kind::kNone) {
     rope.expect("factor", 1);
     return {};
@@ -70,8 +110,11 @@ RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_po
 
 }  // namespace
 
-RopeSpec read_rope(const Config& config, float default_theta, int64_t& max_positions) {
-  config.expect("partial_rotary_factor", 1);
+RopeSpec read_rope(const Config& config, float default_theta, int64_t head_size,
+                   int64_t& max_positions, RopeDialect dialect) {
+  if (!dialect.is_phi) config.expect(kPartial, 1);
+  const double outer_share = config.value(kPartial, 1.0);
+  double share = outer_share;
   config.expect("rope_interleaved", false);
   const float outer_theta = config.value("rope_theta", default_theta);
   RopeSpec spec = {outer_theta};
@@ -81,18 +124,27 @@ RopeSpec read_rope(const Config& config, float default_theta, int64_t& max_posit
     if (object.empty()) continue;
     with_subject(key, [&] {
       const Config rope(object);
-      spec.scaling = read_scaling(rope, config, max_positions);
+      spec.scaling = read_scaling(rope, config, max_positions, dialect);
+      refuse_unknown_keys(object, dialect);
+      spec.scaling.growth = rope.value(kGrowth, 0.0f);
+      if (spec.scaling.growth != 0 && spec.scaling.original_positions == 0)
+        spec.scaling.original_positions = rope.integer(kOriginalPositions, 0);
       spec.scaling.check();
-      refuse_unknown_keys(object);
-      rope.expect("partial_rotary_factor", 1);
+      if (!dialect.is_phi) rope.expect(kPartial, 1);
       // transformers takes rope_scaling in place of all of rope_parameters, and so would fall back
       // to a theta that the model was not trained with.
-      require(rope.has("rope_theta") || spec.theta == outer_theta,
-              "with it, transformers disregards the rope_theta of rope_parameters; move its keys "
-              "into rope_parameters");
+      for (const auto& [own_key, differs] :
+           {std::pair("rope_theta", spec.theta != outer_theta), {kPartial, share != outer_share}}) {
+        require(rope.has(own_key) || !differs,
+                "with it, transformers disregards the {} of rope_parameters; move its keys "
+                "into rope_parameters",
+                own_key);
+      }
       spec.theta = rope.value("rope_theta", outer_theta);
+      share = rope.value(kPartial, outer_share);
     });
   }
+  spec.partial = partial_of(share, head_size);
   if (const RopeScaling& scaling = spec.scaling; scaling.kind == Kind::kYarn) {
     const double stretched = static_cast<double>(scaling.original_positions) * scaling.factor;
     max_positions =
@@ -101,24 +153,43 @@ RopeSpec read_rope(const Config& config, float default_theta, int64_t& max_posit
   return spec;
 }
 
-void write_rope(const RopeSpec& rope, ConfigWriter& config) {
+Json rope_parameters(const RopeSpec& rope, int64_t head_size, RopeDialect dialect) {
   const RopeScaling& scaling = rope.scaling;
   const bool is_yarn = scaling.kind == Kind::kYarn;
+  const bool is_long = scaling.kind == Kind::kLong;
   ConfigWriter parameters;
-  parameters.set("rope_type", name_in(kKinds, scaling.kind));
+  parameters.set("rope_type", name_in(is_long ? kKindsOfPhi : kKinds, scaling.kind));
+  parameters.set_real("rope_theta", rope.theta);
+  if (scaling.original_positions != 0 || dialect.has_growth)
+    parameters.set(kOriginalPositions, std::max<int64_t>(scaling.original_positions, 1));
   if (is_yarn || scaling.kind == Kind::kLlama3) {
-    parameters.set(kOriginalPositions, scaling.original_positions);
     parameters.set_real(is_yarn ? "beta_slow" : "low_freq_factor", scaling.slow_turns);
     parameters.set_real(is_yarn ? "beta_fast" : "high_freq_factor", scaling.fast_turns);
   }
-  if (is_yarn) parameters.set_real("attention_factor", scaling.attention_factor);
-  if (scaling.kind != Kind::kNone) {
+  if (is_yarn || is_long) parameters.set_real("attention_factor", scaling.attention_factor);
+  if (is_long) {
+    parameters.set("short_factor", scaling.short_divisors);
+    parameters.set("long_factor", scaling.long_divisors);
+  } else if (scaling.kind != Kind::kNone) {
     parameters.set_real("factor", scaling.factor);
-    config.set("rope_scaling", parameters.json());
   }
-  parameters.set_real("rope_theta", rope.theta);
-  config.set_real("rope_theta", rope.theta);
-  config.set("rope_parameters", parameters.json());
+  if (dialect.has_growth) parameters.set_real(kGrowth, scaling.growth);
+  if (dialect.is_phi) parameters.set(kPartial, share_of(rope.rotated(head_size), head_size));
+  return parameters.json();
+}
+
+void write_rope(const RopeSpec& rope, int64_t head_size, ConfigWriter& config,
+                RopeDialect dialect) {
+  Json parameters = rope_parameters(rope, head_size, dialect);
+  config.set("rope_parameters", parameters);
+  // The older spelling has these outside.
+  for (const char* key : {"rope_theta", kPartial}) {
+    if (parameters.contains(key)) config.set(key, parameters[key]);
+    parameters.erase(key);
+  }
+  if (rope.scaling.kind == Kind::kLong)
+    config.set(kOriginalPositions, rope.scaling.original_positions);
+  if (rope.scaling.kind != Kind::kNone) config.set("rope_scaling", parameters);
 }
 
 }  // namespace ingot::runtime

@@ -27,9 +27,16 @@ void check_mixer(const AttentionSpec& attention) {
   require(attention.window >= 0, "a window cannot be {}", attention.window);
   check_factor("the scale of attention's scores", attention.score_scale.value_or(1));
   if (!attention.rope) return;
-  const auto& [theta, scaling] = *attention.rope;
-  require(attention.head_size % 2 == 0, "rotary positions need an even head size, not {}",
-          attention.head_size);
+  const auto& [theta, scaling, partial] = *attention.rope;
+  const int64_t rotated = attention.rope->rotated(attention.head_size);
+  require(partial >= 0 && partial < attention.head_size, "RoPE cannot rotate {} of {} values",
+          partial, attention.head_size);
+  require(rotated % 2 == 0, "rotary positions need an even head size, not {}", rotated);
+  const int64_t listed = scaling.kind == RopeScaling::Kind::kLong ? rotated / 2 : 0;
+  require(
+      std::ssize(scaling.short_divisors) == listed && std::ssize(scaling.long_divisors) == listed,
+      "RoPE's short_factor and long_factor must each have {} entries", listed);
+  require(partial == 0 || scaling.growth == 0, "partial RoPE cannot have a llama_4_scaling_beta");
   check_factor("rope_theta", theta);
   scaling.check();
   require(scaling.kind != RopeScaling::Kind::kYarn || theta > 1,
@@ -59,11 +66,13 @@ void check_block(const BlockSpec& block) {
 
 }  // namespace
 
-std::optional<RopeSpec> ModelSpec::first_rope() const {
+std::optional<RopeSpec> ModelSpec::main_rope() const {
+  std::optional<RopeSpec> first;
   for (const AttentionSpec* attention : mixers<AttentionSpec>()) {
-    if (attention->rope) return attention->rope;
+    if (attention->rope && attention->window == 0) return attention->rope;
+    if (!first) first = attention->rope;
   }
-  return std::nullopt;
+  return first;
 }
 
 void ModelSpec::check() const {
@@ -97,6 +106,8 @@ BlockNames::BlockNames(int64_t index) {
   gate = block + "mlp.gate_proj";
   up = block + "mlp.up_proj";
   down = block + "mlp.down_proj";
+  attention_output_norm = block + "self_attn.output_norm";
+  mlp_output_norm = block + "mlp.output_norm";
 }
 
 }  // namespace ingot::runtime

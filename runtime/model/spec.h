@@ -10,14 +10,17 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "core/rotary.h"
 
 namespace ingot::runtime {
 
 struct RopeSpec {
   float theta = 10000;
-  RopeScaling scaling;
+  RopeScaling scaling;  // Its growth applies to queries alone.
+  int64_t partial = 0;  // If not 0, only so many values at the start of each head are rotated.
 
   bool operator==(const RopeSpec&) const = default;
+  int64_t rotated(int64_t head_size) const { return partial != 0 ? partial : head_size; }
 };
 
 struct AttentionSpec {
@@ -49,6 +52,7 @@ struct MlpSpec {
 struct BranchSpec {
   std::variant<AttentionSpec, MlpSpec> mixer;
   float factor = 1;
+  bool output_norm = false;  // The mixer's output goes through a norm of its own.
 
   bool operator==(const BranchSpec&) const = default;
 };
@@ -71,8 +75,8 @@ struct ModelSpec {
 
   bool operator==(const ModelSpec&) const = default;
   int64_t layers() const { return std::ssize(blocks); }
-  // That of the first block that has any.
-  std::optional<RopeSpec> first_rope() const;
+  // That of the first block that has any and sees all positions, or else of the first with any.
+  std::optional<RopeSpec> main_rope() const;
   // Fails on a value that no model can have, and names it.
   void check() const;
 
@@ -114,6 +118,7 @@ struct BlockNames {
   explicit BlockNames(int64_t index);
   std::string attention_norm, query, key, value, query_norm, key_norm, attention_output;
   std::string mlp_norm, gate, up, down;
+  std::string attention_output_norm, mlp_output_norm;
 };
 
 }  // namespace ingot::runtime

@@ -16,10 +16,11 @@ constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLay
 constexpr Names<Activation, 3> kActivations = {{{Activation::kSilu, "silu"},
                                                 {Activation::kGeluTanh, "gelu_tanh"},
                                                 {Activation::kGelu, "gelu"}}};
-constexpr Names<RopeScaling::Kind, 4> kRopeKinds = {{{RopeScaling::Kind::kNone, "none"},
+constexpr Names<RopeScaling::Kind, 5> kRopeKinds = {{{RopeScaling::Kind::kNone, "none"},
                                                      {RopeScaling::Kind::kLinear, "linear"},
                                                      {RopeScaling::Kind::kLlama3, "llama3"},
-                                                     {RopeScaling::Kind::kYarn, "yarn"}}};
+                                                     {RopeScaling::Kind::kYarn, "yarn"},
+                                                     {RopeScaling::Kind::kLong, "long"}}};
 
 void visit_model(auto& spec, const auto& field) {
   field("/family", spec.family);
@@ -69,10 +70,27 @@ MlpSpec read_mlp(const Json& json) {
   return mlp;
 }
 
+// With the keys that only the listed form has. Each is left out where it has no effect.
+void write_whole_rope(const RopeSpec& rope, Json& json) {
+  visit_rope(rope, FieldWriter{json});
+  if (rope.partial != 0) json["rope_partial"] = rope.partial;
+  if (rope.scaling.growth != 0) json["rope_growth"] = rope.scaling.growth;
+  if (rope.scaling.kind != RopeScaling::Kind::kLong) return;
+  json["rope_short_divisors"] = rope.scaling.short_divisors;
+  json["rope_long_divisors"] = rope.scaling.long_divisors;
+}
+
+void read_rest_of_rope(const Json& json, RopeSpec& rope) {
+  rope.partial = integer_of(json.value("rope_partial", Json(0)));
+  rope.scaling.growth = json.value("rope_growth", 0.0f);
+  rope.scaling.short_divisors = json.value("rope_short_divisors", std::vector<float>());
+  rope.scaling.long_divisors = json.value("rope_long_divisors", std::vector<float>());
+}
+
 void write_mixer(const AttentionSpec& attention, Json& json) {
   visit_attention(attention, FieldWriter{json});
   json["window"] = attention.window;
-  if (attention.rope) visit_rope(*attention.rope, FieldWriter{json});
+  if (attention.rope) write_whole_rope(*attention.rope, json);
   if (attention.score_scale) json["score_scale"] = *attention.score_scale;
 }
 
@@ -114,10 +132,11 @@ void write_listed_blocks(const ModelSpec& spec, Json& json) {
   json["logit_divisor"] = spec.logit_divisor;
   for (const BlockSpec& block : spec.blocks) {
     Json& branches = json["blocks"].emplace_back();
-    for (const auto& [mixer, factor] : block) {
+    for (const auto& [mixer, factor, output_norm] : block) {
       Json& branch = branches.emplace_back();
       branch["mixer"] = name_in(kAttends, std::holds_alternative<AttentionSpec>(mixer));
       branch["factor"] = factor;
+      if (output_norm) branch["output_norm"] = true;
       std::visit([&](const auto& kind) { write_mixer(kind, branch); }, mixer);
     }
   }
@@ -125,12 +144,14 @@ void write_listed_blocks(const ModelSpec& spec, Json& json) {
 
 BranchSpec read_branch(const Json& json) {
   const auto factor = json.at("factor").get<float>();
+  const bool output_norm = json.value("output_norm", false);
   if (!value_in(kAttends, json.at("mixer").get<std::string>(), "mixer"))
-    return {read_mlp(json), factor};
+    return {read_mlp(json), factor, output_norm};
   AttentionSpec attention = read_attention(json, json.contains("rope_theta"));
   attention.window = integer_of(json.at("window"));
   if (json.contains("score_scale")) attention.score_scale = json["score_scale"].get<float>();
-  return {attention, factor};
+  if (attention.rope) read_rest_of_rope(json, *attention.rope);
+  return {attention, factor, output_norm};
 }
 
 void read_listed_blocks(const Json& json, ModelSpec& spec) {

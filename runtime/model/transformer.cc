@@ -111,7 +111,10 @@ KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) con
         layouts.push_back({type.value_or(kv_types_[segment.block]), attend->shape});
     }
   }
-  return {std::move(layouts), capacity};
+  int64_t longest_short = INT64_MAX;
+  for (const Rope& rope : graph().ropes)
+    longest_short = std::min(longest_short, rope.spec.scaling.longest_short());
+  return {std::move(layouts), capacity, longest_short};
 }
 
 void Transformer::check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const {
@@ -149,7 +152,7 @@ void Transformer::allocate(Backend& backend, int64_t rows, Workspace& workspace)
         workspace.storage_.slice_rows(first, size).reshaped({size / columns, columns}));
   }
   for (const Rope& rope : graph().ropes)
-    workspace.rotations_.push_back(Tensor::empty(DType::kF32, {rows, rope.head_size}));
+    workspace.rotations_.push_back(Tensor::empty(DType::kF32, {rows, rope.rotated()}));
   workspace.program_ = program_;
   workspace.rows_ = rows;
 }
@@ -160,6 +163,7 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
   std::vector<SequenceRows>& sequences = workspace.sequences_;
   workspace.tokens_.clear();
   workspace.positions_.clear();
+  workspace.lengths_.clear();
   sequences.clear();
   for (const auto& [cache, added] : batch) {
     check(added, cache->length(), cache->capacity());
@@ -169,6 +173,7 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
       workspace.tokens_.push_back(token);
       workspace.positions_.push_back(position++);
     }
+    workspace.lengths_.resize(workspace.tokens_.size(), static_cast<int32_t>(cache->expected_));
     cache->reserve(position, backend.device());
   }
 
@@ -226,9 +231,11 @@ void Transformer::allocate_around(Backend& backend, const Tensor& stream,
   workspace.views_.front() = stream;
   workspace.program_ = nullptr;  // So that the next pass does not take that stream for its own.
   workspace.positions_.clear();
+  workspace.lengths_.clear();
   for (const int64_t length : lengths) {
     for (int32_t position = 0; position < length; ++position)
       workspace.positions_.push_back(position);
+    workspace.lengths_.resize(workspace.positions_.size(), static_cast<int32_t>(length));
   }
 }
 

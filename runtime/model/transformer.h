@@ -33,9 +33,10 @@ class Workspace {
   int64_t rows_ = 0;
   std::vector<Tensor> views_;       // Of the storage, one for each of Program::views.
   std::vector<Tensor> last_views_;  // Of their last rows alone.
-  std::vector<Tensor> rotations_;   // For each rope, [rows, head size], on the host.
+  std::vector<Tensor> rotations_;   // For each rope, [rows, rotated values], on the host.
   std::vector<int32_t> tokens_;
   std::vector<int32_t> positions_;
+  std::vector<int32_t> lengths_;  // Of each token's whole sequence.
   std::vector<SequenceRows> sequences_;
 };
 

@@ -24,7 +24,7 @@ void for_each_number(std::string_view text, bool whole_runs, const Visit& visit)
 PreTokenizer::PreTokenizer(std::span<const SplitSpec> splits) {
   limits::check(splits.size(), limits::kPreTokenizerSteps, "pre_tokenizer steps");
   for (const SplitSpec& split : splits) {
-    Step& step = steps_.emplace_back(Step{split.kind});
+    Step& step = steps_.emplace_back(Step{split.kind, split.drops_gaps});
     if (split.kind == SplitSpec::kRegex) step.regex = Regex(split.pattern);
     if (split.kind == SplitSpec::kLiteral) step.regex = Regex::literal(split.pattern);
   }
@@ -36,7 +36,7 @@ void PreTokenizer::split_from(size_t step, std::string_view text, const Visit& v
     visit(text);
     return;
   }
-  const auto& [kind, regex] = steps_[step];
+  const auto& [kind, drops_gaps, regex] = steps_[step];
   if (kind == SplitSpec::kPrefixSpace) {
     std::string spaced = text.starts_with(' ') ? "" : " ";
     spaced += text;
@@ -45,7 +45,7 @@ void PreTokenizer::split_from(size_t step, std::string_view text, const Visit& v
   }
   size_t done = 0;
   const auto isolate = [&](size_t begin, size_t end) {
-    split_from(step + 1, text.substr(done, begin - done), visit);
+    if (!drops_gaps) split_from(step + 1, text.substr(done, begin - done), visit);
     split_from(step + 1, text.substr(begin, end - begin), visit);
     done = end;
   };
@@ -54,7 +54,7 @@ void PreTokenizer::split_from(size_t step, std::string_view text, const Visit& v
   } else {
     for_each_number(text, kind == SplitSpec::kDigitRuns, isolate);
   }
-  split_from(step + 1, text.substr(done), visit);
+  if (!drops_gaps) split_from(step + 1, text.substr(done), visit);
 }
 
 }  // namespace ingot::runtime

@@ -26,6 +26,7 @@ class PreTokenizer {
  private:
   struct Step {
     SplitSpec::Kind kind;
+    bool drops_gaps;
     std::optional<Regex> regex;
   };
 

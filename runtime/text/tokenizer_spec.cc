@@ -165,11 +165,20 @@ MetaspaceSpec read_metaspace(const Json& step) {
 
 SplitSpec read_split(const Json& step) {
   const std::string& behavior = text_of(step.at("behavior"));
-  if (behavior != "Isolated") refuse("Split with behavior " + behavior);
-  if (flag(step, "invert")) refuse("Split with invert");
+  // Inverted, it is the gaps that are removed.
+  const bool drops_gaps = behavior == "Removed" && flag(step, "invert");
+  if (behavior != "Isolated" && !drops_gaps) refuse("Split with behavior " + behavior);
+  if (flag(step, "invert") && !drops_gaps) refuse("Split with invert");
   const Json& pattern = step.at("pattern");
-  if (pattern.contains("String")) return {SplitSpec::kLiteral, text_of(pattern.at("String"))};
-  return {SplitSpec::kRegex, text_of(pattern.at("Regex"))};
+  if (pattern.contains("String"))
+    return {SplitSpec::kLiteral, text_of(pattern.at("String")), drops_gaps};
+  return {SplitSpec::kRegex, text_of(pattern.at("Regex")), drops_gaps};
+}
+
+// Gemma's cuts at spaces, of which its normalizer has left none.
+bool finds_nothing(const Json& split, const TokenizerSpec& spec) {
+  return spec.marks_spaces && !flag(split, "invert") &&
+         member(split.at("pattern"), "String") == " ";
 }
 
 void read_pre_tokenizer(const Json& stage, TokenizerSpec& spec) {
@@ -182,7 +191,7 @@ void read_pre_tokenizer(const Json& stage, TokenizerSpec& spec) {
     if (type == "Metaspace") {
       spec.metaspace = read_metaspace(*step);
     } else if (type == "Split") {
-      spec.splits.push_back(read_split(*step));
+      if (!finds_nothing(*step, spec)) spec.splits.push_back(read_split(*step));
     } else if (type == "Digits") {
       const bool individual = flag(*step, "individual_digits");
       spec.splits.push_back({individual ? SplitSpec::kEachDigit : SplitSpec::kDigitRuns});

@@ -40,6 +40,7 @@ struct SplitSpec {
   };
   Kind kind;
   std::string pattern;  // For kRegex and kLiteral.
+  bool drops_gaps = false;
 };
 
 // The pre-tokenizer that turns spaces into markers.

@@ -75,8 +75,9 @@ TEST_P(GoldenTest, MatchesTheTokenizersLibrary) {
 
 INSTANTIATE_TEST_SUITE_P(Pipelines, GoldenTest,
                          ::testing::Values("gpt2", "smollm2", "llama3", "qwen2", "options",
-                                           "tekken", "llama2", "mistral", "prepend_options",
-                                           "metaspace_always", "metaspace_never"),
+                                           "tekken", "matches_only", "llama2", "mistral", "gemma3",
+                                           "prepend_options", "metaspace_always",
+                                           "metaspace_never"),
                          [](const auto& test) { return test.param; });
 
 INSTANTIATE_TEST_SUITE_P(Version2, GoldenTest,

@@ -33,8 +33,8 @@ class ProfilingBackend final : public Backend {
   void norm(const NormWeights& weights, const Tensor& input, Tensor& output) override {
     timed("norm", &Backend::norm, weights, input, output);
   }
-  void rotate(const Tensor& rotations, Tensor& heads) override {
-    timed("rotate", &Backend::rotate, rotations, heads);
+  void rotate(const Tensor& rotations, int64_t head_size, Tensor& heads) override {
+    timed("rotate", &Backend::rotate, rotations, head_size, heads);
   }
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                  const Tensor& values, std::span<const SequenceRows> sequences,

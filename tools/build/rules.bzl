@@ -23,8 +23,9 @@ _TEST_COPTS = _COPTS + QUICK
 # For code that only directs the work, and that no product links. It compiles a third sooner.
 COLD = ["-O1"]
 
-# For what a product links but runs only once, such as the readers of files.
-SMALL = ["-Oz"]
+# For what a product links but runs only once, such as the readers of files. GCC would otherwise give
+# each file its own variants of inline functions, which the linker cannot merge.
+SMALL = ["-Oz", "-fno-ipa-sra", "-fno-ipa-cp", "-fno-partial-inlining"]
 
 def ingot_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + copts, **kwargs)

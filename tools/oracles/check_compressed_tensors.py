@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from export_checks import compare_predictions, export, first_window, tokenize
 from ingot_file import IngotFile
+from model_golden import canonical_of, gain_offset
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 GPT2_NAMES = {
@@ -45,9 +46,13 @@ def gpt2_parameter(state: dict[str, Any], name: str) -> Any:
 
 def check_values(model: IngotFile, loaded: Any) -> None:
     state = loaded.state_dict()
+    if loaded.config.model_type != "gpt2":
+        state = canonical_of(loaded.config)({k: v for k, v in state.items() if v.dim() > 0})
     count = 0
     for name in model.names:
         actual = gpt2_parameter(state, name) if loaded.config.model_type == "gpt2" else state[name]
+        if "norm" in name:
+            actual = actual.float() + gain_offset(loaded)
         expected = torch.from_numpy(model.values(name)).to(loaded.dtype).float().numpy()
         tolerance = NVFP4_TOLERANCE if model.is_nvfp4(name) else 0
         if actual.shape != expected.shape or not np.allclose(

@@ -20,7 +20,9 @@ from ingot_file import IngotFile
 # NVFP4's three factors are multiplied in another order.
 NVFP4_TOLERANCE = 2.0**-22
 # The architectures that rotate neighbouring values of a head.
-INTERLEAVED = ("llama", "granite", "smollm3")
+INTERLEAVED = ("llama", "granite", "mistral3", "smollm3")
+OUTPUT_NORMS = {"self_attn.output_norm": "post_attention_norm", "mlp.output_norm": "post_ffw_norm"}
+ROPE_TENSORS = {"rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"}
 
 
 def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]]:
@@ -29,7 +31,12 @@ def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]
     tensors: dict[str, list[str]] = {}
     for name in sorted(model.names, key=lambda name: "q_proj" not in name):
         target = table.get_name(name, try_suffixes=(".weight", ".bias")) or "position_embd.weight"
-        if architecture == "gpt2":
+        for ours, theirs in OUTPUT_NORMS.items():
+            if ours in name:
+                target = name.replace("model.layers", "blk").replace(ours, theirs)
+        if architecture == "phi3":
+            target = target.replace(".ffn_gate.", ".ffn_up.")
+        if architecture in ("gpt2", "phi3"):
             for part in "qkv":
                 target = target.replace(f".attn_{part}.", ".attn_qkv.")
         tensors.setdefault(target, []).append(name)
@@ -55,7 +62,7 @@ def check_values(model: IngotFile, file: Path) -> None:
         if actual.shape != expected.shape or not np.allclose(actual, expected, tolerance, 0):
             raise SystemExit(f"{name} differs")
         count += expected.size
-    if strays := stored.keys() - {"rope_freqs.weight"}:
+    if strays := stored.keys() - ROPE_TENSORS:
         raise SystemExit(f"unexpected tensors: {sorted(strays)}")
     print(f"values       all {count} are the same")
 

@@ -13,11 +13,15 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
     AutoModelForCausalLM,
+    Gemma3TextConfig,
     GenerationConfig,
     GPT2Config,
     GraniteConfig,
+    GraniteMoeHybridConfig,
     LlamaConfig,
+    Ministral3Config,
     MistralConfig,
+    Phi3Config,
     PreTrainedConfig,
     PreTrainedModel,
     Qwen2Config,
@@ -134,6 +138,56 @@ def variant_configs() -> dict[str, PreTrainedConfig]:
         ),
         # Its fourth block has no RoPE.
         "tiny_smollm3": SmolLM3Config(**sizes | {"num_hidden_layers": 4}, pad_token_id=None),
+        # Its sixth block sees all positions.
+        "tiny_gemma3": Gemma3TextConfig(
+            **sizes | {"num_hidden_layers": 6, "intermediate_size": 32},
+            head_dim=16,
+            query_pre_attn_scalar=16,
+            sliding_window=7,
+            rope_parameters={
+                "sliding_attention": {"rope_type": "default", "rope_theta": 10000.0},
+                "full_attention": {"rope_type": "linear", "rope_theta": 500.0, "factor": 2.0},
+            },
+        ),
+        "tiny_granite4": GraniteMoeHybridConfig(
+            **sizes | {"intermediate_size": 8},
+            shared_intermediate_size=64,
+            num_local_experts=0,
+            layer_types=["attention"] * 2,
+            position_embedding_type="rope",
+            mamba_n_heads=1,
+            embedding_multiplier=3.0,
+            attention_multiplier=0.25,
+            residual_multiplier=0.75,
+            logits_scaling=1.5,
+        ),
+        "tiny_ministral3": Ministral3Config(
+            **sizes,
+            head_dim=16,
+            pad_token_id=None,
+            rope_parameters={
+                "rope_type": "yarn",
+                "rope_theta": 500.0,
+                "factor": 8.0,
+                "original_max_position_embeddings": 16,
+                "mscale": 1.0,
+                "mscale_all_dim": 1.0,
+                "llama_4_scaling_beta": 0.3,
+            },
+        ),
+        # The greedy text starts as a short sequence, and ends as a long one.
+        "tiny_phi3": Phi3Config(
+            **sizes,
+            pad_token_id=None,
+            original_max_position_embeddings=16,
+            rope_parameters={
+                "rope_type": "longrope",
+                "rope_theta": 500.0,
+                "partial_rotary_factor": 0.75,
+                "short_factor": [1.0, 1.1, 1.3],
+                "long_factor": [1.5, 3.0, 8.0],
+            },
+        ),
     }
 
 
@@ -173,11 +227,48 @@ def canonical_gpt2(tensors: Tensors) -> Tensors:
     return result
 
 
+def canonical_of(config: PreTrainedConfig) -> Callable[[Tensors], Tensors]:
+    """Gives Llama's names to the layers that a family names otherwise, or stacks."""
+    halves = {"mlp.gate_proj": 1, "mlp.up_proj": 1}
+    keys = config.num_key_value_heads
+    thirds = {"self_attn.q_proj": config.num_attention_heads}
+    thirds |= {"self_attn.k_proj": keys, "self_attn.v_proj": keys}
+    shares = {
+        "self_attn.qkv_proj": thirds,
+        "mlp.gate_up_proj": halves,
+        "shared_mlp.input_linear": halves,
+        "shared_mlp.output_linear": {"mlp.down_proj": 1},
+    }
+    if isinstance(config, Gemma3TextConfig):
+        shares |= {
+            "post_attention_layernorm": {"self_attn.output_norm": 1},
+            "pre_feedforward_layernorm": {"post_attention_layernorm": 1},
+            "post_feedforward_layernorm": {"mlp.output_norm": 1},
+        }
+
+    def canonical(tensors: Tensors) -> Tensors:
+        result: Tensors = {}
+        for name, tensor in tensors.items():
+            stored = name.split(".", 3)[-1].removesuffix(".weight")
+            parts = shares.get(stored, {stored: 1})
+            rows = [len(tensor) * share // sum(parts.values()) for share in parts.values()]
+            for part, piece in zip(parts, tensor.split(rows), strict=True):
+                result[name.replace(stored, part)] = piece
+        return result
+
+    return canonical
+
+
+def gain_offset(model: PreTrainedModel) -> float:
+    """What the model adds to a norm's weight to get its gain."""
+    return 1.0 if isinstance(model.config, Gemma3TextConfig) else 0.0
+
+
 def randomize(model: PreTrainedModel, generator: torch.Generator) -> None:
     """Replaces the usual start, whose unit gains, zero biases and flat attention hide mistakes."""
     for name, parameter in model.named_parameters():
         if parameter.dim() == 1 and name.endswith(".weight"):
-            parameter.data.normal_(1.0, 0.2, generator=generator)
+            parameter.data.normal_(1.0 - gain_offset(model), 0.2, generator=generator)
         else:
             parameter.data.normal_(0.0, 0.15, generator=generator)
 
@@ -238,6 +329,8 @@ def training_golden(
         {"params": [p for p in parameters.values() if p.dim() != 2], "weight_decay": 0.0},
     ]
     torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-4).step()
+    for parameter in parameters.values():
+        parameter.data += gain_offset(model) if parameter.dim() == 1 else 0.0
     return {
         "loss": loss.detach().reshape(1),
         "gradient_norm": norm.reshape(1),
@@ -304,7 +397,7 @@ def main() -> None:
             seed=seed,
             dtype=torch.bfloat16,
             max_shard_size="1GB",
-            canonical=dict,
+            canonical=canonical_of(config),
         )
 
 

@@ -191,6 +191,15 @@ def tekken() -> Tokenizer:
     return tokenizer
 
 
+def matches_only() -> Tokenizer:
+    """The step of Granite 4 and Phi-4, with a pattern that does leave gaps."""
+    tokenizer = assemble(train())
+    tokenizer.add_special_tokens(["<|end_of_text|>"])
+    split = pre_tokenizers.Split(Regex(r" ?\p{L}+|\p{N}{1,3}|\s+"), "removed", invert=True)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, byte_level(use_regex=False)])
+    return tokenizer
+
+
 def opening_with_bos(tokenizer: Tokenizer) -> processors.TemplateProcessing:
     bos = ("<s>", tokenizer.token_to_id("<s>"))
     return processors.TemplateProcessing(single="<s> $A", special_tokens=[bos])
@@ -254,6 +263,17 @@ def mistral() -> Tokenizer:
     return tokenizer
 
 
+def gemma3() -> Tokenizer:
+    tokenizer = train_sentencepiece(controls=("<start_of_turn>", "<end_of_turn>"))
+    tokenizer.add_tokens(
+        [AddedToken(text, normalized=False) for text in ("\n", "\n\n", MARKER * 3)]
+    )
+    tokenizer.normalizer = normalizers.Replace(" ", MARKER)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = marker_decoder()
+    return tokenizer
+
+
 def prepend_options() -> Tokenizer:
     """The old form with normalized added tokens, and with bytes that have no token."""
     tokenizer = train_sentencepiece(missing_bytes=b"\x04\x06\xa4", normalized=True)
@@ -281,8 +301,8 @@ def metaspace_never() -> Tokenizer:
     return tokenizer
 
 
-BYTE_LEVEL = (gpt2, smollm2, llama3, qwen2, options, tekken)
-SENTENCEPIECE = (llama2, mistral, prepend_options, metaspace_always, metaspace_never)
+BYTE_LEVEL = (gpt2, smollm2, llama3, qwen2, options, tekken, matches_only)
+SENTENCEPIECE = (llama2, mistral, gemma3, prepend_options, metaspace_always, metaspace_never)
 
 
 def with_old_metaspace(file: dict[str, Any]) -> None:

@@ -68,10 +68,11 @@ struct Tiles {
       const float* query = a.queries + slot.offset(a, sequence);
       Quad x = Quad::load(query, first, a.head_size);
       if (a.rotations != nullptr) {
-        const float* rotation = a.rotations + int64_t{sequence.first_row + slot.row} * a.head_size;
+        const float* rotation =
+            a.rotations + int64_t{sequence.first_row + slot.row} * a.rotated_size;
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          x[i] = first + i < a.head_size ? rotated(query, a.head_size, rotation, first + i) : 0;
+          x[i] = first + i < a.head_size ? rotated(query, a.rotated_size, rotation, first + i) : 0;
       }
       writable_at<Quad::Pairs>(&queries.values[index][first]) = x.to_pairs(DType::kF16);
     }

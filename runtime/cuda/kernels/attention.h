@@ -38,6 +38,7 @@ struct Attention {
   int window;                       // How many positions a query sees at most.
   const CachedSequence* sequences;  // grid.z
   const float* rotations;           // If not null, queries and keys are rotated as they are read.
+  int rotated_size;                 // The columns of those.
   const float* queries;
   const float* keys;
   const float* values;

@@ -25,14 +25,14 @@ class CachedHead {
     const float* source =
         (is_key ? a_.keys : a_.values) + (row * a_.kv_heads + head_) * a_.head_size;
     const float* rotation =
-        is_key && a_.rotations != nullptr ? a_.rotations + row * a_.head_size : nullptr;
+        is_key && a_.rotations != nullptr ? a_.rotations + row * a_.rotated_size : nullptr;
     constexpr int kEach = kLargestHead / kWarpSize;
     float x[kEach];
     uint32_t largest = 0;  // As bits, among which NaN is the largest.
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
       const int element = i * kWarpSize + lane_index();
-      x[i] = element < a_.head_size ? rotated(source, a_.head_size, rotation, element) : 0;
+      x[i] = element < a_.head_size ? rotated(source, a_.rotated_size, rotation, element) : 0;
       largest = std::max(largest, std::bit_cast<uint32_t>(std::abs(x[i])));
     }
     int8_t codes[kEach] = {};

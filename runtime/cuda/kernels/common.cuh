@@ -213,11 +213,11 @@ __device__ inline float sigmoid(SigmoidArgument argument, float x) {
   return __fdividef(1, 1 + __expf(-x * (argument.linear + cubic_at(argument, x, false) * x * x)));
 }
 
-// Element i of a head once it is rotated. `rotation` holds size / 2 cosines and then as many sines,
-// or is null; `direction` is 1, or -1 to undo it.
+// Element i of a head once its first `size` are rotated. `rotation` holds size / 2 cosines and then
+// as many sines, or is null; `direction` is 1, or -1 to undo it.
 __device__ inline float rotated(const float* head, int size, const float* rotation, int i,
                                 float direction = 1) {
-  if (rotation == nullptr) return head[i];
+  if (rotation == nullptr || i >= size) return head[i];
   const int half = size / 2;
   if (i < half) return head[i] * rotation[i] - head[i + half] * (direction * rotation[half + i]);
   return head[i] * rotation[i - half] + head[i - half] * (direction * rotation[i]);

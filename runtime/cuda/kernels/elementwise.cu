@@ -28,13 +28,13 @@ __global__ __launch_bounds__(kElementThreads) void combine(INGOT_ARGUMENTS(Combi
 
 __global__ __launch_bounds__(kElementThreads) void rotate(INGOT_ARGUMENTS(Rotate) a) {
   follow_earlier_kernels();
-  const int half = a.head_size / 2;
-  const float* rotation = a.rotations + int64_t{blockIdx.x} * a.head_size;
-  for (int pair = thread_index(); pair < a.columns / 2; pair += kElementThreads) {
+  const int half = a.rotated_size / 2;
+  const float* rotation = a.rotations + int64_t{blockIdx.x} * a.rotated_size;
+  for (int pair = thread_index(); pair < a.columns / a.head_size * half; pair += kElementThreads) {
     float* head = a.heads + int64_t{blockIdx.x} * a.columns + pair / half * a.head_size;
     const int i = pair % half;
-    const float first = rotated(head, a.head_size, rotation, i, a.direction);
-    head[half + i] = rotated(head, a.head_size, rotation, half + i, a.direction);
+    const float first = rotated(head, a.rotated_size, rotation, i, a.direction);
+    head[half + i] = rotated(head, a.rotated_size, rotation, half + i, a.direction);
     head[i] = first;
   }
 }

@@ -38,6 +38,7 @@ Kernel<Combine> combine_kernel();
 // In place, with a block for each row. A direction of -1 undoes it.
 struct Rotate {
   const float* rotations;
+  int rotated_size;
   int head_size;
   float direction;
   float* heads;

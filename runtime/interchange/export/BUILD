@@ -125,6 +125,8 @@ ingot_library(
         "compressed_model.cc",
         "float_tensors.cc",
         "float_tensors.h",
+        "stored_form.cc",
+        "stored_form.h",
     ],
     hdrs = ["compressed_model.h"],
     deps = [
@@ -135,7 +137,9 @@ ingot_library(
         "//core/io:json",
         "//core/io:safetensors",
         "//core/quant:weight",
+        "//runtime/model:family",
         "//runtime/model:model_data",
+        "//runtime/model:stored_layers",
     ],
 )
 

@@ -9,7 +9,7 @@ Json config_of(const runtime::ModelSpec& spec) {
   if (!runtime::graph_of(spec).all<runtime::op::Hadamard>().empty())
     fail(ErrorCode::kUnsupported,
          "neither llama.cpp nor transformers has SpinQuant's Hadamard transform");
-  const runtime::Family& family = runtime::family_named(spec.family);
+  const runtime::Interchange& family = runtime::interchange_of(spec.family);
   runtime::ConfigWriter config;
   config.set("model_type", spec.family);
   config.set("architectures", Json::array({family.class_name}));
@@ -27,7 +27,7 @@ Json config_of(const runtime::ModelSpec& spec) {
 
 const runtime::GgufForm& gguf_form_of(const runtime::ModelSpec& spec) {
   config_of(spec);
-  return runtime::family_named(spec.family).gguf;
+  return runtime::interchange_of(spec.family).gguf;
 }
 
 }  // namespace ingot::exporting

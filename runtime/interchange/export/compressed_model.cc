@@ -11,7 +11,9 @@
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/compressed_layer.h"
 #include "runtime/interchange/export/float_tensors.h"
+#include "runtime/interchange/export/stored_form.h"
 #include "runtime/interchange/export/stored_grids.h"
+#include "runtime/model/stored_layers.h"
 
 namespace ingot::exporting {
 namespace {
@@ -22,10 +24,11 @@ using runtime::ModelData;
 
 constexpr std::string_view kFormatName = "compressed-tensors";
 
-// The names of the layers that have each scheme.
-using Groups = std::map<Json, std::vector<std::string>>;
-
-Json quantization_config(const Groups& groups, const std::vector<std::string>& ignored) {
+Json quantization_config(const LayerSchemes& schemes) {
+  std::map<Json, std::vector<std::string>> groups;  // The layers that have each scheme.
+  std::vector<std::string> ignored;
+  for (const auto& [layer, scheme] : schemes)
+    (scheme.is_null() ? ignored : groups[scheme]).push_back(layer);
   if (groups.empty()) return {};
   Json config = {
       {"quant_method", kFormatName}, {"quantization_status", "compressed"}, {"ignore", ignored}};
@@ -88,11 +91,12 @@ CompressedModel compress_gpt2(const ModelData& model, Notes& notes) {
 CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes& notes) {
   if (config_of(model.info.spec)["model_type"] == "gpt2") return compress_gpt2(model, notes);
   const std::vector<LayerSpec> layers = runtime::layers_of(model.info.spec);
+  // A family that stacks layers joins them for any reader.
+  joins_layers = joins_layers || runtime::stored_layers_of(model.info.spec).size() < layers.size();
   const int64_t divisor = common_row_divisor(model, layers);
   const std::map<std::string, QuantSpec> grids = stored_grids(model, joins_layers);
   StreamedTensors tensors;
-  Groups groups;
-  std::vector<std::string> ignored;
+  LayerSchemes schemes;
   const auto add = [&](const LayerSpec& layer) {
     const Weight& weight = model.parameters.at(layer.weight_name);
     std::optional<QuantSpec> their_inputs;
@@ -109,10 +113,10 @@ CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes&
       }
       for (auto& [part, tensor] : compressed.tensors)
         tensors[format("{}.{}", layer.name, part)] = std::move(tensor);
-      groups[compressed.scheme].push_back(layer.name);
+      schemes.emplace_back(layer.name, compressed.scheme);
       their_inputs = compressed.inputs;
     } else {
-      if (layer.multiplies()) ignored.push_back(layer.name);
+      if (layer.multiplies()) schemes.emplace_back(layer.name, Json());
       // Readers expect floats in the embedding and the head, and can only tie the two then.
       const bool is_new = tensors.emplace(layer.weight_name, float_tensor(weight)).second;
       if (is_new && weight.packed() != nullptr) {
@@ -127,15 +131,17 @@ CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes&
     note_activations(model, layer.name, their_inputs, notes);
   };
   for (const LayerSpec& layer : layers) with_subject(layer.name, [&] { add(layer); });
+  put_in_stored_form(model, tensors, schemes);
+  const Json config = quantization_config(schemes);
 
   DType dtype = type_to_load_in(tensors);
-  if (!groups.empty() && has_grid(model, NumberFormat::kE2m1)) {
+  if (!config.is_null() && has_grid(model, NumberFormat::kE2m1)) {
     dtype = DType::kBf16;
     notes.add(
         "The library unpacks 4-bit floats only to bf16, so the model loads in that type, "
         "which rounds some values");
   }
-  return {std::move(tensors), quantization_config(groups, ignored), dtype};
+  return {std::move(tensors), config, dtype};
 }
 
 }  // namespace ingot::exporting

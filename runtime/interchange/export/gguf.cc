@@ -28,7 +28,7 @@ void check_graph(const ModelSpec& spec, const runtime::GgufForm& form) {
                 : activation == Activation::kGelu ? "exact GELU"
                                                   : "GELU");
   }
-  const RopeScaling scaling = spec.first_rope().value_or(runtime::RopeSpec()).scaling;
+  const RopeScaling scaling = spec.main_rope().value_or(runtime::RopeSpec()).scaling;
   if (scaling.kind == RopeScaling::Kind::kYarn &&
       (scaling.fast_turns != kYarnFastTurns || scaling.slow_turns != kYarnSlowTurns))
     form.refuse("key for YaRN's betas, and takes 32 and 1");
@@ -37,24 +37,28 @@ void check_graph(const ModelSpec& spec, const runtime::GgufForm& form) {
 }
 
 void describe_rope(const runtime::RopeSpec& rope, int64_t head_size, const std::string& prefix,
-                   GgufMetadata& metadata) {
-  metadata.set_count(prefix + "dimension_count", head_size);
+                   runtime::GgufForm::Numbers& numbers, GgufMetadata& metadata) {
+  metadata.set_count(prefix + "dimension_count", rope.rotated(head_size));
   metadata.set_real(prefix + "freq_base", rope.theta);
   const RopeScaling& scaling = rope.scaling;
+  if (scaling.kind == RopeScaling::Kind::kLong)
+    metadata.set_real(prefix + "scaling.attn_factor", scaling.attention_factor);
   const bool is_yarn = scaling.kind == RopeScaling::Kind::kYarn;
   if (!is_yarn && scaling.kind != RopeScaling::Kind::kLinear) return;
   metadata.set_text(prefix + "scaling.type", is_yarn ? "yarn" : "linear");
   metadata.set_real(prefix + "scaling.factor", scaling.factor);
   if (!is_yarn) return;
-  metadata.set_count(prefix + "scaling.original_context_length", scaling.original_positions);
+  // The family may need it too, and a key must not come twice.
+  numbers["rope.scaling.original_context_length"] = scaling.original_positions;
   // llama.cpp multiplies this by YaRN's usual factor.
   const auto usual = static_cast<float>(1 + 0.1 * std::log(static_cast<double>(scaling.factor)));
   metadata.set_real(prefix + "scaling.attn_factor", scaling.attention_factor / usual);
 }
 
-// llama.cpp's graphs for these families have no sliding window, so they are exact only within it.
+// Most of llama.cpp's graphs have no sliding window, so they are exact only within it.
 int64_t exact_context(const ModelSpec& spec) {
   int64_t context = spec.max_positions;
+  if (runtime::interchange_of(spec.family).gguf.has_windows) return context;
   for (const AttentionSpec* attention : spec.mixers<AttentionSpec>())
     context = attention->window > 0 ? std::min(context, attention->window) : context;
   return context;
@@ -79,11 +83,19 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
   metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
                                                         : ".attention.layer_norm_epsilon"),
                     spec.norm_epsilon);
-  if (const auto rope = spec.first_rope())
-    describe_rope(*rope, attention.head_size, name + ".rope.", metadata);
-  if (form.own_keys != nullptr) {
-    for (const auto& [key, value] : form.own_keys(spec))
-      metadata.set_real(format("{}.{}", name, key), value);
+  runtime::GgufForm::Numbers numbers;
+  if (form.own_keys != nullptr) numbers = form.own_keys(spec);
+  const std::optional<runtime::RopeSpec> rope = spec.main_rope();
+  if (rope) describe_rope(*rope, attention.head_size, name + ".rope.", numbers, metadata);
+  for (const auto& [key, value] : numbers) {
+    const std::string whole_key = format("{}.{}", name, key);
+    std::holds_alternative<float>(value) ? metadata.set_real(whole_key, std::get<float>(value))
+                                         : metadata.set_count(whole_key, std::get<int64_t>(value));
+  }
+  if (rope && rope->scaling.longest_short() < exact_context(spec)) {
+    notes.add(format(
+        "With a context above {} tokens, llama.cpp takes RoPE's long factors even for a short text",
+        rope->scaling.longest_short()));
   }
   if (exact_context(spec) < spec.max_positions) {
     notes.add(format("The context length is {}, not {}: llama.cpp's {} has no sliding window",

@@ -36,13 +36,17 @@ GgufTensor small_tensor(std::string name, std::vector<float> values) {
           }};
 }
 
-// Llama 3's scaling has no keys: it is a tensor of what each frequency is divided by.
-GgufTensor frequency_divisors(const runtime::Rope& rope) {
-  std::vector<float> divisors = rotary_frequencies(rope.head_size, rope.spec.theta);
-  std::ranges::transform(divisors,
-                         rotary_frequencies(rope.head_size, rope.spec.theta, rope.spec.scaling),
+void add_rope_divisors(const runtime::Rope& rope, std::vector<GgufTensor>& tensors) {
+  const RopeScaling& scaling = rope.spec.scaling;
+  if (scaling.kind == RopeScaling::Kind::kLong) {
+    tensors.push_back(small_tensor(gguf::kLongDivisorsName, scaling.long_divisors));
+    tensors.push_back(small_tensor(gguf::kShortDivisorsName, scaling.short_divisors));
+  }
+  if (scaling.kind != RopeScaling::Kind::kLlama3) return;
+  std::vector<float> divisors = rotary_frequencies(rope.rotated(), rope.spec.theta);
+  std::ranges::transform(divisors, rotary_frequencies(rope.rotated(), rope.spec.theta, scaling),
                          divisors.begin(), std::divides<>());
-  return small_tensor("rope_freqs.weight", std::move(divisors));
+  tensors.push_back(small_tensor(gguf::kRopeDivisorsName, std::move(divisors)));
 }
 
 class TensorList {
@@ -82,7 +86,7 @@ class TensorList {
     }
     if (above->type != &type) {
       fail(ErrorCode::kUnsupported,
-           "GGUF stacks this model's query, key and value in one tensor; give all three one grid");
+           "GGUF stacks it with its neighbours in the one tensor {}; give them all one grid", name);
     }
     above->shape[0] += weight.rows();
     above->write = [first = above->write, write](const ByteSink& sink) {
@@ -118,10 +122,7 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
   for (const LayerSpec& layer : graph.layers)
     with_subject(layer.name, [&] { list.add_layer(layer, places.at(layer.name)); });
   std::vector<GgufTensor> tensors = list.take();
-  for (const runtime::Rope& rope : graph.ropes) {
-    if (rope.spec.scaling.kind == RopeScaling::Kind::kLlama3)
-      tensors.push_back(frequency_divisors(rope));
-  }
+  for (const runtime::Rope& rope : graph.ropes) add_rope_divisors(rope, tensors);
   return tensors;
 }
 

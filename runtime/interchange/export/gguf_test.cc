@@ -68,6 +68,8 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
       {"model.layers", "blk"},
       {"input_layernorm", "attn_norm"},
       {"post_attention_layernorm", "ffn_norm"},
+      {"self_attn.output_norm", "post_attention_norm"},
+      {"mlp.output_norm", "post_ffw_norm"},
       {"self_attn.o_", "attn_output"},
       {"self_attn.", "attn_"},
       {"mlp.", "ffn_"},
@@ -81,21 +83,28 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
         theirs.replace(at, from.size(), to);
     }
     const std::vector<float> expected = values_of(model, name);
-    const size_t letter = theirs.rfind('.') - 1;
-    const size_t third = theirs[letter - 1] == '_' ? std::string("qkv").find(theirs[letter]) : 3;
-    const bool fused = architecture == "gpt2" && third < 3;
-    const GgufReader::Entry& tensor =
-        file.tensors.at(fused ? theirs.replace(letter, 1, "qkv") : theirs);
+    const size_t start = theirs.find('.', 4) + 1;
+    const std::string layer = theirs.substr(start, theirs.rfind('.') - start);
+    const bool is_qk = layer == "attn_q" || layer == "attn_k";
+    const bool in_qkv =
+        (is_qk || layer == "attn_v") && (architecture == "gpt2" || architecture == "phi3");
+    const bool in_up = (layer == "ffn_gate" || layer == "ffn_up") && architecture == "phi3";
+    if (in_qkv || in_up) theirs.replace(start, layer.size(), in_qkv ? "attn_qkv" : "ffn_up");
+    const GgufReader::Entry& tensor = file.tensors.at(theirs);
     std::vector<float> actual = tensor.values;
-    if (fused) {
-      const float* first = &tensor.values[third * expected.size()];
-      actual.assign(first, first + expected.size());
-    } else if (!architecture.starts_with("qwen") && third < 2) {
-      actual =
-          halves_apart(tensor, model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size);
+    if (in_qkv || in_up) {
+      // Keys and values have the same size, and come last.
+      const size_t below = layer == "attn_k" ? expected.size() : 0;
+      const size_t first =
+          layer == "attn_q" || layer == "ffn_gate" ? 0 : actual.size() - below - expected.size();
+      actual.assign(&tensor.values[first], &tensor.values[first] + expected.size());
+    } else {
+      EXPECT_EQ(tensor.extents.back(), weight.rows()) << name;
+      if (is_qk && !architecture.starts_with("qwen") && architecture != "gemma3")
+        actual = halves_apart(tensor,
+                              model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size);
     }
     EXPECT_TRUE(actual == expected) << name;
-    EXPECT_EQ(tensor.extents.back(), weight.rows() * (fused ? 3 : 1)) << name;
     if (weight.shape().size() == 1) {
       EXPECT_EQ(tensor.type, 0) << name;
     }
@@ -111,6 +120,11 @@ TEST_F(Gguf, EveryFamilyKeepsItsValues) {
       expect_same_values(exported(model), model);
     }
   }
+}
+
+TEST_F(Gguf, GemmasAddedRunsOfMarkersAreSpaces) {
+  const std::vector<std::string> tokens = with_tokenizer("gemma3").keys["tokenizer.ggml.tokens"];
+  EXPECT_THAT(tokens, ::testing::Contains("   "));
 }
 
 TEST_F(Gguf, LlamasBiasesMoveWithTheirRows) {
@@ -273,13 +287,13 @@ TEST_F(Gguf, RefusesWhatItCannotHoldAndNamesTheNearest) {
   expect_refusal(smoothed, kUp + ": GGUF has no place for the input scales");
   ModelData mixed = wide_model("tiny_gpt2");
   pack(mixed, "model.layers.0.self_attn.k_proj.weight", grids::kQ8);
-  expect_refusal(mixed, "give all three one grid");
+  expect_refusal(mixed, "give them all one grid");
 }
 
 TEST_F(Gguf, RefusesWhatTheGraphWouldIgnore) {
   ModelData model = tiny_model("tiny_qwen2");
   for (auto* attention : model.info.spec.mixers<runtime::AttentionSpec>())
-    attention->rope = tiny_model("tiny_llama3").info.spec.first_rope();
+    attention->rope = tiny_model("tiny_llama3").info.spec.main_rope();
   expect_refusal(model, "llama.cpp's qwen2 has no llama3 RoPE scaling");
   const auto mlps = model.info.spec.mixers<runtime::MlpSpec>();
   for (const Activation gelu : {Activation::kGelu, Activation::kGeluTanh}) {

@@ -25,6 +25,7 @@ std::string_view split_name(const TokenizerSpec& tokenizer) {
   for (const gguf::KnownSplit& known : gguf::kKnownSplits) {
     if (std::ssize(splits) == (known.isolates_digits ? 2 : 1) &&
         (!known.isolates_digits || splits.front().kind == SplitSpec::kEachDigit) &&
+        // Each known pattern matches every character, so there are no gaps to drop.
         splits.back().kind == SplitSpec::kRegex && splits.back().pattern == known.pattern &&
         tokenizer.bpe.ignore_merges == known.ignores_merges) {
       return known.name;
@@ -32,14 +33,15 @@ std::string_view split_name(const TokenizerSpec& tokenizer) {
   }
   fail(ErrorCode::kUnsupported,
        "tokenizer.json: GGUF can only name a pre-tokenizer that llama.cpp has built in, and this "
-       "one is none of GPT-2's, SmolLM2's, Llama 3's, Qwen2's or Mistral Nemo's; "
+       "one is none of GPT-2's, SmolLM2's, Llama 3's, Qwen2's, GPT-4o's or Mistral Nemo's; "
        "compressed-tensors takes any");
 }
 
 void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
   metadata.set_text("tokenizer.ggml.model", "gpt2");
   metadata.set_text("tokenizer.ggml.pre", split_name(tokenizer));
-  if (tokenizer.splits.back().pattern == gguf::kTekkenPattern)
+  if (const std::string& pattern = tokenizer.splits.back().pattern;
+      pattern == gguf::kTekkenPattern || pattern == gguf::kGpt4oPattern)
     notes.add("Token ids may differ around combining marks: llama.cpp's pattern cuts words there");
   std::vector<std::string> merges;
   merges.reserve(tokenizer.bpe.merges.size());
@@ -108,6 +110,16 @@ void describe_tokens(const Vocabulary& vocabulary, GgufMetadata& metadata) {
     types.push_back(type_of(token, vocabulary.tokenizer));
     // No two may be spelled alike.
     texts.push_back(types.back() == kUnused ? format("[PAD{}]", texts.size()) : token.text);
+    // llama.cpp prints such a token as it is, so Gemma's runs of markers must be spaces.
+    if (types.back() != kUserDefined ||
+        vocabulary.tokenizer.style != runtime::TokenizerStyle::kSentencePiece)
+      continue;
+    std::string spaced = token.text;
+    for (size_t at = 0; (at = spaced.find(runtime::kSpaceMarker, at)) != std::string::npos;)
+      spaced.replace(at, runtime::kSpaceMarker.size(), " ");
+    if (spaced != token.text &&
+        std::ranges::count(vocabulary.tokens, spaced, &Vocabulary::Token::text) == 0)
+      texts.back() = spaced;
   }
   metadata.set_list("tokenizer.ggml.tokens", texts);
   metadata.set_list("tokenizer.ggml.token_type", types);
@@ -135,11 +147,24 @@ void drop_tokens_without_rows(Vocabulary& vocabulary, Notes& notes) {
   tokens.resize(vocabulary.rows);
 }
 
-void note_text_handling(const TokenizerSpec& tokenizer, Notes& notes) {
+// llama.cpp fails to load such a model if it lacks one of the tokens that it looks up.
+bool strips_as_phi3(const TokenizerSpec& tokenizer) {
+  const auto has = [&](std::string_view text) {
+    return std::ranges::count(tokenizer.added_tokens, text, &runtime::AddedToken::content) > 0;
+  };
+  return has("</s>") && std::ranges::all_of(gguf::kUnstrippedInPhi3, has) &&
+         std::ranges::all_of(tokenizer.added_tokens, [](const runtime::AddedToken& token) {
+           return token.rstrip == (std::ranges::count(gguf::kUnstrippedInPhi3, token.content) == 0);
+         });
+}
+
+void describe_text_handling(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
+  const bool is_phi3 = strips_as_phi3(tokenizer);
+  if (is_phi3) metadata.set_text("general.name", "phi3");
   if (tokenizer.nfc)
     notes.add("Token ids will differ for text that is not in NFC: llama.cpp does not normalize it");
   for (const runtime::AddedToken& token : tokenizer.added_tokens) {
-    if (token.lstrip || token.rstrip || token.single_word) {
+    if (token.lstrip || (token.rstrip && !is_phi3) || token.single_word) {
       notes.add(
           "Token ids may differ around added tokens: GGUF has no lstrip, rstrip or single_word",
           token.content);
@@ -164,7 +189,7 @@ void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, 
   }
   describe_tokens(vocabulary, metadata);
   describe_chat(info, vocabulary, metadata, notes);
-  note_text_handling(vocabulary.tokenizer, notes);
+  describe_text_handling(vocabulary.tokenizer, metadata, notes);
 }
 
 }  // namespace ingot::exporting

@@ -2,6 +2,7 @@
 
 // Models for the tests of both formats.
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ inline runtime::ModelData wide_model(const std::string& name) {
   runtime::ModelData model = tiny_model(name);
   runtime::ModelSpec& spec = model.info.spec;
   spec.width = 128;
+  if (spec.family == "gemma3_text") spec.embedding_factor = std::sqrt(128.0f);
   for (runtime::AttentionSpec* attention : spec.mixers<runtime::AttentionSpec>()) {
     attention->kv_heads = attention->kv_heads == attention->heads ? 4 : 2;
     attention->heads = 4;

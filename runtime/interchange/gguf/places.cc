@@ -22,9 +22,11 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
                    {names.key_norm, {block + "attn_k_norm"}},
                    {names.attention_output, {block + "attn_output"}},
                    {names.mlp_norm, {block + "ffn_norm"}},
-                   {names.gate, {block + "ffn_gate"}},
+                   {names.gate, {block + (form.stacks_mlp ? "ffn_up" : "ffn_gate")}},
                    {names.up, {block + "ffn_up"}},
-                   {names.down, {block + "ffn_down"}}});
+                   {names.down, {block + "ffn_down"}},
+                   {names.attention_output_norm, {block + "post_attention_norm"}},
+                   {names.mlp_output_norm, {block + "post_ffw_norm"}}});
   }
   return places;
 }

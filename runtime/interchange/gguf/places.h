@@ -10,6 +10,12 @@
 
 namespace ingot::gguf {
 
+// Llama 3's scaling of RoPE and Phi's have no keys. They are tensors of what each frequency is
+// divided by.
+inline constexpr const char* kRopeDivisorsName = "rope_freqs.weight";
+inline constexpr const char* kShortDivisorsName = "rope_factors_short.weight";
+inline constexpr const char* kLongDivisorsName = "rope_factors_long.weight";
+
 // Neighbours with one name are stacked into one tensor.
 struct Place {
   std::string name;                   // Without ".weight" or ".bias".

@@ -31,6 +31,13 @@ inline constexpr std::string_view kTekkenPattern =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+inline constexpr std::string_view kGpt4oPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 // Of those that are alike, an export names the first.
 inline constexpr auto kKnownSplits = std::to_array<KnownSplit>({
     {"gpt-2", false, runtime::kGpt2Pattern, false},
@@ -45,7 +52,13 @@ inline constexpr auto kKnownSplits = std::to_array<KnownSplit>({
     {"qwen2", false, kQwen2Pattern, false},
     {"deepseek-r1-qwen", false, kQwen2Pattern, false},
     {"tekken", false, kTekkenPattern, true},
+    {"gpt-4o", false, kGpt4oPattern, false},
 });
+
+// In a model whose general.name has "phi3", each added token but these swallows the white space
+// after it, as in Phi-3's own tokenizer.
+inline constexpr auto kUnstrippedInPhi3 =
+    std::to_array<std::string_view>({"<unk>", "<s>", "<|endoftext|>"});
 
 // llama.cpp stops on the eos token, and on the token that each of these keys names. The last three
 // otherwise serve only to fill in the middle of source code.

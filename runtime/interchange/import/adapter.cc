@@ -92,7 +92,7 @@ Adapter::Adapter(AdapterConfig config, const TensorMap& tensors) : config_(std::
       {".token_adapter.trainable_tokens_delta", &Module::token_rows},
   });
   for (const auto& [stored, tensor] : tensors) {
-    if (is_of_value_head(stored)) continue;
+    if (is_beside_the_model(stored)) continue;
     std::string name = plain_name(stored);
     const auto cut = [&](std::string_view end) {
       const bool ends_so = name.ends_with(end);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/io/limits.h"
+#include "runtime/interchange/import/naming.h"
 #include "runtime/model/config.h"
 
 namespace ingot::importing {
@@ -58,6 +59,11 @@ std::vector<int64_t> indices_of(const Json& list) {
   return indices;
 }
 
+bool is_named_by(const std::string& end, std::string_view module) {
+  return std::ranges::any_of(spellings_of(module),
+                             [&](const std::string& name) { return name.ends_with(end); });
+}
+
 }  // namespace
 
 AdapterConfig::ByPattern::ByPattern(const Json& json, const char* usual_key,
@@ -76,7 +82,8 @@ AdapterConfig::ByPattern::ByPattern(const Json& json, const char* usual_key,
 double AdapterConfig::ByPattern::value_of(const std::string& module) const {
   for (const auto& [pattern, value] : patterns) {
     bool matches = false;
-    pattern.for_each_match(module + "\n", [&](size_t, size_t) { matches = true; });
+    for (const std::string& name : spellings_of(module))
+      pattern.for_each_match(name + "\n", [&](size_t, size_t) { matches = true; });
     if (matches) return value;
   }
   return usual;
@@ -110,12 +117,12 @@ double AdapterConfig::scale_of(const std::string& module) const {
 }
 
 bool AdapterConfig::has_own_copy_of(std::string_view module) const {
-  return std::ranges::any_of(saved_modules_, [&](auto& end) { return module.ends_with(end); });
+  return std::ranges::any_of(saved_modules_, [&](auto& end) { return is_named_by(end, module); });
 }
 
 std::vector<int64_t> AdapterConfig::trained_tokens_of(std::string_view module) const {
   for (const auto& [end, indices] : trained_tokens_) {
-    if (module.ends_with(end)) return indices;
+    if (is_named_by(end, module)) return indices;
   }
   // A tied head that is not named shares the embedding's.
   require(trained_tokens_.size() == 1, "trainable_token_indices names none of its tokens");

@@ -153,7 +153,13 @@ TensorMap with_adapter(const fs::path& folder, const fs::path& weights_folder, T
     if (is_beside && !is_whole &&
         is_merged_already(folder, adapter, weights, spec, download, threads))
       return as_they_are();
-    TensorMap merged = adapter.merged_into(std::move(weights), spec.tied_head, threads);
+    // A stored head that differs from the embedding unties the two.
+    const auto head = weights.find(runtime::kHeadName + ".weight");
+    const auto embedding = weights.find(runtime::kEmbeddingName + ".weight");
+    const bool is_tied =
+        spec.tied_head && (head == weights.end() || embedding == weights.end() ||
+                           std::ranges::equal(head->second.bytes(), embedding->second.bytes()));
+    TensorMap merged = adapter.merged_into(std::move(weights), is_tied, threads);
     notes.push_back(format("Merged the adapter in {} into the weights of {}.", folder.string(),
                            weights_folder.string()));
     return merged;

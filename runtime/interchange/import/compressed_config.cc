@@ -5,6 +5,7 @@
 #include "core/io/json_integer.h"
 #include "core/names.h"
 #include "core/quant/grids.h"
+#include "runtime/interchange/import/naming.h"
 #include "runtime/model/family.h"
 #include "runtime/text/regex.h"
 
@@ -122,10 +123,15 @@ bool matches_pattern(const std::string& pattern, const std::string& name) {
 
 Match match_of(const std::vector<std::string>& targets, const runtime::LayerSpec& layer) {
   Match best = Match::kNone;
+  const auto names = spellings_of(layer.name);
   for (const std::string& target : targets) {
-    if (target == layer.name) return Match::kName;
-    if (target.starts_with("re:") && matches_pattern(target.substr(3), layer.name))
-      best = Match::kPattern;
+    if (std::ranges::count(names, target) > 0) return Match::kName;
+    const auto tried = std::span(names).first(
+        target.find("language_model") == std::string::npos ? 1 : names.size());
+    const auto matches = [&](const std::string& name) {
+      return matches_pattern(target.substr(3), name);
+    };
+    if (target.starts_with("re:") && std::ranges::any_of(tried, matches)) best = Match::kPattern;
     if (target == (layer.multiplies() ? "Linear" : "Embedding"))
       best = std::max(best, Match::kClass);
   }

@@ -10,6 +10,7 @@
 #include "runtime/model/family.h"
 #include "runtime/model/generation_config.h"
 #include "runtime/model/hugging_face.h"
+#include "runtime/model/multimodal.h"
 #include "runtime/model/tokenizer_files.h"
 #include "runtime/text/tokenizer.h"
 
@@ -94,6 +95,9 @@ bool Description::has_adjacent_pairs(Naming naming) const {
 Description read_description(const fs::path& config) {
   return read_json_file(config, [](Json json) {
     Description description;
+    if (runtime::is_multimodal(json))
+      description.notes.emplace_back("Only its language model is read, so it takes no images.");
+    json = runtime::text_config_of(json);
     runtime::read_generation(json, description.info.generation);
     if (is_meta_params(json)) {
       description.is_meta = true;
@@ -171,7 +175,8 @@ runtime::ModelInfo read_text_info(const fs::path& path, const Download& download
   for (const fs::path& place : folders) {
     // The model itself may be one that Ingot cannot run.
     if (const fs::path config = place / "config.json"; is_present(config)) {
-      read_json_file(config, [&](const Json& json) {
+      read_json_file(config, [&](const Json& whole) {
+        const Json json = runtime::text_config_of(whole);
         info.spec.family = runtime::Config(json).value<std::string>("model_type", "");
         runtime::read_generation(json, info.generation);
       });

@@ -24,7 +24,7 @@ class TensorReader {
   TensorReader(const gguf::Contents& contents, const runtime::ModelSpec& spec, ThreadPool& threads)
       : tensors_(contents.tensors),
         unread_(contents.tensors),
-        places_(gguf::places_of(spec, runtime::family_named(spec.family).gguf)),
+        places_(gguf::places_of(spec, runtime::interchange_of(spec.family).gguf)),
         threads_(threads) {
     for (const LayerSpec& layer : runtime::layers_of(spec)) {
       int64_t& rows = stacked_rows_[places_.at(layer.name).name];
@@ -129,7 +129,9 @@ Imported read_gguf(const std::filesystem::path& file, ThreadPool& threads, const
     Imported imported;
     runtime::ModelData& model = imported.model;
     model.info.spec = spec_of_gguf(contents, imported.notes);
-    contents.tensors.erase(kRopeDivisorsName);
+    for (const char* name :
+         {gguf::kRopeDivisorsName, gguf::kShortDivisorsName, gguf::kLongDivisorsName})
+      contents.tensors.erase(name);
     read_gguf_chat(contents.metadata, model.info);
     if (options.tokenizer) {
       adopt_tokenizer(*options.tokenizer, model.info);

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <set>
 
+#include "runtime/interchange/gguf/places.h"
 #include "runtime/model/family.h"
 #include "runtime/model/hugging_face.h"
 
@@ -56,19 +58,21 @@ class Keys {
   std::set<std::string, std::less<>> used_;
 };
 
-// Each architecture has the name of one of the families that share it.
+// Of the families that share an architecture, the first that is listed.
 std::string family_of(const gguf::Metadata& metadata) {
   if (const auto kind = metadata.text("general.type").value_or("model"); kind != "model")
     fail(ErrorCode::kUnsupported, "its general.type is '{:.80}', and Ingot reads only models",
          kind);
   const auto architecture = metadata.text("general.architecture");
   if (!architecture) fail(ErrorCode::kCorrupt, "general.architecture is missing");
-#define INGOT_ARCHITECTURE(variable, model_type) runtime::variable.gguf.architecture,
-  const std::set<std::string_view> known = {INGOT_FAMILIES(INGOT_ARCHITECTURE)};
-#undef INGOT_ARCHITECTURE
-  if (known.contains(*architecture)) return std::string(*architecture);
+  std::map<std::string_view, std::string> known;
+#define INGOT_ADD_ARCHITECTURE(variable, model_type) \
+  known.emplace(runtime::variable##Interchange.gguf.architecture, model_type);
+  INGOT_FAMILIES(INGOT_ADD_ARCHITECTURE)
+#undef INGOT_ADD_ARCHITECTURE
+  if (known.contains(*architecture)) return known.at(*architecture);
   std::string list;
-  for (const std::string_view name : known) list += format("{}{}", list.empty() ? "" : ", ", name);
+  for (const auto& [name, family] : known) list += format("{}{}", list.empty() ? "" : ", ", name);
   fail(ErrorCode::kUnsupported, "unknown architecture '{:.80}'; Ingot knows {}", *architecture,
        list);
 }
@@ -87,19 +91,6 @@ Json rope_of(Keys& keys, int64_t context) {
   if (const float extra = keys.real("rope.scaling.attn_factor").value_or(1); extra != 1)
     rope["attention_factor"] = extra * (1 + 0.1 * std::log(std::max<double>(factor, 1)));
   return rope;
-}
-
-void add_granite_keys(Keys& keys, int64_t head_size, Json& config) {
-  keys.expect("rope.scaling.finetuned", 1);  // Here it says whether there is any RoPE.
-  const auto scalar = [&](const char* key, float if_unset) {
-    const float value = keys.real(key).value_or(0);
-    return value == 0 ? if_unset : value;
-  };
-  config.update({{"embedding_multiplier", scalar("embedding_scale", 1)},
-                 {"logits_scaling", scalar("logit_scale", 1)},
-                 {"residual_multiplier", scalar("residual_scale", 1)},
-                 {"attention_multiplier",
-                  scalar("attention.scale", 1 / std::sqrt(static_cast<float>(head_size)))}});
 }
 
 Json config_of(const std::string& family, int64_t vocabulary, Keys& keys) {
@@ -127,14 +118,22 @@ Json config_of(const std::string& family, int64_t vocabulary, Keys& keys) {
     config["layer_norm_epsilon"] = keys.required("attention.layer_norm_epsilon", &Keys::real);
     return config;
   }
-  keys.expect("rope.dimension_count", head_size);
-  keys.integer("rope.scaling.finetuned");  // It changes nothing, except in Granite.
+  const runtime::GgufForm& form = runtime::interchange_of(family).gguf;
+  if (!form.takes_partial_rope) keys.expect("rope.dimension_count", head_size);
+  // Half a value more, since the family multiplies and rounds down.
+  if (const int64_t rotated = keys.integer("rope.dimension_count").value_or(head_size);
+      rotated != head_size)
+    config["partial_rotary_factor"] =
+        (static_cast<double>(rotated) + 0.5) / static_cast<double>(head_size);
+  keys.integer("expert_shared_feed_forward_length");  // Dense Granite 4 repeats its MLP's width.
+  keys.integer("rope.scaling.finetuned");             // It changes nothing, except in Granite.
   config.update({{"intermediate_size", keys.size("feed_forward_length")},
                  {"num_key_value_heads", keys.integer("attention.head_count_kv").value_or(heads)},
                  {"head_dim", head_size},
                  {"rms_norm_eps", keys.required("attention.layer_norm_rms_epsilon", &Keys::real)},
                  {"rope_parameters", rope_of(keys, context)}});
-  if (family == "granite") add_granite_keys(keys, head_size, config);
+  if (form.read_own_keys != nullptr)
+    form.read_own_keys([&](const char* key) { return keys.real(key); }, config);
   return config;
 }
 
@@ -180,17 +179,43 @@ RopeScaling llama3_scaling_of(std::span<const float> divisors, float theta) {
     if (first >= 0 && first < second && second < pairs && fits(through(first, second)))
       return through(first, second);
   }
-  fail(ErrorCode::kUnsupported, "{} holds another scaling than Llama 3's", kRopeDivisorsName);
+  fail(ErrorCode::kUnsupported, "{} holds another scaling than Llama 3's", gguf::kRopeDivisorsName);
 }
 
-void apply_rope_divisors(const Tensor& divisors, ModelSpec& spec) {
-  const std::optional<runtime::RopeSpec> rope = spec.first_rope();
-  if (!rope || rope->scaling.kind != RopeScaling::Kind::kNone)
-    fail(ErrorCode::kUnsupported, "{} is supported only with plain RoPE", kRopeDivisorsName);
-  const Shape shape = {spec.mixers<AttentionSpec>().front()->head_size / 2};
-  if (divisors.dtype() != DType::kF32 || divisors.shape() != shape)
-    fail(ErrorCode::kCorrupt, "{} should be F32 {}", kRopeDivisorsName, to_string(shape));
-  const RopeScaling scaling = llama3_scaling_of(divisors.values(), rope->theta);
+void apply_rope_divisors(const gguf::Contents& contents, Keys& keys, ModelSpec& spec) {
+  const std::optional<runtime::RopeSpec> rope = spec.main_rope();
+  const auto divisors = [&](const char* name) {
+    if (!rope || rope->scaling.kind != RopeScaling::Kind::kNone)
+      fail(ErrorCode::kUnsupported, "{} is supported only with plain RoPE", name);
+    const Shape shape = {rope->rotated(spec.mixers<AttentionSpec>().front()->head_size) / 2};
+    const auto found = contents.tensors.find(name);
+    if (found == contents.tensors.end() || found->second.bytes.dtype() != DType::kF32 ||
+        found->second.bytes.shape() != shape)
+      fail(ErrorCode::kCorrupt, "{} should be F32 {}", name, to_string(shape));
+    const std::span<const float> values = found->second.bytes.values();
+    return std::vector(values.begin(), values.end());
+  };
+  const auto has = [&](const char* name) { return contents.tensors.contains(name); };
+  const bool is_long = has(gguf::kLongDivisorsName) || has(gguf::kShortDivisorsName);
+  if (!is_long && !has(gguf::kRopeDivisorsName)) return;
+  const runtime::GgufForm& form = runtime::interchange_of(spec.family).gguf;
+  if (is_long != form.takes_partial_rope || form.has_windows)
+    fail(ErrorCode::kUnsupported, "its divisors of RoPE are not supported for {}",
+         form.architecture);
+  RopeScaling scaling;
+  if (is_long) {
+    scaling = {.kind = RopeScaling::Kind::kLong,
+               .original_positions = keys.size("rope.scaling.original_context_length"),
+               .attention_factor = keys.real("rope.scaling.attn_factor").value_or(1),
+               .short_divisors = divisors(gguf::kShortDivisorsName),
+               .long_divisors = divisors(gguf::kLongDivisorsName)};
+  } else {
+    const std::vector<float> listed = divisors(gguf::kRopeDivisorsName);
+    const runtime::RopeSpec plain = rope.value();
+    require(plain.scaling.growth == 0, "{} does not go with a temperature_scale",
+            gguf::kRopeDivisorsName);
+    scaling = llama3_scaling_of(listed, plain.theta);
+  }
   for (AttentionSpec* attention : spec.mixers<AttentionSpec>()) {
     if (attention->rope) attention->rope->scaling = scaling;
   }
@@ -215,11 +240,10 @@ ModelSpec spec_of_gguf(const gguf::Contents& contents, std::vector<std::string>&
   const auto embedding = contents.tensors.find("token_embd.weight");
   if (embedding == contents.tensors.end())
     fail(ErrorCode::kCorrupt, "tensor token_embd.weight is missing");
-  Keys keys(contents.metadata, family);
+  Keys keys(contents.metadata, std::string(runtime::interchange_of(family).gguf.architecture));
   ModelSpec spec = runtime::spec_of_config(config_of(family, embedding->second.shape[0], keys));
   find_biases(contents, spec);
-  if (const auto found = contents.tensors.find(kRopeDivisorsName); found != contents.tensors.end())
-    apply_rope_divisors(found->second.bytes, spec);
+  apply_rope_divisors(contents, keys, spec);
   spec.check();
   if (const std::string unused = keys.unused(); !unused.empty())
     notes.push_back(format("These of its keys are not read: {:.400}.", unused));

@@ -10,9 +10,6 @@
 
 namespace ingot::importing {
 
-// The one tensor that belongs to the spec: what Llama 3's scaling divides each frequency by.
-inline const std::string kRopeDivisorsName = "rope_freqs.weight";
-
 // The head is tied, for runtime::settle_tie() to decide. Keys that it passes over get a note.
 runtime::ModelSpec spec_of_gguf(const gguf::Contents& contents, std::vector<std::string>& notes);
 

@@ -106,18 +106,19 @@ class Tokens {
     return vocabulary;
   }
 
-  Json added_tokens() const {
+  Json added_tokens(bool is_phi3) const {
     Json added = Json::array();
     for (size_t id = 0; id < size(); ++id) {
       if (!is_added(id)) continue;
       limits::check(added.size(), limits::kJsonValues / 8, "added tokens");
-      added.push_back({{"id", id},
-                       {"content", texts_[id]},
-                       {"special", types_[id] != kUserDefinedType},
-                       {"normalized", false},
-                       {"single_word", false},
-                       {"lstrip", false},
-                       {"rstrip", false}});
+      added.push_back(
+          {{"id", id},
+           {"content", texts_[id]},
+           {"special", types_[id] != kUserDefinedType},
+           {"normalized", false},
+           {"single_word", false},
+           {"lstrip", false},
+           {"rstrip", is_phi3 && std::ranges::count(gguf::kUnstrippedInPhi3, texts_[id]) == 0}});
     }
     return added;
   }
@@ -257,7 +258,9 @@ Json frame_of(const Metadata& metadata, const Tokens& tokens, bool adds_bos_by_d
 }
 
 std::string tokenizer_json_of(const Metadata& metadata, const Tokens& tokens) {
-  Json file = {{"version", "1.0"}, {"added_tokens", tokens.added_tokens()}};
+  const bool is_phi3 =
+      is_sentencepiece(metadata) && metadata.text("general.architecture") == "phi3";
+  Json file = {{"version", "1.0"}, {"added_tokens", tokens.added_tokens(is_phi3)}};
   file["model"] = {{"type", "BPE"}};
   file["model"]["vocab"] = tokens.vocabulary();
   if (is_sentencepiece(metadata)) {

@@ -6,6 +6,7 @@
 #include "core/io/file.h"
 #include "core/names.h"
 #include "core/quant/grids.h"
+#include "core/quant/rows.h"
 #include "runtime/interchange/import/adapter.h"
 #include "runtime/interchange/import/adapter_folder.h"
 #include "runtime/interchange/import/compressed_layers.h"
@@ -19,6 +20,7 @@
 #include "runtime/model/family.h"
 #include "runtime/model/health.h"
 #include "runtime/model/hugging_face.h"
+#include "runtime/model/stored_layers.h"
 
 namespace ingot::importing {
 namespace {
@@ -234,14 +236,20 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
 
     const LayerReader reader(description, options, description.has_adjacent_pairs(naming), threads,
                              imported.notes);
-    const std::vector<LayerSpec> layers = runtime::layers_of(spec);
-    for (int64_t done = 0; const LayerSpec& layer : layers) {
-      with_subject(layer.name, [&] { reader.read(layer, {tensors, layer.name}, model); });
+    const std::vector<runtime::StoredLayerSpec> layers = runtime::stored_layers_of(spec);
+    for (int64_t done = 0; const runtime::StoredLayerSpec& stored : layers) {
+      const std::string prefix = stored.whole.name + ".";
+      const auto first = tensors.lower_bound(prefix);
+      const bool is_whole = first != tensors.end() && first->first.starts_with(prefix);
+      for (const LayerSpec& layer :
+           is_whole || !stored.whole.multiplies() ? std::vector{stored.whole} : stored.parts)
+        with_subject(layer.name, [&] { reader.read(layer, {tensors, layer.name}, model); });
       if (progress) progress(++done, std::ssize(layers));
     }
     if (description.compressed && description.compressed->kv_type)
       std::erase_if(tensors, [](const auto& named) { return is_cache_scale(named.first); });
     model.parameters.insert(tensors.begin(), tensors.end());
+    runtime::split_stored_layers(model, rows_of);
     runtime::settle_tie(model);
     model.check();
     name_scheme(description, options, imported);

@@ -238,10 +238,10 @@ TEST(Import, TakesTheConfigurationAndTokenizerFromElsewhere) {
 }
 
 TEST(Import, MetasScalingIsThatOfLlama31UnlessItSaysOtherwise) {
-  const RopeScaling plain = read(stored("meta_slices")).info.spec.first_rope().value().scaling;
+  const RopeScaling plain = read(stored("meta_slices")).info.spec.main_rope().value().scaling;
   EXPECT_EQ(plain, (RopeScaling{RopeScaling::Kind::kLlama3, 8, 8192, 1, 4}));
   EXPECT_EQ(read(patched("meta_slices", "params.json", R"({"rope_scale_factor": 32})"))
-                .info.spec.first_rope()
+                .info.spec.main_rope()
                 .value()
                 .scaling.factor,
             32);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "runtime/model/multimodal.h"
 
 namespace ingot::importing {
 namespace {
@@ -107,18 +108,23 @@ std::string unwrapped(std::string_view name) {
   return result.substr(0, result.size() - 1);
 }
 
-bool is_of_value_head(std::string_view name) {
+bool is_beside_the_model(std::string_view name) {
   const std::string dotted = format(".{}", name);
-  return dotted.find(".v_head.") != std::string::npos ||
+  return runtime::is_of_other_tower(name) || dotted.find(".v_head.") != std::string::npos ||
          dotted.find(".value_head.") != std::string::npos;
 }
 
 TensorMap unwrapped(TensorMap tensors) {
   TensorMap result;
   for (auto& [name, tensor] : tensors) {
-    if (!is_of_value_head(name)) add(result, unwrapped(name), std::move(tensor));
+    if (!is_beside_the_model(name)) add(result, unwrapped(name), std::move(tensor));
   }
   return replaced(std::move(result), kTensorSubclass);
+}
+
+std::array<std::string, 3> spellings_of(std::string_view layer) {
+  return {std::string(layer), format("language_model.{}", layer),
+          format("model.language_model.{}", layer.substr(layer.find('.') + 1))};
 }
 
 Naming naming_of(const TensorMap& tensors) {

@@ -2,6 +2,7 @@
 
 // From the names and row orders of Meta and torchtune to those of Hugging Face.
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -17,12 +18,16 @@ enum class Naming : uint8_t { kHuggingFace, kMeta, kTorchtune };
 // there. PyTorch's wrappers of inner layers go too.
 std::string unwrapped(std::string_view name);
 
-// Reinforcement learning trains such a head beside a language model, which does not use it.
-bool is_of_value_head(std::string_view name);
+// Whether it belongs to a tower for images, or to the value head that reinforcement learning trains
+// beside a language model.
+bool is_beside_the_model(std::string_view name);
 
-// Unwraps each name, drops a value head, and turns torchao's tensor subclass into NAME.weight,
+// Unwraps each name, drops those tensors, and turns torchao's tensor subclass into NAME.weight,
 // NAME.scales and NAME.zeros.
 TensorMap unwrapped(TensorMap tensors);
+
+// A layer's unwrapped name, and the two that it may have in a multimodal checkpoint.
+std::array<std::string, 3> spellings_of(std::string_view layer);
 
 // Of unwrapped tensors.
 Naming naming_of(const TensorMap& tensors);

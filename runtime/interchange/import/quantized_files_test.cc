@@ -158,6 +158,90 @@ TEST_F(QuantizedFiles, EveryFamilyComesBackFromGguf) {
   }
 }
 
+TEST_F(QuantizedFiles, TheNewerFamiliesKeepTheirSpecsThroughGguf) {
+  for (const char* name : {"tiny_gemma3", "tiny_ministral3", "tiny_phi3"}) {
+    const ModelData model = tiny_model(name);
+    const auto logits_of = [](const ModelData& data) {
+      return runtime::Session(runtime::Model(data)).feed_all(std::vector<int32_t>(40, 5));
+    };
+    EXPECT_TRUE(Near(logits_of(through_gguf(model)), logits_of(model), 0, 1e-5)) << name;
+    EXPECT_THAT(notes_, ::testing::IsEmpty()) << name;
+  }
+}
+
+TEST_F(QuantizedFiles, StackedAndRenamedLayersKeepTheirCodesThroughCompressedTensors) {
+  const fs::path folder = scratch_folder() / "export";
+  for (const char* name : {"tiny_gemma3", "tiny_granite4", "tiny_phi3"}) {
+    for (const char* preset : {"w4a8", "int8", "fp8", "mxfp4"}) {
+      const ModelData model = rounded(wide_model(name), preset);
+      exporting::write_compressed_tensors(folder, model, {}, exporting::Target::kTransformers);
+      const ModelData back = read(folder);
+      for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
+        if (layer.kind != runtime::LayerKind::kLinear) continue;
+        EXPECT_NE(back.parameters.at(layer.weight_name).packed(), nullptr);
+        EXPECT_TRUE(values_of(back, layer.weight_name) == values_of(model, layer.weight_name))
+            << name << " " << preset << " " << layer.name;
+      }
+    }
+  }
+  ModelData unlike = wide_model("tiny_phi3");
+  pack(unlike, kBlock + "self_attn.k_proj.weight", grids::kQ4);
+  EXPECT_THAT([&] { exporting::write_compressed_tensors(folder, unlike); },
+              Refuses("qkv_proj, but their grids differ"));
+}
+
+TEST_F(QuantizedFiles, StackedMatricesMayComeAsTheirParts) {
+  const ModelData model = tiny_model("tiny_granite4");
+  const fs::path folder = scratch_folder();
+  write_file(folder / "config.json", read_file("testdata/tiny_granite4/config.json"));
+  TensorMap tensors;
+  for (const auto& [name, weight] : model.parameters) tensors[name] = *weight.dense();
+  write_safetensors(folder / "model.safetensors", {tensors});
+  const std::string name = kBlock + "mlp.up_proj.weight";
+  EXPECT_TRUE(values_of(read(folder), name) == values_of(model, name));
+}
+
+TEST_F(QuantizedFiles, Phi3sMarkersSwallowTheWhiteSpaceAfterThem) {
+  ModelData model = tiny_model("tiny_phi3");
+  model.info.tokenizer_json = read_file("testdata/tokenizers/mistral.json");
+  model.info.spec.vocabulary = 2048;
+  const runtime::Model back(through_gguf(refilled(model)));
+  EXPECT_EQ(back.tokenizer().encode("[INST]\nHi"), back.tokenizer().encode("[INST]Hi"));
+  EXPECT_NE(back.tokenizer().encode("<s>\nHi"), back.tokenizer().encode("<s>Hi"));
+}
+
+TEST_F(QuantizedFiles, OfAMultimodalCheckpointTheLanguageModelIsRead) {
+  for (const auto& [name, wrapper] :
+       {std::pair("tiny_gemma3", "gemma3"), {"tiny_ministral3", "mistral3"}}) {
+    const fs::path source = fs::path("testdata") / name;
+    for (const bool is_older : {false, true}) {
+      const fs::path folder = scratch_folder();
+      const Json config = {{"model_type", wrapper},
+                           {"architectures", {"SomeForConditionalGeneration"}},
+                           {"eos_token_id", 7},
+                           {"text_config", parse_json_object(read_file(source / "config.json"))}};
+      write_file(folder / "config.json", config.dump());
+      TensorMap tensors = {
+          {"vision_tower.encoder.layers.0.mlp.fc1.weight", random_tensor({2, 2}, 1)},
+          {"model.multi_modal_projector.norm.weight", random_tensor({2}, 2)}};
+      for (const auto& [key, tensor] : read_safetensors(source / "model.safetensors").tensors) {
+        tensors[is_older                    ? "language_model." + key
+                : key.starts_with("model.") ? "model.language_model." + key.substr(6)
+                                            : key] = tensor;
+      }
+      write_safetensors(folder / "model.safetensors", {tensors});
+      const ModelData expected = tiny_model(name);
+      for (const ModelData& model : {read(folder), runtime::read_hugging_face_folder(folder)}) {
+        EXPECT_EQ(model.info.spec, expected.info.spec);
+        EXPECT_THAT(model.info.generation.stop_tokens, ElementsAre(7));
+        for (const auto& [key, weight] : expected.parameters)
+          EXPECT_TRUE(values_of(model, key) == values_of(expected, key)) << key;
+      }
+      EXPECT_THAT(notes_, ElementsAre(HasSubstr("takes no images")));
+    }
+  }
+}
+
 TEST_F(QuantizedFiles, Nvfp4KeepsItsTensorScale) {
   const ModelData model = rounded(wide_model("tiny_qwen3"), "fp4");
   const std::string name = kBlock + "mlp.up_proj.weight";
@@ -171,7 +255,7 @@ TEST_F(QuantizedFiles, Llama3sScalingComesBackFromItsDivisors) {
                                      RopeScaling{RopeScaling::Kind::kLlama3, 2, 512, 2, 2.01f}}) {
     for (auto* attention : model.info.spec.mixers<runtime::AttentionSpec>())
       attention->rope = runtime::RopeSpec{5e5f, scaling};
-    const RopeScaling back = through_gguf(model).info.spec.first_rope().value().scaling;
+    const RopeScaling back = through_gguf(model).info.spec.main_rope().value().scaling;
     EXPECT_EQ(back == scaling, scaling.original_positions == 8192);
     const std::vector<float> expected = rotary_frequencies(32, 5e5f, scaling);
     const std::vector<float> actual = rotary_frequencies(32, 5e5f, back);

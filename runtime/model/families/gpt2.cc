@@ -94,11 +94,10 @@ TensorMap rename(TensorMap stored) {
 
 }  // namespace
 
-const Family kGpt2 = {
+const Family kGpt2 = {read_spec, rename};
+const Interchange kGpt2Interchange = {
     "GPT2LMHeadModel",
-    read_spec,
     write_config,
-    rename,
     {.architecture = "gpt2", .activation = Activation::kGeluTanh, .stacks_qkv = true}};
 
 }  // namespace ingot::runtime

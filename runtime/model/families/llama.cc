@@ -12,7 +12,7 @@ ModelSpec read_spec(const Config& config) {
 
 }  // namespace
 
-const Family kLlama = {"LlamaForCausalLM", read_spec, write_llama_config, drop_rotary_buffers,
-                       kLlamaInGguf};
+const Family kLlama = {read_spec, drop_rotary_buffers};
+const Interchange kLlamaInterchange = {"LlamaForCausalLM", write_llama_config, kLlamaInGguf};
 
 }  // namespace ingot::runtime

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "core/names.h"
-#include "runtime/model/rope_config.h"
 
 namespace ingot::runtime {
 
@@ -20,16 +19,19 @@ ModelSpec read_llama_style_spec(const Config& config, const LlamaStyleDefaults& 
       .vocabulary = config.integer("vocab_size", defaults.vocabulary),
       .width = config.integer("hidden_size", defaults.width),
       .max_positions = config.integer("max_position_embeddings", defaults.max_positions),
-      .norm_epsilon = config.value("rms_norm_eps", 1e-6f),
+      .norm_epsilon = config.value("rms_norm_eps", defaults.norm_epsilon),
       .tied_head = config.value("tie_word_embeddings", defaults.tied_head)};
   attention.heads = config.integer("num_attention_heads", defaults.heads);
   attention.kv_heads =
       config.nullable_integer("num_key_value_heads", defaults.kv_heads).value_or(attention.heads);
   attention.head_size = config.integer(
       "head_dim", defaults.head_size.value_or(spec.width / std::max<int64_t>(attention.heads, 1)));
-  attention.rope = read_rope(config, defaults.rope_theta, spec.max_positions);
-  mlp.width = config.integer("intermediate_size", defaults.mlp_width);
-  mlp.activation = config.activation("hidden_act", "silu");
+  if (defaults.rope) {
+    attention.rope = read_rope(config, defaults.rope_theta, attention.head_size, spec.max_positions,
+                               *defaults.rope);
+  }
+  mlp.width = config.integer(defaults.mlp_width_key, defaults.mlp_width);
+  mlp.activation = config.activation(defaults.activation_key, defaults.activation);
   spec.blocks =
       repeated_blocks(config.integer("num_hidden_layers", defaults.layers), attention, mlp);
   return spec;
@@ -41,19 +43,21 @@ ModelSpec read_llama_spec(const Config& config, const LlamaStyleDefaults& defaul
                                {.bias = config.value("mlp_bias", false)});
 }
 
-void write_llama_style_config(const ModelSpec& spec, ConfigWriter& config) {
+void write_llama_style_config(const ModelSpec& spec, ConfigWriter& config,
+                              const LlamaStyleDefaults& keys) {
   const AttentionSpec& attention = *spec.mixers<AttentionSpec>().front();
   const MlpSpec& mlp = *spec.mixers<MlpSpec>().front();
   config.set("hidden_size", spec.width);
-  config.set("intermediate_size", mlp.width);
+  config.set(keys.mlp_width_key, mlp.width);
   config.set("num_hidden_layers", spec.layers());
   config.set("num_attention_heads", attention.heads);
   config.set("num_key_value_heads", attention.kv_heads);
   config.set("head_dim", attention.head_size);
   config.set("max_position_embeddings", spec.max_positions);
   config.set_real("rms_norm_eps", spec.norm_epsilon);
-  config.set_activation("hidden_act", mlp.activation, "gelu_pytorch_tanh");
-  write_rope(spec.first_rope().value_or(RopeSpec()), config);
+  config.set_activation(keys.activation_key, mlp.activation, "gelu_pytorch_tanh");
+  if (keys.rope)
+    write_rope(spec.main_rope().value_or(RopeSpec()), attention.head_size, config, *keys.rope);
 }
 
 void write_llama_config(const ModelSpec& spec, ConfigWriter& config) {
@@ -81,6 +85,12 @@ bool read_windows(const Config& config, bool enabled, const std::function<bool(i
     ++block;
   }
   return has_any;
+}
+
+bool read_one_window(const Config& config, ModelSpec& spec) {
+  if (!config.has("sliding_window")) return false;
+  config.expect("layer_types", Json::array_t(spec.layers(), name_in(kSlides, true)));
+  return read_windows(config, /*enabled=*/true, [](int64_t /*block*/) { return true; }, spec);
 }
 
 void read_qwen_windows(const Config& config, ModelSpec& spec) {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "runtime/model/family.h"
+#include "runtime/model/rope_config.h"
 
 namespace ingot::runtime {
 
@@ -22,6 +23,11 @@ struct LlamaStyleDefaults {
   std::optional<int64_t> head_size;  // Otherwise the width over the heads.
   float rope_theta = 10000;
   bool tied_head = false;
+  float norm_epsilon = 1e-6f;
+  const char* mlp_width_key = "intermediate_size";
+  const char* activation_key = "hidden_act";
+  const char* activation = "silu";
+  std::optional<RopeDialect> rope = RopeDialect();  // None if the family reads its RoPE itself.
 };
 
 // Reads the sizes, the norm, the activation and RoPE. The rest of every block's mixers, such as
@@ -31,16 +37,19 @@ ModelSpec read_llama_style_spec(const Config& config, const LlamaStyleDefaults& 
 // The same, with Llama's keys for biases: attention_bias and mlp_bias.
 ModelSpec read_llama_spec(const Config& config, const LlamaStyleDefaults& defaults);
 // The inverses of those two, from the first block.
-void write_llama_style_config(const ModelSpec& spec, ConfigWriter& config);
+void write_llama_style_config(const ModelSpec& spec, ConfigWriter& config,
+                              const LlamaStyleDefaults& keys = {});
 void write_llama_config(const ModelSpec& spec, ConfigWriter& config);
 
 // Gives the config's sliding_window to the blocks that layer_types names; without that list, to
 // those for which `slides` holds. None gets it if `enabled` is false. Returns whether any did.
 bool read_windows(const Config& config, bool enabled,
                   const std::function<bool(int64_t block)>& slides, ModelSpec& spec);
+// The same for a family whose blocks all have the window, if the config names one.
+bool read_one_window(const Config& config, ModelSpec& spec);
 // Qwen's use_sliding_window and max_window_layers say which blocks those are.
 void read_qwen_windows(const Config& config, ModelSpec& spec);
-// The inverse of either. With `has_switch`, it writes use_sliding_window and always lists the
+// The inverse of those. With `has_switch`, it writes use_sliding_window and always lists the
 // blocks of a model that has a window.
 void write_windows(const ModelSpec& spec, bool has_switch, ConfigWriter& config);
 

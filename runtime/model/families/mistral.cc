@@ -19,7 +19,7 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 
 }  // namespace
 
-const Family kMistral = {"MistralForCausalLM", read_spec, write_config, drop_rotary_buffers,
-                         kLlamaInGguf};
+const Family kMistral = {read_spec, drop_rotary_buffers};
+const Interchange kMistralInterchange = {"MistralForCausalLM", write_config, kLlamaInGguf};
 
 }  // namespace ingot::runtime

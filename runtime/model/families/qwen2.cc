@@ -18,6 +18,7 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 
 }  // namespace
 
-const Family kQwen2 = {"Qwen2ForCausalLM", read_spec, write_config, drop_rotary_buffers, {"qwen2"}};
+const Family kQwen2 = {read_spec, drop_rotary_buffers};
+const Interchange kQwen2Interchange = {"Qwen2ForCausalLM", write_config, {"qwen2"}};
 
 }  // namespace ingot::runtime

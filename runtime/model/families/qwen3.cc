@@ -24,17 +24,17 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 }
 
 GgufForm::Numbers gguf_keys(const ModelSpec& spec) {
-  if (spec.mixers<AttentionSpec>().front()->output_bias) kQwen3.gguf.refuse("attention bias");
+  if (spec.mixers<AttentionSpec>().front()->output_bias)
+    kQwen3Interchange.gguf.refuse("attention bias");
   return {};
 }
 
 }  // namespace
 
-const Family kQwen3 = {
+const Family kQwen3 = {read_spec, drop_rotary_buffers};
+const Interchange kQwen3Interchange = {
     "Qwen3ForCausalLM",
-    read_spec,
     write_config,
-    drop_rotary_buffers,
     {.architecture = "qwen3", .takes_tensor_scales = true, .own_keys = gguf_keys}};
 
 }  // namespace ingot::runtime

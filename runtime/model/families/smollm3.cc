@@ -50,20 +50,19 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 GgufForm::Numbers gguf_keys(const ModelSpec& spec) {
   for (int64_t number = 1; const AttentionSpec* attention : spec.mixers<AttentionSpec>()) {
     if (attention->rope.has_value() == (number++ % kUsualInterval == 0))
-      kSmolLm3.gguf.refuse("key for no_rope_layers, and leaves out every fourth");
-    if (attention->output_bias) kSmolLm3.gguf.refuse("attention bias");
+      kSmolLm3Interchange.gguf.refuse("key for no_rope_layers, and leaves out every fourth");
+    if (attention->output_bias) kSmolLm3Interchange.gguf.refuse("attention bias");
   }
-  if (spec.mixers<MlpSpec>().front()->bias) kSmolLm3.gguf.refuse("MLP bias");
+  if (spec.mixers<MlpSpec>().front()->bias) kSmolLm3Interchange.gguf.refuse("MLP bias");
   return {};
 }
 
 }  // namespace
 
-const Family kSmolLm3 = {
+const Family kSmolLm3 = {read_spec, drop_rotary_buffers};
+const Interchange kSmolLm3Interchange = {
     "SmolLM3ForCausalLM",
-    read_spec,
     write_config,
-    drop_rotary_buffers,
     {.architecture = "smollm3", .interleaves_heads = true, .own_keys = gguf_keys}};
 
 }  // namespace ingot::runtime
