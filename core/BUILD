@@ -77,6 +77,7 @@ ingot_library(
     hdrs = [
         "backend.h",
         "kv_layer.h",
+        "recurrence.h",
         "rotary.h",
         "rotary_table.h",
     ],
@@ -93,7 +94,10 @@ ingot_library(
 
 ingot_library(
     name = "reference_backend",
-    srcs = ["reference_backend.cc"],
+    srcs = [
+        "reference_backend.cc",
+        "reference_recurrence.cc",
+    ],
     hdrs = ["reference_backend.h"],
     deps = [":backend"],
 )
@@ -118,6 +122,16 @@ ingot_library(
         ":util",
         "//core/quant:weight",
         "@googletest",
+    ],
+)
+
+ingot_library(
+    name = "recurrence_testing",
+    testonly = True,
+    hdrs = ["recurrence_testing.h"],
+    deps = [
+        ":backend",
+        ":tensor_testing",
     ],
 )
 

@@ -1,5 +1,7 @@
 #include "core/backend.h"
 
+#include <algorithm>
+
 namespace ingot {
 
 [[gnu::cold]] LinearWeights LinearWeights::mirrored(Device* device) const {
@@ -12,6 +14,16 @@ namespace ingot {
 
 [[gnu::cold]] NormWeights NormWeights::mirrored(Device* device) const {
   return {kind, epsilon, ingot::mirrored(gain, device), ingot::mirrored(bias, device)};
+}
+
+void Backend::slice(const ColumnSlice& columns, const Tensor& input, Tensor& output) {
+  const float* source = input.data() + columns.first;
+  float* target = output.data();
+  threads().for_ranges(
+      input.size() / columns.period, columns.count, [&](int64_t begin, int64_t end) {
+        for (int64_t run = begin; run < end; ++run)
+          std::copy_n(source + run * columns.period, columns.count, target + run * columns.count);
+      });
 }
 
 void Backend::scale(float factor, Tensor& values) {

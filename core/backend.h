@@ -12,6 +12,7 @@
 #include "core/activation.h"
 #include "core/kv_layer.h"
 #include "core/quant/weight.h"
+#include "core/recurrence.h"
 #include "core/sampling.h"
 #include "core/tensor.h"
 #include "core/thread_pool.h"
@@ -80,6 +81,9 @@ struct SequenceRows {
   int64_t first_row;
   int64_t rows;
   int64_t first_position;  // The cache holds every earlier position, and has room for these.
+  // For a recurrent operation, in place of the cache: what the earlier positions left, in f32. The
+  // operation replaces it. At position 0 it may hold anything, and counts as zeros.
+  Tensor* state = nullptr;
 };
 
 // Activations are f32 matrices with one row for each token. The caller allocates outputs and sees
@@ -90,7 +94,7 @@ struct SequenceRows {
 // the CPU's instruction sets computes it. The reference and a GPU each have last bits of their own.
 //
 // A back end with a device() takes tensors from the host too, and then copies them there and back
-// for each call. Only caches must be on the device.
+// for each call. Only caches and states must be on the device.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -121,6 +125,21 @@ class Backend {
   virtual void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                          const Tensor& values, std::span<const SequenceRows> sequences,
                          Tensor& output) = 0;
+
+  // In these two, rows of the output that belong to no sequence stay as they are.
+  //
+  // A causal convolution of each channel by itself. The weight is [taps, channels], with the newest
+  // input's tap last, and the bias [channels] or none. A state is the taps - 1 latest input rows.
+  virtual void convolve(const RecurrentWeights& weights, const Tensor& input,
+                        std::span<const SequenceRows> sequences, Tensor& output) = 0;
+  // See DeltaShape. The weight and the bias of `decay` have one value for each value head.
+  virtual void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay,
+                          const DeltaInputs& inputs, std::span<const SequenceRows> sequences,
+                          Tensor& output) = 0;
+
+  virtual void slice(const ColumnSlice& columns, const Tensor& input, Tensor& output);
+  // Multiplies in place. If there are fewer gates than values, each serves an equal run of them.
+  virtual void gate(Gating gating, const Tensor& gates, Tensor& values) = 0;
 
   // activation(input), times `factor` if there is one. In these two, the output may be an input.
   virtual void activate(Activation activation, const Tensor& input, const Tensor& factor,

@@ -57,14 +57,6 @@ Tensor unfilled(DType type, Shape shape, Device* device) {
                            : Tensor::zeros(type, std::move(shape));
 }
 
-// Each head's positions start its row.
-void copy_heads(const Tensor& source, const Tensor& target) {
-  for (int64_t head = 0; source && head < source.rows(); ++head) {
-    source.slice_rows(head, 1).copy_to(
-        target.reshaped({target.size()}).slice_rows(head * target.columns(), source.columns()));
-  }
-}
-
 }  // namespace
 
 KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity, Device* device)
@@ -76,13 +68,28 @@ KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capaci
   value_scales = unfilled(DType::kF32, {kv_heads, capacity}, device);
 }
 
-KvLayer KvLayer::enlarged(int64_t capacity) const {
-  KvLayer larger(keys.dtype(), keys.rows(), keys.shape()[2], capacity, keys.device());
-  for (const auto part :
-       {&KvLayer::keys, &KvLayer::values, &KvLayer::key_scales, &KvLayer::value_scales}) {
-    copy_heads(this->*part, larger.*part);
-  }
-  return larger;
+[[gnu::cold]] std::vector<Tensor> KvLayer::pieces(int64_t first, int64_t count) const {
+  std::vector<Tensor> result;
+  // A part of each head's row, so that the pages of the rest stay untouched.
+  const auto add = [&](const Tensor& heads, int64_t per_position, int64_t positions) {
+    for (int64_t head = 0; heads && count > 0 && head < heads.rows(); ++head) {
+      result.push_back(
+          heads.reshaped({heads.size()})
+              .slice_rows(head * heads.columns() + first * per_position, positions * per_position));
+    }
+  };
+  add(keys, keys.shape()[2], round_up(count, kTile));
+  add(values, values.shape()[2], count);
+  add(key_scales, 1, count);
+  add(value_scales, 1, count);
+  return result;
+}
+
+[[gnu::cold]] KvLayer KvLayer::moved(int64_t first, int64_t count, int64_t capacity) const {
+  KvLayer other(keys.dtype(), keys.rows(), keys.shape()[2], capacity, keys.device());
+  const std::vector<Tensor> targets = other.pieces(0, count);
+  for (size_t i = 0; const Tensor& piece : pieces(first, count)) piece.copy_to(targets[i++]);
+  return other;
 }
 
 bool KvLayer::holds(DType type) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "core/tensor.h"
 
@@ -19,8 +20,11 @@ struct KvLayer {
           Device* device = nullptr);
   static bool holds(DType type);
 
-  // A copy with room for more positions.
-  KvLayer enlarged(int64_t capacity) const;
+  // Views of all that holds `count` positions from `first`, where a tile starts: the keys of each
+  // head in whole tiles, then the values of each, and then any scales.
+  std::vector<Tensor> pieces(int64_t first, int64_t count) const;
+  // A layer of another capacity, whose first positions are a copy of those.
+  KvLayer moved(int64_t first, int64_t count, int64_t capacity) const;
 
   // Rounds and stores one head's key and value at one position.
   void store(int64_t head, int64_t position, const float* key, const float* value);

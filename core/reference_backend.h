@@ -19,6 +19,11 @@ class ReferenceBackend : public Backend {
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override;
+  void convolve(const RecurrentWeights& weights, const Tensor& input,
+                std::span<const SequenceRows> sequences, Tensor& output) override;
+  void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
+                  std::span<const SequenceRows> sequences, Tensor& output) override;
+  void gate(Gating gating, const Tensor& gates, Tensor& values) override;
   void activate(Activation activation, const Tensor& input, const Tensor& factor,
                 Tensor& output) override;
   void add(const Tensor& left, const Tensor& right, Tensor& output) override;

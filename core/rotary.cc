@@ -58,7 +58,7 @@ double divided_share(const RopeScaling& scaling, int64_t pair, double frequency,
 
 }  // namespace
 
-void RopeScaling::check() const {
+[[gnu::cold]] void RopeScaling::check() const {
   require(std::isfinite(factor) && factor >= 1, "RoPE's factor must be 1 or more, not {}", factor);
   require(std::isfinite(attention_factor) && attention_factor > 0,
           "RoPE's attention_factor cannot be {}", attention_factor);
@@ -84,7 +84,7 @@ std::vector<float> rotary_frequencies(int64_t size, float theta, const RopeScali
                                       bool is_long) {
   const int64_t half = size / 2;
   std::vector<float> frequencies(half);
-  for (int64_t i = 0; i < half; ++i) {
+  for (int64_t i = 0; i < (scaling.turning_pairs != 0 ? scaling.turning_pairs : half); ++i) {
     // In f32, like the angles, as the models were trained. C libraries differ in a double's last
     // bit at most, which rounding to a float removes.
     const float exponent = static_cast<float>(i) / static_cast<float>(half);

@@ -29,6 +29,8 @@ struct RopeScaling {
   float growth = 0;
   std::vector<float> short_divisors;
   std::vector<float> long_divisors;
+  // Unless it is 0, only so many pairs turn, and the slower ones stand still: proportional RoPE.
+  int64_t turning_pairs = 0;
 
   bool operator==(const RopeScaling&) const = default;
   // Fails on a value that no model can have, and names it.

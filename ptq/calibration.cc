@@ -15,7 +15,8 @@ struct Calibration::Recorder {
 
   void record(const LinearWeights& layer, const Tensor& input, const Tensor& output) {
     const std::lock_guard lock(mutex);
-    if (pending == nullptr) return;
+    // Gates have no plan.
+    if (pending == nullptr || !pending->plan.layers.contains(layer.name)) return;
     const auto observe = [&](const std::string& place, const Tensor& values) {
       Observer& observer =
           pending->statistics.try_emplace(place, values.columns(), false).first->second;

@@ -295,7 +295,7 @@ int64_t kept_floats(const runtime::Graph& graph, bool measures_costs) {
   for (const runtime::Segment& segment : graph.segments) {
     std::vector<bool> is_kept(segment.nodes.size());
     for (const runtime::Node& node : segment.nodes) {
-      const bool keeps = node.is<op::Norm>() || node.is<op::Attend>() || node.is<op::Activate>() ||
+      const bool keeps = node.keeps_inputs() || node.is<op::Activate>() ||
                          (measures_costs && node.is<op::Linear>());
       for (const int input : node.inputs) is_kept[input] = is_kept[input] || keeps;
     }

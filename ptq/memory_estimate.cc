@@ -144,16 +144,19 @@ int64_t base_memory(const runtime::ModelData& model) {
 int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& size, int threads) {
   const runtime::ModelSpec& spec = model.info.spec;
   // A token leaves keys and values in f16, and its final state in f32.
-  const int64_t bytes_per_token = 2 * runtime::graph_of(spec).cached_per_token() + 4 * spec.width;
+  const runtime::Graph graph = runtime::graph_of(spec);
+  const int64_t bytes_per_token = 2 * graph.cached_per_token() + 4 * spec.width;
   const int64_t sequences = std::min<int64_t>(size.windows, 32);  // As many as are written at once.
   return base_memory(model) + kBytesPerThread * threads + model.byte_size() +
-         sequences * (size.length * bytes_per_token + 4 * spec.vocabulary);
+         sequences * (size.length * bytes_per_token + 4 * (spec.vocabulary + graph.state_floats()));
 }
 
 int64_t scoring_memory(const runtime::ModelData& model, int64_t length) {
   const runtime::ModelSpec& spec = model.info.spec;
-  // Each has logits, and a cache that is counted in f32.
-  return int64_t{2} * 4 * length * (spec.vocabulary + runtime::graph_of(spec).cached_per_token());
+  // Each has logits, and a cache that is counted in f32, with a snapshot of its states.
+  const runtime::Graph graph = runtime::graph_of(spec);
+  return int64_t{2} * 4 *
+         (length * (spec.vocabulary + graph.cached_per_token()) + 2 * graph.state_floats());
 }
 
 int64_t result_bytes(const runtime::ModelData& model, const Plan& plan) {

@@ -195,10 +195,12 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   }
   for (Item& item : items_) {
     const int64_t columns = item.matrices.front().shape[1];
+    // GGUF may have the columns in another order, and a block cannot span two runs of that.
+    const gguf::ValueHeads& moved = places.at(item.matrices.front().name).columns;
+    const int64_t run = moved.is_reordered() ? moved.size : columns;
     const auto add = [&](std::string_view name) {
       Option option = {std::string(name), weight_grid_named(name), 0};
-      if (for_gguf && option.grid && !exporting::gguf_matrix_bytes(*option.grid, 1, columns))
-        return;
+      if (for_gguf && option.grid && !exporting::gguf_matrix_bytes(*option.grid, 1, run)) return;
       for (const LayerSpec& matrix : item.matrices)
         option.bytes += matrix_bytes(model_, matrix, option.grid, file_);
       item.options.push_back(std::move(option));

@@ -103,7 +103,7 @@ void apply_rule(const Rule& rule, bool pins, const runtime::ModelSpec& spec, Pla
   for (int64_t block = 0; block < spec.layers(); ++block) {
     if (!matches(format("model.layers.{}.self_attn", block))) continue;
     plan.kv_types[block] = kv_type_named(rule.kv_cache());
-    cache_used = true;
+    cache_used = cache_used || spec.attention_of(block) != nullptr;
   }
   require(cache_used, "it matches no KV cache; they are named model.layers.N.self_attn");
 }

@@ -41,7 +41,7 @@ std::vector<LayerSensitivity> measure_sensitivity(const runtime::Model& original
   std::vector<LayerSensitivity> layers;
   for (const runtime::LayerSpec& layer : runtime::layers_of(original.spec())) {
     const auto found = tallies.find(layer.name);
-    if (found == tallies.end()) continue;
+    if (found == tallies.end() || !layer.multiplies()) continue;
     const auto& [inputs, changes, outputs] = found->second;
     layers.push_back({layer.name, changes == 0 ? 0 : std::sqrt(changes / outputs), inputs});
   }

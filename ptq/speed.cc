@@ -32,7 +32,12 @@ SpeedRunner::SpeedRunner(const runtime::Model& model, const std::shared_ptr<Back
 }
 
 double SpeedRunner::run() {
-  for (runtime::Session& session : sessions_) session.rewind(test_.depth);
+  for (runtime::Session& session : sessions_) {
+    // A recurrent model reads some tokens again after a rewind, which must not be timed.
+    const int64_t read_now = test_.depth > 0 && session.model().spec().is_recurrent() ? 1 : 0;
+    session.rewind(test_.depth - read_now);
+    if (read_now > 0) session.feed({&tokens_[session.length()], 1});
+  }
   const auto fresh = std::span(tokens_).subspan(test_.depth);
   const Stopwatch watch;
   if (test_.kind == SpeedTest::Kind::kPrefill) {

@@ -62,8 +62,8 @@ class TapedModel::Pass {
 
   Variable apply(const op::Embed& embed, const Call& call) const {
     const Layer& layer = model_.layers_[embed.layer];
-    if (const auto* table = std::get_if<Variable>(&layer))
-      return ops::embed(call.tape, *table, table->value(), positions_);
+    if (const auto* table = std::get_if<Plain>(&layer))
+      return ops::embed(call.tape, table->weight, table->weight.value(), positions_);
     return std::get<std::unique_ptr<Embedding>>(layer)->forward(call.tape, tokens_);
   }
   Variable apply(const op::Norm& op, const Call& call) const {
@@ -75,8 +75,29 @@ class TapedModel::Pass {
     return ops::reshape(call.tape, norm.forward(call.tape, heads), input.shape());
   }
   Variable apply(const op::Linear& linear, const Call& call) const {
-    return std::get<std::unique_ptr<Linear>>(model_.layers_[linear.layer])
-        ->forward(call.tape, call.inputs[0]);
+    const Layer& layer = model_.layers_[linear.layer];
+    // This product sums in the order that ships.
+    if (const auto* gates = std::get_if<Plain>(&layer)) {
+      return ops::quantized_linear(call.tape, call.inputs[0], gates->weight, gates->bias,
+                                   gates->weight.value(), std::nullopt);
+    }
+    return std::get<std::unique_ptr<Linear>>(layer)->forward(call.tape, call.inputs[0]);
+  }
+  Variable apply(const op::Convolve& convolve, const Call& call) const {
+    const auto& [weight, bias] = std::get<Plain>(model_.layers_[convolve.layer]);
+    return ops::convolve(call.tape, lengths_, call.inputs[0], weight, bias);
+  }
+  Variable apply(const op::Delta& delta, const Call& call) const {
+    const auto& [log_rates, step_biases] = std::get<Plain>(model_.layers_[delta.layer]);
+    const auto& [heads, strengths, steps] = call.inputs;
+    return ops::delta_rule(call.tape, delta.shape, lengths_,
+                           {heads, strengths, steps, log_rates, step_biases});
+  }
+  static Variable apply(const op::Slice& slice, const Call& call) {
+    return ops::slice(call.tape, call.inputs[0], slice.columns);
+  }
+  static Variable apply(const op::Gate& gate, const Call& call) {
+    return ops::gate(call.tape, gate.gating, call.inputs[0], call.inputs[1]);
   }
   Variable apply(const op::Rotate& rotate, const Call& call) const {
     return ops::rotate(call.tape, call.inputs[0], model_.graph_.ropes[rotate.rope].head_size,
@@ -151,7 +172,7 @@ TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices)
     } else if (layer.kind == runtime::LayerKind::kNorm) {
       layers_.emplace_back(Norm{spec.norm, spec.norm_epsilon, weight, bias});
     } else {
-      layers_.emplace_back(weight);
+      layers_.emplace_back(Plain{weight, bias});
     }
   }
 }
@@ -164,8 +185,10 @@ void TapedModel::visit(ModuleVisitor& visitor) {
     if (auto* table = std::get_if<std::unique_ptr<Embedding>>(layer))
       visitor.embedding(name, *table);
     if (const auto* norm = std::get_if<Norm>(layer)) norm->visit(name, visitor);
-    if (const auto* table = std::get_if<Variable>(layer))
-      visitor.parameter(name + ".weight", *table);
+    if (const auto* plain = std::get_if<Plain>(layer)) {
+      visitor.parameter(name + ".weight", plain->weight);
+      visitor.parameter(name + ".bias", plain->bias);
+    }
   }
 }
 

@@ -44,8 +44,12 @@ class TapedModel final : public Module {
 
  private:
   class Pass;
-  // A table of positions is a plain parameter, which stays in float.
-  using Layer = std::variant<std::unique_ptr<Embedding>, Variable, Norm, std::unique_ptr<Linear>>;
+  // Plain parameters, which stay in float: a table of positions, gates, a convolution or a decay.
+  struct Plain {
+    Variable weight;
+    Variable bias;  // May be absent.
+  };
+  using Layer = std::variant<std::unique_ptr<Embedding>, Plain, Norm, std::unique_ptr<Linear>>;
 
   runtime::Graph graph_;
   std::vector<Layer> layers_;  // For each of the graph's.

@@ -46,6 +46,20 @@ class WatchingBackend final : public Backend {
                  Tensor& output) override {
     inner_->attention(shape, queries, keys, values, sequences, output);
   }
+  void convolve(const RecurrentWeights& weights, const Tensor& input,
+                std::span<const SequenceRows> sequences, Tensor& output) override {
+    inner_->convolve(weights, input, sequences, output);
+  }
+  void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
+                  std::span<const SequenceRows> sequences, Tensor& output) override {
+    inner_->delta_rule(shape, decay, inputs, sequences, output);
+  }
+  void slice(const ColumnSlice& columns, const Tensor& input, Tensor& output) override {
+    inner_->slice(columns, input, output);
+  }
+  void gate(Gating gating, const Tensor& gates, Tensor& values) override {
+    inner_->gate(gating, gates, values);
+  }
   void activate(Activation activation, const Tensor& input, const Tensor& factor,
                 Tensor& output) override {
     inner_->activate(activation, input, factor, output);

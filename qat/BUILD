@@ -387,6 +387,7 @@ ingot_library(
         ":checkpoint",
         ":run_proto",
         ":trainer",
+        "//core/autograd:delta_gradient",
         "//ptq:memory_estimate",
         "//ptq:memory_room",
         "//ptq:plan",

@@ -31,7 +31,7 @@ class CudaTraining : public CudaTest {
 
 TEST_F(CudaTraining, GradientsArePyTorchs) {
   constexpr int64_t kLength = 40;
-  for (const std::string& folder : {llama_, gpt2_}) {
+  for (const std::string& folder : {llama_, gpt2_, std::string("testdata/tiny_qwen35")}) {
     const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
     Batch batch;
     for (int64_t row = 0; row < 2; ++row) {

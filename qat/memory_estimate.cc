@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/autograd/delta_gradient.h"
 #include "ptq/job/request.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/plan.h"
@@ -130,8 +131,9 @@ class Estimate {
   // Ranks sum their gradients in f32.
   int64_t gradient_bytes() const { return !is_lean() ? kFloat : given_.ranks > 1 ? 2 + kFloat : 2; }
 
-  // What the backward pass keeps of one token in all the blocks: the inputs of norms and of
-  // attention in f32, and those of activations and of linear layers in the run's precision.
+  // What the backward pass keeps of one token in all the blocks: the inputs of norms, gates and
+  // operations with a state in f32, and those of activations and of linear layers in the run's
+  // precision.
   int64_t kept_per_token() const {
     namespace op = runtime::op;
     int64_t bytes = 0;
@@ -140,7 +142,7 @@ class Estimate {
       std::map<int, int64_t> element_sizes;  // By node, since layers that read one value share it.
       for (const runtime::Node& node : segment.nodes) {
         for (const int input : node.inputs) {
-          if (node.is<op::Norm>() || node.is<op::Attend>()) element_sizes[input] = kFloat;
+          if (node.keeps_inputs()) element_sizes[input] = kFloat;
           if (node.is<op::Linear>() || node.is<op::Activate>())
             element_sizes[input] = given_.keeps_bf16 ? 2 : kFloat;
         }
@@ -165,7 +167,11 @@ class Estimate {
         !given_.multiplies_bytes && kFloat * table() > freed ? kFloat * table() : 0;
     // Each later piece of the loss adds a gradient of the head to the first one's.
     const int64_t added = tokens_ > kScoredAtOnce && !is_lora() ? kFloat * table() : 0;
-    const int64_t activations = tokens_ * (kept + passing) + logits + freed + widened + added;
+    int64_t states = 0;
+    for (const runtime::DeltaNetSpec* net : spec_.mixers<runtime::DeltaNetSpec>())
+      states = std::max(states, given_.threads * delta_gradient_bytes(net->shape, longest_));
+    const int64_t activations =
+        tokens_ * (kept + passing) + states + logits + freed + widened + added;
     // The embedding's gradient is whole even where only its scales, or a few rows, train.
     const int64_t of_table = is_lora() && run_.new_tokens().empty() ? 0 : kFloat * table();
     const int64_t gradients =

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <vector>
 
 #include "core/error.h"
@@ -52,10 +53,16 @@ double root_mean_square(const Weight& matrix) {
 
 float default_learning_rate(LanguageModel& model, bool distils) {
   std::vector<double> sizes;
+  std::set<std::string> small;  // These say nothing of the matrices' size.
+  for (const runtime::LayerSpec& layer : runtime::layers_of(model.info().spec)) {
+    if (layer.kind == runtime::LayerKind::kGate || layer.kind == runtime::LayerKind::kConvolution)
+      small.insert(layer.weight_name);
+  }
   bool has_adapters = false;
   for (const auto& [name, parameter] : model.parameters()) {
     has_adapters = has_adapters || name.ends_with(kLoraUpSuffix);
-    if (parameter.value().shape().size() != 2 || is_extra_parameter(name)) continue;
+    if (parameter.value().shape().size() != 2 || is_extra_parameter(name) || small.contains(name))
+      continue;
     // A frozen latent matrix may be only a placeholder.
     const std::optional<runtime::ModelData>& start = model.start();
     const Weight matrix =

@@ -35,8 +35,8 @@ class Records : public ::testing::Test {
 };
 
 TEST_F(Records, ARecordHasTheSameLossAndGradientsInCompanyAsAlone) {
-  // Rotary positions, learned positions, and a sliding window.
-  for (const std::string name : {"llama", "gpt2", "mistral"}) {
+  // Rotary positions, learned positions, a sliding window, convolutions and the delta rule.
+  for (const std::string name : {"llama", "gpt2", "mistral", "lfm3", "qwen35"}) {
     SCOPED_TRACE(name);
     expect_records_apart(runtime::Model::open("testdata/tiny_" + name), backend_, 1e-5);
   }
@@ -58,7 +58,7 @@ TEST_F(Records, ALoopOfTheUsersOwnKeepsThemApartToo) {
 }
 
 TEST_F(Records, CalibrationSeesEachAsIfAlone) {
-  for (const std::string name : {"llama", "gpt2"}) {
+  for (const std::string name : {"llama", "gpt2", "qwen35"}) {
     const auto model = runtime::Model::open("testdata/tiny_" + name);
     const ptq::Plan plan = ptq::plan_of(ptq::parse_recipe("preset: 'int8'"), model.spec());
     ptq::Windows windows;

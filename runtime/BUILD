@@ -186,3 +186,16 @@ ingot_test(
         "//runtime/cpu:backend",
     ],
 )
+
+ingot_test(
+    name = "state_test",
+    data = ["//testdata:tiny_models"],
+    deps = [
+        ":session",
+        "//core:reference_backend",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//runtime/cpu:backend",
+        "@xxhash",
+    ],
+)

@@ -46,7 +46,8 @@ bool Decoding::read_prompt(bool is_alone) {
   if (session_.length() == start_) session_.appending(pass_, [] {});
   session_.cache_.expect(session_.length());
   const int64_t unread = std::ssize(session_.unread());
-  const int64_t most_in_pass = is_alone && room() > 0 ? session_.chunk_ : 1;
+  const int64_t most_in_pass =
+      is_alone && room() > 0 ? std::min(session_.chunk_, session_.cache_.most_rows()) : 1;
   if (unread > most_in_pass)
     session_.catch_up(session_.length() - std::max<int64_t>(unread - session_.chunk_, 1));
   if (std::ssize(session_.unread()) > most_in_pass) return false;
@@ -59,6 +60,7 @@ Continuation Decoding::next_pass() {
   pass_.assign(session_.unread().begin(), session_.unread().end());
   guesses_ = drafter_.guess(
       session_.tokens(), std::min(room() - 1, session_.cache_.longest_alike() - session_.length()));
+  if (!guesses_.empty()) session_.cache_.mark(session_.length(), KvCache::Mark::kBeforeGuesses);
   pass_.insert(pass_.end(), guesses_.begin(), guesses_.end());
   chosen_.resize(guesses_.size() + 1);
   // A token takes the same draw whichever pass chooses it.

@@ -12,7 +12,10 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr std::string_view kMagic = "IngotKv1";
+// The first holds every position of every layer. The second holds what a cache keeps that has
+// sliding or recurrent layers.
+constexpr std::string_view kMagicOfAll = "IngotKv1";
+constexpr std::string_view kMagicOfLatest = "IngotKv2";
 constexpr size_t kSampledBytes = 1024;
 
 struct Header {
@@ -51,26 +54,30 @@ uint64_t checksum_of(std::span<const std::byte> saved) {
   return XXH3_64bits(rest.data(), rest.size());
 }
 
-// The rest of a tile may hold keys of tokens that were taken back. Its own are read again instead.
-int64_t in_whole_tiles(int64_t positions) { return positions / KvLayer::kTile * KvLayer::kTile; }
+std::string_view magic_of(const KvCache& cache) {
+  return cache.keeps_all() ? kMagicOfAll : kMagicOfLatest;
+}
+
+// The first form holds whole tiles, and the tokens after those are read again.
+int64_t saved_of(int64_t positions, const KvCache& cache) {
+  return cache.keeps_all() ? positions / KvLayer::kTile * KvLayer::kTile : positions;
+}
 
 }  // namespace
 
 size_t Session::saved_size() const {
   return sizeof(Header) + tokens().size_bytes() +
-         cache_.bytes_for(in_whole_tiles(cache_.usable_for(length())));
+         cache_.bytes_for(saved_of(cache_.usable_for(length()), cache_));
 }
 
 void Session::save(std::span<std::byte> target) const {
   require(target.size() == saved_size(), "the conversation takes {} bytes, not {}", saved_size(),
           target.size());
-  Header header = {{}, 0, model_.identity(), length(), in_whole_tiles(cache_.usable_for(length()))};
-  std::ranges::copy(kMagic, header.magic.begin());
-  auto next = std::ranges::copy(std::as_bytes(tokens()), target.begin() + sizeof header).out;
-  for (const Tensor& piece : cache_.pieces(header.cached)) {
-    const Tensor readable = piece.on_host();
-    next = std::ranges::copy(readable.bytes(), next).out;
-  }
+  Header header = {
+      {}, 0, model_.identity(), length(), saved_of(cache_.usable_for(length()), cache_)};
+  std::ranges::copy(magic_of(cache_), header.magic.begin());
+  std::ranges::copy(std::as_bytes(tokens()), target.begin() + sizeof header);
+  cache_.write(header.cached, target.subspan(sizeof header + tokens().size_bytes()));
   std::memcpy(target.data(), &header, sizeof header);
   header.checksum = checksum_of(target);
   std::memcpy(target.data(), &header, sizeof header);
@@ -79,13 +86,14 @@ void Session::save(std::span<std::byte> target) const {
 void Session::restore(std::span<const std::byte> saved) {
   Header header = {};
   if (saved.size() >= sizeof header) std::memcpy(&header, saved.data(), sizeof header);
-  if (!std::ranges::equal(header.magic, kMagic))
+  const std::string_view magic(header.magic.data(), header.magic.size());
+  if (magic != kMagicOfAll && magic != kMagicOfLatest)
     fail(ErrorCode::kCorrupt, "this is not a conversation that this version of Ingot can restore");
   const auto expect_whole = [](bool holds) {
     if (!holds) fail(ErrorCode::kCorrupt, "the saved conversation is cut short or damaged");
   };
   expect_whole(header.checksum == checksum_of(saved) && header.cached >= 0 &&
-               header.cached <= header.tokens && header.cached == in_whole_tiles(header.cached));
+               header.cached <= header.tokens);
   const bool is_certain = header.model == model_.identity();
   require(is_certain || header.model == sampled_identity_of(model_.data()),
           "another model saved this conversation");
@@ -94,22 +102,24 @@ void Session::restore(std::span<const std::byte> saved) {
          header.tokens, capacity());
   }
   saved = saved.subspan(sizeof header);
-  expect_whole(std::ssize(saved) == 4 * header.tokens + cache_.bytes_for(header.cached));
+  // A model with windows once saved all its positions.
+  const bool is_own_form = magic == magic_of(cache_);
+  expect_whole(is_own_form
+                   ? header.cached == saved_of(header.cached, cache_) &&
+                         std::ssize(saved) == 4 * header.tokens + cache_.bytes_for(header.cached)
+                   : std::ssize(saved) >= 4 * header.tokens);
 
   std::vector<int32_t> tokens(header.tokens);
   std::ranges::copy(saved.first(4 * tokens.size()),
                     std::as_writable_bytes(std::span(tokens)).begin());
   saved = saved.subspan(4 * tokens.size());
   if (!tokens.empty()) transformer_.check(tokens, 0, capacity());
-  // The cache may then be that of a slightly different model, so the tokens are read again.
-  if (!is_certain) header.cached = 0;
+  // The cache may be that of a slightly different model, or of no use. The tokens are then read
+  // again.
+  if (!is_certain || !is_own_form) header.cached = 0;
   KvCache cache = transformer_.make_cache(capacity());
   cache.expect(header.tokens);
-  cache.extend(header.cached, backend_->device());
-  for (const Tensor& piece : cache.pieces(header.cached)) {
-    Tensor(piece.dtype(), piece.shape(), saved.data(), backend_).copy_to(piece);
-    saved = saved.subspan(piece.byte_size());
-  }
+  cache.read(header.cached, saved, backend_->device());
   tokens_ = std::move(tokens);
   cache_ = std::move(cache);
 }

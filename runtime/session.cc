@@ -12,6 +12,13 @@
 #include "runtime/model/health.h"
 
 namespace ingot::runtime {
+namespace {
+
+// The next prompt often differs from this one only in its last few tokens, where a template opens
+// the answer. A cache that cannot go back to every position keeps a snapshot before those.
+constexpr int64_t kRewrittenTokens = 16;
+
+}  // namespace
 
 Session::Session(Model model, const SessionOptions& options)
     : model_(std::move(model)),
@@ -40,7 +47,7 @@ int64_t Session::most_bytes() const {
   // Kernels keep a rounded copy of an input, and the sampler a list of every token.
   const int64_t floats = transformer_.workspace_floats(std::min(chunk_, capacity())) * 5 / 4 +
                          3 * model_.spec().vocabulary + capacity();
-  return cache_.bytes_for(capacity()) + floats * size_of(DType::kF32);
+  return cache_.most_bytes(std::min(chunk_, capacity())) + floats * size_of(DType::kF32);
 }
 
 void Session::appending(std::span<const int32_t> tokens, const std::function<void()>& run) {
@@ -49,6 +56,7 @@ void Session::appending(std::span<const int32_t> tokens, const std::function<voi
   if (tokens.data() >= tokens_.data() && tokens.data() < tokens_.data() + tokens_.capacity())
     return appending(std::vector(tokens.begin(), tokens.end()), run);  // They are about to move.
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  cache_.mark(length() - kRewrittenTokens);
   try {
     const StandardFloats mode;
     run();
@@ -62,13 +70,15 @@ void Session::catch_up(int64_t end) {
   cache_.expect(length());
   while (cache_.length() < end) {
     stop_if_cancelled();
-    const auto chunk = unread().first(std::min(chunk_, end - cache_.length()));
+    const auto chunk =
+        unread().first(std::min({chunk_, cache_.most_rows(), end - cache_.length()}));
     last_states({{{&cache_, chunk}}}, 0);
   }
 }
 
 void Session::catch_up_to_last_chunk() {
   cache_.expect(length());
+  if (cache_.most_rows() < std::ssize(unread())) catch_up(cache_.length() + cache_.most_rows());
   catch_up(cache_.length() + (std::ssize(unread()) - 1) / chunk_ * chunk_);
 }
 

@@ -65,7 +65,8 @@ class Session {
   int64_t most_to_encode() const { return capacity() + 4096; }
   const Model& model() const { return model_; }
 
-  // Keeps the first `length` tokens.
+  // Keeps the first `length` tokens. With sliding or recurrent layers, the next call may have to
+  // read some of them again.
   void rewind(int64_t length);
   void reset() { rewind(0); }
   // Rewinds to the start that this conversation shares with `wanted`, and returns the rest of

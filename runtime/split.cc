@@ -52,9 +52,13 @@ Cuts row_cuts(const LayerSpec& layer, int parts) {
   return even_cuts(rows, parts, rows >= int64_t{kBlockColumns} * parts ? kBlockColumns : 1);
 }
 
-// The others work on each column, or on each head, by itself.
-bool needs_whole_rows(const Node& node, const Graph& graph) {
+// The others work on each column, or on each head, by itself. So every part runs all of a
+// recurrence.
+bool needs_whole_rows(const Node& node, const Segment& segment, const Graph& graph) {
+  if (const auto* slice = std::get_if<op::Slice>(&node.op))
+    return slice->columns.period == segment.nodes[node.inputs.front()].width;
   return node.is<op::Linear>() || node.is<op::Hadamard>() || node.is<op::Add>() ||
+         node.is_recurrent() ||
          (node.is<op::Norm>() && graph.layers[node.layer()].shape[0] == node.width);
 }
 
@@ -92,9 +96,12 @@ Segment Split::own_part(const Segment& whole) const {
     return static_cast<int>(own.nodes.size()) - 1;
   };
   for (Node node : whole.nodes) {
+    const bool takes_whole_rows =
+        needs_whole_rows(node, whole, graph_) ||
+        std::ranges::any_of(node.inputs, [&](int input) { return cuts[placed[input]].empty(); });
     for (int& input : node.inputs) {
       int& place = placed[input];
-      if (!cuts[place].empty() && needs_whole_rows(node, graph_))
+      if (!cuts[place].empty() && takes_whole_rows)
         place = append({op::Gather{cuts[place]}, {place}, cuts[place].back()}, {});
       input = place;
     }
@@ -103,6 +110,9 @@ Segment Split::own_part(const Segment& whole) const {
       attend->shape.kv_heads = own.nodes[node.inputs[1]].width / attend->shape.head_size;
     }
     Cuts columns = node.inputs.empty() ? Cuts() : cuts[node.inputs.front()];
+    if (const auto* slice = std::get_if<op::Slice>(&node.op)) {
+      for (int64_t& cut : columns) cut = cut / slice->columns.period * slice->columns.count;
+    }
     if (node.is<op::Linear>()) columns = place_of(graph_.layers[node.layer()].name).rows;
     placed.push_back(append(std::move(node), std::move(columns)));
   }

@@ -67,17 +67,28 @@ ingot_library(
 )
 
 ingot_library(
+    name = "delta_gradient",
+    srcs = ["delta_gradient.cc"],
+    hdrs = ["delta_gradient.h"],
+    copts = ["-O3"],
+    deps = ["//core:backend"],
+)
+
+ingot_library(
     name = "ops",
     srcs = [
         "linear_ops.cc",
         "loss_ops.cc",
+        "recurrent_ops.cc",
         "transformer_ops.cc",
     ],
     hdrs = [
         "op_support.h",
         "ops.h",
     ],
+    copts = ["-O3"],
     deps = [
+        ":delta_gradient",
         ":tape",
         "//core:error",
     ],

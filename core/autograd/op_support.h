@@ -2,6 +2,9 @@
 
 // What the files of operations share.
 
+#include <algorithm>
+#include <numeric>
+#include <span>
 #include <string_view>
 
 #include "core/autograd/tape.h"
@@ -21,6 +24,12 @@ inline void expect_matrix(std::string_view what, const Tensor& tensor) {
     fail(ErrorCode::kInvalidArgument, "{} should be a matrix with elements, not {}", what,
          to_string(tensor.shape()));
   }
+}
+
+inline void expect_lengths(std::string_view what, std::span<const int64_t> lengths, int64_t rows) {
+  require(!lengths.empty() && std::ranges::min(lengths) > 0 &&
+              std::reduce(lengths.begin(), lengths.end()) == rows,
+          "{}: the lengths of {} sequences do not make up {} rows", what, lengths.size(), rows);
 }
 
 inline Tensor copy_of(Tape& tape, const Tensor& tensor) {

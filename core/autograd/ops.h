@@ -73,6 +73,27 @@ Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<in
                    DType kv_type, const Variable& queries, const Variable& keys,
                    const Variable& values);
 
+Variable slice(Tape& tape, const Variable& input, const ColumnSlice& columns);
+// As Backend::gate.
+Variable gate(Tape& tape, Gating gating, const Variable& values, const Variable& gates);
+
+// In these two the rows are whole sequences too, and each starts from an empty state.
+
+// `weight` is [channels, taps], with at least two taps. The bias may be absent.
+Variable convolve(Tape& tape, const std::vector<int64_t>& lengths, const Variable& input,
+                  const Variable& weight, const Variable& bias);
+
+// DeltaInputs, and the weight and the bias of the decay.
+struct DeltaVariables {
+  Variable heads;
+  Variable strengths;
+  Variable steps;
+  Variable log_rates;
+  Variable step_biases;
+};
+Variable delta_rule(Tape& tape, const DeltaShape& shape, const std::vector<int64_t>& lengths,
+                    const DeltaVariables& variables);
+
 // Losses in nats, as the mean over rows, on the host. A row whose target is kIgnoredTarget does not
 // count. That is all that `kl_divergence` takes from its targets; without any, every row counts.
 Variable cross_entropy(Tape& tape, const Variable& logits, std::span<const int32_t> targets);

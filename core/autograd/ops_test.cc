@@ -101,6 +101,28 @@ TEST(Gradients, RotatedGroupedAttention) {
   });
 }
 
+TEST(Gradients, SlicesAndGates) {
+  expect_finite_differences({{3, 12}, {3, 2}}, [](Tape& tape, const Inputs& x) {
+    const Variable product = ops::gate(tape, Gating::kPlain, ops::slice(tape, x[0], {0, 3, 6}),
+                                       ops::slice(tape, x[0], {2, 3, 6}));
+    return ops::gate(tape, Gating::kSigmoid, product, x[1]);
+  });
+}
+
+TEST(Gradients, ConvolutionOfManySequences) {
+  expect_finite_differences({{16, 3}, {3, 4}, {3}}, [](Tape& tape, const Inputs& x) {
+    return ops::convolve(tape, {6, 1, 2, 1, 1, 1, 1, 1, 2}, x[0], x[1], x[2]);
+  });
+}
+
+// The first sequence is three spans of saved states.
+TEST(Gradients, DeltaRule) {
+  expect_finite_differences(
+      {{36, 32}, {36, 4}, {36, 4}, {4}, {4}}, [](Tape& tape, const Inputs& x) {
+        return ops::delta_rule(tape, {2, 4, 5, 3}, {33, 1, 2}, {x[0], x[1], x[2], x[3], x[4]});
+      });
+}
+
 TEST(Gradients, RowsAddedToAnEmbedding) {
   expect_finite_differences({{5, 4}, {2, 4}}, [](Tape& tape, const Inputs& x) {
     const std::vector<int32_t> ids = {3, 1};

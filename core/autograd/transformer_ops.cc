@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "core/autograd/op_support.h"
@@ -111,9 +109,7 @@ Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<in
                    DType kv_type, const Variable& queries, const Variable& keys,
                    const Variable& values) {
   const int64_t rows = queries.value().rows();
-  require(!lengths.empty() && std::ranges::min(lengths) > 0 &&
-              std::reduce(lengths.begin(), lengths.end()) == rows,
-          "attention: the lengths of {} sequences do not make up {} rows", lengths.size(), rows);
+  expect_lengths("attention", lengths, rows);
   require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
           "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
   require(KvLayer::holds(kv_type), "attention: no cache holds {}", name_of(kv_type));

@@ -37,6 +37,10 @@ inline constexpr int64_t kAdapterPatterns = 10'000;
 inline constexpr int64_t kLayers = 1024;
 // Of a vocabulary, a width or a number of heads.
 inline constexpr int64_t kExtent = 1 << 24;
+// Of a convolution.
+inline constexpr int64_t kTaps = 256;
+// The number of a delta net's heads, and their size.
+inline constexpr int64_t kDeltaExtent = 1024;
 inline constexpr int64_t kContext = 1 << 24;
 
 // A tokenizer's tables are indexed by id, so a damaged id must not size them.

@@ -177,6 +177,10 @@ highway_kernels(
 )
 
 highway_kernels(
+    name = "recurrent_kernels",
+)
+
+highway_kernels(
     name = "dense_linear",
     deps = [":output_blocks"],
 )
@@ -253,6 +257,7 @@ ingot_library(
         ":isa",
         ":linear",
         ":onednn_api",
+        ":recurrent_kernels",
         ":row_kernels",
         ":thread_count",
         "//core:backend",
@@ -367,6 +372,7 @@ ingot_test(
     deps = [
         ":backend",
         ":training_backend",
+        "//core:recurrence_testing",
         "//core:tensor_testing",
         "//core:testing",
         "//core/quant:scheme",

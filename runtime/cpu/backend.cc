@@ -8,6 +8,7 @@
 #include "runtime/cpu/attention.h"
 #include "runtime/cpu/linear.h"
 #include "runtime/cpu/onednn.h"
+#include "runtime/cpu/recurrent_kernels.h"
 #include "runtime/cpu/row_kernels.h"
 #include "runtime/cpu/thread_count.h"
 
@@ -50,6 +51,20 @@ class CpuBackend final : public Backend {
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override {
     cpu::attention(isa_, threads_, shape, queries, keys, values, sequences, output);
+  }
+
+  void convolve(const RecurrentWeights& weights, const Tensor& input,
+                std::span<const SequenceRows> sequences, Tensor& output) override {
+    cpu::convolve(isa_, threads_, weights, input, sequences, output);
+  }
+
+  void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
+                  std::span<const SequenceRows> sequences, Tensor& output) override {
+    cpu::delta_rule(isa_, threads_, shape, decay, inputs, sequences, output);
+  }
+
+  void gate(Gating gating, const Tensor& gates, Tensor& values) override {
+    cpu::gate(isa_, threads_, gating, gates, values);
   }
 
   void activate(Activation activation, const Tensor& input, const Tensor& factor,

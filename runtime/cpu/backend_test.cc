@@ -1,5 +1,6 @@
 #include "runtime/cpu/backend.h"
 #include "core/quant/grids.h"
+#include "core/recurrence_testing.h"
 #include "core/rotary.h"
 #include "core/tensor_testing.h"
 #include "core/testing.h"
@@ -48,6 +49,18 @@ TEST_P(Kernels, FloatLinear) {
       });
       EXPECT_THAT(fast_->forward().kernel_name(layer, shape[0]), Not(::testing::HasSubstr("ref")));
     }
+  }
+}
+
+TEST_P(Kernels, RecurrencesAgreeAndHaveTheSameBitsInAnyChunksAndOnAnyProcessor) {
+  expect_agreement(
+      [](TrainingBackend& backend) { return recurrent_results(backend.forward(), 7); });
+  const Isa other = GetParam() == Isa::kReference ? Isa::kReference : Isa::kPortable;
+  const Outputs expected = recurrent_results(*make_backend({1, other}), 7);
+  for (const int64_t chunk : {1, 3}) {
+    const Outputs actual = recurrent_results(fast_->forward(), chunk);
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(Identical(actual[i], expected[i])) << i;
   }
 }
 

@@ -13,6 +13,7 @@ ingot_library(
         ":cuda_stream",
         ":inference",
         "//runtime/cuda/kernels:inference",
+        "//runtime/cuda/kernels:recurrence",
     ] if HAS_CUDA else [":absent"]),
 )
 
@@ -36,6 +37,7 @@ ingot_library(
         ":cluster_absent",
         ":training",
         "//runtime/cuda/kernels:inference_on_shim",
+        "//runtime/cuda/kernels:recurrence_on_shim",
         "//runtime/cuda/kernels:training_on_shim",
     ],
 )
@@ -160,12 +162,14 @@ ingot_library(
         "backend.cc",
         "linear.cc",
         "product_plan.cc",
+        "recurrence.cc",
         "row_operations.cc",
     ],
     hdrs = [
         "attention.h",
         "linear.h",
         "product_plan.h",
+        "recurrence.h",
         "row_operations.h",
     ],
     visibility = ["//visibility:private"],
@@ -173,6 +177,7 @@ ingot_library(
         ":api",
         ":gpu",
         "//runtime/cpu:thread_count",
+        "//runtime/cuda/kernels:recurrence_arguments",
     ],
     alwayslink = True,
 )
@@ -201,6 +206,7 @@ ingot_library(
     deps = [
         ":gpu",
         ":training_api",
+        "//core:recurrence_testing",
         "//core:tensor_testing",
         "//core:testing",
         "//runtime/cpu:training_backend",

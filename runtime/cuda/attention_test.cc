@@ -31,7 +31,7 @@ class CudaAttention : public CudaTest {
     const Tensor output = nan_tensor(x.queries.shape());
     int64_t first = 0;
     for (const int64_t rows : chunks) {
-      if (cache.capacity() < first + rows) cache = cache.enlarged(length);
+      if (cache.capacity() < first + rows) cache = cache.moved(0, first, length);
       Outputs own = {x.queries.slice_rows(first, rows), x.keys.slice_rows(first, rows),
                      output.slice_rows(first, rows)};
       backend.rotate_and_attend(rotations.slice_rows(first, rows), shape, own[0], own[1],

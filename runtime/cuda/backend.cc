@@ -7,6 +7,7 @@
 #include "runtime/cuda/geometry.h"
 #include "runtime/cuda/kernels/sampling.h"
 #include "runtime/cuda/linear.h"
+#include "runtime/cuda/recurrence.h"
 
 namespace ingot::cuda {
 namespace {
@@ -55,6 +56,24 @@ class CudaBackend final : public Backend {
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override {
     cuda::attention(*gpu_, {}, shape, queries, keys, values, sequences, output);
+  }
+
+  void convolve(const RecurrentWeights& weights, const Tensor& input,
+                std::span<const SequenceRows> sequences, Tensor& output) override {
+    cuda::convolve(*gpu_, weights, input, sequences, output);
+  }
+
+  void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
+                  std::span<const SequenceRows> sequences, Tensor& output) override {
+    cuda::delta_rule(*gpu_, shape, decay, inputs, sequences, output);
+  }
+
+  void slice(const ColumnSlice& columns, const Tensor& input, Tensor& output) override {
+    cuda::slice(*gpu_, columns, input, output);
+  }
+
+  void gate(Gating gating, const Tensor& gates, Tensor& values) override {
+    cuda::gate(*gpu_, gating, gates, values);
   }
 
   void activate(Activation activation, const Tensor& input, const Tensor& factor,

@@ -54,6 +54,17 @@ TEST_F(CudaModel, GeneratesWhatTheHostDoes) {
   }
 }
 
+TEST_F(CudaModel, ARecurrentSessionGoesBackThroughItsSnapshot) {
+  const Model model = quantized("tiny_lfm2", Scheme::preset("w4a8"));
+  std::vector<int32_t> tokens(19, 7);
+  std::ranges::copy(prompt_, tokens.begin());
+  Session session(model, {forward_});
+  const Tensor expected = session.feed_all(tokens).on_host().slice_rows(5, 1);
+  session.rewind(5);
+  EXPECT_TRUE(Identical(session.fork().feed_all({&tokens[5], 1}).on_host(), expected));
+  EXPECT_TRUE(Identical(session.feed_all({&tokens[5], 1}).on_host(), expected));
+}
+
 // The first test to run on a new machine: every kind of launch that a token takes, in a second.
 TEST_F(CudaModel, Smoke) {
   const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));

@@ -1,5 +1,6 @@
 #include "core/autograd/fixed_grids.h"
 #include "core/quant/grids.h"
+#include "core/recurrence_testing.h"
 #include "core/rotary.h"
 #include "core/sampling.h"
 #include "runtime/cuda/testing.h"
@@ -10,6 +11,14 @@ namespace {
 using namespace ingot::testing;
 
 using CudaRows = CudaTest;
+
+TEST_F(CudaRows, RecurrencesAgreeAndHaveTheSameBitsInAnyChunks) {
+  expect_agreement([](TrainingBackend& backend) { return recurrent_results(backend.forward(), 7); },
+                   kF32Tolerance);
+  const Outputs whole = recurrent_results(*forward_, 7);
+  const Outputs chunked = recurrent_results(*forward_, 3);
+  for (size_t i = 0; i < whole.size(); ++i) EXPECT_TRUE(Identical(chunked[i], whole[i])) << i;
+}
 
 // Random values, and rows of what rounding gets wrong most easily: zeros, ties and opposite
 // extremes.

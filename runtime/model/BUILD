@@ -56,6 +56,7 @@ ingot_library(
         "//core:tensor",
         "//core:util",
         "//core/io:json",
+        "//core/io:limits",
     ],
 )
 

@@ -1,6 +1,7 @@
 // From a spec to its graph. Each kind of mixer is one function here, and is written nowhere else.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -10,6 +11,11 @@ namespace ingot::runtime {
 namespace {
 
 constexpr int kStream = 0;  // The first node of every segment.
+
+// By the index in BranchSpec::Mixer.
+constexpr std::array kOutputNorms = {
+    &BlockNames::attention_output_norm, &BlockNames::mlp_output_norm,
+    &BlockNames::convolution_output_norm, &BlockNames::delta_output_norm};
 
 // Appends layers to a graph, and nodes to its last segment. Each call returns the new one's index.
 class Builder {
@@ -56,6 +62,21 @@ class Builder {
                     input);
   }
 
+  // They follow the other layers that read their input, so that one step multiplies them all.
+  int gates(const std::string& name, int input, int64_t count) {
+    return multiply(layer(name, LayerKind::kGate, {count, width_of(input)}), input);
+  }
+
+  int convolve(const std::string& name, int input, int64_t taps, bool bias) {
+    return node(op::Convolve{layer(name, LayerKind::kConvolution, {width_of(input), taps}, bias)},
+                {input});
+  }
+
+  // Of each run of `parts` pieces of `size` columns, the one at `index`.
+  int slice(int input, int64_t index, int64_t parts, int64_t size) {
+    return node(op::Slice{{index * size, size, parts * size}}, {input}, width_of(input) / parts);
+  }
+
   int rotate(const Rope& rope, int input) {
     const auto index = std::ranges::find(graph_.ropes, rope) - graph_.ropes.begin();
     if (index == std::ssize(graph_.ropes)) graph_.ropes.push_back(rope);
@@ -82,9 +103,17 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
   const auto project = [&](const std::string& name, int64_t heads) {
     return graph.linear(name, input, heads * spec.head_size, spec.qkv_bias, spec.kv_heads);
   };
-  int queries = project(names.query, spec.heads);
+  const bool holds_gates = spec.gate == AttentionGate::kByElement;
+  int queries = project(names.query, holds_gates ? 2 * spec.heads : spec.heads);
   int keys = project(names.key, spec.kv_heads);
   const int values = project(names.value, spec.kv_heads);
+  int gates = -1;
+  if (spec.gate == AttentionGate::kByHead)
+    gates = graph.gates(names.attention_gate, input, spec.heads);
+  if (holds_gates) {
+    gates = graph.slice(queries, 1, 2, spec.head_size);
+    queries = graph.slice(queries, 0, 2, spec.head_size);
+  }
   if (spec.query_key_norm) {
     queries = graph.norm(names.query_norm, queries, spec.head_size);
     keys = graph.norm(names.key_norm, keys, spec.head_size);
@@ -99,8 +128,39 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
     of_keys.scaling.growth = 0;
     keys = graph.rotate({spec.head_size, of_keys}, keys);
   }
-  const int attended = graph.node(op::Attend{spec.shape()}, {queries, keys, values});
+  int attended = graph.node(op::Attend{spec.shape()}, {queries, keys, values});
+  if (gates >= 0) attended = graph.node(op::Gate{Gating::kSigmoid}, {attended, gates});
   return graph.linear(names.attention_output, attended, graph.width_of(kStream), spec.output_bias);
+}
+
+int add_mixer(Builder& graph, const ConvolutionSpec& spec, const BlockNames& names) {
+  const int64_t width = graph.width_of(kStream);
+  const int input = graph.norm(names.attention_norm, kStream);
+  const int thirds = graph.linear(names.convolution_input, input, 3 * width, spec.bias);
+  const auto gated_by = [&](int64_t third, int values) {
+    return graph.node(op::Gate{Gating::kPlain}, {values, graph.slice(thirds, third, 3, width)});
+  };
+  const int convolved = graph.convolve(
+      names.convolution, gated_by(0, graph.slice(thirds, 2, 3, width)), spec.taps, spec.bias);
+  return graph.linear(names.convolution_output, gated_by(1, convolved), width, spec.bias);
+}
+
+int add_mixer(Builder& graph, const DeltaNetSpec& spec, const BlockNames& names) {
+  const DeltaShape& shape = spec.shape;
+  const op::Activate silu = {Activation::kSilu};
+  const int input = graph.norm(names.attention_norm, kStream);
+  const int projected = graph.linear(names.delta_input, input, shape.input_width(), false);
+  const int gates = graph.linear(names.delta_gate, input, shape.output_width(), false);
+  const int strengths = graph.gates(names.delta_strength, input, shape.value_heads);
+  const int steps = graph.gates(names.delta_step, input, shape.value_heads);
+  const int heads =
+      graph.node(silu, {graph.convolve(names.delta_convolution, projected, spec.taps, false)});
+  const int decay = graph.layer(names.delta_decay, LayerKind::kDecay, {shape.value_heads}, true);
+  const int recalled =
+      graph.node(op::Delta{decay, shape}, {heads, strengths, steps}, shape.output_width());
+  const int gated =
+      graph.node(silu, {gates, graph.norm(names.delta_norm, recalled, shape.value_size)});
+  return graph.linear(names.delta_output, gated, graph.width_of(kStream), false);
 }
 
 int add_mixer(Builder& graph, const MlpSpec& spec, const BlockNames& names) {
@@ -133,11 +193,8 @@ Graph graph_of(const ModelSpec& spec) {
       builder.begin(Segment::Kind::kBranch, block);
       int output = std::visit([&](const auto& mixer) { return add_mixer(builder, mixer, names); },
                               branch.mixer);
-      if (branch.output_norm) {
-        const bool attends = std::holds_alternative<AttentionSpec>(branch.mixer);
-        output =
-            builder.norm(attends ? names.attention_output_norm : names.mlp_output_norm, output);
-      }
+      if (branch.output_norm)
+        output = builder.norm(names.*kOutputNorms.at(branch.mixer.index()), output);
       builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
     }
   }

@@ -20,11 +20,12 @@ void check_class(const Config& config) {
   }
   const Json code = config.value("auto_map", Json());
   if (!code.contains(kCausalClass)) return;
-  // Phi's checkpoints carry a copy of the code that transformers has.
-  if (config.value<std::string>("model_type", "") != "phi3" ||
-      !Config(code)
-           .value<std::string>(kCausalClass, "")
-           .ends_with("modeling_phi3.Phi3ForCausalLM")) {
+  // The checkpoints of these two families carry a copy of the code that transformers has.
+  const auto type = config.value<std::string>("model_type", "");
+  const char* usual = type == "phi3"   ? "modeling_phi3.Phi3ForCausalLM"
+                      : type == "lfm3" ? "modeling_lfm3.Lfm3ForCausalLM"
+                                       : nullptr;
+  if (usual == nullptr || !Config(code).value<std::string>(kCausalClass, "").ends_with(usual)) {
     fail(ErrorCode::kUnsupported,
          "auto_map names code of the model's own, which Ingot cannot run; remove the key if the "
          "model computes as its model_type does");

@@ -10,7 +10,9 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "core/tensor.h"
 #include "runtime/model/config.h"
@@ -20,9 +22,17 @@ namespace ingot::runtime {
 
 // llama.cpp has a fixed graph for each architecture. These are the facts of one.
 struct GgufForm {
-  // It insists on each key's type: a real number, or a count.
-  using Numbers = std::map<std::string, std::variant<float, int64_t>>;
-  using Lookup = std::function<std::optional<float>(const char* key)>;
+  // It insists on each key's type: a real number, a count, or a list.
+  using Numbers =
+      std::map<std::string, std::variant<float, int64_t, std::vector<int32_t>, std::vector<bool>>>;
+  // A file that is being read. Keys are without the architecture in front.
+  class Lookup {
+   public:
+    virtual ~Lookup() = default;
+    virtual std::optional<float> operator()(const char* key) const = 0;
+    virtual std::vector<double> list(const char* key) const = 0;  // Empty if it is absent.
+    virtual bool has_tensor(const char* name) const = 0;
+  };
 
   std::string_view architecture;
   Activation activation = Activation::kSilu;  // It takes no other.
@@ -31,10 +41,14 @@ struct GgufForm {
   bool has_windows = false;
   bool interleaves_heads = false;  // It rotates neighbouring values, and not a head's two halves.
   bool takes_llama3_rope = false;
-  bool takes_partial_rope = false;   // And long RoPE.
+  bool takes_partial_rope = false;
+  bool takes_long_rope = false;
+  bool masks_rope_pairs = false;  // A tensor of divisors says which pairs of its full layers turn.
   bool takes_tensor_scales = false;  // Those of NVFP4.
-  // Its keys beyond those that all have, without the architecture in front. It calls refuse() if
-  // the graph would go on without something that the spec has.
+  std::string_view final_norm = "output_norm";
+  std::string_view mlp_norm = "ffn_norm";
+  // Its keys beyond or in place of those that all have, without the architecture in front. It calls
+  // refuse() if the graph would go on without something that the spec has.
   Numbers (*own_keys)(const ModelSpec& spec) = nullptr;
   // The inverse: adds those to a config.json, which has the keys that all have, in Llama's
   // spelling.
@@ -53,6 +67,9 @@ struct StoredName {
   std::array<std::string BlockNames::*, 3> parts;
 };
 
+// The end of some tensors' names in checkpoints, and what it is in Ingot.
+using StoredEnd = std::pair<std::string_view, std::string_view>;
+
 // What opening a checkpoint takes.
 struct Family {
   ModelSpec (*read_spec)(const Config& config);
@@ -60,7 +77,7 @@ struct Family {
   // buffers.
   TensorMap (*rename)(TensorMap tensors);
   std::span<const StoredName> stored_names;
-  bool stores_gains_less_one = false;  // Its norms multiply by 1 + weight.
+  bool stores_gains_less_one = false;  // Its norms, but for a delta net's, multiply by 1 + weight.
 };
 
 // What exports and GGUF take besides. It is apart so that the embedded library links none of it.
@@ -70,6 +87,7 @@ struct Interchange {
   // reads the config back, and refuses the model if that gives another spec.
   void (*write_config)(const ModelSpec& spec, ConfigWriter& config);
   GgufForm gguf;
+  std::span<const StoredEnd> stored_ends;  // Those that Family::rename() replaces.
 };
 
 // Each family's variable, and its model_type.
@@ -78,12 +96,15 @@ struct Interchange {
   ROW(kGpt2, "gpt2")                 \
   ROW(kGranite, "granite")           \
   ROW(kGranite4, "granitemoehybrid") \
+  ROW(kLfm2, "lfm2")                 \
+  ROW(kLfm3, "lfm3")                 \
   ROW(kLlama, "llama")               \
   ROW(kMinistral3, "ministral3")     \
   ROW(kMistral, "mistral")           \
   ROW(kPhi3, "phi3")                 \
   ROW(kQwen2, "qwen2")               \
   ROW(kQwen3, "qwen3")               \
+  ROW(kQwen35, "qwen3_5_text")       \
   ROW(kSmolLm3, "smollm3")
 
 #define INGOT_DECLARE_FAMILY(variable, model_type) \

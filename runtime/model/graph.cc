@@ -9,6 +9,8 @@ int Node::layer() const {
   if (const auto* linear = std::get_if<op::Linear>(&op)) return linear->layer;
   if (const auto* norm = std::get_if<op::Norm>(&op)) return norm->layer;
   if (const auto* embed = std::get_if<op::Embed>(&op)) return embed->layer;
+  if (const auto* convolve = std::get_if<op::Convolve>(&op)) return convolve->layer;
+  if (const auto* delta = std::get_if<op::Delta>(&op)) return delta->layer;
   return -1;
 }
 
@@ -26,7 +28,7 @@ std::vector<LinearGroup> Graph::linear_groups() const {
   for (int segment = 0; segment < std::ssize(segments); ++segment) {
     const std::vector<Node>& nodes = segments[segment].nodes;
     for (int i = 1; i < std::ssize(nodes); ++i) {
-      if (!nodes[i].is<op::Linear>()) continue;
+      if (!nodes[i].is<op::Linear>() || !layers[nodes[i].layer()].multiplies()) continue;
       if (!nodes[i - 1].is<op::Linear>() || nodes[i - 1].inputs != nodes[i].inputs)
         groups.push_back({segment});
       groups.back().nodes.push_back(i);
@@ -50,6 +52,21 @@ int64_t Graph::cached_per_token() const {
   int64_t elements = 0;
   for (const auto& [shape] : all<op::Attend>()) elements += 2 * shape.kv_heads * shape.head_size;
   return elements;
+}
+
+Shape Graph::state_shape(const Node& node) const {
+  if (const auto* delta = std::get_if<op::Delta>(&node.op)) return delta->shape.state_shape();
+  return {layers[node.layer()].shape[1] - 1, node.width};
+}
+
+int64_t Graph::state_floats() const {
+  int64_t floats = 0;
+  for (const Segment& segment : segments) {
+    for (const Node& node : segment.nodes) {
+      if (node.is_recurrent()) floats += byte_size(DType::kU8, state_shape(node));
+    }
+  }
+  return floats;
 }
 
 }  // namespace ingot::runtime

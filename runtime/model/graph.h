@@ -12,7 +12,17 @@
 
 namespace ingot::runtime {
 
-enum class LayerKind : uint8_t { kEmbedding, kPositions, kNorm, kLinear, kHead };
+enum class LayerKind : uint8_t {
+  kEmbedding,
+  kPositions,
+  kNorm,
+  kLinear,
+  kHead,
+  // These three are small and sensitive, and always stay in float.
+  kGate,         // A matrix with a row for each head.
+  kConvolution,  // [channels, taps]
+  kDecay,        // Of the delta rule.
+};
 
 // What owns parameters.
 struct LayerSpec {
@@ -24,7 +34,10 @@ struct LayerSpec {
   // If not 0, its rows form this many equal groups, and ranks may only divide whole ones.
   int64_t row_groups = 0;
 
+  // Whether it is a product that can be quantized.
   bool multiplies() const { return kind == LayerKind::kLinear || kind == LayerKind::kHead; }
+  // Whether PyTorch has it as an nn.Linear.
+  bool is_linear_module() const { return multiplies() || kind == LayerKind::kGate; }
 };
 
 // The operations. Each gives a matrix with a row for each token, and most are one call of Backend.
@@ -51,6 +64,22 @@ struct Rotate {
 struct Attend {
   AttentionShape shape;
 };
+// These two are recurrent: each sequence has a state of a fixed size.
+struct Convolve {
+  int layer;
+};
+// Of the three DeltaInputs. The layer is the decay.
+struct Delta {
+  int layer;
+  DeltaShape shape;
+};
+struct Slice {
+  ColumnSlice columns;
+};
+// Its first input, times the gates that are its second.
+struct Gate {
+  Gating gating;
+};
 // Of its first input, times any second one.
 struct Activate {
   Activation activation;
@@ -70,7 +99,8 @@ struct Gather {
 
 struct Node {
   using Op = std::variant<op::Stream, op::Embed, op::Norm, op::Linear, op::Rotate, op::Attend,
-                          op::Activate, op::Hadamard, op::Scale, op::Add, op::Gather>;
+                          op::Convolve, op::Delta, op::Slice, op::Gate, op::Activate, op::Hadamard,
+                          op::Scale, op::Add, op::Gather>;
 
   Op op;
   std::vector<int> inputs;  // Earlier nodes of its segment.
@@ -82,6 +112,10 @@ struct Node {
   }
   // -1 for an operation without parameters.
   int layer() const;
+  bool is_recurrent() const { return is<op::Convolve>() || is<op::Delta>(); }
+  bool has_state() const { return is<op::Attend>() || is_recurrent(); }
+  // Whether its gradient needs its inputs in f32.
+  bool keeps_inputs() const { return has_state() || is<op::Norm>() || is<op::Gate>(); }
 };
 
 // Nodes from one value of the residual stream to the next. The first is op::Stream, and the last
@@ -106,7 +140,8 @@ struct Rope {
   int64_t rotated() const { return spec.rotated(head_size); }
 };
 
-// The linear layers that read one value, and so are calibrated and multiplied together.
+// The linear layers that read one value, and so are calibrated and multiplied together. Gates are
+// not among them.
 struct LinearGroup {
   int segment;
   std::vector<int> nodes;
@@ -136,6 +171,9 @@ struct Graph {
   int64_t widest() const;
   // How many elements of keys and values a token leaves in the caches.
   int64_t cached_per_token() const;
+  // Of one sequence's state in a recurrent node, and how many floats all of those have.
+  Shape state_shape(const Node& node) const;
+  int64_t state_floats() const;
 };
 
 // Both fail as ModelSpec::check() does.

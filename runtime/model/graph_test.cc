@@ -87,8 +87,8 @@ TEST(Graph, GroupsTheLayersThatReadOneValue) {
 TEST(SpecJson, TakesTheLowestVersionThatHoldsTheSpec) {
   for (const std::string& name : tiny_models()) {
     Json json;
-    const bool is_flat = name.starts_with("tiny_llama") || name.starts_with("tiny_qwen") ||
-                         name == "tiny_gpt2" || name == "tiny_mistral";
+    const bool is_flat = name.starts_with("tiny_llama") || name == "tiny_qwen2" ||
+                         name == "tiny_qwen3" || name == "tiny_gpt2" || name == "tiny_mistral";
     EXPECT_EQ(write_spec(spec_of(name), json), is_flat ? 1 : 2) << name;
     EXPECT_EQ(json.contains("blocks"), !is_flat) << name;
     EXPECT_EQ(read_spec(Json::parse(json.dump())), spec_of(name)) << name;

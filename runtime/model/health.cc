@@ -70,10 +70,10 @@ struct Overflow {
 };
 
 std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DType> kv_types) {
-  const std::vector<const AttentionSpec*> attentions = model.info.spec.mixers<AttentionSpec>();
-  for (int64_t block = 0; block < std::ssize(attentions); ++block) {
-    const AttentionSpec& spec = *attentions[block];
-    if (kv_types[kv_types.size() == 1 ? 0 : block] != DType::kF16) continue;
+  for (int64_t block = 0; block < model.info.spec.layers(); ++block) {
+    const AttentionSpec* attention = model.info.spec.attention_of(block);
+    if (attention == nullptr || kv_types[kv_types.size() == 1 ? 0 : block] != DType::kF16) continue;
+    const AttentionSpec& spec = *attention;
     const BlockNames names(block);
     double keys = 0;
     if (spec.query_key_norm) {

@@ -180,8 +180,58 @@ TEST(HuggingFace, RefusesWhatTheNewerFamiliesCanHaveAndIngotLacks) {
            {"tiny_phi3", R"({"rope_parameters": {"partial_rotary_factor": 2}})", "cannot be 2"},
            {"tiny_phi3", R"({"intermediate_size": 32})", "gate_up_proj.weight has the shape"},
            {"tiny_phi3", R"({"num_hidden_layers": 3})", "2.self_attn.qkv_proj.weight is missing"},
+           {"tiny_lfm2", R"({"conv_L_cache": 1})", "2 to 256 taps"},
+           {"tiny_lfm2", R"({"block_multiple_of": 0})", "in multiples of 0"},
+           {"tiny_lfm2", R"({"layer_types": ["conv", "conv", "conv"]})", "no block has attention"},
+           {"tiny_lfm2", R"({"layer_types": ["conv", "sliding_attention", "conv"]})",
+            "sliding_attention is not"},
+           {"tiny_lfm3", R"({"rope_parameters": {"full_attention": null}})", "no full_attention"},
+           {"tiny_lfm3", R"({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}})",
+            "'yarn'"},
+           {"tiny_qwen35", R"({"linear_num_key_heads": 3})", "4 heads cannot share 3"},
+           {"tiny_qwen35", R"({"hidden_act": "gelu"})", "hidden_act"},
            {"tiny_llama", R"({"rope_parameters": {"llama_4_scaling_beta": 1}})", "llama_4"}}) {
     EXPECT_THAT([&] { read_hugging_face_folder(patched(model, patch)); }, Refuses(message));
+  }
+}
+
+TEST(HuggingFace, ReadsTheOtherSpellingsOfHybridModels) {
+  for (const auto& [model, patch] : std::vector<std::array<const char*, 2>>{
+           {"tiny_lfm2", R"({"layer_types": null, "full_attn_idxs": [0], "block_ff_dim": 70,
+               "intermediate_size": 1, "tie_word_embeddings": false, "tie_embedding": true})"},
+           {"tiny_lfm3", R"({"rope_parameters": null})"},
+           {"tiny_lfm3",
+            R"({"auto_map": {"AutoModelForCausalLM": "modeling_lfm3.Lfm3ForCausalLM"}})"},
+           {"tiny_lfm3", R"({"rope_parameters": {"full_attention": {"rope_type": "default"}}})"},
+           {"tiny_qwen35", R"({"layer_types": null, "full_attention_interval": 2, "rope_parameters":
+               {"partial_rotary_factor": null, "mrope_section": [1, 1, 0], "mrope_interleaved": true}})"}}) {
+    EXPECT_EQ(patched_spec(model, patch), patched_spec(model, "{}")) << patch;
+  }
+}
+
+TEST(HuggingFace, ReadsQwen35InItsWrapperAndAsMlxSavesIt) {
+  const ModelData expected = read_hugging_face_folder("testdata/tiny_qwen35");
+  for (const bool is_mlx : {false, true}) {
+    const fs::path folder = patched("tiny_qwen35");
+    Json config = {{"model_type", "qwen3_5"},
+                   {"architectures", {"Qwen3_5ForConditionalGeneration"}}};
+    config["text_config"] = parse_json_object(read_file(folder / "config.json"));
+    write_file(folder / "config.json", config.dump());
+    TensorMap tensors = {{"model.visual.norm.weight", random_tensor({3}, 1)},
+                         {"mtp.norm.weight", random_tensor({3}, 2)}};
+    for (auto [name, tensor] : read_safetensors("testdata/tiny_qwen35/model.safetensors").tensors) {
+      if (is_mlx && tensor.shape().size() == 3) tensor = tensor.reshaped({tensor.rows(), 4, 1});
+      if (is_mlx && name.ends_with("norm.weight")) tensor = *expected.parameters.at(name).dense();
+      const bool is_inner = !is_mlx && name.starts_with("model.");
+      tensors[is_mlx     ? "language_model." + name
+              : is_inner ? "model.language_model" + name.substr(5)
+                         : name] = tensor;
+    }
+    write_safetensors(folder / "model.safetensors", {tensors});
+    const ModelData model = read_hugging_face_folder(folder);
+    EXPECT_EQ(model.info.spec, expected.info.spec);
+    for (const auto& [name, weight] : expected.parameters)
+      EXPECT_TRUE(Identical(*model.parameters.at(name).dense(), *weight.dense())) << name;
   }
 }
 

@@ -25,7 +25,10 @@ void ModelData::check() const {
     return weight;
   };
   for (const LayerSpec& layer : layers_of(info.spec)) {
-    expect(layer.weight_name, layer.shape);
+    if (expect(layer.weight_name, layer.shape).packed() != nullptr &&
+        (layer.kind == LayerKind::kGate || layer.kind == LayerKind::kConvolution))
+      fail(ErrorCode::kUnsupported, "tensor {} is quantized, and must be in float",
+           layer.weight_name);
     if (layer.has_bias) expect(layer.name + ".bias", {layer.shape[0]});
     if (const std::string scales = layer.name + ".input_scales";
         layer.multiplies() && parameters.contains(scales)) {

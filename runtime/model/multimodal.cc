@@ -1,5 +1,6 @@
 #include "runtime/model/multimodal.h"
 
+#include <array>
 #include <string>
 #include <utility>
 
@@ -8,24 +9,40 @@
 namespace ingot::runtime {
 namespace {
 
-// What each wrapper's text_config is, unless it says otherwise.
-const char* text_type_of(const Json& config) {
+struct Wrapper {
+  const char* type;
+  const char* text_type;  // What its text_config is, unless it says otherwise.
+  bool ties_head;         // Likewise.
+};
+
+constexpr auto kWrappers = std::to_array<Wrapper>({{"gemma3", "gemma3_text", true},
+                                                   {"lfm2_vl", "lfm2", true},
+                                                   {"lfm3_vl", "lfm3", true},
+                                                   {"mistral3", "mistral", true},
+                                                   {"qwen3_5", "qwen3_5_text", false}});
+
+const Wrapper* wrapper_of(const Json& config) {
   const auto type = Config(config).value<std::string>("model_type", "");
-  return type == "gemma3" ? "gemma3_text" : type == "mistral3" ? "mistral" : nullptr;
+  for (const Wrapper& wrapper : kWrappers) {
+    if (type == wrapper.type) return &wrapper;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-bool is_multimodal(const Json& config) { return text_type_of(config) != nullptr; }
+bool is_multimodal(const Json& config) { return wrapper_of(config) != nullptr; }
 
 Json text_config_of(const Json& config) {
-  if (!is_multimodal(config)) return config;
+  const Wrapper* wrapper = wrapper_of(config);
+  if (wrapper == nullptr) return config;
   const Config outer(config);
   require(outer.has("text_config"), "text_config is missing");
   Json text = outer.value("text_config", Json::object_t());
-  text.emplace("model_type", text_type_of(config));
+  text.emplace("model_type", wrapper->text_type);
   // A stored head that differs from the embedding is used whatever this says.
-  text["tie_word_embeddings"] = outer.value("tie_word_embeddings", true);
+  const bool usual = wrapper->ties_head || Config(text).value("tie_word_embeddings", false);
+  text["tie_word_embeddings"] = outer.value("tie_word_embeddings", usual);
   for (const char* key :
        {"bos_token_id", "eos_token_id", "quantization_config", "compression_config", "quantization",
         "auto_map", "transformers_weights"}) {
@@ -40,8 +57,10 @@ Json text_config_of(const Json& config) {
 }
 
 bool is_of_other_tower(std::string_view name) {
-  return name.find("vision_tower.") != std::string_view::npos ||
-         name.find("multi_modal_projector.") != std::string_view::npos;
+  for (const char* part : {"vision_tower.", "multi_modal_projector.", "visual.", "mtp."}) {
+    if (name.find(part) != std::string_view::npos) return true;
+  }
+  return false;
 }
 
 TensorMap text_tensors_of(TensorMap tensors) {

@@ -36,6 +36,28 @@ void Transformer::Pass::run(int segment, int first, int end) {
   }
 }
 
+void Transformer::Pass::run_up_to_state(int segment, int first, int stateful,
+                                        std::span<const Continuation> batch, size_t state) {
+  std::vector<SequenceRows>& sequences = workspace_.sequences_;
+  sequences.clear();
+  bool stops_at_a_mark = false;
+  for (int64_t row = 0; const auto& [cache, added] : batch) {
+    sequences.push_back(cache->rows_for(state, row, std::ssize(added)));
+    stops_at_a_mark = stops_at_a_mark || cache->stops_at_mark(state);
+    row += std::ssize(added);
+  }
+  run(segment, first, stateful + 1);
+  if (!stops_at_a_mark) return;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (batch[i].cache->stops_at_mark(state)) batch[i].cache->keep_at_mark(state);
+    SequenceRows& rest = sequences[i];
+    rest.first_row += rest.rows;
+    rest.first_position += rest.rows;
+    rest.rows = std::ssize(batch[i].tokens) - rest.rows;
+  }
+  run(segment, stateful, stateful + 1);
+}
+
 void Transformer::Pass::run_fused(const Program::Step& step) {
   switch (step.fusion) {
     case Program::Fusion::kNone:
@@ -81,6 +103,23 @@ void Transformer::Pass::apply(const op::Rotate& rotate) {
 
 void Transformer::Pass::apply(const op::Attend& attend) {
   backend_.attention(attend.shape, input(0), input(1), input(2), workspace_.sequences_, output());
+}
+
+void Transformer::Pass::apply(const op::Convolve& /*convolve*/) {
+  backend_.convolve(weights<RecurrentWeights>(), input(0), workspace_.sequences_, output());
+}
+
+void Transformer::Pass::apply(const op::Delta& delta) {
+  backend_.delta_rule(delta.shape, weights<RecurrentWeights>(), {input(0), input(1), input(2)},
+                      workspace_.sequences_, output());
+}
+
+void Transformer::Pass::apply(const op::Slice& slice) {
+  backend_.slice(slice.columns, input(0), output());
+}
+
+void Transformer::Pass::apply(const op::Gate& gate) {
+  backend_.gate(gate.gating, input(1), output());
 }
 
 void Transformer::Pass::apply(const op::Activate& activate) {

@@ -21,6 +21,10 @@ class Transformer::Pass {
   // Runs the nodes [first, end) of a segment. A step that lies only partly in that range runs
   // unfused.
   void run(int segment, int first = 0, int end = INT32_MAX);
+  // Runs the nodes [first, stateful] for a batch whose caches have begun a pass. The last of those
+  // nodes has the caches' state of that index.
+  void run_up_to_state(int segment, int first, int stateful, std::span<const Continuation> batch,
+                       size_t state);
   // The value of a node that has run, until its buffer is used again.
   Tensor& result(int segment, int node) const;
 
@@ -33,6 +37,10 @@ class Transformer::Pass {
   void apply(const op::Linear& linear);
   void apply(const op::Rotate& rotate);
   void apply(const op::Attend& attend);
+  void apply(const op::Convolve& convolve);
+  void apply(const op::Delta& delta);
+  void apply(const op::Slice& slice);
+  void apply(const op::Gate& gate);
   void apply(const op::Activate& activate);
   void apply(const op::Hadamard& hadamard);
   void apply(const op::Scale& scale);

@@ -38,7 +38,7 @@ Program::Step step_at(const Graph& graph, std::span<const Node> nodes, int first
 // Whether the result takes the place of the first input.
 bool is_in_place(const Node& node) {
   return node.is<op::Rotate>() || node.is<op::Activate>() || node.is<op::Hadamard>() ||
-         node.is<op::Scale>() || node.is<op::Add>();
+         node.is<op::Scale>() || node.is<op::Add>() || node.is<op::Gate>();
 }
 
 // Gives the values of one segment their buffers. Only the stream outlives a segment, so all the
@@ -116,7 +116,7 @@ Program::Program(Graph source) : graph(std::move(source)) {
       if (index == 0 || index == routine.steps.back().end)
         routine.steps.push_back(step_at(graph, nodes, index));
       routine.operands.push_back(allocator.place(index, routine.steps.back()));
-      if (nodes[index].is<op::Attend>()) routine.stateful_node = index;
+      if (nodes[index].has_state()) routine.stateful_nodes.push_back(index);
     }
   }
 }

@@ -50,7 +50,7 @@ struct Program {
   struct Routine {
     std::vector<Step> steps;
     std::vector<Operands> operands;  // For each of the nodes that the steps cover.
-    int stateful_node = -1;          // Its op::Attend, if it has one.
+    std::vector<int> stateful_nodes;
   };
 
   explicit Program(Graph source);

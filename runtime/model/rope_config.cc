@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/names.h"
 
@@ -21,6 +22,8 @@ constexpr Names<Kind, 4> kKindsOfPhi = {{{Kind::kNone, "default"},
                                          {Kind::kLong, "longrope"},
                                          {Kind::kLong, "su"},
                                          {Kind::kLong, "yarn"}}};
+constexpr Names<Kind, 2> kProportionalKinds = {
+    {{Kind::kNone, "default"}, {Kind::kLinear, "proportional"}}};
 constexpr const char* kGrowth = "llama_4_scaling_beta";
 constexpr const char* kPartial = "partial_rotary_factor";
 constexpr const char* kOriginalPositions = "original_max_position_embeddings";
@@ -34,6 +37,7 @@ void refuse_unknown_keys(const Json& object, RopeDialect dialect) {
   for (const auto& [key, value] : object.items()) {
     const bool is_of_dialect =
         (dialect.is_phi && (key == "short_factor" || key == "long_factor")) ||
+        (dialect.has_axes && (key == "mrope_section" || key == "mrope_interleaved")) ||
         (dialect.has_growth && key == kGrowth);
     if (!value.is_null() && !is_of_dialect && std::ranges::count(kKnown, key) == 0)
       fail(ErrorCode::kUnsupported, "the key {:.80} is not supported", key);
@@ -84,8 +88,11 @@ double share_of(int64_t partial, int64_t head_size) {
 RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_positions,
                          RopeDialect dialect) {
   const char* kind_key = rope.has("rope_type") ? "rope_type" : "type";
-  const Kind kind = value_in(dialect.is_phi ? kKindsOfPhi : kKinds,
-                             rope.value<std::string>(kind_key, "default"), kind_key);
+  const auto name = rope.value<std::string>(kind_key, "default");
+  const Kind kind = dialect.is_proportional
+                        ? value_in(kProportionalKinds, name, kind_key)
+                        : value_in(dialect.is_phi ? kKindsOfPhi : kKinds, name, kind_key);
+  if (dialect.is_proportional && rope.value("factor", 1.0f) == 1) return {};
   if (kind == Kind::kLong) return read_long_scaling(rope, model, max_positions);
   if (kind == Kind::kNone) {
     rope.expect("factor", 1);
@@ -112,8 +119,8 @@ RopeScaling read_scaling(const Config& rope, const Config& model, int64_t max_po
 
 RopeSpec read_rope(const Config& config, float default_theta, int64_t head_size,
                    int64_t& max_positions, RopeDialect dialect) {
-  if (!dialect.is_phi) config.expect(kPartial, 1);
-  const double outer_share = config.value(kPartial, 1.0);
+  if (!dialect.is_partial()) config.expect(kPartial, 1);
+  const double outer_share = config.value(kPartial, dialect.usual_share);
   double share = outer_share;
   config.expect("rope_interleaved", false);
   const float outer_theta = config.value("rope_theta", default_theta);
@@ -130,7 +137,7 @@ RopeSpec read_rope(const Config& config, float default_theta, int64_t head_size,
       if (spec.scaling.growth != 0 && spec.scaling.original_positions == 0)
         spec.scaling.original_positions = rope.integer(kOriginalPositions, 0);
       spec.scaling.check();
-      if (!dialect.is_phi) rope.expect(kPartial, 1);
+      if (!dialect.is_partial() && !dialect.is_proportional) rope.expect(kPartial, 1);
       // transformers takes rope_scaling in place of all of rope_parameters, and so would fall back
       // to a theta that the model was not trained with.
       for (const auto& [own_key, differs] :
@@ -145,6 +152,10 @@ RopeSpec read_rope(const Config& config, float default_theta, int64_t head_size,
     });
   }
   spec.partial = partial_of(share, head_size);
+  if (dialect.is_proportional) {
+    require(spec.partial != 1, "{} cannot be {}", kPartial, share);
+    spec.scaling.turning_pairs = std::exchange(spec.partial, 0) / 2;
+  }
   if (const RopeScaling& scaling = spec.scaling; scaling.kind == Kind::kYarn) {
     const double stretched = static_cast<double>(scaling.original_positions) * scaling.factor;
     max_positions =
@@ -174,7 +185,11 @@ Json rope_parameters(const RopeSpec& rope, int64_t head_size, RopeDialect dialec
     parameters.set_real("factor", scaling.factor);
   }
   if (dialect.has_growth) parameters.set_real(kGrowth, scaling.growth);
-  if (dialect.is_phi) parameters.set(kPartial, share_of(rope.rotated(head_size), head_size));
+  if (dialect.is_partial()) parameters.set(kPartial, share_of(rope.rotated(head_size), head_size));
+  if (dialect.is_proportional && (scaling.turning_pairs != 0 || scaling.kind == Kind::kLinear))
+    parameters.set("rope_type", name_in(kProportionalKinds, Kind::kLinear));
+  if (scaling.turning_pairs != 0)
+    parameters.set(kPartial, share_of(2 * scaling.turning_pairs, head_size));
   return parameters.json();
 }
 

@@ -10,6 +10,14 @@ struct RopeDialect {
   // partial_rotary_factor, and longrope as the only scaling, which "su" and "yarn" then also mean.
   bool is_phi = false;
   bool has_growth = false;  // llama_4_scaling_beta
+  // If it is not 1, the family takes partial_rotary_factor too, and this is its default.
+  double usual_share = 1;
+  bool has_axes = false;  // The keys of an image's three axes, which do nothing to a text.
+  // partial_rotary_factor is the share of the pairs that turn, as the type "proportional" has it.
+  // It means that under "default" too, and no other type is taken.
+  bool is_proportional = false;
+
+  bool is_partial() const { return is_phi || usual_share != 1; }
 };
 
 // From either spelling: transformers 4 writes rope_theta beside rope_scaling, and 5 writes

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "core/error.h"
 #include "core/io/limits.h"
@@ -36,6 +37,8 @@ void check_mixer(const AttentionSpec& attention) {
   require(
       std::ssize(scaling.short_divisors) == listed && std::ssize(scaling.long_divisors) == listed,
       "RoPE's short_factor and long_factor must each have {} entries", listed);
+  require(scaling.turning_pairs >= 0 && scaling.turning_pairs < rotated / 2,
+          "RoPE cannot turn {} of {} pairs", scaling.turning_pairs, rotated / 2);
   require(partial == 0 || scaling.growth == 0, "partial RoPE cannot have a llama_4_scaling_beta");
   check_factor("rope_theta", theta);
   scaling.check();
@@ -52,19 +55,72 @@ void check_mixer(const MlpSpec& mlp) {
       mlp.width);
 }
 
+void check_taps(int64_t taps) {
+  require(taps >= 2 && taps <= limits::kTaps, "a convolution must have 2 to {} taps, not {}",
+          limits::kTaps, taps);
+}
+
+void check_mixer(const ConvolutionSpec& convolution) { check_taps(convolution.taps); }
+
+void check_mixer(const DeltaNetSpec& net) {
+  check_taps(net.taps);
+  const auto& [key_heads, value_heads, key_size, value_size] = net.shape;
+  for (const int64_t extent : {key_heads, value_heads, key_size, value_size})
+    check_extent("number or size of a delta net's heads", extent, limits::kDeltaExtent);
+  require(value_heads % key_heads == 0, "{} heads cannot share {} key heads", value_heads,
+          key_heads);
+}
+
 void check_block(const BlockSpec& block) {
-  std::array<int, std::variant_size_v<decltype(BranchSpec::mixer)>> counts = {};
-  bool attends = false;
+  int mlps = 0;
+  int others = 0;
   for (const BranchSpec& branch : block) {
-    require(++counts.at(branch.mixer.index()) == 1, "a block has two mixers of one kind");
-    attends = attends || std::holds_alternative<AttentionSpec>(branch.mixer);
+    int& count = std::holds_alternative<MlpSpec>(branch.mixer) ? mlps : others;
+    require(++count == 1, "a block has two mixers of one kind");
     check_factor("a branch's factor", branch.factor);
     std::visit([](const auto& mixer) { check_mixer(mixer); }, branch.mixer);
   }
-  require(attends, "a block has no attention");
+  require(others == 1, "a block has no attention, convolution or delta net");
 }
 
+constexpr auto kNamesInBlock = std::to_array<std::pair<std::string BlockNames::*, const char*>>({
+    {&BlockNames::attention_norm, "input_layernorm"},
+    {&BlockNames::query, "self_attn.q_proj"},
+    {&BlockNames::key, "self_attn.k_proj"},
+    {&BlockNames::value, "self_attn.v_proj"},
+    {&BlockNames::query_norm, "self_attn.q_norm"},
+    {&BlockNames::key_norm, "self_attn.k_norm"},
+    {&BlockNames::attention_gate, "self_attn.g_proj"},
+    {&BlockNames::attention_output, "self_attn.o_proj"},
+    {&BlockNames::attention_output_norm, "self_attn.output_norm"},
+    {&BlockNames::mlp_norm, "post_attention_layernorm"},
+    {&BlockNames::gate, "mlp.gate_proj"},
+    {&BlockNames::up, "mlp.up_proj"},
+    {&BlockNames::down, "mlp.down_proj"},
+    {&BlockNames::mlp_output_norm, "mlp.output_norm"},
+    {&BlockNames::convolution_input, "conv.in_proj"},
+    {&BlockNames::convolution, "conv.conv"},
+    {&BlockNames::convolution_output, "conv.out_proj"},
+    {&BlockNames::convolution_output_norm, "conv.output_norm"},
+    {&BlockNames::delta_input, "linear_attn.in_proj_qkv"},
+    {&BlockNames::delta_gate, "linear_attn.in_proj_z"},
+    {&BlockNames::delta_strength, "linear_attn.in_proj_b"},
+    {&BlockNames::delta_step, "linear_attn.in_proj_a"},
+    {&BlockNames::delta_convolution, "linear_attn.conv1d"},
+    {&BlockNames::delta_decay, "linear_attn.decay"},
+    {&BlockNames::delta_norm, "linear_attn.norm"},
+    {&BlockNames::delta_output, "linear_attn.out_proj"},
+    {&BlockNames::delta_output_norm, "linear_attn.output_norm"},
+});
+
 }  // namespace
+
+const AttentionSpec* ModelSpec::attention_of(int64_t block) const {
+  for (const BranchSpec& branch : blocks[block]) {
+    if (const auto* attention = std::get_if<AttentionSpec>(&branch.mixer)) return attention;
+  }
+  return nullptr;
+}
 
 std::optional<RopeSpec> ModelSpec::main_rope() const {
   std::optional<RopeSpec> first;
@@ -85,6 +141,7 @@ void ModelSpec::check() const {
   check_factor("the embedding's factor", embedding_factor);
   check_factor("the logits' divisor", logit_divisor);
   for (const BlockSpec& block : blocks) check_block(block);
+  require(!mixers<AttentionSpec>().empty(), "no block has attention");
 }
 
 std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& attention,
@@ -95,19 +152,7 @@ std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& atte
 
 BlockNames::BlockNames(int64_t index) {
   const std::string block = format("model.layers.{}.", index);
-  attention_norm = block + "input_layernorm";
-  query = block + "self_attn.q_proj";
-  key = block + "self_attn.k_proj";
-  value = block + "self_attn.v_proj";
-  query_norm = block + "self_attn.q_norm";
-  key_norm = block + "self_attn.k_norm";
-  attention_output = block + "self_attn.o_proj";
-  mlp_norm = block + "post_attention_layernorm";
-  gate = block + "mlp.gate_proj";
-  up = block + "mlp.up_proj";
-  down = block + "mlp.down_proj";
-  attention_output_norm = block + "self_attn.output_norm";
-  mlp_output_norm = block + "mlp.output_norm";
+  for (const auto& [member, name] : kNamesInBlock) this->*member = block + name;
 }
 
 }  // namespace ingot::runtime

@@ -23,6 +23,13 @@ struct RopeSpec {
   int64_t rotated(int64_t head_size) const { return partial != 0 ? partial : head_size; }
 };
 
+// What attention's output is multiplied by the sigmoid of, before its projection.
+enum class AttentionGate : uint8_t {
+  kNone,
+  kByHead,     // One value for each head, from a matrix of its own.
+  kByElement,  // From the query's projection, in which each head is followed by its gates.
+};
+
 struct AttentionSpec {
   int64_t heads = 0;
   int64_t kv_heads = 0;
@@ -33,9 +40,27 @@ struct AttentionSpec {
   bool query_key_norm = false;       // Normalizes each head of both, before RoPE.
   bool qkv_bias = false;
   bool output_bias = false;
+  AttentionGate gate = AttentionGate::kNone;
 
   bool operator==(const AttentionSpec&) const = default;
   AttentionShape shape() const { return {heads, kv_heads, head_size, window}; }
+};
+
+// LFM's gated short convolution: output(C * convolution(B * x)), where [B, C, x] = input(stream).
+struct ConvolutionSpec {
+  int64_t taps = 0;
+  bool bias = false;  // Of all three layers.
+
+  bool operator==(const ConvolutionSpec&) const = default;
+};
+
+// Qwen's gated delta net. Queries, keys and values go through a convolution and SiLU, and then the
+// delta rule. Each head of its result is normalized, and multiplied by the SiLU of a gate.
+struct DeltaNetSpec {
+  DeltaShape shape;
+  int64_t taps = 0;
+
+  bool operator==(const DeltaNetSpec&) const = default;
 };
 
 struct MlpSpec {
@@ -50,14 +75,17 @@ struct MlpSpec {
 
 // stream += factor * mixer(norm(stream))
 struct BranchSpec {
-  std::variant<AttentionSpec, MlpSpec> mixer;
+  using Mixer = std::variant<AttentionSpec, MlpSpec, ConvolutionSpec, DeltaNetSpec>;
+
+  Mixer mixer;
   float factor = 1;
   bool output_norm = false;  // The mixer's output goes through a norm of its own.
 
   bool operator==(const BranchSpec&) const = default;
 };
 
-// Its branches run in order. A mixer's kind names its layers, so a block has each kind only once.
+// Its branches run in order. One mixes the tokens, by attention, a convolution or a delta net, and
+// there may be one MLP.
 using BlockSpec = std::vector<BranchSpec>;
 
 struct ModelSpec {
@@ -77,10 +105,14 @@ struct ModelSpec {
   int64_t layers() const { return std::ssize(blocks); }
   // That of the first block that has any and sees all positions, or else of the first with any.
   std::optional<RopeSpec> main_rope() const;
+  // Null if that block mixes its tokens otherwise.
+  const AttentionSpec* attention_of(int64_t block) const;
+  // Whether any block carries a state from token to token.
+  bool is_recurrent() const { return std::ssize(mixers<AttentionSpec>()) < layers(); }
   // Fails on a value that no model can have, and names it.
   void check() const;
 
-  // The mixers of one kind, in order. Every block has attention, so those count as blocks do.
+  // The mixers of one kind, in order. Some block has attention, but not every one need.
   template <class Mixer>
   std::vector<Mixer*> mixers() {
     return mixers_in<Mixer, Mixer>(blocks);
@@ -116,9 +148,13 @@ inline const std::string kHeadName = "lm_head";
 
 struct BlockNames {
   explicit BlockNames(int64_t index);
-  std::string attention_norm, query, key, value, query_norm, key_norm, attention_output;
+  std::string attention_norm;  // Also before a convolution or a delta net.
+  std::string query, key, value, query_norm, key_norm, attention_gate, attention_output;
   std::string mlp_norm, gate, up, down;
-  std::string attention_output_norm, mlp_output_norm;
+  std::string convolution_input, convolution, convolution_output;
+  std::string delta_input, delta_gate, delta_strength, delta_step, delta_convolution, delta_decay;
+  std::string delta_norm, delta_output;
+  std::string attention_output_norm, mlp_output_norm, convolution_output_norm, delta_output_norm;
 };
 
 }  // namespace ingot::runtime

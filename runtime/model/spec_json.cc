@@ -11,7 +11,11 @@ namespace ingot::runtime {
 namespace {
 
 constexpr Names<bool, 2> kLearnsPositions = {{{false, "rotary"}, {true, "learned"}}};
-constexpr Names<bool, 2> kAttends = {{{true, "attention"}, {false, "mlp"}}};
+// By the index in BranchSpec::Mixer.
+constexpr Names<size_t, 4> kMixers = {
+    {{0, "attention"}, {1, "mlp"}, {2, "convolution"}, {3, "delta_net"}}};
+constexpr Names<AttentionGate, 2> kGates = {
+    {{AttentionGate::kByHead, "head"}, {AttentionGate::kByElement, "element"}}};
 constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
 constexpr Names<Activation, 3> kActivations = {{{Activation::kSilu, "silu"},
                                                 {Activation::kGeluTanh, "gelu_tanh"},
@@ -59,6 +63,25 @@ void visit_mlp(auto& mlp, const auto& field) {
   field("/mlp_bias", mlp.bias);
 }
 
+void visit_convolution(auto& convolution, const auto& field) {
+  field("/taps", convolution.taps);
+  field("/convolution_bias", convolution.bias);
+}
+
+void visit_delta_net(auto& net, const auto& field) {
+  field("/taps", net.taps);
+  field("/key_heads", net.shape.key_heads);
+  field("/value_heads", net.shape.value_heads);
+  field("/key_size", net.shape.key_size);
+  field("/value_size", net.shape.value_size);
+}
+
+void write_mixer(const ConvolutionSpec& convolution, Json& json) {
+  visit_convolution(convolution, FieldWriter{json});
+}
+
+void write_mixer(const DeltaNetSpec& net, Json& json) { visit_delta_net(net, FieldWriter{json}); }
+
 void write_mixer(const MlpSpec& mlp, Json& json) {
   visit_mlp(mlp, FieldWriter{json});
   if (mlp.hadamard) json["mlp_hadamard"] = true;
@@ -75,6 +98,7 @@ void write_whole_rope(const RopeSpec& rope, Json& json) {
   visit_rope(rope, FieldWriter{json});
   if (rope.partial != 0) json["rope_partial"] = rope.partial;
   if (rope.scaling.growth != 0) json["rope_growth"] = rope.scaling.growth;
+  if (rope.scaling.turning_pairs != 0) json["rope_turning_pairs"] = rope.scaling.turning_pairs;
   if (rope.scaling.kind != RopeScaling::Kind::kLong) return;
   json["rope_short_divisors"] = rope.scaling.short_divisors;
   json["rope_long_divisors"] = rope.scaling.long_divisors;
@@ -82,6 +106,7 @@ void write_whole_rope(const RopeSpec& rope, Json& json) {
 
 void read_rest_of_rope(const Json& json, RopeSpec& rope) {
   rope.partial = integer_of(json.value("rope_partial", Json(0)));
+  rope.scaling.turning_pairs = integer_of(json.value("rope_turning_pairs", Json(0)));
   rope.scaling.growth = json.value("rope_growth", 0.0f);
   rope.scaling.short_divisors = json.value("rope_short_divisors", std::vector<float>());
   rope.scaling.long_divisors = json.value("rope_long_divisors", std::vector<float>());
@@ -92,6 +117,7 @@ void write_mixer(const AttentionSpec& attention, Json& json) {
   json["window"] = attention.window;
   if (attention.rope) write_whole_rope(*attention.rope, json);
   if (attention.score_scale) json["score_scale"] = *attention.score_scale;
+  if (attention.gate != AttentionGate::kNone) FieldWriter{json}("/gate", attention.gate, kGates);
 }
 
 AttentionSpec read_attention(const Json& json, bool rotates) {
@@ -134,7 +160,7 @@ void write_listed_blocks(const ModelSpec& spec, Json& json) {
     Json& branches = json["blocks"].emplace_back();
     for (const auto& [mixer, factor, output_norm] : block) {
       Json& branch = branches.emplace_back();
-      branch["mixer"] = name_in(kAttends, std::holds_alternative<AttentionSpec>(mixer));
+      branch["mixer"] = name_in(kMixers, mixer.index());
       branch["factor"] = factor;
       if (output_norm) branch["output_norm"] = true;
       std::visit([&](const auto& kind) { write_mixer(kind, branch); }, mixer);
@@ -142,16 +168,23 @@ void write_listed_blocks(const ModelSpec& spec, Json& json) {
   }
 }
 
-BranchSpec read_branch(const Json& json) {
-  const auto factor = json.at("factor").get<float>();
-  const bool output_norm = json.value("output_norm", false);
-  if (!value_in(kAttends, json.at("mixer").get<std::string>(), "mixer"))
-    return {read_mlp(json), factor, output_norm};
-  AttentionSpec attention = read_attention(json, json.contains("rope_theta"));
+void read_mixer(const Json& json, AttentionSpec& attention) {
+  attention = read_attention(json, json.contains("rope_theta"));
   attention.window = integer_of(json.at("window"));
   if (json.contains("score_scale")) attention.score_scale = json["score_scale"].get<float>();
+  if (json.contains("gate")) FieldReader{json}("/gate", attention.gate, kGates);
   if (attention.rope) read_rest_of_rope(json, *attention.rope);
-  return {attention, factor, output_norm};
+}
+
+BranchSpec read_branch(const Json& json) {
+  BranchSpec branch = {.factor = json.at("factor").get<float>(),
+                       .output_norm = json.value("output_norm", false)};
+  const size_t kind = value_in(kMixers, json.at("mixer").get<std::string>(), "mixer");
+  if (kind == 0) read_mixer(json, branch.mixer.emplace<0>());
+  if (kind == 1) branch.mixer.emplace<1>(read_mlp(json));
+  if (kind == 2) visit_convolution(branch.mixer.emplace<2>(), FieldReader{json});
+  if (kind == 3) visit_delta_net(branch.mixer.emplace<3>(), FieldReader{json});
+  return branch;
 }
 
 void read_listed_blocks(const Json& json, ModelSpec& spec) {
@@ -170,7 +203,7 @@ int write_spec(const ModelSpec& spec, Json& json) {
   visit_model(spec, FieldWriter{json});
   Json flat = json;
   write_flat_blocks(spec, flat);
-  if (read_spec(flat) != spec) {
+  if (spec.is_recurrent() || read_spec(flat) != spec) {
     write_listed_blocks(spec, json);
     return 2;
   }

@@ -28,9 +28,9 @@ void split(const StoredLayerSpec& layer, const char* suffix, const Shape& shape,
 
 // In f32, as transformers adds it.
 void add_one_to_gains(ModelData& model) {
-  for (const LayerSpec& layer : layers_of(model.info.spec)) {
+  for (const LayerSpec& layer : norms_stored_less_one(model.info.spec)) {
     const auto found = model.parameters.find(layer.weight_name);
-    if (layer.kind != LayerKind::kNorm || found == model.parameters.end()) continue;
+    if (found == model.parameters.end()) continue;
     const Tensor& stored = *found->second.dense();
     if (!is_float(stored.dtype())) continue;
     Tensor gains = stored.to(DType::kF32).clone();
@@ -40,6 +40,16 @@ void add_one_to_gains(ModelData& model) {
 }
 
 }  // namespace
+
+std::vector<LayerSpec> norms_stored_less_one(const ModelSpec& spec) {
+  std::vector<LayerSpec> norms;
+  if (!family_named(spec.family).stores_gains_less_one) return norms;
+  for (const LayerSpec& layer : layers_of(spec)) {
+    if (layer.kind == LayerKind::kNorm && !layer.name.ends_with(".linear_attn.norm"))
+      norms.push_back(layer);
+  }
+  return norms;
+}
 
 std::vector<StoredLayerSpec> stored_layers_of(const ModelSpec& spec) {
   std::map<std::string, std::string> stored_names;  // By our own.
@@ -88,7 +98,7 @@ void split_stored_layers(ModelData& model, CutRows cut) {
   model.parameters.merge(ours.parameters);
   if (!ours.parameters.empty())
     fail(ErrorCode::kCorrupt, "two tensors stand for {}", ours.parameters.begin()->first);
-  if (family_named(model.info.spec.family).stores_gains_less_one) add_one_to_gains(model);
+  add_one_to_gains(model);
 }
 
 }  // namespace ingot::runtime

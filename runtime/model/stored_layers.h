@@ -16,6 +16,9 @@ struct StoredLayerSpec {
 
 std::vector<StoredLayerSpec> stored_layers_of(const ModelSpec& spec);
 
+// The norms whose gains the family's checkpoints store less one.
+std::vector<LayerSpec> norms_stored_less_one(const ModelSpec& spec);
+
 // rows_of(), or for floats something smaller, which is all that the embedded library links.
 using CutRows = Weight (*)(const Weight& weight, int64_t first, int64_t count);
 

@@ -31,6 +31,17 @@ void share_input_scales(const LinearWeights& first, LinearWeights& other) {
   }
 }
 
+KvCache::Rules cache_rules_of(const ModelSpec& spec) {
+  KvCache::Rules rules = {.is_recurrent = spec.is_recurrent()};
+  for (const AttentionSpec* attention : spec.mixers<AttentionSpec>()) {
+    if (attention->rope)
+      rules.longest_short = std::min(rules.longest_short, attention->rope->scaling.longest_short());
+    if (attention->window > 0 && (rules.window == 0 || attention->window < rules.window))
+      rules.window = attention->window;
+  }
+  return rules;
+}
+
 void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
   require(!tokens.empty(), "there are no tokens to run");
   for (const int32_t token : tokens) {
@@ -60,7 +71,8 @@ Transformer::Transformer(const ModelData& model) : Transformer(model, nullptr) {
 Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
     : shard_(std::move(shard)),
       vocabulary_(model.info.spec.vocabulary),
-      max_positions_(model.info.spec.max_positions) {
+      max_positions_(model.info.spec.max_positions),
+      cache_rules_(cache_rules_of(model.info.spec)) {
   if (!shard_) model.check();
   program_ = std::make_shared<const Program>(shard_ ? shard_->graph() : graph_of(model.info.spec));
   for (int64_t block = 0; block < model.info.spec.layers(); ++block)
@@ -68,10 +80,19 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
   layers_.resize(graph().layers.size());
   for (const Segment& segment : graph().segments) {
     for (const Node& node : segment.nodes) {
-      if (node.is<op::Norm>())
-        layers_[node.layer()] = norm_weights(model, graph().layers[node.layer()].name);
-      if (node.is<op::Embed>())
-        layers_[node.layer()] = linear_weights(model, graph().layers[node.layer()].name);
+      if (node.layer() < 0) continue;
+      const LayerSpec& spec = graph().layers[node.layer()];
+      Layer& layer = layers_[node.layer()];
+      if (spec.kind == LayerKind::kNorm) {
+        layer = norm_weights(model, spec.name);
+      } else if (node.is_recurrent()) {
+        const Tensor weight = vector_or_none(model, spec.weight_name);
+        layer = RecurrentWeights{node.is<op::Convolve>() ? weight.transposed() : weight,
+                                 vector_or_none(model, spec.name + ".bias")};
+      } else if (!spec.multiplies()) {
+        // Gates are too small to gain from another order.
+        layer.emplace<LinearWeights>(linear_weights(model, spec.name)).fixed_order = true;
+      }
     }
   }
   for (const LinearGroup& group : graph().linear_groups()) {
@@ -105,16 +126,18 @@ KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) con
   require(capacity >= 1 && capacity <= max_positions_,
           "this model takes a context of 1 to {} tokens, not {}", max_positions_, capacity);
   std::vector<KvCache::Layout> layouts;
-  for (const Segment& segment : graph().segments) {
-    for (const Node& node : segment.nodes) {
-      if (const auto* attend = std::get_if<op::Attend>(&node.op))
-        layouts.push_back({type.value_or(kv_types_[segment.block]), attend->shape});
-    }
+  for (size_t segment = 0; segment < graph().segments.size(); ++segment) {
+    for (const int node : program_->routines[segment].stateful_nodes)
+      layouts.push_back(layout_of(graph().segments[segment], node, type));
   }
-  int64_t longest_short = INT64_MAX;
-  for (const Rope& rope : graph().ropes)
-    longest_short = std::min(longest_short, rope.spec.scaling.longest_short());
-  return {std::move(layouts), capacity, longest_short};
+  return {std::move(layouts), capacity, cache_rules_};
+}
+
+KvCache::Layout Transformer::layout_of(const Segment& segment, int node,
+                                       std::optional<DType> type) const {
+  if (const auto* attend = std::get_if<op::Attend>(&segment.nodes[node].op))
+    return {type.value_or(kv_types_[segment.block]), attend->shape};
+  return {.state = graph().state_shape(segment.nodes[node])};
 }
 
 void Transformer::check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const {
@@ -160,21 +183,17 @@ void Transformer::allocate(Backend& backend, int64_t rows, Workspace& workspace)
 const Tensor& Transformer::states(Backend& backend, std::span<const Continuation> batch,
                                   Workspace& workspace, std::optional<int64_t> last) const {
   require(!batch.empty(), "there are no sequences to run");
-  std::vector<SequenceRows>& sequences = workspace.sequences_;
   workspace.tokens_.clear();
   workspace.positions_.clear();
   workspace.lengths_.clear();
-  sequences.clear();
   for (const auto& [cache, added] : batch) {
     check(added, cache->length(), cache->capacity());
     auto position = static_cast<int32_t>(cache->length());
-    sequences.push_back({nullptr, std::ssize(workspace.tokens_), std::ssize(added), position});
     for (const int32_t token : added) {
       workspace.tokens_.push_back(token);
       workspace.positions_.push_back(position++);
     }
     workspace.lengths_.resize(workspace.tokens_.size(), static_cast<int32_t>(cache->expected_));
-    cache->reserve(position, backend.device());
   }
 
   const int64_t rows = std::ssize(workspace.tokens_);
@@ -188,30 +207,38 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
   }
   Pass pass(*this, backend, workspace);
   pass.find_rotations();
-  const int segments = static_cast<int>(graph().segments.size());
-  const auto run = [&] {
-    if (graph().segments.front().kind != Segment::Kind::kEmbedding)
-      shard_->take_stream(workspace.views_.front());
-    size_t state = 0;
-    for (int segment = 0; segment < segments; ++segment) {
-      const int after_state = program_->routines[segment].stateful_node + 1;
-      if (after_state > 0) {
-        for (size_t i = 0; i < batch.size(); ++i)
-          sequences[i].cache = &batch[i].cache->layers_.at(state);
-        pass.run(segment, 0, after_state);
-        // Once the last cache is filled, the other tokens have done all that they are needed for.
-        if (++state == batch.front().cache->layers_.size() && wanted != rows) {
-          pass.keep_last_rows();
-          if (wanted == 0) return;
-        }
+  try {
+    for (const auto& [cache, added] : batch) cache->begin_pass(std::ssize(added), backend.device());
+    const auto run = [&] { run_segments(pass, batch, workspace, wanted); };
+    backend.run_together(std::cref(run));
+  } catch (...) {
+    for (const auto& [cache, added] : batch) cache->abandon_pass();
+    throw;
+  }
+  for (const auto& [cache, added] : batch) cache->end_pass(std::ssize(added));
+  return pass.result(static_cast<int>(graph().segments.size()) - 1,
+                     program_->routines.back().steps.back().end - 1);
+}
+
+void Transformer::run_segments(Pass& pass, std::span<const Continuation> batch,
+                               Workspace& workspace, int64_t wanted) const {
+  if (graph().segments.front().kind != Segment::Kind::kEmbedding)
+    shard_->take_stream(workspace.views_.front());
+  size_t state = 0;
+  for (int segment = 0; segment < std::ssize(graph().segments); ++segment) {
+    int next = 0;
+    for (const int stateful : program_->routines[segment].stateful_nodes) {
+      pass.run_up_to_state(segment, next, stateful, batch, state);
+      next = stateful + 1;
+      // Once the last state is up to date, the other tokens have done all that they are needed for.
+      if (++state == batch.front().cache->layouts_.size() && wanted != workspace.rows_) {
+        pass.keep_last_rows();
+        if (wanted == 0) return;
       }
-      pass.run(segment, after_state);
     }
-    if (!has_head()) shard_->pass_stream(workspace.views_.front());
-  };
-  backend.run_together(std::cref(run));
-  for (const auto& [cache, added] : batch) cache->length_ += std::ssize(added);
-  return pass.result(segments - 1, program_->routines.back().steps.back().end - 1);
+    pass.run(segment, next);
+  }
+  if (!has_head()) shard_->pass_stream(workspace.views_.front());
 }
 
 void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits) const {
@@ -263,21 +290,26 @@ Tensor Transformer::input_of(Backend& backend, const LinearGroup& group, const T
   const Segment& segment = graph().segments[group.segment];
   const int end = group.nodes.front();
   Pass pass(*this, backend, workspace);
-  std::vector<KvLayer> caches;
-  if (const int stateful = program_->routines[group.segment].stateful_node;
-      stateful >= 0 && stateful < end) {
-    const AttentionShape& shape = std::get<op::Attend>(segment.nodes[stateful].op).shape;
+  int next = 0;
+  for (const int stateful : program_->routines[group.segment].stateful_nodes) {
+    if (stateful >= end) break;
+    std::vector<KvCache> caches;
+    std::vector<Continuation> batch;
     caches.reserve(lengths.size());
-    workspace.sequences_.clear();
-    for (int64_t first = 0; const int64_t length : lengths) {
-      caches.emplace_back(kv_types_[segment.block], shape.kv_heads, shape.head_size, length,
-                          backend.device());
-      workspace.sequences_.push_back({&caches.back(), first, length, 0});
-      first += length;
+    // Only the number of a sequence's tokens counts here, so its positions stand for them.
+    for (std::span<const int32_t> rest = workspace.positions_; const int64_t length : lengths) {
+      caches
+          .emplace_back(std::vector{layout_of(segment, stateful, std::nullopt)}, length,
+                        cache_rules_)
+          .begin_pass(length, backend.device());
+      batch.push_back({&caches.back(), rest.first(length)});
+      rest = rest.subspan(length);
     }
-    pass.find_rotations();
+    if (segment.nodes[stateful].is<op::Attend>()) pass.find_rotations();
+    pass.run_up_to_state(group.segment, next, stateful, batch, 0);
+    next = stateful + 1;
   }
-  pass.run(group.segment, 0, end);
+  pass.run(group.segment, next, end);
   return pass.result(group.segment, segment.nodes[end].inputs.front());
 }
 

@@ -69,8 +69,9 @@ class Transformer {
   void check(std::span<const int32_t> tokens, int64_t held, int64_t capacity) const;
 
   // Runs the tokens of several sequences in one pass over the weights, and extends their caches;
-  // after a failure none has grown. Returns the head's input for each token, in order, or for the
-  // `last` few, for which the last block then does less. The result lives in the workspace.
+  // after a failure none has grown, and a recurrent one may have gone back. Returns the head's
+  // input for each token, in order, or for the `last` few, for which the last block then does less.
+  // The result lives in the workspace.
   const Tensor& states(Backend& backend, std::span<const Continuation> batch, Workspace& workspace,
                        std::optional<int64_t> last = std::nullopt) const;
   // `logits` is [states.rows(), vocabulary].
@@ -94,10 +95,15 @@ class Transformer {
  private:
   class Pass;
   // An embedding's table is the weight of a LinearWeights.
-  using Layer = std::variant<NormWeights, LinearWeights>;
+  using Layer = std::variant<NormWeights, LinearWeights, RecurrentWeights>;
 
   // A copy in which every linear layer has this flag set.
   Transformer with_flag(bool LinearWeights::* flag) const;
+  // What a cache holds for one of the stateful nodes.
+  KvCache::Layout layout_of(const Segment& segment, int node, std::optional<DType> type) const;
+  // The operations of states(), once the caches have begun their pass.
+  void run_segments(Pass& pass, std::span<const Continuation> batch, Workspace& workspace,
+                    int64_t wanted) const;
   // Cuts the workspace's views for that many tokens, unless it has them already.
   void allocate(Backend& backend, int64_t rows, Workspace& workspace) const;
   // The same for whole sequences, with `stream` in place of the workspace's own.
@@ -109,6 +115,7 @@ class Transformer {
   std::vector<Layer> layers_;  // For each of the graph's. Those of other shards are empty.
   int64_t vocabulary_;
   int64_t max_positions_;
+  KvCache::Rules cache_rules_;
   std::vector<DType> kv_types_;  // For each block of the whole model.
 };
 

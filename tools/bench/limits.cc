@@ -89,24 +89,28 @@ double bytes_to_decode(const runtime::ModelData& model, int64_t depth) {
   const runtime::ModelSpec& spec = model.info.spec;
   int64_t bytes = 0;
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
-    if (!layer.multiplies()) continue;
+    if (!layer.is_linear_module()) continue;
     const Weight& weight = model.parameters.at(layer.weight_name);
     bytes += weight.byte_size();
     if (weight.packed() != nullptr) bytes -= weight.packed()->row_sums().byte_size();
   }
-  for (int64_t block = 0;
-       const auto& [shape] : runtime::graph_of(spec).all<runtime::op::Attend>()) {
-    bytes += 2 * (depth - shape.first_visible(depth)) * shape.kv_heads * shape.head_size *
-             size_of(model.info.kv_type(block++));
+  for (int64_t block = 0; block < spec.layers(); ++block) {
+    const runtime::AttentionSpec* attention = spec.attention_of(block);
+    if (attention == nullptr) continue;
+    bytes += 2 * (depth - attention->shape().first_visible(depth)) * attention->kv_heads *
+             attention->head_size * size_of(model.info.kv_type(block));
   }
+  bytes += runtime::graph_of(spec).state_floats() * size_of(DType::kF32);
   return static_cast<double>(bytes);
 }
 
 double operations_to_prefill(const runtime::ModelSpec& spec) {
-  const std::string end = runtime::BlockNames(spec.layers() - 1).attention_output;
+  const runtime::BlockNames last(spec.layers() - 1);
   int64_t operations = 0;
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
-    if (layer.name == end) break;
+    if (layer.name == last.attention_output || layer.name == last.convolution_output ||
+        layer.name == last.delta_output)
+      break;
     if (layer.multiplies()) operations += 2 * layer.shape[0] * layer.shape[1];
   }
   return static_cast<double>(operations);

@@ -41,6 +41,20 @@ class ProfilingBackend final : public Backend {
                  Tensor& output) override {
     timed("attend", &Backend::attention, shape, queries, keys, values, sequences, output);
   }
+  void convolve(const RecurrentWeights& weights, const Tensor& input,
+                std::span<const SequenceRows> sequences, Tensor& output) override {
+    timed("convolve", &Backend::convolve, weights, input, sequences, output);
+  }
+  void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
+                  std::span<const SequenceRows> sequences, Tensor& output) override {
+    timed("delta rule", &Backend::delta_rule, shape, decay, inputs, sequences, output);
+  }
+  void slice(const ColumnSlice& columns, const Tensor& input, Tensor& output) override {
+    timed("slice", &Backend::slice, columns, input, output);
+  }
+  void gate(Gating gating, const Tensor& gates, Tensor& values) override {
+    timed("gate", &Backend::gate, gating, gates, values);
+  }
   void activate(Activation activation, const Tensor& input, const Tensor& factor,
                 Tensor& output) override {
     timed("activate", &Backend::activate, activation, input, factor, output);

@@ -30,7 +30,8 @@ Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, 
                {"bytes", tied ? 0 : weights.weight.byte_size()},
                {"kernel", "lookup"}};
   if (tied) json["tied_to"] = runtime::kEmbeddingName;
-  if (layer.multiplies()) {
+  if (layer.kind == runtime::LayerKind::kConvolution) json["kernel"] = "convolution";
+  if (layer.is_linear_module()) {
     json["kernel"] = backend.kernel_name(weights, 1);
     json["prefill_kernel"] = backend.kernel_name(weights, kManyRows);
   }
@@ -152,7 +153,7 @@ Report run_inspect(const CommonFlags& common, bool verify) {
   report.text += format("\n{:34} {:14} {:29} {:>5} {:>9}  {}\n", "layer", "shape",
                         "weights x inputs", "bits", "size", "kernel");
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
-    if (layer.kind == runtime::LayerKind::kNorm) continue;
+    if (layer.shape.size() == 1) continue;
     report.json["layers"].push_back(describe(model, layer, *backend));
     report.text += line_of(report.json["layers"].back());
   }

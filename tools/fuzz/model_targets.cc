@@ -94,7 +94,8 @@ void run_manifest(std::string_view input) {
 std::vector<std::string> config_seeds() {
   std::vector<std::string> seeds;
   for (const char* family :
-       {"gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "granite", "smollm3"})
+       {"gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "granite", "smollm3", "gemma3",
+        "granite4", "ministral3", "phi3", "lfm2", "lfm3", "qwen35"})
     seeds.push_back(read_file(format("testdata/tiny_{}/config.json", family)));
   return seeds;
 }
@@ -102,8 +103,12 @@ std::vector<std::string> config_seeds() {
 void run_config(std::string_view input) {
   const runtime::ModelSpec spec =
       reading_json("the input", [&] { return runtime::spec_of_config(parse_json_object(input)); });
-  expect(std::ssize(runtime::graph_of(spec).all<runtime::op::Attend>()) == spec.layers(),
-         "each block attends");
+  const runtime::Graph graph = runtime::graph_of(spec);
+  // A delta net has a convolution too.
+  expect(std::ssize(graph.all<runtime::op::Attend>()) +
+                 std::ssize(graph.all<runtime::op::Convolve>()) ==
+             spec.layers(),
+         "each block mixes its tokens");
 }
 
 std::vector<std::string> generation_seeds() {

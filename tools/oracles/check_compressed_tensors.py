@@ -52,7 +52,7 @@ def check_values(model: IngotFile, loaded: Any) -> None:
     for name in model.names:
         actual = gpt2_parameter(state, name) if loaded.config.model_type == "gpt2" else state[name]
         if "norm" in name:
-            actual = actual.float() + gain_offset(loaded)
+            actual = actual.float() + gain_offset(loaded, name)
         expected = torch.from_numpy(model.values(name)).to(loaded.dtype).float().numpy()
         tolerance = NVFP4_TOLERANCE if model.is_nvfp4(name) else 0
         if actual.shape != expected.shape or not np.allclose(

@@ -21,19 +21,36 @@ from ingot_file import IngotFile
 NVFP4_TOLERANCE = 2.0**-22
 # The architectures that rotate neighbouring values of a head.
 INTERLEAVED = ("llama", "granite", "mistral3", "smollm3")
-OUTPUT_NORMS = {"self_attn.output_norm": "post_attention_norm", "mlp.output_norm": "post_ffw_norm"}
+# The package's table lacks these names, or has the family's own in their place.
+OWN_NAMES = {
+    "self_attn.output_norm": "post_attention_norm",
+    "conv.output_norm": "post_attention_norm",
+    "mlp.output_norm": "post_ffw_norm",
+    "self_attn.g_proj": "attn_gate",
+    "linear_attn.decay.weight": "ssm_a",
+    "linear_attn.decay.bias": "ssm_dt.bias",
+}
+ARCHITECTURES = {
+    "lfm2": gguf.MODEL_ARCH.LFM2,
+    "lfm3": gguf.MODEL_ARCH.LFM2,
+    "qwen35": gguf.MODEL_ARCH.QWEN35,
+}
 ROPE_TENSORS = {"rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"}
 
 
 def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]]:
     """The parameters that each GGUF tensor stacks, by the package's own table of names."""
-    table = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, model.layers)
+    table = gguf.get_tensor_name_map(
+        ARCHITECTURES.get(architecture, gguf.MODEL_ARCH.QWEN3), model.layers
+    )
     tensors: dict[str, list[str]] = {}
     for name in sorted(model.names, key=lambda name: "q_proj" not in name):
         target = table.get_name(name, try_suffixes=(".weight", ".bias")) or "position_embd.weight"
-        for ours, theirs in OUTPUT_NORMS.items():
+        for ours, theirs in OWN_NAMES.items():
             if ours in name:
                 target = name.replace("model.layers", "blk").replace(ours, theirs)
+        if name == "model.norm.weight":
+            target = "token_embd_norm.weight" if architecture == "lfm2" else "output_norm.weight"
         if architecture == "phi3":
             target = target.replace(".ffn_gate.", ".ffn_up.")
         if architecture in ("gpt2", "phi3"):
@@ -41,6 +58,17 @@ def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]
                 target = target.replace(f".attn_{part}.", ".attn_qkv.")
         tensors.setdefault(target, []).append(name)
     return tensors
+
+
+def with_heads_in_turn(model: IngotFile, name: str, values: Any) -> Any:
+    """A delta net's tensor, with its value heads taking turns among the key heads."""
+    net = next(mixer for mixer in model.mixers if "value_heads" in mixer)
+    values = values.T if "ssm_out" in name else values
+    size = 1 if len(values) == net["value_heads"] else net["value_size"]
+    first = len(values) - net["value_heads"] * size
+    heads = values[first:].reshape(net["key_heads"], -1, size, *values.shape[1:])
+    values = np.concatenate([values[:first], heads.swapaxes(0, 1).reshape(values[first:].shape)])
+    return values.T if "ssm_out" in name else values
 
 
 def check_values(model: IngotFile, file: Path) -> None:
@@ -53,6 +81,10 @@ def check_values(model: IngotFile, file: Path) -> None:
         if architecture in INTERLEAVED and (".attn_q." in name or ".attn_k." in name):
             halves = expected.reshape(-1, 2, model.head_size // 2, *expected.shape[1:])
             expected = halves.swapaxes(1, 2).reshape(expected.shape)
+        if ".linear_attn." in parts[0] and "ssm_norm" not in name:
+            expected = with_heads_in_turn(model, name, expected)
+        if name.endswith(".ssm_a"):
+            expected = -np.exp(expected.astype("f8")).astype("f4")
         tensor = stored.pop(name)
         actual = gguf.dequantize(tensor.data, tensor.tensor_type)
         tolerance = 0.0

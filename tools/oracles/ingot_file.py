@@ -58,7 +58,8 @@ class IngotFile:
         # The spec lists its blocks, or else states one that all are like.
         blocks = self.spec.get("blocks")
         self.layers: int = len(blocks) if blocks else self.spec["layers"]
-        self.head_size: int = (blocks[0][0] if blocks else self.spec)["head_size"]
+        self.mixers: list[Any] = [block[0] for block in blocks] if blocks else [self.spec]
+        self.head_size: int = max(mixer.get("head_size", 0) for mixer in self.mixers)
         self.packed: dict[str, Any] = manifest["packed"]
         names = self.file.keys()
         floats = [name for name in names if name.endswith((".weight", ".bias"))]

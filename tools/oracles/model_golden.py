@@ -18,6 +18,8 @@ from transformers import (
     GPT2Config,
     GraniteConfig,
     GraniteMoeHybridConfig,
+    Lfm2Config,
+    Lfm3Config,
     LlamaConfig,
     Ministral3Config,
     MistralConfig,
@@ -25,6 +27,7 @@ from transformers import (
     PreTrainedConfig,
     PreTrainedModel,
     Qwen2Config,
+    Qwen3_5TextConfig,
     Qwen3Config,
     SmolLM3Config,
 )
@@ -64,6 +67,24 @@ GPT2_MODULES = {
     "attn.c_proj": "self_attn.o_proj",
     "mlp.c_fc": "mlp.up_proj",
     "mlp.c_proj": "mlp.down_proj",
+}
+
+LFM_MODULES = {
+    "operator_norm": "input_layernorm",
+    "ffn_norm": "post_attention_layernorm",
+    "post_ffn_norm": "mlp.output_norm",
+    "self_attn.q_layernorm": "self_attn.q_norm",
+    "self_attn.k_layernorm": "self_attn.k_norm",
+    "self_attn.out_proj": "self_attn.o_proj",
+    "feed_forward.w1": "mlp.gate_proj",
+    "feed_forward.w3": "mlp.up_proj",
+    "feed_forward.w2": "mlp.down_proj",
+}
+
+STORED_ENDS = {
+    "embedding_norm.weight": "norm.weight",
+    "A_log": "decay.weight",
+    "dt_bias": "decay.bias",
 }
 
 
@@ -188,6 +209,28 @@ def variant_configs() -> dict[str, PreTrainedConfig]:
                 "long_factor": [1.5, 3.0, 8.0],
             },
         ),
+        # Its MLP's width comes to 64.
+        "tiny_lfm2": Lfm2Config(
+            **sizes | {"num_hidden_layers": 3, "intermediate_size": 80},
+            block_multiple_of=32,
+            layer_types=["full_attention", "conv", "conv"],
+        ),
+        "tiny_lfm3": Lfm3Config(
+            **sizes | {"num_hidden_layers": 4, "intermediate_size": 32},
+            head_dim=16,
+            pad_token_id=None,
+            sliding_window=7,
+            layer_types=["conv", "sliding_attention", "full_attention", "conv"],
+        ),
+        "tiny_qwen35": Qwen3_5TextConfig(
+            **sizes | {"num_hidden_layers": 3, "intermediate_size": 32},
+            head_dim=16,
+            linear_num_key_heads=2,
+            linear_num_value_heads=4,
+            linear_key_head_dim=32,
+            linear_value_head_dim=32,
+            layer_types=["linear_attention", "full_attention", "linear_attention"],
+        ),
     }
 
 
@@ -246,9 +289,19 @@ def canonical_of(config: PreTrainedConfig) -> Callable[[Tensors], Tensors]:
             "post_feedforward_layernorm": {"mlp.output_norm": 1},
         }
 
+    shares |= {stored: {own: 1} for stored, own in LFM_MODULES.items()}
+
     def canonical(tensors: Tensors) -> Tensors:
         result: Tensors = {}
         for name, tensor in tensors.items():
+            for theirs, ours in STORED_ENDS.items():
+                name = name.replace(theirs, ours)
+            if "post_operator_norm" in name:
+                attends = config.layer_types[int(name.split(".")[2])] != "conv"
+                name = name.replace(
+                    "post_operator", "self_attn.output" if attends else "conv.output"
+                )
+            tensor = tensor.squeeze(1) if tensor.dim() == 3 else tensor
             stored = name.split(".", 3)[-1].removesuffix(".weight")
             parts = shares.get(stored, {stored: 1})
             rows = [len(tensor) * share // sum(parts.values()) for share in parts.values()]
@@ -259,16 +312,17 @@ def canonical_of(config: PreTrainedConfig) -> Callable[[Tensors], Tensors]:
     return canonical
 
 
-def gain_offset(model: PreTrainedModel) -> float:
-    """What the model adds to a norm's weight to get its gain."""
-    return 1.0 if isinstance(model.config, Gemma3TextConfig) else 0.0
+def gain_offset(model: PreTrainedModel, name: str) -> float:
+    """What the model adds to this parameter, if it is a norm's weight, to get its gain."""
+    adds_one = isinstance(model.config, Gemma3TextConfig | Qwen3_5TextConfig)
+    return float(adds_one and name.endswith("norm.weight") and ".linear_attn." not in name)
 
 
 def randomize(model: PreTrainedModel, generator: torch.Generator) -> None:
     """Replaces the usual start, whose unit gains, zero biases and flat attention hide mistakes."""
     for name, parameter in model.named_parameters():
         if parameter.dim() == 1 and name.endswith(".weight"):
-            parameter.data.normal_(1.0 - gain_offset(model), 0.2, generator=generator)
+            parameter.data.normal_(1.0 - gain_offset(model, name), 0.2, generator=generator)
         else:
             parameter.data.normal_(0.0, 0.15, generator=generator)
 
@@ -325,12 +379,12 @@ def training_golden(
     if norm <= MAX_NORM:
         raise SystemExit(f"a gradient of norm {norm} is not clipped; lower MAX_NORM")
     groups = [
-        {"params": [p for p in parameters.values() if p.dim() == 2], "weight_decay": 0.1},
-        {"params": [p for p in parameters.values() if p.dim() != 2], "weight_decay": 0.0},
+        {"params": [p for p in parameters.values() if p.dim() >= 2], "weight_decay": 0.1},
+        {"params": [p for p in parameters.values() if p.dim() < 2], "weight_decay": 0.0},
     ]
     torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-4).step()
-    for parameter in parameters.values():
-        parameter.data += gain_offset(model) if parameter.dim() == 1 else 0.0
+    for name, parameter in parameters.items():
+        parameter.data += gain_offset(model, name)
     return {
         "loss": loss.detach().reshape(1),
         "gradient_norm": norm.reshape(1),

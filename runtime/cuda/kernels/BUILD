@@ -38,6 +38,12 @@ ingot_library(
 )
 
 ingot_library(
+    name = "recurrence_arguments",
+    hdrs = ["recurrence.h"],
+    deps = [":inference_arguments"],
+)
+
+ingot_library(
     name = "device_headers",
     textual_hdrs = glob(["*.cuh"]),
     deps = [
@@ -64,6 +70,16 @@ ingot_kernels(
 )
 
 ingot_kernels(
+    name = "recurrence",
+    srcs = ["recurrence.cu"],
+    shim = "//runtime/cuda/shim",
+    deps = [
+        ":device_headers",
+        ":recurrence_arguments",
+    ],
+)
+
+ingot_kernels(
     name = "training",
     srcs = [
         "attention_gradient.cu",
@@ -86,6 +102,7 @@ sh_test(
     srcs = ["spills_test.sh"],
     data = [
         ":inference_reports",
+        ":recurrence_reports",
         ":training_reports",
     ] if HAS_CUDA else [],
     target_compatible_with = [] if HAS_CUDA else ["//tools/build:unavailable"],

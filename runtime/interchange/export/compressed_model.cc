@@ -116,7 +116,7 @@ CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes&
       schemes.emplace_back(layer.name, compressed.scheme);
       their_inputs = compressed.inputs;
     } else {
-      if (layer.multiplies()) schemes.emplace_back(layer.name, Json());
+      if (layer.is_linear_module()) schemes.emplace_back(layer.name, Json());
       // Readers expect floats in the embedding and the head, and can only tie the two then.
       const bool is_new = tensors.emplace(layer.weight_name, float_tensor(weight)).second;
       if (is_new && weight.packed() != nullptr) {

@@ -67,7 +67,7 @@ int64_t exact_context(const ModelSpec& spec) {
 void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
   const runtime::GgufForm& form = gguf_form_of(spec);
   check_graph(spec, form);
-  // The config has shown that every block has these sizes.
+  // The config has shown that all attention has these sizes.
   const AttentionSpec& attention = *spec.mixers<AttentionSpec>().front();
   const std::string name(form.architecture);
   metadata.set_text("general.architecture", name);
@@ -77,7 +77,6 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
   metadata.set_count(name + ".block_count", spec.layers());
   metadata.set_count(name + ".feed_forward_length", spec.mixers<runtime::MlpSpec>().front()->width);
   metadata.set_count(name + ".attention.head_count", attention.heads);
-  metadata.set_count(name + ".attention.head_count_kv", attention.kv_heads);
   metadata.set_count(name + ".attention.key_length", attention.head_size);
   metadata.set_count(name + ".attention.value_length", attention.head_size);
   metadata.set_real(name + (spec.norm == NormKind::kRms ? ".attention.layer_norm_rms_epsilon"
@@ -85,12 +84,17 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
                     spec.norm_epsilon);
   runtime::GgufForm::Numbers numbers;
   if (form.own_keys != nullptr) numbers = form.own_keys(spec);
+  numbers.emplace("attention.head_count_kv", attention.kv_heads);
   const std::optional<runtime::RopeSpec> rope = spec.main_rope();
   if (rope) describe_rope(*rope, attention.head_size, name + ".rope.", numbers, metadata);
   for (const auto& [key, value] : numbers) {
     const std::string whole_key = format("{}.{}", name, key);
-    std::holds_alternative<float>(value) ? metadata.set_real(whole_key, std::get<float>(value))
-                                         : metadata.set_count(whole_key, std::get<int64_t>(value));
+    if (const auto* real = std::get_if<float>(&value)) metadata.set_real(whole_key, *real);
+    if (const auto* count = std::get_if<int64_t>(&value)) metadata.set_count(whole_key, *count);
+    if (const auto* list = std::get_if<std::vector<int32_t>>(&value))
+      metadata.set_list(whole_key, *list);
+    if (const auto* flags = std::get_if<std::vector<bool>>(&value))
+      metadata.set_list(whole_key, *flags);
   }
   if (rope && rope->scaling.longest_short() < exact_context(spec)) {
     notes.add(format(

@@ -91,6 +91,9 @@ void GgufMetadata::set_text(std::string_view key, std::string_view value) { set(
 void GgufMetadata::set_list(std::string_view key, const std::vector<int32_t>& values) {
   set(key, values);
 }
+void GgufMetadata::set_list(std::string_view key, const std::vector<bool>& values) {
+  set(key, values);
+}
 void GgufMetadata::set_list(std::string_view key, const std::vector<float>& values) {
   set(key, values);
 }

@@ -1,6 +1,7 @@
 #include "runtime/interchange/export/gguf_tensors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <string>
@@ -24,7 +25,7 @@ using runtime::ModelSpec;
 const gguf::Type& f32_type() { return gguf::float_type(DType::kF32); }
 
 bool stays_f32(const LayerSpec& layer) {
-  return layer.kind == LayerKind::kNorm || layer.kind == LayerKind::kPositions;
+  return !layer.multiplies() && layer.kind != LayerKind::kEmbedding;
 }
 
 bool is_tied_head(const LayerSpec& layer) { return layer.weight_name != layer.name + ".weight"; }
@@ -49,6 +50,32 @@ void add_rope_divisors(const runtime::Rope& rope, std::vector<GgufTensor>& tenso
   tensors.push_back(small_tensor(gguf::kRopeDivisorsName, std::move(divisors)));
 }
 
+GgufTensor rope_mask(const ModelSpec& spec) {
+  const int64_t pairs = spec.mixers<runtime::AttentionSpec>().front()->head_size / 2;
+  const int64_t turning = spec.main_rope().value_or(runtime::RopeSpec()).scaling.turning_pairs;
+  std::vector<float> divisors(turning != 0 ? turning : pairs, 1);
+  divisors.resize(pairs, gguf::kStillDivisor);
+  return small_tensor(gguf::kRopeDivisorsName, std::move(divisors));
+}
+
+// Encodes the file's rows, from those of the layer.
+RowEncoder in_place_of(const Place& place, const Weight& weight, const gguf::Type& type) {
+  const RowEncoder encode = ggml_rows(weight, type);
+  std::vector<std::byte> own(place.columns.is_reordered() ? type.bytes_of(weight.columns()) : 0);
+  return [encode, place, &type, own](int64_t row, std::byte* target) mutable {
+    encode(place.layer_row(row), own.empty() ? target : own.data());
+    if (place.is_decay) {
+      float& value = *reinterpret_cast<float*>(target);
+      value = -static_cast<float>(std::exp(double{value}));
+    }
+    const int64_t size = place.columns.size;
+    const int64_t bytes = type.bytes_of(size);
+    for (int64_t head = 0; !own.empty() && head < std::ssize(own) / bytes; ++head)
+      std::copy_n(&own[type.bytes_of(place.columns.in_layer(head * size))], bytes,
+                  target + head * bytes);
+  };
+}
+
 class TensorList {
  public:
   TensorList(const ModelData& model, const runtime::GgufForm& form, Notes& notes)
@@ -62,8 +89,17 @@ class TensorList {
       note_activations(model_, layer.name, type.input_grid(), notes_);
     }
     if (is_tied_head(layer)) return;
-    add(place, ".weight", weight, type);
-    if (layer.has_bias) add(place, ".bias", model_.parameters.at(layer.name + ".bias"), f32_type());
+    if (place.columns.is_reordered() && place.columns.size % type.block_values != 0) {
+      fail(ErrorCode::kUnsupported,
+           "GGUF has its heads of {} columns in another order, so it cannot hold blocks of {}; "
+           "give it a type with blocks of 32 by a rule, or let --bits and --for gguf choose",
+           place.columns.size, type.block_values);
+    }
+    add(place.weight_name(), place, weight, type);
+    Place of_bias = place;
+    of_bias.is_decay = false;
+    if (layer.has_bias)
+      add(place.bias_name(), of_bias, model_.parameters.at(layer.name + ".bias"), f32_type());
     if (type.grid && type.grid->scale_type == DType::kE4m3)
       add_tensor_scale(layer, place, *weight.packed());
   }
@@ -71,14 +107,11 @@ class TensorList {
   std::vector<GgufTensor> take() { return std::move(tensors_); }
 
  private:
-  void add(const Place& place, const char* suffix, const Weight& weight, const gguf::Type& type) {
+  void add(const std::string& name, const Place& place, const Weight& weight,
+           const gguf::Type& type) {
     auto write = [&weight, &type, place](const ByteSink& sink) {
-      const RowEncoder encode = ggml_rows(weight, type);
-      stream_rows(
-          weight, type.bytes_of(weight.columns()),
-          [&](int64_t row, std::byte* target) { encode(place.layer_row(row), target); }, sink);
+      stream_rows(weight, type.bytes_of(weight.columns()), in_place_of(place, weight, type), sink);
     };
-    const std::string name = place.name + suffix;
     const auto above = std::ranges::find(tensors_, name, &GgufTensor::name);
     if (above == tensors_.end()) {
       tensors_.push_back({name, &type, weight.shape(), write});
@@ -123,6 +156,7 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
     with_subject(layer.name, [&] { list.add_layer(layer, places.at(layer.name)); });
   std::vector<GgufTensor> tensors = list.take();
   for (const runtime::Rope& rope : graph.ropes) add_rope_divisors(rope, tensors);
+  if (form.masks_rope_pairs) tensors.push_back(rope_mask(spec));
   return tensors;
 }
 

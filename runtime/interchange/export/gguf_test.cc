@@ -59,24 +59,67 @@ std::vector<float> halves_apart(const GgufReader::Entry& tensor, int64_t head_si
   return values;
 }
 
+// The tiny delta net's value heads, which end each run of `length` values, as llama.cpp orders
+// them.
+std::vector<float> heads_in_turn(std::vector<float> values, int64_t length, int64_t head) {
+  for (auto end = values.begin(); end != values.end();) {
+    end += length;
+    std::swap_ranges(end - 3 * head, end - 2 * head, end - 2 * head);
+  }
+  return values;
+}
+
+void expect_delta_net_values(const GgufReader& file, const ModelData& model,
+                             const std::string& name) {
+  const std::map<std::string, std::pair<std::string, int64_t>> tensors = {
+      {"in_proj_qkv.weight", {"attn_qkv.weight", 32}},
+      {"in_proj_z.weight", {"attn_gate.weight", 32}},
+      {"in_proj_b.weight", {"ssm_beta.weight", 1}},
+      {"in_proj_a.weight", {"ssm_alpha.weight", 1}},
+      {"conv1d.weight", {"ssm_conv1d.weight", 32}},
+      {"decay.weight", {"ssm_a", 1}},
+      {"decay.bias", {"ssm_dt.bias", 1}},
+      {"norm.weight", {"ssm_norm.weight", 0}},
+      {"out_proj.weight", {"ssm_out.weight", 32}}};
+  const auto& [theirs, head] = tensors.at(name.substr(std::ssize("model.layers.0.linear_attn")));
+  std::vector<float> expected = values_of(model, name);
+  const int64_t columns = model.parameters.at(name).columns();
+  expected = theirs == "ssm_out.weight"
+                 ? heads_in_turn(expected, columns, head)
+                 : heads_in_turn(expected, std::ssize(expected), head * columns);
+  for (float& value : expected) value = theirs == "ssm_a" ? -std::exp(value) : value;
+  EXPECT_THAT(file.tensors.at(format("blk.{}.{}", name.at(13), theirs)).values,
+              Pointwise(FloatEq(), expected))
+      << name;
+}
+
 void expect_same_values(const GgufReader& file, const ModelData& model) {
+  const std::string architecture = file.keys["general.architecture"];
   const std::vector<std::pair<std::string, std::string>> names = {
       {"model.embed_tokens", "token_embd"},
       {"model.embed_positions", "position_embd"},
-      {"model.norm", "output_norm"},
+      {"model.norm", architecture == "lfm2" ? "token_embd_norm" : "output_norm"},
       {"lm_head", "output"},
       {"model.layers", "blk"},
       {"input_layernorm", "attn_norm"},
-      {"post_attention_layernorm", "ffn_norm"},
+      {"post_attention_layernorm", architecture == "qwen35" ? "post_attention_norm" : "ffn_norm"},
+      {"conv.output_norm", "post_attention_norm"},
+      {"self_attn.g_proj", "attn_gate"},
       {"self_attn.output_norm", "post_attention_norm"},
       {"mlp.output_norm", "post_ffw_norm"},
       {"self_attn.o_", "attn_output"},
       {"self_attn.", "attn_"},
       {"mlp.", "ffn_"},
       {"_proj", ""},
-      {"proj", ""}};
-  const std::string architecture = file.keys["general.architecture"];
+      {"proj", ""},
+      {".conv.in.", ".shortconv.in_proj."},
+      {".conv.out.", ".shortconv.out_proj."},
+      {".conv.conv.", ".shortconv.conv."}};
   for (const auto& [name, weight] : model.parameters) {
+    if (name.find(".linear_attn.") != std::string::npos) {
+      expect_delta_net_values(file, model, name);
+      continue;
+    }
     std::string theirs = name;
     for (const auto& [from, to] : names) {
       if (const size_t at = theirs.find(from); at != std::string::npos)
@@ -100,7 +143,8 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
       actual.assign(&tensor.values[first], &tensor.values[first] + expected.size());
     } else {
       EXPECT_EQ(tensor.extents.back(), weight.rows()) << name;
-      if (is_qk && !architecture.starts_with("qwen") && architecture != "gemma3")
+      if (is_qk && !architecture.starts_with("qwen") && !architecture.starts_with("lfm") &&
+          architecture != "gemma3")
         actual = halves_apart(tensor,
                               model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size);
     }

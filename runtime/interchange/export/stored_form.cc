@@ -70,8 +70,7 @@ void subtract_one_from_gains(const runtime::ModelData& model, DType preferred,
                              StreamedTensors& tensors) {
   std::map<std::string, Tensor> gains;
   bool is_exact = true;
-  for (const LayerSpec& layer : runtime::layers_of(model.info.spec)) {
-    if (layer.kind != LayerKind::kNorm) continue;
+  for (const LayerSpec& layer : runtime::norms_stored_less_one(model.info.spec)) {
     Tensor& values = gains[layer.weight_name] =
         model.parameters.at(layer.weight_name).dense()->to(DType::kF32).clone();
     for (float& value : values.values()) value -= 1;
@@ -82,24 +81,35 @@ void subtract_one_from_gains(const runtime::ModelData& model, DType preferred,
     tensors[name] = streamed(is_exact ? values.to(preferred) : values);
 }
 
+std::string with_stored_end(std::string name, const runtime::ModelSpec& spec) {
+  for (const auto& [theirs, ours] : runtime::interchange_of(spec.family).stored_ends) {
+    if (name.ends_with(ours)) return name.replace(name.size() - ours.size(), ours.size(), theirs);
+  }
+  return name;
+}
+
 }  // namespace
 
 void put_in_stored_form(const runtime::ModelData& model, StreamedTensors& tensors,
                         LayerSchemes& schemes) {
-  if (runtime::family_named(model.info.spec.family).stores_gains_less_one)
-    subtract_one_from_gains(model, tensors.at(runtime::kEmbeddingName + ".weight").dtype, tensors);
+  subtract_one_from_gains(model, tensors.at(runtime::kEmbeddingName + ".weight").dtype, tensors);
   const std::map<std::string, Json> own_schemes(schemes.begin(), schemes.end());
   schemes.clear();
   StreamedTensors stored;
   for (const StoredLayerSpec& layer : runtime::stored_layers_of(model.info.spec)) {
-    if (layer.whole.multiplies()) {
+    if (layer.whole.is_linear_module()) {
       check_alike(model, layer, own_schemes);
       schemes.emplace_back(layer.whole.name, own_schemes.at(layer.parts.front().name));
     }
+    // vLLM knows LFM3's gate by its stored name, and transformers by Ingot's.
+    if (layer.whole.kind == LayerKind::kGate && layer.whole.name != layer.parts.front().name)
+      schemes.emplace_back(layer.parts.front().name, Json());
     for (const LayerSpec& part : layer.parts) {
-      for (const auto& [kind, tensor] : take(tensors, part.name)) {
-        const auto [above, is_first] =
-            stored.emplace(format("{}.{}", layer.whole.name, kind), tensor);
+      for (auto& [kind, tensor] : take(tensors, part.name)) {
+        if (part.kind == LayerKind::kConvolution && kind == "weight")
+          tensor.shape = {part.shape[0], 1, part.shape[1]};
+        const auto [above, is_first] = stored.emplace(
+            with_stored_end(format("{}.{}", layer.whole.name, kind), model.info.spec), tensor);
         if (!is_first) append(layer, kind, tensor, above->second);
       }
     }

@@ -1,6 +1,25 @@
 #include "runtime/interchange/gguf/places.h"
 
 namespace ingot::gguf {
+namespace {
+
+void add_delta_net(const DeltaShape& shape, const runtime::BlockNames& names,
+                   const std::string& block, std::map<std::string, Place>& places) {
+  const ValueHeads single = {0, 1, shape.key_heads, shape.group()};
+  const ValueHeads whole = {0, shape.value_size, shape.key_heads, shape.group()};
+  const ValueHeads last = {shape.value_column(0), shape.value_size, shape.key_heads, shape.group()};
+  places.insert({{names.delta_input, {.name = block + "attn_qkv", .rows = last}},
+                 {names.delta_gate, {.name = block + "attn_gate", .rows = whole}},
+                 {names.delta_strength, {.name = block + "ssm_beta", .rows = single}},
+                 {names.delta_step, {.name = block + "ssm_alpha", .rows = single}},
+                 {names.delta_convolution, {.name = block + "ssm_conv1d", .rows = last}},
+                 {names.delta_decay, {.name = block + "ssm", .rows = single, .is_decay = true}},
+                 {names.delta_norm, {block + "ssm_norm"}},
+                 {names.delta_output, {.name = block + "ssm_out", .columns = whole}},
+                 {names.delta_output_norm, {block + "post_attention_norm"}}});
+}
+
+}  // namespace
 
 std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
                                        const runtime::GgufForm& form) {
@@ -9,7 +28,7 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
       form.interleaves_heads ? spec.mixers<runtime::AttentionSpec>().front()->head_size : 0;
   std::map<std::string, Place> places = {{runtime::kEmbeddingName, {"token_embd"}},
                                          {runtime::kPositionsName, {"position_embd"}},
-                                         {runtime::kFinalNormName, {"output_norm"}},
+                                         {runtime::kFinalNormName, {std::string(form.final_norm)}},
                                          {runtime::kHeadName, {"output"}}};
   for (int64_t i = 0; i < spec.layers(); ++i) {
     const runtime::BlockNames names(i);
@@ -20,13 +39,22 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
                    {names.value, {block + (fused ? "attn_qkv" : "attn_v")}},
                    {names.query_norm, {block + "attn_q_norm"}},
                    {names.key_norm, {block + "attn_k_norm"}},
+                   {names.attention_gate, {block + "attn_gate"}},
+                   {names.convolution_input, {block + "shortconv.in_proj"}},
+                   {names.convolution, {block + "shortconv.conv"}},
+                   {names.convolution_output, {block + "shortconv.out_proj"}},
+                   {names.convolution_output_norm, {block + "post_attention_norm"}},
                    {names.attention_output, {block + "attn_output"}},
-                   {names.mlp_norm, {block + "ffn_norm"}},
+                   {names.mlp_norm, {block + std::string(form.mlp_norm)}},
                    {names.gate, {block + (form.stacks_mlp ? "ffn_up" : "ffn_gate")}},
                    {names.up, {block + "ffn_up"}},
                    {names.down, {block + "ffn_down"}},
                    {names.attention_output_norm, {block + "post_attention_norm"}},
                    {names.mlp_output_norm, {block + "post_ffw_norm"}}});
+    for (const runtime::BranchSpec& branch : spec.blocks[i]) {
+      if (const auto* net = std::get_if<runtime::DeltaNetSpec>(&branch.mixer))
+        add_delta_net(net->shape, names, block, places);
+    }
   }
   return places;
 }

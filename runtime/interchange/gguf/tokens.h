@@ -26,6 +26,9 @@ inline constexpr std::string_view kLlama3Pattern =
 inline constexpr std::string_view kQwen2Pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kQwen35Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 inline constexpr std::string_view kTekkenPattern =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -47,10 +50,12 @@ inline constexpr auto kKnownSplits = std::to_array<KnownSplit>({
     {"llama-bpe", false, kLlama3Pattern, true},
     {"llama3", false, kLlama3Pattern, true},
     {"llama-v3", false, kLlama3Pattern, true},
+    {"lfm2", false, kLlama3Pattern, true},
     {"dbrx", false, kLlama3Pattern, false},
     {"smaug-bpe", false, kLlama3Pattern, false},
     {"qwen2", false, kQwen2Pattern, false},
     {"deepseek-r1-qwen", false, kQwen2Pattern, false},
+    {"qwen35", false, kQwen35Pattern, false},
     {"tekken", false, kTekkenPattern, true},
     {"gpt-4o", false, kGpt4oPattern, false},
 });

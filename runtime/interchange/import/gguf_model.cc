@@ -1,6 +1,7 @@
 #include "runtime/interchange/import/gguf_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -8,7 +9,7 @@
 #include "runtime/interchange/gguf/places.h"
 #include "runtime/interchange/import/gguf_spec.h"
 #include "runtime/interchange/import/gguf_text.h"
-#include "runtime/interchange/import/naming.h"
+#include "runtime/interchange/import/stored_layer.h"
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::importing {
@@ -18,6 +19,42 @@ using gguf::Place;
 using gguf::StoredTensor;
 using runtime::LayerKind;
 using runtime::LayerSpec;
+
+// A tensor of floats, with the rows and columns in the layer's order.
+Tensor in_layer_order(const Place& place, const Tensor& stored) {
+  if (place.keeps_order()) return stored;
+  Tensor result = Tensor::empty(stored.dtype(), stored.shape());
+  const int64_t columns = stored.columns();
+  const int64_t run = place.columns.is_reordered() ? place.columns.size : columns;
+  const int64_t size = size_of(stored.dtype());
+  for (int64_t row = 0; row < stored.rows(); ++row) {
+    for (int64_t first = 0; first < columns; first += run) {
+      const int64_t source = place.stored_row(row) * columns + place.columns.in_file(first);
+      std::ranges::copy(stored.bytes().subspan(source * size, run * size),
+                        result.bytes().begin() + (row * columns + first) * size);
+    }
+  }
+  stored.release_pages();
+  return result;
+}
+
+// The same for the codes or the grids of one row, of which each stands for `length` columns.
+template <class Element>
+void to_layer_order(const gguf::ValueHeads& heads, int64_t columns, int64_t length, Element* row) {
+  const std::vector<Element> stored(row, row + columns / length);
+  for (int64_t first = 0; first < columns; first += heads.size)
+    std::copy_n(&stored[heads.in_file(first) / length], heads.size / length, row + first / length);
+}
+
+Tensor logarithms_of_rates(const std::string& name, const Tensor& negated) {
+  Tensor result = negated.to(DType::kF32).clone();
+  for (float& value : result.values()) {
+    if (!std::isfinite(value) || value >= 0)
+      fail(ErrorCode::kCorrupt, "tensor {} should be negative", name);
+    value = static_cast<float>(std::log(-double{value}));
+  }
+  return result;
+}
 
 class TensorReader {
  public:
@@ -38,7 +75,7 @@ class TensorReader {
     model.parameters[layer.name + ".weight"] = weight_of(layer, place);
     if (!layer.has_bias) return;
     model.parameters[layer.name + ".bias"] =
-        floats(place, place.name + ".bias", rows_of(layer, ".bias", {layer.shape[0]}));
+        floats(place, place.bias_name(), rows_of(layer, place.bias_name(), {layer.shape[0]}));
   }
 
   void check_all_are_read() const {
@@ -49,9 +86,8 @@ class TensorReader {
 
  private:
   // The layer's share of a tensor, which it may be stacked in with others.
-  StoredTensor rows_of(const LayerSpec& layer, const char* suffix, Shape shape) {
+  StoredTensor rows_of(const LayerSpec& layer, const std::string& name, Shape shape) {
     const std::string& place = places_.at(layer.name).name;
-    const std::string name = place + suffix;
     const auto found = tensors_.find(name);
     if (found == tensors_.end()) fail(ErrorCode::kCorrupt, "tensor {} is missing", name);
     unread_.erase(name);
@@ -73,8 +109,7 @@ class TensorReader {
 
   static Tensor floats(const Place& place, const std::string& name, const StoredTensor& stored) {
     if (stored.type->grid) refuse_quantized(name, stored);
-    const int64_t head_size = place.interleaved_head_size;
-    return head_size == 0 ? stored.bytes : with_pairs_split(stored.bytes, head_size);
+    return in_layer_order(place, stored.bytes);
   }
 
   // NVFP4's is a tensor of its own. That of its inputs serves only kernels that round them so too.
@@ -91,23 +126,36 @@ class TensorReader {
   }
 
   Weight weight_of(const LayerSpec& layer, const Place& place) {
-    const std::string name = place.name + ".weight";
-    const StoredTensor stored = rows_of(layer, ".weight", layer.shape);
+    const std::string name = place.weight_name();
+    const StoredTensor stored = rows_of(layer, name, layer.shape);
+    if (place.is_decay) return logarithms_of_rates(name, floats(place, name, stored));
     const std::optional<QuantSpec>& own_grid = stored.type->grid;
     if (!own_grid || layer.kind == LayerKind::kPositions) return floats(place, name, stored);
-    QuantSpec grid = *own_grid;
-    if (grid.scale_type == DType::kE4m3) grid.tensor_scale = tensor_scale_of(place);
+    QuantSpec stored_grid = *own_grid;
+    if (stored_grid.scale_type == DType::kE4m3) stored_grid.tensor_scale = tensor_scale_of(place);
+    QuantSpec grid = stored_grid;
+    const gguf::ValueHeads& heads = place.columns;
+    if (heads.is_reordered()) {
+      if (!std::has_single_bit<uint64_t>(heads.size) || heads.size < kBlockColumns)
+        refuse_quantized(name, stored);
+      // Heads that shared the units of their scales come apart, so each gets a copy of those.
+      grid.super_size = std::min(grid.super_size, static_cast<int>(heads.size));
+    }
     const int64_t columns = layer.shape[1];
     const auto unpack = [&](int64_t row, int8_t* codes, Grid* grids) {
       const uint8_t* blocks = stored.bytes.row<uint8_t>(place.stored_row(row));
-      gguf::unpack_row(*stored.type, grid, reinterpret_cast<const std::byte*>(blocks), columns,
-                       codes, grids);
+      gguf::unpack_row(*stored.type, stored_grid, reinterpret_cast<const std::byte*>(blocks),
+                       columns, codes, grids);
+      if (!heads.is_reordered()) return;
+      to_layer_order(heads, columns, 1, codes);
+      to_layer_order(heads, columns, grid.group_size, grids);
     };
     PackedMatrix matrix = with_subject(format("tensor {}", name), [&] {
       return PackedMatrix::build(grid, layer.shape[0], columns, threads_, unpack);
     });
     stored.bytes.release_pages();
-    return matrix;
+    if (layer.multiplies() || layer.kind == LayerKind::kEmbedding) return matrix;
+    return values_of(matrix);
   }
 
   const std::map<std::string, StoredTensor>& tensors_;
@@ -132,6 +180,15 @@ Imported read_gguf(const std::filesystem::path& file, ThreadPool& threads, const
     for (const char* name :
          {gguf::kRopeDivisorsName, gguf::kShortDivisorsName, gguf::kLongDivisorsName})
       contents.tensors.erase(name);
+    const std::string architecture(
+        runtime::interchange_of(model.info.spec.family).gguf.architecture);
+    // Blocks that only draft further tokens follow the model's own.
+    const int64_t blocks = contents.metadata.integer(architecture + ".block_count").value_or(0);
+    for (int64_t block = model.info.spec.layers(); block < blocks; ++block) {
+      const std::string prefix = format("blk.{}.", block);
+      std::erase_if(contents.tensors,
+                    [&](const auto& named) { return named.first.starts_with(prefix); });
+    }
     read_gguf_chat(contents.metadata, model.info);
     if (options.tokenizer) {
       adopt_tokenizer(*options.tokenizer, model.info);

@@ -8,6 +8,7 @@
 #include <numbers>
 #include <set>
 
+#include "core/io/limits.h"
 #include "runtime/interchange/gguf/places.h"
 #include "runtime/model/family.h"
 #include "runtime/model/hugging_face.h"
@@ -26,6 +27,7 @@ class Keys {
 
   std::optional<int64_t> integer(const char* key) { return metadata_.integer(used(key)); }
   std::optional<float> real(const char* key) { return metadata_.real(used(key)); }
+  std::vector<double> numbers(const char* key) { return metadata_.numbers(used(key)); }
   std::optional<std::string_view> text(const char* key) { return metadata_.text(used(key)); }
 
   template <class Value>
@@ -57,6 +59,30 @@ class Keys {
   std::string prefix_;
   std::set<std::string, std::less<>> used_;
 };
+
+class FileLookup final : public runtime::GgufForm::Lookup {
+ public:
+  FileLookup(Keys& keys, const gguf::Contents& contents) : keys_(keys), contents_(contents) {}
+
+  std::optional<float> operator()(const char* key) const override { return keys_.real(key); }
+  std::vector<double> list(const char* key) const override { return keys_.numbers(key); }
+  bool has_tensor(const char* name) const override { return contents_.tensors.contains(name); }
+
+ private:
+  Keys& keys_;
+  const gguf::Contents& contents_;
+};
+
+// In a list, a block that does not attend has none.
+int64_t kv_heads_of(Keys& keys, int64_t heads) {
+  constexpr const char* kKey = "attention.head_count_kv";
+  std::vector<double> counts = keys.numbers(kKey);
+  if (std::erase(counts, 0) == 0 || counts.empty() ||
+      !(counts[0] >= 1 && counts[0] <= limits::kExtent) ||
+      std::ranges::count(counts, counts[0]) != std::ssize(counts))
+    return keys.integer(kKey).value_or(heads);
+  return static_cast<int64_t>(counts[0]);
+}
 
 // Of the families that share an architecture, the first that is listed.
 std::string family_of(const gguf::Metadata& metadata) {
@@ -93,7 +119,8 @@ Json rope_of(Keys& keys, int64_t context) {
   return rope;
 }
 
-Json config_of(const std::string& family, int64_t vocabulary, Keys& keys) {
+Json config_of(const std::string& family, int64_t vocabulary, const gguf::Contents& contents,
+               Keys& keys) {
   keys.expect("expert_count", 0);
   keys.expect("expert_used_count", 0);
   keys.expect("attention.causal", 1);
@@ -104,13 +131,16 @@ Json config_of(const std::string& family, int64_t vocabulary, Keys& keys) {
   const int64_t usual_head_size = width / std::max<int64_t>(heads, 1);
   const int64_t head_size = keys.integer("attention.key_length").value_or(usual_head_size);
   keys.expect("attention.value_length", head_size);
+  const int64_t drafting_blocks = keys.integer("nextn_predict_layers").value_or(0);
+  require(drafting_blocks >= 0 && drafting_blocks <= limits::kLayers,
+          "nextn_predict_layers cannot be {}", drafting_blocks);
   Json config = {{"model_type", family},
                  {"vocab_size", vocabulary},
                  {"tie_word_embeddings", true},
                  {"hidden_size", width},
                  {"num_attention_heads", heads},
                  {"max_position_embeddings", context},
-                 {"num_hidden_layers", keys.size("block_count")}};
+                 {"num_hidden_layers", keys.size("block_count") - drafting_blocks}};
   if (family == "gpt2") {
     keys.expect("attention.head_count_kv", heads);
     keys.expect("attention.key_length", usual_head_size);
@@ -128,12 +158,11 @@ Json config_of(const std::string& family, int64_t vocabulary, Keys& keys) {
   keys.integer("expert_shared_feed_forward_length");  // Dense Granite 4 repeats its MLP's width.
   keys.integer("rope.scaling.finetuned");             // It changes nothing, except in Granite.
   config.update({{"intermediate_size", keys.size("feed_forward_length")},
-                 {"num_key_value_heads", keys.integer("attention.head_count_kv").value_or(heads)},
+                 {"num_key_value_heads", kv_heads_of(keys, heads)},
                  {"head_dim", head_size},
                  {"rms_norm_eps", keys.required("attention.layer_norm_rms_epsilon", &Keys::real)},
                  {"rope_parameters", rope_of(keys, context)}});
-  if (form.read_own_keys != nullptr)
-    form.read_own_keys([&](const char* key) { return keys.real(key); }, config);
+  if (form.read_own_keys != nullptr) form.read_own_keys(FileLookup(keys, contents), config);
   return config;
 }
 
@@ -182,6 +211,19 @@ RopeScaling llama3_scaling_of(std::span<const float> divisors, float theta) {
   fail(ErrorCode::kUnsupported, "{} holds another scaling than Llama 3's", gguf::kRopeDivisorsName);
 }
 
+void apply_rope_mask(const std::vector<float>& divisors, ModelSpec& spec) {
+  const auto turning = std::ranges::find_if(divisors, [](float divisor) { return divisor != 1; });
+  if (turning == divisors.begin() || !std::all_of(turning, divisors.end(), [](float divisor) {
+        return divisor >= gguf::kStillDivisor;
+      }))
+    fail(ErrorCode::kUnsupported, "{} holds another scaling than the proportional one",
+         gguf::kRopeDivisorsName);
+  for (AttentionSpec* attention : spec.mixers<AttentionSpec>()) {
+    if (attention->rope && attention->window == 0 && turning != divisors.end())
+      attention->rope->scaling.turning_pairs = turning - divisors.begin();
+  }
+}
+
 void apply_rope_divisors(const gguf::Contents& contents, Keys& keys, ModelSpec& spec) {
   const std::optional<runtime::RopeSpec> rope = spec.main_rope();
   const auto divisors = [&](const char* name) {
@@ -197,9 +239,11 @@ void apply_rope_divisors(const gguf::Contents& contents, Keys& keys, ModelSpec& 
   };
   const auto has = [&](const char* name) { return contents.tensors.contains(name); };
   const bool is_long = has(gguf::kLongDivisorsName) || has(gguf::kShortDivisorsName);
-  if (!is_long && !has(gguf::kRopeDivisorsName)) return;
   const runtime::GgufForm& form = runtime::interchange_of(spec.family).gguf;
-  if (is_long != form.takes_partial_rope || form.has_windows)
+  if (form.masks_rope_pairs && !is_long)
+    return apply_rope_mask(divisors(gguf::kRopeDivisorsName), spec);
+  if (!is_long && !has(gguf::kRopeDivisorsName)) return;
+  if (is_long != form.takes_long_rope || form.has_windows)
     fail(ErrorCode::kUnsupported, "its divisors of RoPE are not supported for {}",
          form.architecture);
   RopeScaling scaling;
@@ -241,7 +285,8 @@ ModelSpec spec_of_gguf(const gguf::Contents& contents, std::vector<std::string>&
   if (embedding == contents.tensors.end())
     fail(ErrorCode::kCorrupt, "tensor token_embd.weight is missing");
   Keys keys(contents.metadata, std::string(runtime::interchange_of(family).gguf.architecture));
-  ModelSpec spec = runtime::spec_of_config(config_of(family, embedding->second.shape[0], keys));
+  ModelSpec spec =
+      runtime::spec_of_config(config_of(family, embedding->second.shape[0], contents, keys));
   find_biases(contents, spec);
   apply_rope_divisors(contents, keys, spec);
   spec.check();

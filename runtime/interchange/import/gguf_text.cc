@@ -202,7 +202,8 @@ void add_byte_level_steps(const Metadata& metadata, const gguf::KnownSplit& spli
   file["pre_tokenizer"] = sequence("pretokenizers", steps);
   file["decoder"] = byte_level;
   // Qwen's own tokenizer normalizes, although llama.cpp's does not.
-  if (split.pattern == gguf::kQwen2Pattern) file["normalizer"] = {{"type", "NFC"}};
+  if (split.pattern == gguf::kQwen2Pattern || split.pattern == gguf::kQwen35Pattern)
+    file["normalizer"] = {{"type", "NFC"}};
   file["model"]["ignore_merges"] = split.ignores_merges;
   file["model"]["merges"] = metadata.texts("tokenizer.ggml.merges");
   if (file["model"]["merges"].empty())

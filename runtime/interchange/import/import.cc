@@ -46,7 +46,12 @@ class LayerReader {
       for (auto& [part, tensor] : stored.parts())
         tensor = with_pairs_split(tensor.reshaped(squeezed(tensor.shape())), head_size);
     }
-    if (const std::optional<QuantizedLayer> quantized = read_quantized(layer, stored)) {
+    if (layer.kind == LayerKind::kGate) {
+      LayerSpec linear = layer;
+      linear.kind = LayerKind::kLinear;
+      if (const std::optional<QuantizedLayer> quantized = read_quantized(linear, stored))
+        model.parameters[layer.weight_name] = values_of(quantized->weight);
+    } else if (const std::optional<QuantizedLayer> quantized = read_quantized(layer, stored)) {
       model.parameters[layer.name + ".weight"] = quantized->weight;
       if (quantized->activations.inputs || quantized->activations.outputs)
         model.activations[layer.name] = quantized->activations;

@@ -21,6 +21,7 @@ constexpr auto kWrappers = std::to_array<std::string_view>(
 // The outermost layers of a model, in any naming, and what transformers puts before each.
 constexpr auto kOutermost = std::to_array<Replacement>({
     {"embed_tokens", "model."},
+    {"embedding_norm", "model."},
     {"layers", "model."},
     {"norm", "model."},
     {"rotary_emb", "model."},
@@ -103,7 +104,9 @@ std::string unwrapped(std::string_view name) {
       is_inside = true;
       result = outermost->second;
     }
-    result.append(part) += '.';
+    // transformers loads LFM3's gate under another name than checkpoints have, and adapters take
+    // that.
+    result.append(part == "g_proj" ? "gate_proj" : part) += '.';
   }
   return result.substr(0, result.size() - 1);
 }
@@ -122,9 +125,14 @@ TensorMap unwrapped(TensorMap tensors) {
   return replaced(std::move(result), kTensorSubclass);
 }
 
-std::array<std::string, 3> spellings_of(std::string_view layer) {
-  return {std::string(layer), format("language_model.{}", layer),
-          format("model.language_model.{}", layer.substr(layer.find('.') + 1))};
+std::vector<std::string> spellings_of(std::string_view layer) {
+  std::vector<std::string> names = {
+      std::string(layer), format("language_model.{}", layer),
+      format("model.language_model.{}", layer.substr(layer.find('.') + 1))};
+  for (size_t i = 0, count = names.size(); layer.ends_with(".self_attn.gate_proj") && i < count;
+       ++i)
+    names.push_back(names[i].substr(0, names[i].rfind('.')) + ".g_proj");
+  return names;
 }
 
 Naming naming_of(const TensorMap& tensors) {

@@ -2,10 +2,10 @@
 
 // From the names and row orders of Meta and torchtune to those of Hugging Face.
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/tensor.h"
 
@@ -26,8 +26,9 @@ bool is_beside_the_model(std::string_view name);
 // NAME.scales and NAME.zeros.
 TensorMap unwrapped(TensorMap tensors);
 
-// A layer's unwrapped name, and the two that it may have in a multimodal checkpoint.
-std::array<std::string, 3> spellings_of(std::string_view layer);
+// A layer's unwrapped name, and then those that it may have in a multimodal checkpoint or in
+// transformers.
+std::vector<std::string> spellings_of(std::string_view layer);
 
 // Of unwrapped tensors.
 Naming naming_of(const TensorMap& tensors);

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <array>
 #include <cstring>
 
 #include "core/io/file.h"
@@ -146,8 +147,15 @@ TEST_F(QuantizedFiles, EveryFamilyComesBackFromGguf) {
       const ModelData back = through_gguf(model);
       EXPECT_EQ(back.is_quantized(), model.is_quantized());
       ASSERT_EQ(back.parameters.size(), model.parameters.size());
-      for (const auto& [parameter, weight] : model.parameters)
-        EXPECT_TRUE(values_of(back, parameter) == values_of(model, parameter)) << parameter;
+      for (const auto& [parameter, weight] : model.parameters) {
+        // GGUF has the exponentials of these.
+        EXPECT_TRUE(parameter.ends_with(".decay.weight")
+                        ? Near(*back.parameters.at(parameter).dense(),
+                               weight.dense()->to(DType::kF32), 2e-7)
+                        : ::testing::AssertionResult(values_of(back, parameter) ==
+                                                     values_of(model, parameter)))
+            << parameter;
+      }
       if (model.is_quantized()) continue;
       const auto logits_of = [](const ModelData& data) {
         runtime::Session session{runtime::Model(data.with_float_type(DType::kF32))};
@@ -159,7 +167,8 @@ TEST_F(QuantizedFiles, EveryFamilyComesBackFromGguf) {
 }
 
 TEST_F(QuantizedFiles, TheNewerFamiliesKeepTheirSpecsThroughGguf) {
-  for (const char* name : {"tiny_gemma3", "tiny_ministral3", "tiny_phi3"}) {
+  for (const char* name :
+       {"tiny_gemma3", "tiny_lfm2", "tiny_lfm3", "tiny_ministral3", "tiny_phi3", "tiny_qwen35"}) {
     const ModelData model = tiny_model(name);
     const auto logits_of = [](const ModelData& data) {
       return runtime::Session(runtime::Model(data)).feed_all(std::vector<int32_t>(40, 5));
@@ -169,9 +178,45 @@ TEST_F(QuantizedFiles, TheNewerFamiliesKeepTheirSpecsThroughGguf) {
   }
 }
 
+// Ingot writes no such file, so the blocks go into one in place of Q4_0's, which take as many
+// bytes.
+TEST_F(QuantizedFiles, ValueHeadsThatShareASuperBlockComeApartWithTheirValues) {
+  ModelData model = tiny_model("tiny_qwen35");
+  for (auto* net : model.info.spec.mixers<runtime::DeltaNetSpec>()) net->shape = {2, 4, 64, 64};
+  ModelData wanted = model = refilled(model);
+  const std::string name = kBlock + "linear_attn.out_proj.weight";
+  pack(wanted, name, grids::kQ4K);
+  EXPECT_THAT([&] { exporting::write_gguf(file_, wanted); }, Refuses("cannot hold blocks of 256"));
+
+  pack(model, name, grids::kQ4);
+  exporting::write_gguf(file_, model);
+  const gguf::Type& type = *gguf::type_like(grids::kQ4K);
+  std::string blocks(32 * type.block_bytes, '\0');
+  for (int64_t row = 0; row < 32; ++row) {
+    std::array<int8_t, 256> codes = {};
+    std::array<Grid, 8> grids = {};
+    wanted.parameters.at(name).packed()->read_row(row, codes.data(), grids.data());
+    gguf::pack_row(type, grids::kQ4K, codes.data(), grids.data(), 256,
+                   reinterpret_cast<std::byte*>(&blocks[row * type.block_bytes]));
+  }
+  const std::string tensor = "blk.0.ssm_out.weight";
+  const Tensor stored = gguf::read_contents(file_).tensors.at(tensor).bytes.clone();
+  const std::string before(reinterpret_cast<const char*>(stored.bytes().data()),
+                           stored.byte_size());
+  std::string file = read_file(file_);
+  write_file(file_, file.replace(file.find(before), blocks.size(), blocks));
+  overwrite(tensor, 20, bytes_of_number(type.id));
+
+  std::vector<float> expected = values_of(wanted, name);
+  for (auto row = expected.begin(); row != expected.end(); row += 256)
+    std::swap_ranges(row + 64, row + 128, row + 128);
+  EXPECT_TRUE(values_of(read(file_), name) == expected);
+}
+
 TEST_F(QuantizedFiles, StackedAndRenamedLayersKeepTheirCodesThroughCompressedTensors) {
   const fs::path folder = scratch_folder() / "export";
-  for (const char* name : {"tiny_gemma3", "tiny_granite4", "tiny_phi3"}) {
+  for (const char* name :
+       {"tiny_gemma3", "tiny_granite4", "tiny_lfm2", "tiny_lfm3", "tiny_phi3", "tiny_qwen35"}) {
     for (const char* preset : {"w4a8", "int8", "fp8", "mxfp4"}) {
       const ModelData model = rounded(wide_model(name), preset);
       exporting::write_compressed_tensors(folder, model, {}, exporting::Target::kTransformers);

@@ -98,6 +98,12 @@ PackedMatrix packed(QuantSpec grid, const Shape& shape, const StoredCodes& store
   return matrix;
 }
 
+Tensor values_of(const PackedMatrix& matrix) {
+  Tensor values = Tensor::empty(DType::kF32, {matrix.rows(), matrix.columns()});
+  matrix.dequantize(0, matrix.rows(), values.data());
+  return values;
+}
+
 bool fits_int4(const Tensor& codes) {
   return std::ranges::all_of(codes.values<int8_t>(), [](int8_t code) {
     return code >= lowest_code(NumberFormat::kInt4) && code <= highest_code(NumberFormat::kInt4);

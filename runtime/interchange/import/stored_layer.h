@@ -52,6 +52,9 @@ struct StoredCodes {
 PackedMatrix packed(QuantSpec grid, const Shape& shape, const StoredCodes& stored,
                     ThreadPool& threads);
 
+// In f32, for a layer that Ingot keeps in float.
+Tensor values_of(const PackedMatrix& matrix);
+
 bool fits_int4(const Tensor& codes);
 // For a tensor of f32.
 bool holds_f16_values(const Tensor& values);

@@ -56,6 +56,7 @@ const Interchange kPhi3Interchange = {"Phi3ForCausalLM",
                                        .stacks_qkv = true,
                                        .stacks_mlp = true,
                                        .takes_partial_rope = true,
+                                       .takes_long_rope = true,
                                        .own_keys = gguf_keys,
                                        .read_own_keys = read_gguf_keys}};
 
