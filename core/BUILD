@@ -99,6 +99,7 @@ ingot_library(
         "reference_recurrence.cc",
     ],
     hdrs = ["reference_backend.h"],
+    copts = ["-Os"],
     deps = [":backend"],
 )
 

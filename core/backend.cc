@@ -5,11 +5,17 @@
 namespace ingot {
 
 [[gnu::cold]] LinearWeights LinearWeights::mirrored(Device* device) const {
-  LinearWeights layer = *this;
-  layer.weight = weight.mirrored(device);
-  layer.bias = ingot::mirrored(bias, device);
-  layer.input_scales = ingot::mirrored(input_scales, device);
-  return layer;
+  // Naming every member makes a new one a compile error here. A copy of them all is far more code.
+  const auto& [matrix, added, input_grid, output_grid, scales, is_fixed, own_name, may_round] =
+      *this;
+  return {matrix.mirrored(device),
+          ingot::mirrored(added, device),
+          input_grid,
+          output_grid,
+          ingot::mirrored(scales, device),
+          is_fixed,
+          own_name,
+          may_round};
 }
 
 [[gnu::cold]] NormWeights NormWeights::mirrored(Device* device) const {

@@ -52,14 +52,15 @@ INGOT_VECTORIZED void store_in(KvLayer& cache, int64_t head, int64_t position, c
   });
 }
 
-Tensor unfilled(DType type, Shape shape, Device* device) {
+[[gnu::cold]] Tensor unfilled(DType type, Shape shape, Device* device) {
   return device != nullptr ? Tensor::empty(type, std::move(shape), device)
                            : Tensor::zeros(type, std::move(shape));
 }
 
 }  // namespace
 
-KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity, Device* device)
+[[gnu::cold]] KvLayer::KvLayer(DType type, int64_t kv_heads, int64_t head_size, int64_t capacity,
+                               Device* device)
     : keys(unfilled(type, {kv_heads, ceil_div(capacity, kTile), head_size, kTile}, device)),
       values(unfilled(type, {kv_heads, capacity, round_up(head_size, kTile)}, device)) {
   require(holds(type), "no KV cache holds {}", name_of(type));

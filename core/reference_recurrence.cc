@@ -44,9 +44,8 @@ void take_token(const DeltaShape& shape, const RecurrentWeights& decay, const De
 
 }  // namespace
 
-[[gnu::cold]] void ReferenceBackend::convolve(const RecurrentWeights& weights, const Tensor& input,
-                                              std::span<const SequenceRows> sequences,
-                                              Tensor& output) {
+void ReferenceBackend::convolve(const RecurrentWeights& weights, const Tensor& input,
+                                std::span<const SequenceRows> sequences, Tensor& output) {
   const int64_t last = weights.weight.rows() - 1;
   for (const SequenceRows& sequence : sequences) {
     Tensor& state = *sequence.state;
@@ -65,11 +64,9 @@ void take_token(const DeltaShape& shape, const RecurrentWeights& decay, const De
   }
 }
 
-[[gnu::cold]] void ReferenceBackend::delta_rule(const DeltaShape& shape,
-                                                const RecurrentWeights& decay,
-                                                const DeltaInputs& inputs,
-                                                std::span<const SequenceRows> sequences,
-                                                Tensor& output) {
+void ReferenceBackend::delta_rule(const DeltaShape& shape, const RecurrentWeights& decay,
+                                  const DeltaInputs& inputs,
+                                  std::span<const SequenceRows> sequences, Tensor& output) {
   for (const SequenceRows& sequence : sequences) {
     if (sequence.first_position == 0) sequence.state->fill_with_zeros();
     for (int64_t row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {
@@ -81,7 +78,7 @@ void take_token(const DeltaShape& shape, const RecurrentWeights& decay, const De
   }
 }
 
-[[gnu::cold]] void ReferenceBackend::gate(Gating gating, const Tensor& gates, Tensor& values) {
+void ReferenceBackend::gate(Gating gating, const Tensor& gates, Tensor& values) {
   const int64_t run = values.size() / gates.size();
   for (int64_t i = 0; i < values.size(); ++i) {
     const float gate = gates.data()[i / run];

@@ -52,10 +52,11 @@ void transpose(const T* source, int64_t rows, int64_t columns, T* target) {
 
 }  // namespace
 
-std::string to_string(const Shape& shape) {
+[[gnu::cold]] std::string to_string(const Shape& shape) {
   std::string text;
-  for (const int64_t extent : shape) text += format("{}{}", text.empty() ? "" : ", ", extent);
-  return format("[{}]", text);
+  for (const int64_t extent : shape)
+    text += ingot::format("{}{}", text.empty() ? "" : ", ", extent);
+  return ingot::format("[{}]", text);
 }
 
 int64_t byte_size(DType type, const Shape& shape) {

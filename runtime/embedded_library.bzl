@@ -31,6 +31,10 @@ def _sealed_archive_impl(ctx):
         for library in linker_input.libraries
         for file in library.pic_objects or library.objects or []
     ]
+
+    # The linker keeps the first copy of an inline function, and those outside the kernels' packages
+    # are compiled for size.
+    objects = sorted(objects, key = lambda file: file.owner.package.startswith(("core", "runtime/cpu")))
     ctx.actions.run_shell(
         command = _SEAL,
         arguments = [toolchain.compiler_executable] + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects],

@@ -278,7 +278,8 @@ PackedMatrix PackedMatrix::empty(const QuantSpec& spec, int64_t rows, int64_t co
   return {spec, rows, columns, std::move(parts)};
 }
 
-PackedMatrix PackedMatrix::with_parts(const std::function<Tensor(const Tensor&)>& transform) const {
+[[gnu::cold]] PackedMatrix PackedMatrix::with_parts(
+    const std::function<Tensor(const Tensor&)>& transform) const {
   Parts parts;
   for (const auto& [name, part] : kParts) parts.*part = transform(parts_.*part);
   return {spec_, rows_, columns_, std::move(parts)};

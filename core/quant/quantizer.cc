@@ -54,7 +54,7 @@ void quantize_usual(const QuantSpec& spec, const float* values, int64_t columns,
   }
 }
 
-// These two have many loops. To keep the lean library small, their copies for processors without
+// These three have many loops. To keep the lean library small, their copies for processors without
 // AVX2 are compiled for size, which INGOT_VECTORIZED cannot do.
 #if defined(__x86_64__) && !defined(__clang__)
 #define INGOT_WITH_AVX2 [[gnu::target("arch=x86-64-v3"), gnu::flatten]]
@@ -69,6 +69,11 @@ INGOT_WITH_AVX2 void quantize_blocks(const QuantSpec& spec, const float* values,
                                      int8_t* codes, Grid* grids) {
   quantize_usual(spec, values, columns, codes, grids);
 }
+
+INGOT_WITH_AVX2 void decode_group(const QuantSpec& spec, const Grid& grid, const int8_t* codes,
+                                  int64_t count, float* values) {
+  grid_rules::decode(spec, grid, codes, count, values);
+}
 #else
 #define INGOT_OTHERWISE
 #endif
@@ -81,6 +86,11 @@ INGOT_OTHERWISE void encode_from(const QuantSpec& spec, const Grid& grid, float 
 INGOT_OTHERWISE void quantize_blocks(const QuantSpec& spec, const float* values, int64_t columns,
                                      int8_t* codes, Grid* grids) {
   quantize_usual(spec, values, columns, codes, grids);
+}
+
+INGOT_OTHERWISE void decode_group(const QuantSpec& spec, const Grid& grid, const int8_t* codes,
+                                  int64_t count, float* values) {
+  grid_rules::decode(spec, grid, codes, count, values);
 }
 
 INGOT_VECTORIZED void dequantize_blocks(const QuantSpec& spec, const int8_t* __restrict codes,
@@ -164,9 +174,9 @@ void encode(const QuantSpec& spec, const Grid& grid, const float* values, int64_
   encode_from(spec, grid, grid_rules::origin_of(spec, grid), values, count, codes);
 }
 
-INGOT_VECTORIZED void decode(const QuantSpec& spec, const Grid& grid, const int8_t* codes,
-                             int64_t count, float* values) {
-  grid_rules::decode(spec, grid, codes, count, values);
+void decode(const QuantSpec& spec, const Grid& grid, const int8_t* codes, int64_t count,
+            float* values) {
+  decode_group(spec, grid, codes, count, values);
 }
 
 // The steps of grid_rules::quantize(), with the units of two levels between them.

@@ -90,8 +90,8 @@ HWY_INLINE void for_vectors(int64_t count, const Step& step) {
 
 // Turns a query's scores at `count` positions from `start` into weights, which are 0 where it does
 // not see, and writes its Partial but for the sums.
-HWY_NOINLINE void weigh(const Query& query, const KvLayer& cache, int64_t kv_head, int64_t start,
-                        int64_t count, float* scores) {
+INGOT_KERNEL HWY_NOINLINE void weigh(const Query& query, const KvLayer& cache, int64_t kv_head,
+                                     int64_t start, int64_t count, float* scores) {
   const float scale = 1 / std::sqrt(static_cast<float>(cache.keys.shape()[2]));
   const int64_t begin = std::clamp(query.begin - start, int64_t{0}, count);
   const int64_t length = std::clamp(query.end - start, begin, count) - begin;
@@ -109,8 +109,9 @@ HWY_NOINLINE void weigh(const Query& query, const KvLayer& cache, int64_t kv_hea
 // Writes each query's Partial for one segment. `elements` is [head_size, kQueries], and the queries
 // come in order of position.
 template <int kQueries, class Stored>
-HWY_NOINLINE void attend_segment(const Query* queries, const float* elements, const KvLayer& cache,
-                                 int64_t kv_head, int64_t segment) {
+INGOT_KERNEL HWY_NOINLINE void attend_segment(const Query* queries, const float* elements,
+                                              const KvLayer& cache, int64_t kv_head,
+                                              int64_t segment) {
   const int64_t head_size = cache.keys.shape()[2];
   const int64_t padded = cache.values.shape()[2];
   const int64_t start =
@@ -186,7 +187,8 @@ SegmentKernel kernel_for(int64_t left) {
 }
 
 // Attends for the task's queries from `first` on, as many as the kernel takes.
-HWY_NOINLINE void attend_queries(const AttentionTask& task, int64_t first, SegmentKernel kernel) {
+INGOT_KERNEL HWY_NOINLINE void attend_queries(const AttentionTask& task, int64_t first,
+                                              SegmentKernel kernel) {
   const AttentionShape& shape = task.shape;
   const int64_t count = kernel.queries;
   const int64_t padded = task.rows.cache->values.shape()[2];

@@ -26,8 +26,8 @@ constexpr int64_t kStretch = 1024;
 // Dot products of kTokens rows of x with up to kOutputs rows of w. Column k goes to lane
 // k % kSumLanes, and those past the last whole kSumLanes are added afterwards, one by one.
 template <int kTokens, class Stored>
-void multiply_tile(const float* x, const Stored* w, int64_t outputs, int64_t width, float* y,
-                   int64_t y_stride) {
+INGOT_KERNEL void multiply_tile(const float* x, const Stored* w, int64_t outputs, int64_t width,
+                                float* y, int64_t y_stride) {
   constexpr int kProducts = kTokens * kOutputs;
   // The parts of each sum that the registers hold at once.
   constexpr int kAtOnce = kProducts * kSumParts <= kMostTokens * kOutputs ? kSumParts : 1;
@@ -93,7 +93,8 @@ void multiply_tokens(const Tensor& input, const Tensor& weight, OutputBlock bloc
   if constexpr (kTokens > 1) multiply_tokens<Stored, kTokens / 2>(input, weight, block, output);
 }
 
-void multiply_block(const Tensor& input, const Tensor& weight, OutputBlock block, Tensor& output) {
+INGOT_KERNEL void multiply_block(const Tensor& input, const Tensor& weight, OutputBlock block,
+                                 Tensor& output) {
   if (weight.dtype() == DType::kBf16) return multiply_tokens<Bf16>(input, weight, block, output);
   if (weight.dtype() == DType::kF16) return multiply_tokens<F16>(input, weight, block, output);
   multiply_tokens<float>(input, weight, block, output);

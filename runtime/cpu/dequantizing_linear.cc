@@ -208,8 +208,8 @@ void add_panel(const float* x, int64_t stride, int64_t tokens, const float* pane
 }
 
 // All the tokens, in even shares, since a small last one would leave the multipliers waiting.
-HWY_NOINLINE void add_panel_to_all(const float* x, int64_t stride, int64_t tokens,
-                                   const float* panel, int64_t columns, float* y) {
+INGOT_KERNEL HWY_NOINLINE void add_panel_to_all(const float* x, int64_t stride, int64_t tokens,
+                                                const float* panel, int64_t columns, float* y) {
   for (int64_t token = 0, left = ceil_div(tokens, kPanelTokens); left > 0; --left) {
     const int64_t count = (tokens - token) / left;
     add_panel(x + token * stride, stride, count, panel, columns, y + token * kPanelRows);
@@ -224,8 +224,8 @@ constexpr int64_t outputs_at_once(int64_t tokens) {
 
 // The rows of x are padded with zeros to whole lines. y is [tokens, outputs_at_once(tokens)].
 template <Decoder kDecoder>
-void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
-                    int64_t tile, float* y) {
+INGOT_KERNEL void multiply_tiles(const float* x, int64_t width, int64_t tokens,
+                                 const PackedMatrix& weight, int64_t tile, float* y) {
   if (kFewestPanelTokens > 0 && tokens < kFewestPanelTokens) {
     for (int64_t token = 0; token < tokens; ++token) {
       TokenSink sink = {x + token * width, {}};
@@ -248,8 +248,8 @@ void multiply_tiles(const float* x, int64_t width, int64_t tokens, const PackedM
 
 // The same for any grid, by way of its rows' values, with y as [tokens, kPanelRows]. It is for
 // grids that are meant to multiply integers, and is several times slower for a few tokens.
-void multiply_rows(const float* x, int64_t width, int64_t tokens, const PackedMatrix& weight,
-                   int64_t tile, float* y) {
+INGOT_KERNEL void multiply_rows(const float* x, int64_t width, int64_t tokens,
+                                const PackedMatrix& weight, int64_t tile, float* y) {
   const int64_t columns = weight.columns();
   const int64_t rows = std::min(kPanelRows, weight.rows() - tile * kTileRows);
   auto& buffer = per_thread<std::vector<float>>([] {});
@@ -284,8 +284,8 @@ auto multiplier_of(const QuantSpec& spec) {
   }
 }
 
-void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock block,
-                    Tensor& output) {
+INGOT_KERNEL void multiply_block(const Tensor& input, const PackedMatrix& weight, OutputBlock block,
+                                 Tensor& output) {
   const QuantSpec& spec = weight.spec();
   const bool twice = spec.then_e4m3 && spec.tensor_scale > 0;
   const auto multiply = twice ? multiply_tiles<Decoder::kInt4ThenE4m3> : multiplier_of(spec);

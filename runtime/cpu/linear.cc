@@ -138,9 +138,9 @@ std::string linear_kernel_name(Isa isa, ThreadPool& threads, const LinearWeights
   const std::string_view weights = packed != nullptr
                                        ? facts_of(packed->spec().format).name
                                        : ingot::name_of(layer.weight.dense()->dtype());
-  if (choice.onednn) return format("{}_onednn_{}", weights, *choice.onednn);
-  return format("{}_{}_{}", weights, choice.product == Product::kInteger ? "int8" : "f32",
-                name_of(std::min(isa, Isa::kAvx512Vnni)));
+  if (choice.onednn) return ingot::format("{}_onednn_{}", weights, *choice.onednn);
+  return ingot::format("{}_{}_{}", weights, choice.product == Product::kInteger ? "int8" : "f32",
+                       name_of(std::min(isa, Isa::kAvx512Vnni)));
 }
 
 }  // namespace ingot::cpu

@@ -82,8 +82,9 @@ HWY_INLINE void step_columns(const DeltaStep& step, int64_t key_size, float* sta
 }
 
 // `strip` counts those of all the heads.
-void delta_strip(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,
-                 const SequenceRows& rows, int64_t strip, Tensor& output) {
+INGOT_KERNEL void delta_strip(const DeltaShape& shape, const RecurrentWeights& decay,
+                              const DeltaInputs& inputs, const SequenceRows& rows, int64_t strip,
+                              Tensor& output) {
   const int64_t head = strip / shape.strips();
   const int64_t first = strip % shape.strips() * kStrip;
   const int64_t count = std::min(kStrip, shape.value_size - first);
@@ -113,8 +114,9 @@ void delta_strip(const DeltaShape& shape, const RecurrentWeights& decay, const D
 }
 
 // For `count` channels from `first` on.
-void convolve_channels(const RecurrentWeights& weights, const Tensor& input,
-                       const SequenceRows& rows, int64_t first, int64_t count, Tensor& output) {
+INGOT_KERNEL void convolve_channels(const RecurrentWeights& weights, const Tensor& input,
+                                    const SequenceRows& rows, int64_t first, int64_t count,
+                                    Tensor& output) {
   const int64_t width = input.columns();
   const int64_t earlier = weights.weight.rows() - 1;
   const float* taps = weights.weight.data() + first;
@@ -142,7 +144,8 @@ void convolve_channels(const RecurrentWeights& weights, const Tensor& input,
 }
 
 // A single gate serves all the values; otherwise each has its own.
-void gate_values(Gating gating, const float* gates, bool is_single, int64_t count, float* values) {
+INGOT_KERNEL void gate_values(Gating gating, const float* gates, bool is_single, int64_t count,
+                              float* values) {
   for (int64_t i = 0; i < count; i += kLanes) {
     Vector factor = is_single ? splat(*gates) : load(gates + i, count - i);
     if (gating == Gating::kSigmoid)

@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
+INGOT_KERNEL void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
   float mean = 0;
   if (weights.kind == NormKind::kLayer) {
     const auto add = [&](int64_t i, Vector total)
@@ -36,7 +36,8 @@ void norm(const NormWeights& weights, const float* x, int64_t width, float* y) {
   }
 }
 
-void rotate(const float* rotations, int64_t half, int64_t head_size, float* heads, int64_t width) {
+INGOT_KERNEL void rotate(const float* rotations, int64_t half, int64_t head_size, float* heads,
+                         int64_t width) {
   for (float* head = heads; head < heads + width; head += head_size) {
     for (int64_t i = 0; i < half; i += kLanes) {
       const int64_t left = half - i;
@@ -50,8 +51,8 @@ void rotate(const float* rotations, int64_t half, int64_t head_size, float* head
   }
 }
 
-void activate(Activation activation, const float* input, const float* factor, int64_t count,
-              float* output) {
+INGOT_KERNEL void activate(Activation activation, const float* input, const float* factor,
+                           int64_t count, float* output) {
   const SigmoidArgument argument = sigmoid_argument(activation);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector x = load(input + i, count - i);

@@ -20,6 +20,15 @@
 #include "core/backend.h"
 #include "core/dtype.h"
 
+// For a kernel's larger functions. Where each multiply-add is a call, unrolling gains nothing, so
+// they are compiled for size.
+#undef INGOT_KERNEL
+#if HWY_NATIVE_FMA
+#define INGOT_KERNEL
+#else
+#define INGOT_KERNEL [[gnu::cold]]
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 

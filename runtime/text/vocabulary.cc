@@ -75,7 +75,7 @@ Vocabulary::Vocabulary(Tensor array) : array_(std::move(array)) {
   settings_ = {spellings_.end(), header.settings_bytes};
 }
 
-Vocabulary Vocabulary::build(const TokenizerSpec& spec, std::string_view json) {
+[[gnu::cold]] Vocabulary Vocabulary::build(const TokenizerSpec& spec, std::string_view json) {
   if (json.size() > INT32_MAX) fail(ErrorCode::kUnsupported, "it has {} bytes", json.size());
   const auto& tokens = spec.bpe.vocabulary;
   std::string text;
