@@ -147,6 +147,8 @@ class Backend {
   virtual void add(const Tensor& left, const Tensor& right, Tensor& output) = 0;
   // Multiplies every element, in place.
   virtual void scale(float factor, Tensor& values);
+  // Turns every element x into limit * tanh(x / limit).
+  virtual void soft_cap(float limit, Tensor& values) = 0;
 
   // Applies choose_token() to each row. A device draws from the same distribution, but may map a
   // draw to another token.

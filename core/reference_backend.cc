@@ -180,6 +180,11 @@ void ReferenceBackend::activate(Activation activation, const Tensor& input, cons
   }
 }
 
+void ReferenceBackend::soft_cap(float limit, Tensor& values) {
+  for (float& value : values.values())
+    value = static_cast<float>(limit * std::tanh(double{value} / limit));
+}
+
 void ReferenceBackend::add(const Tensor& left, const Tensor& right, Tensor& output) {
   std::ranges::transform(left.values(), right.values(), output.data(), std::plus<>());
 }

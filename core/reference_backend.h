@@ -27,6 +27,7 @@ class ReferenceBackend : public Backend {
   void activate(Activation activation, const Tensor& input, const Tensor& factor,
                 Tensor& output) override;
   void add(const Tensor& left, const Tensor& right, Tensor& output) override;
+  void soft_cap(float limit, Tensor& values) override;
 
  private:
   ThreadPool threads_;

@@ -17,9 +17,10 @@ namespace ingot::testing {
 
 // The folders of //testdata:tiny_models.
 inline std::vector<std::string> tiny_models() {
-  return {"tiny_gemma3", "tiny_gpt2",  "tiny_granite", "tiny_granite4",   "tiny_lfm2",
-          "tiny_lfm3",   "tiny_llama", "tiny_llama3",  "tiny_ministral3", "tiny_mistral",
-          "tiny_phi3",   "tiny_qwen2", "tiny_qwen3",   "tiny_qwen35",     "tiny_smollm3"};
+  return {"tiny_gemma3",   "tiny_gemma4",     "tiny_gpt2",    "tiny_granite",
+          "tiny_granite4", "tiny_lfm2",       "tiny_lfm3",    "tiny_llama",
+          "tiny_llama3",   "tiny_ministral3", "tiny_mistral", "tiny_phi3",
+          "tiny_qwen2",    "tiny_qwen3",      "tiny_qwen35",  "tiny_smollm3"};
 }
 
 // Matches a callable that throws Error with this code and with `text` in its message.

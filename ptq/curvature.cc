@@ -47,6 +47,7 @@ struct Tallies {
   int64_t first_token = 0;  // Of the group that is being run.
   // The embedding's output for that group, which collects its gradient.
   Variable embedded;
+  Variable layer_rows;  // Likewise of the layers' table, if its costs are measured.
 };
 
 std::vector<int64_t> busiest_inputs(const Tensor& inputs, int64_t count) {
@@ -203,6 +204,14 @@ void to_random_gradient(Tensor& logits, Random random, ThreadPool& threads) {
   });
 }
 
+// An error in a row of a table is itself the change in its output.
+void add_rows(const Tensor& gradient, std::span<const int32_t> tokens, Tally& tally) {
+  for (int64_t i = 0; tally.rows && i < gradient.rows(); ++i) {
+    tally.rows.data()[tokens[i]] += view(gradient).row(i).squaredNorm();
+    view(tally.columns) += view(gradient).row(i).cwiseAbs2();
+  }
+}
+
 void add_group(TapedModel& model, const runtime::ModelInfo& info, const WindowGroup& group,
                Random random, Tape& tape, Tallies& tallies) {
   TrainingBackend& backend = tape.backend();
@@ -212,14 +221,12 @@ void add_group(TapedModel& model, const runtime::ModelInfo& info, const WindowGr
   gradient = gradient.on(backend.forward().device());
   tape.backward_from(std::move(logits), std::move(gradient));
 
-  // An error in a row of the embedding is itself the change in its output.
   const Tensor embedded = std::exchange(tallies.embedded, {}).gradient().on_host();
   Tally& tally = tallies.layers.at(kEmbeddingName);
   backend.add_second_moment(embedded, tally.moment);
-  for (int64_t i = 0; tally.rows && i < embedded.rows(); ++i) {
-    tally.rows.data()[group.tokens[i]] += view(embedded).row(i).squaredNorm();
-    view(tally.columns) += view(embedded).row(i).cwiseAbs2();
-  }
+  add_rows(embedded, group.tokens, tally);
+  if (const Variable rows = std::exchange(tallies.layer_rows, {}))
+    add_rows(rows.gradient().on_host(), group.tokens, tallies.layers.at(runtime::kLayerTableName));
 }
 
 // Its rows come to count by the share of the whole cost that each of the two has.
@@ -247,7 +254,8 @@ std::vector<float> token_weights(const Tensor& squares) {
 
 // The inputs that were not sampled keep the share of their cost that the quieter half of the
 // sampled ones do.
-std::vector<float> column_costs(const Tally& tally, int64_t tokens, ThreadPool& threads) {
+void discount_feedback(const Tally& tally, int64_t tokens, std::vector<float>& costs,
+                       ThreadPool& threads) {
   const InputFactor factor(tally.moment, tokens, 1, threads);
   const std::vector<float> importance = factor.importance();
   double kept = 0;
@@ -256,10 +264,14 @@ std::vector<float> column_costs(const Tally& tally, int64_t tokens, ThreadPool& 
     kept += importance[i];
     whole += tally.moment.row(i)[i];
   }
-  std::vector<float> costs(tally.columns.values().begin(), tally.columns.values().end());
   for (float& cost : costs) cost *= whole > 0 ? static_cast<float>(kept / whole) : 1;
   for (size_t i = 0; whole > 0 && i < importance.size(); ++i)
     costs[tally.sampled[i]] = importance[i];
+}
+
+std::vector<float> column_costs(const Tally& tally, int64_t tokens, ThreadPool& threads) {
+  std::vector<float> costs(tally.columns.values().begin(), tally.columns.values().end());
+  if (tally.moment) discount_feedback(tally, tokens, costs, threads);
   for (float& cost : costs) cost /= static_cast<float>(2 * tokens);
   return costs;
 }
@@ -327,6 +339,17 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
   Tallies tallies = {options.input_grids};
   ProbeSetter setter(tallies, tokens, options.measures_costs);
   taped.visit(setter);
+  // It is too wide for a moment, and so is rounded without GPTQ.
+  for (const auto& [name, table] : taped.constants()) {
+    if (name != runtime::kLayerTableName + ".weight") continue;
+    Tally& tally = tallies.layers[runtime::kLayerTableName] = {.tokens = zeros({tokens})};
+    if (!options.measures_costs) continue;
+    tally.rows = zeros({1, table.rows()});
+    tally.columns = zeros({1, table.columns()});
+    tally.inputs =
+        options.input_grids.empty() ? Tensor() : zeros({1, std::ssize(options.input_grids)});
+    taped.watch_layer_table(&tallies.layer_rows);
+  }
   const std::shared_ptr<TrainingBackend> borrowed(std::shared_ptr<void>(), &backend);
   if (options.measures_costs && ranks.rank() != 0) {
     // The first group decides which inputs are sampled.
@@ -381,7 +404,9 @@ int64_t curvature_memory(const runtime::ModelData& model, int64_t length, int64_
   // A matrix is in memory as it is stored and in f32, while its gradient is computed.
   const int64_t stored_size =
       size_of(model.parameters.at(kEmbeddingName + ".weight").dense()->dtype());
-  return 4 * (length * (kept + spec.vocabulary + 6 * graph.widest()) + tallies) +
+  return 4 * (length *
+                  (kept + (spec.logit_cap != 0 ? 3 : 1) * spec.vocabulary + 6 * graph.widest()) +
+              tallies) +
          (4 + stored_size) * largest_matrix;
 }
 

@@ -42,7 +42,7 @@ runtime::StageCosts stage_costs(const runtime::ModelData& model, const Plan& pla
     const auto bytes = static_cast<double>(
         stored_bytes(planned->second.weights, model.parameters.at(layer.weight_name)));
     using enum runtime::LayerKind;
-    if (layer.kind == kEmbedding) costs.embedding = bytes;
+    if (layer.kind == kEmbedding || layer.kind == kLayerTable) costs.embedding += bytes;
     if (layer.kind == kLinear) costs.block += bytes / static_cast<double>(spec.layers());
     if (layer.kind == kHead && !plan.has_one_table) costs.head = bytes;
   }
@@ -91,6 +91,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
   int64_t result = 0;
   int64_t block_weights = 0;
   int64_t largest_layer = 0;
+  int64_t layer_table = 0;  // As it is mapped, and as it is rounded.
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     const Weight& weight = model.parameters.at(layer.weight_name);
     const auto planned = plan.layers.find(layer.name);
@@ -102,14 +103,17 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
       result += planned == plan.layers.end() ? 4 * own.dense()->size()
                                              : stored_bytes(planned->second.weights, own);
     }
+    if (layer.kind == runtime::LayerKind::kLayerTable)
+      layer_table = weight.byte_size() + stored_bytes(planned->second.weights, weight);
     if (layer.kind != runtime::LayerKind::kLinear) continue;
     block_weights += weight.byte_size() / spec.layers();
     largest_layer = std::max(largest_layer, weight.rows() * weight.columns());
   }
-  // The residual stream of every window.
+  // The streams of every window.
   const int64_t windows =
       ceil_div(size.windows, split == nullptr ? 1 : split->mesh().replicas->size());
-  const int64_t streams = int64_t{4} * windows * size.length * spec.width;
+  const int64_t streams =
+      int64_t{4} * windows * size.length * runtime::graph_of(spec).streams_width();
   // Each of a group's up to three layers has an observer of its input and of its output, and one is
   // new.
   const int64_t observers = 7 * observer_bytes(runtime::graph_of(spec).widest());
@@ -118,7 +122,7 @@ int64_t memory_needed(const runtime::ModelData& model, const Plan& plan,
                          working_bytes(spec, plan, size, largest_layer, threads);
   // Before the blocks, the embedding is read whole: to hash it, and to look up the windows.
   const int64_t embedding = model.parameters.at(runtime::kEmbeddingName + ".weight").byte_size();
-  const int64_t tables = streams + embedding + (size.windows > 0 ? embedding : 0);
+  const int64_t tables = streams + embedding + (size.windows > 0 ? embedding : 0) + layer_table;
   const int64_t tokens = size.windows * size.length;
   const bool weighs = size.windows > 0 && (size.measures_costs || needs_curvature(model, plan));
   const int64_t token_weights = weighs ? 4 * tokens * std::ssize(plan.layers) : 0;

@@ -147,6 +147,8 @@ MixSearch::MixSearch(const ModelData& model, const Recipe& recipe, const OutputF
   if (!has_budget(recipe)) {
     // A token reads one row of an embedding, so its bytes would slow decoding in any other matrix.
     plan_.layers.at(runtime::kEmbeddingName).is_pinned = !plan_.has_one_table;
+    if (plan_.layers.contains(runtime::kLayerTableName))
+      plan_.layers.at(runtime::kLayerTableName).is_pinned = true;
     list_items(kDefaultGrids);
     return;
   }
@@ -239,7 +241,7 @@ Recipe MixSearch::recipe_of(const Knapsack::Choice& choice) const {
       Rule& rule = *recipe.add_mix();
       rule.set_layers(layer);
       rule.set_weights(option.name);
-      if (!option.grid && layer != runtime::kEmbeddingName) rule.set_inputs("none");
+      if (!option.grid && !runtime::is_looked_up(layer)) rule.set_inputs("none");
     };
     for (const LayerSpec& matrix : items_[i].matrices) {
       add_rule(matrix.name);

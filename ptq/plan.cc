@@ -89,8 +89,7 @@ void apply_rule(const Rule& rule, bool pins, const runtime::ModelSpec& spec, Pla
   LayerPlan trial;
   bool grids_used = !apply(rule, LayerKind::kLinear, trial);
   for (auto& [name, layer] : plan.layers) {
-    const LayerKind kind =
-        name == runtime::kEmbeddingName ? LayerKind::kEmbedding : LayerKind::kLinear;
+    const LayerKind kind = runtime::is_looked_up(name) ? LayerKind::kEmbedding : LayerKind::kLinear;
     if (!matches(name) || !apply(rule, kind, layer)) continue;
     grids_used = true;
     if (pins && !(rule.preset() + rule.weights()).empty()) layer.is_pinned = true;
@@ -103,7 +102,8 @@ void apply_rule(const Rule& rule, bool pins, const runtime::ModelSpec& spec, Pla
   for (int64_t block = 0; block < spec.layers(); ++block) {
     if (!matches(format("model.layers.{}.self_attn", block))) continue;
     plan.kv_types[block] = kv_type_named(rule.kv_cache());
-    cache_used = cache_used || spec.attention_of(block) != nullptr;
+    const runtime::AttentionSpec* attention = spec.attention_of(block);
+    cache_used = cache_used || (attention != nullptr && !attention->shared_block);
   }
   require(cache_used, "it matches no KV cache; they are named model.layers.N.self_attn");
 }
@@ -183,6 +183,7 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   const Defaults defaults = defaults_of(recipe);
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.kind == LayerKind::kLinear) plan.layers[layer.name] = defaults.linear;
+    if (layer.kind == LayerKind::kLayerTable) plan.layers[layer.name] = {defaults.head.weights};
   }
   plan.layers[runtime::kEmbeddingName] = {defaults.head.weights};
   plan.layers[runtime::kHeadName] = defaults.head;

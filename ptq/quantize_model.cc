@@ -52,11 +52,13 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
     if (!plan.layers.contains(name.substr(0, name.rfind(".weight"))))
       weight = weight.dense()->to(DType::kF32);
   }
-  for (const std::string& name : {kEmbeddingName, kHeadName}) {
+  for (const std::string& name : {kEmbeddingName, runtime::kLayerTableName, kHeadName}) {
+    if (!plan.layers.contains(name)) continue;
     const std::optional<QuantSpec>& grid = plan.layers.at(name).weights;
     if (!grid || !split.holds(name) || (name == kHeadName && plan.has_one_table)) continue;
     const bool is_coarse = plan.method != &kRtn && bits_of(grid->format) < 8;
-    const bool has_moment = is_coarse && curvature != nullptr && plan.method->weighs_tokens;
+    const bool has_moment = is_coarse && curvature != nullptr && plan.method->weighs_tokens &&
+                            curvature->at(name).moment;
     const Method& method = has_moment                          ? *plan.method
                            : is_coarse || plan.method == &kMse ? kMse
                                                                : kRtn;
@@ -64,8 +66,8 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
         .layers = {{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
                     has_moment ? curvature->at(name).moment : Tensor()}},
         .tokens = tokens};
-    // Every part looks up the whole embedding.
-    const Solution solution = name == kEmbeddingName
+    // Every part looks up whole rows.
+    const Solution solution = runtime::is_looked_up(name)
                                   ? method.solve(problem, backend)
                                   : solve_together(method, problem, {&name, 1}, split, backend);
     result.parameters.at(name + ".weight") = solution.weights.front();

@@ -79,7 +79,7 @@ std::vector<Tensor> StreamWalker::gather(const runtime::LinearGroup& layers,
   for (Tensor& moment : moments)
     moment = Tensor::zeros(DType::kF32, {size, size}, forward.device());
   int64_t token = first_token_;
-  for (size_t i = 0; i < streams_.size(); token += streams_[i++].rows()) {
+  for (size_t i = 0; i < streams_.size(); token += streams_[i++].front().rows()) {
     const Tensor inputs =
         transformer_.input_of(forward, layers, streams_[i], lengths_[i], workspace_);
     check_finite(backend_, inputs);
@@ -98,7 +98,7 @@ std::vector<Tensor> StreamWalker::gather(const runtime::LinearGroup& layers,
 }
 
 void StreamWalker::pass_streams() {
-  for (Tensor& stream : streams_) split_->pass_stream(std::exchange(stream, {}));
+  for (runtime::Streams& own : streams_) split_->pass_streams(std::exchange(own, {}));
 }
 
 }  // namespace ingot::ptq

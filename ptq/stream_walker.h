@@ -59,9 +59,9 @@ class StreamWalker {
   runtime::Transformer transformer_;
   runtime::Workspace workspace_;
   int64_t first_token_ = 0;  // Of this rank's groups, among all.
-  // For each group: the lengths of its windows, and its stream, which is [tokens, width].
+  // For each group: the lengths of its windows, and its streams.
   std::vector<std::vector<int64_t>> lengths_;
-  std::vector<Tensor> streams_;
+  std::vector<runtime::Streams> streams_;
 };
 
 }  // namespace ingot::ptq

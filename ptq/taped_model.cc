@@ -1,5 +1,6 @@
 #include "ptq/taped_model.h"
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <string>
@@ -35,39 +36,77 @@ class TapedModel::Pass {
     }
   }
 
-  Variable run(Tape& tape, std::span<const runtime::Segment> segments, Variable stream) const {
+  // Returns the residual stream, which is the first of `streams`. Any others that are made join
+  // those.
+  Variable run(Tape& tape, std::span<const runtime::Segment> segments,
+               std::vector<Variable>& streams) const {
     for (const runtime::Segment& segment : segments) {
       const std::vector<int> last_readers = segment.last_readers();
-      std::vector<Variable> values = {stream};
+      std::vector<Variable> values = {streams.front()};
       for (int index = 1; index < std::ssize(segment.nodes); ++index) {
         const runtime::Node& node = segment.nodes[index];
-        Call call = {tape, segment.block};
+        Call call = {tape, streams};
         // A value goes after its last use, unless the tape has kept it for a gradient.
         for (size_t i = 0; const int input : node.inputs)
           call.inputs.at(i++) =
               last_readers[input] == index ? std::exchange(values[input], {}) : values[input];
         values.push_back(std::visit([&](const auto& op) { return apply(op, call); }, node.op));
       }
-      stream = values.back();
+      streams.front() = values.back();
     }
-    return stream;
+    return streams.front();
+  }
+  Variable run(Tape& tape, std::span<const runtime::Segment> segments,
+               std::vector<Variable>&& streams) const {
+    return run(tape, segments, streams);
   }
 
  private:
   struct Call {
     Tape& tape;
-    int64_t block;
+    std::vector<Variable>& streams;
     std::array<Variable, 3> inputs;
   };
 
+  static Variable apply(const op::Stream& stream, const Call& call) {
+    return call.streams[stream.index];
+  }
+  static Variable apply(const op::Keep& keep, const Call& call) {
+    if (keep.index > 0) call.streams.push_back(call.inputs[0]);
+    return call.inputs[0];
+  }
+  Variable read_constant(const Weight& table, Tape& tape) const {
+    Tensor rows = Tensor::empty(DType::kF32, {std::ssize(tokens_), table.columns()});
+    for (int64_t i = 0; i < rows.rows(); ++i) table.read_rows(tokens_[i], 1, rows.row(i));
+    if (table.dense() != nullptr) table.dense()->release_pages();
+    const Variable result(rows.on(tape.backend().forward().device()),
+                          model_.watched_rows_ != nullptr);
+    if (model_.watched_rows_ != nullptr) *model_.watched_rows_ = result;
+    return result;
+  }
   Variable apply(const op::Embed& embed, const Call& call) const {
+    // The embedding, which comes first, has checked the tokens.
+    if (const runtime::LayerSpec& spec = model_.graph_.layers[embed.layer];
+        spec.kind == runtime::LayerKind::kLayerTable)
+      return read_constant(model_.constants_.at(spec.weight_name), call.tape);
     const Layer& layer = model_.layers_[embed.layer];
     if (const auto* table = std::get_if<Plain>(&layer))
       return ops::embed(call.tape, table->weight, table->weight.value(), positions_);
     return std::get<std::unique_ptr<Embedding>>(layer)->forward(call.tape, tokens_);
   }
-  Variable apply(const op::Norm& op, const Call& call) const {
-    const Norm& norm = std::get<Norm>(model_.layers_[op.layer]);
+  Variable apply(const op::Norm& norm, const Call& call) const {
+    return apply(std::get<Norm>(model_.layers_[norm.layer]), call);
+  }
+  Variable apply(const op::BareNorm& norm, const Call& call) const {
+    Tensor ones = Tensor::empty(DType::kF32, {model_.graph_.bare_norms[norm.index]});
+    std::ranges::fill(ones.values(), 1.0f);
+    const Variable gain(ones.on(call.tape.backend().forward().device()));
+    return apply(Norm{NormKind::kRms, info_.spec.norm_epsilon, gain}, call);
+  }
+  static Variable apply(const op::SoftCap& cap, const Call& call) {
+    return ops::soft_cap(call.tape, call.inputs[0], cap.limit);
+  }
+  static Variable apply(const Norm& norm, const Call& call) {
     const Tensor& input = call.inputs[0].value();
     const int64_t size = norm.gain.value().size();
     if (size == input.columns()) return norm.forward(call.tape, call.inputs[0]);
@@ -104,7 +143,7 @@ class TapedModel::Pass {
                        rotations_[rotate.rope]);
   }
   Variable apply(const op::Attend& attend, const Call& call) const {
-    const DType shipped = info_.kv_type(call.block);
+    const DType shipped = info_.kv_type(attend.block);
     const DType type = call.tape.is_quantizing() || shipped == DType::kF32 ? shipped : DType::kF16;
     const auto& [queries, keys, values] = call.inputs;
     return ops::attention(call.tape, attend.shape, lengths_, type, queries, keys, values);
@@ -118,10 +157,9 @@ class TapedModel::Pass {
   static Variable apply(const op::Add& /*add*/, const Call& call) {
     return ops::add(call.tape, call.inputs[0], call.inputs[1]);
   }
-  // The constructor has refused the one, and the whole model's graph has no use for the others.
+  // The constructor has refused the one, and the whole model's graph has no use for the other.
   template <class Op>
-    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Stream> ||
-             std::same_as<Op, op::Gather>
+    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Gather>
   static Variable apply(const Op& /*op*/, const Call& /*call*/) {
     fail(ErrorCode::kUnsupported, "the model has an operation without a gradient");
   }
@@ -143,10 +181,10 @@ void check_trainable(const runtime::ModelSpec& spec) {
     fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
 }
 
-TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices)
-    : graph_(runtime::graph_of(model.info.spec)) {
+TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices) {
   const runtime::ModelSpec& spec = model.info.spec;
   model.check();
+  graph_ = runtime::with_scalars(runtime::graph_of(spec), model);
   model.verify();
   check_trainable(spec);
   const auto parameter = [&](const std::string& name, bool is_frozen = false) {
@@ -160,7 +198,14 @@ TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices)
     return variable;
   };
   for (const runtime::LayerSpec& layer : graph_.layers) {
-    const bool is_matrix = layer.multiplies() || layer.kind == runtime::LayerKind::kEmbedding;
+    const bool is_matrix = layer.takes_grid();
+    if (layer.kind == runtime::LayerKind::kLayerTable ||
+        layer.kind == runtime::LayerKind::kScalar) {
+      const Weight& stored = model.parameters.at(layer.weight_name);
+      constants_[layer.weight_name] = is_matrix ? stored : Weight(stored.dense()->to(DType::kF32));
+      layers_.emplace_back(Plain());
+      continue;
+    }
     const Variable weight = layer.kind == runtime::LayerKind::kHead && spec.tied_head
                                 ? std::get<std::unique_ptr<Embedding>>(layers_.front())->weight()
                                 : parameter(layer.weight_name, is_matrix && freezes_matrices);
@@ -199,13 +244,14 @@ Variable TapedModel::logits(Tape& tape, const runtime::ModelInfo& info,
 }
 
 Variable TapedModel::head(Tape& tape, const runtime::ModelInfo& info, const Variable& stream) {
-  return Pass(*this, info, {}, {}, nullptr).run(tape, std::span(graph_.segments).last(1), stream);
+  return Pass(*this, info, {}, {}, nullptr).run(tape, std::span(graph_.segments).last(1), {stream});
 }
 
 Variable TapedModel::branch(Tape& tape, const runtime::ModelInfo& info, int segment,
-                            const Variable& stream, const std::vector<int64_t>& lengths) {
+                            std::span<const Tensor> streams, const std::vector<int64_t>& lengths) {
   return Pass(*this, info, {}, lengths, tape.backend().forward().device())
-      .run(tape, std::span(graph_.segments).subspan(segment, 1), stream);
+      .run(tape, std::span(graph_.segments).subspan(segment, 1),
+           std::vector<Variable>(streams.begin(), streams.end()));
 }
 
 Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
@@ -214,15 +260,23 @@ Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
   const auto pass =
       std::make_shared<const Pass>(*this, info, tokens, lengths, tape.backend().forward().device());
   const std::span<const runtime::Segment> segments = graph_.segments;
-  Variable stream = pass->run(tape, segments.first(1), {});
+  std::vector<Variable> streams(1);
+  pass->run(tape, segments.first(1), streams);
   for (size_t first = 1, end = 1; first + 1 < segments.size(); first = end) {
     while (end + 1 < segments.size() && segments[end].block == segments[first].block) ++end;
-    const auto block = [pass, branches = segments.subspan(first, end - first)](
-                           Tape& on, const Variable& input) {
-      return pass->run(on, branches, input);
-    };
-    stream = recomputes_ ? tape.recompute(stream, block) : block(tape, stream);
+    const auto branches = segments.subspan(first, end - first);
+    // What is recomputed can have only one result.
+    if (!recomputes_ || std::ranges::any_of(branches, &runtime::Segment::keeps_streams)) {
+      pass->run(tape, branches, streams);
+      continue;
+    }
+    streams.front() = tape.recompute(streams.front(), [=](Tape& on, const Variable& input) {
+      std::vector<Variable> own = streams;
+      own.front() = input;
+      return pass->run(on, branches, own);
+    });
   }
+  Variable stream = std::move(streams.front());
   if (!scored_rows.empty() && scored_rows.size() < tokens.size())
     stream = ops::embed(tape, stream, stream.value(), scored_rows);
   return stream;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -32,13 +34,20 @@ class TapedModel final : public Module {
   Variable stream(Tape& tape, const runtime::ModelInfo& info, std::span<const int32_t> tokens,
                   const std::vector<int64_t>& lengths, std::span<const int32_t> scored_rows = {});
   Variable head(Tape& tape, const runtime::ModelInfo& info, const Variable& stream);
-  // The stream after one of the graph's branches, from that before it.
-  Variable branch(Tape& tape, const runtime::ModelInfo& info, int segment, const Variable& stream,
-                  const std::vector<int64_t>& lengths);
+  // The residual stream after one of the graph's branches, from all the streams before it.
+  Variable branch(Tape& tape, const runtime::ModelInfo& info, int segment,
+                  std::span<const Tensor> streams, const std::vector<int64_t>& lengths);
 
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.
   void recompute_blocks(bool recomputes) { recomputes_ = recomputes; }
+
+  // The parameters that never train, which no visitor sees: scalars, and the layers' table. That
+  // stays on the host as it is stored, and may be packed, or replaced.
+  std::map<std::string, Weight>& constants() { return constants_; }
+  // From now on, each pass leaves the rows that it read of that table here, to collect their
+  // gradient.
+  void watch_layer_table(Variable* rows) { watched_rows_ = rows; }
 
   void visit(ModuleVisitor& visitor) override;
 
@@ -52,7 +61,9 @@ class TapedModel final : public Module {
   using Layer = std::variant<std::unique_ptr<Embedding>, Plain, Norm, std::unique_ptr<Linear>>;
 
   runtime::Graph graph_;
-  std::vector<Layer> layers_;  // For each of the graph's.
+  std::vector<Layer> layers_;  // For each of the graph's. A constant's holds nothing.
+  std::map<std::string, Weight> constants_;
+  Variable* watched_rows_ = nullptr;
   bool recomputes_ = false;
 };
 

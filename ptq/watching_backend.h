@@ -68,6 +68,7 @@ class WatchingBackend final : public Backend {
     inner_->add(left, right, output);
   }
   void scale(float factor, Tensor& values) override { inner_->scale(factor, values); }
+  void soft_cap(float limit, Tensor& values) override { inner_->soft_cap(limit, values); }
 
  private:
   std::shared_ptr<Backend> inner_;

@@ -22,10 +22,13 @@ constexpr float kWeightOfSinksKeys = 50;
 // Of each rank's groups, this many measure the curvature for a branch's steps.
 constexpr size_t kProbedGroups = 2;
 
-bool feeds_attention(const runtime::Graph& graph, const LinearGroup& layers) {
-  return std::ranges::any_of(
-      std::span(graph.segments[layers.segment].nodes).subspan(layers.nodes.front()),
-      &runtime::Node::is<runtime::op::Attend>);
+bool feeds_keys(const runtime::Graph& graph, const LinearGroup& layers) {
+  const runtime::Segment& segment = graph.segments[layers.segment];
+  return std::ranges::any_of(std::span(segment.nodes).subspan(layers.nodes.front()),
+                             [&](const runtime::Node& node) {
+                               const auto* attend = std::get_if<runtime::op::Attend>(&node.op);
+                               return attend != nullptr && attend->block == segment.block;
+                             });
 }
 
 // What a change of 1 in the stream takes of these layers' output, or 0 if they do not add straight
@@ -35,7 +38,8 @@ float output_for_stream(const runtime::Graph& graph, const LinearGroup& layers) 
   float factor = 1;
   for (const runtime::Node& node :
        std::span(graph.segments[layers.segment].nodes).subspan(layers.nodes.front() + 1)) {
-    if (const auto* scale = std::get_if<runtime::op::Scale>(&node.op)) {
+    if (const auto* scale = std::get_if<runtime::op::Scale>(&node.op);
+        scale != nullptr && scale->layer < 0) {
       factor *= scale->factor;
     } else if (!node.is<runtime::op::Add>()) {
       return 0;
@@ -86,7 +90,7 @@ int64_t BlockDistiller::tokens() const {
 void BlockDistiller::shorten_to(int64_t most) {
   for (int64_t count = tokens(); groups_.size() > 2 && count > most; groups_.pop_back())
     count -= std::ssize(groups_.back().tokens);
-  std::erase_if(streams_, [&](const Streams& own) { return own.group >= groups_.size(); });
+  std::erase_if(streams_, [&](const Pair& own) { return own.group >= groups_.size(); });
 }
 
 std::vector<LinearGroup> BlockDistiller::next_layers() const {
@@ -116,7 +120,7 @@ void BlockDistiller::show(const Progress& progress) const {
 // All work that grows with the text goes through here, or through tune().
 void BlockDistiller::read(const Progress& progress, const Reader& reader) {
   const Stopwatch reading;
-  for (Streams& own : streams_) {
+  for (Pair& own : streams_) {
     show(progress);
     reader(own, groups_[own.group].lengths);
   }
@@ -139,7 +143,7 @@ BlockDistiller::Seconds BlockDistiller::distil_next(const Progress& progress) {
       with_subject(first->names.front(),
                    [&] { fit(with_layers_of(teacher, {first, end}, student_), *first, progress); });
     }
-    run_branch(student_, last, &Streams::student, progress);
+    run_branch(student_, last, &Pair::student, progress);
   }
   original_.release_pages();
   ++blocks_done_;
@@ -168,17 +172,17 @@ void BlockDistiller::pass_next(const Progress& progress) {
   const runtime::ModelData teacher = teacher_for(all);
   for (const LinearGroup& layers : all) {
     if (!layers.ends_branch) continue;
-    run_branch(teacher, layers, &Streams::teacher, progress);
-    run_branch(student_, layers, &Streams::student, progress);
+    run_branch(teacher, layers, &Pair::teacher, progress);
+    run_branch(student_, layers, &Pair::student, progress);
   }
   ++blocks_done_;
 }
 
 void BlockDistiller::run_branch(const runtime::ModelData& model, const LinearGroup& last,
-                                Tensor Streams::* stream, const Progress& progress) {
+                                runtime::Streams Pair::* streams, const Progress& progress) {
   const runtime::Transformer transformer(model);
-  read(progress, [&](Streams& own, const Lengths& lengths) {
-    transformer.input_of(backend_.forward(), last, own.*stream, lengths, workspace_);
+  read(progress, [&](Pair& own, const Lengths& lengths) {
+    transformer.input_of(backend_.forward(), last, own.*streams, lengths, workspace_);
     transformer.finish_branch(backend_.forward(), last, workspace_);
   });
 }
@@ -186,15 +190,15 @@ void BlockDistiller::run_branch(const runtime::ModelData& model, const LinearGro
 void BlockDistiller::advance_teacher(const runtime::ModelData& teacher, const LinearGroup& last,
                                      const Progress& progress) {
   Tensor squares = Tensor::zeros(DType::kF32, {1, original_.info.spec.width});
-  read(progress, [&](Streams& own, const Lengths& lengths) {
-    own.weights_before = token_weights(own.teacher, lengths);
-    weigh_errors(own.teacher, own.student, own.weights_before, squares);
+  read(progress, [&](Pair& own, const Lengths& lengths) {
+    own.weights_before = token_weights(own.teacher.front(), lengths);
+    weigh_errors(own.teacher.front(), own.student.front(), own.weights_before, squares);
   });
   split_.mesh().all->all_reduce(squares);
   channel_factors_ = channel_factors(squares).on(backend_.forward().device());
-  run_branch(teacher, last, &Streams::teacher, progress);
-  read(progress, [&](Streams& own, const Lengths& lengths) {
-    own.weights_after = token_weights(own.teacher, lengths);
+  run_branch(teacher, last, &Pair::teacher, progress);
+  read(progress, [&](Pair& own, const Lengths& lengths) {
+    own.weights_after = token_weights(own.teacher.front(), lengths);
   });
 }
 
@@ -205,18 +209,20 @@ ErrorMoments BlockDistiller::gather(const runtime::ModelData& model, const Linea
   const runtime::Transformer student(model);
   const Weight& weight = original_.parameters.at(layers.names.front() + ".weight");
   ErrorMoments moments(weight.columns(), output_for_stream != 0 ? weight.rows() : 0, backend_);
-  const bool makes_keys = feeds_attention(split_.graph(), layers);
-  read(progress, [&](const Streams& own, const Lengths& lengths) {
-    Tensor stream = backend_.allocate(own.student.shape());
-    own.student.copy_to(stream);
-    const Tensor viewed = student.input_of(forward, layers, stream, lengths, workspace_);
+  const bool makes_keys = feeds_keys(split_.graph(), layers);
+  read(progress, [&](const Pair& own, const Lengths& lengths) {
+    // Any other stream that this branch writes is written again once all its layers are fitted.
+    runtime::Streams streams = own.student;
+    Tensor& stream = streams.front() = backend_.allocate(own.student.front().shape());
+    own.student.front().copy_to(stream);
+    const Tensor viewed = student.input_of(forward, layers, streams, lengths, workspace_);
     // The rest of the branch may overwrite the workspace's view.
     Tensor inputs = backend_.allocate(viewed.shape());
     viewed.copy_to(inputs);
     Tensor errors;
     if (output_for_stream != 0) {
       student.finish_branch(forward, layers, workspace_);
-      backend_.subtract(stream, own.teacher, stream);
+      backend_.subtract(stream, own.teacher.front(), stream);
       backend_.scale_rows(std::vector(stream.rows(), -output_for_stream), stream, stream);
       errors = stream.on_host();
     }
@@ -237,8 +243,8 @@ std::vector<Tensor> BlockDistiller::tune(const runtime::ModelData& model, const 
   const auto in_turn = [&](size_t turn, const auto& body) {
     show(progress);
     if (turn >= streams_.size()) return body(nullptr);
-    const Streams& own = streams_[turn];
-    BranchExample example = {groups_[own.group].lengths, own.student, own.teacher,
+    const Pair& own = streams_[turn];
+    BranchExample example = {groups_[own.group].lengths, own.student, own.teacher.front(),
                              own.weights_before, channel_factors_};
     // A branch that makes a token's stream huge, or undoes that, leaves it a huge error.
     std::ranges::transform(example.weights, own.weights_after, example.weights.begin(),

@@ -8,7 +8,7 @@
 // fitted. Every token teaches as many numbers as the stream is wide, where a loss at the logits
 // teaches a few, so this learns from far less text than steps on the whole model do.
 //
-// It holds the two streams and one branch's work.
+// It holds the two models' streams and one branch's work.
 
 #include <cstdint>
 #include <functional>
@@ -54,11 +54,11 @@ class BlockDistiller {
   const std::vector<ptq::WindowGroup>& groups() const { return groups_; }
 
  private:
-  // One of this rank's groups. Each stream is [tokens, width].
-  struct Streams {
+  // One of this rank's groups.
+  struct Pair {
     size_t group;
-    Tensor teacher;
-    Tensor student;
+    runtime::Streams teacher;
+    runtime::Streams student;
     // The tokens' weights by the teacher's stream, before the branch that is being fitted and
     // after.
     std::vector<float> weights_before;
@@ -66,7 +66,7 @@ class BlockDistiller {
   };
 
   using Lengths = std::vector<int64_t>;
-  using Reader = std::function<void(Streams& own, const Lengths& lengths)>;
+  using Reader = std::function<void(Pair& own, const Lengths& lengths)>;
 
   void read(const Progress& progress, const Reader& reader);
   std::vector<runtime::LinearGroup> next_layers() const;
@@ -75,7 +75,7 @@ class BlockDistiller {
   void fit(const runtime::ModelData& model, const runtime::LinearGroup& layers,
            const Progress& progress);
   void run_branch(const runtime::ModelData& model, const runtime::LinearGroup& last,
-                  Tensor Streams::* stream, const Progress& progress);
+                  runtime::Streams Pair::* streams, const Progress& progress);
   void advance_teacher(const runtime::ModelData& teacher, const runtime::LinearGroup& last,
                        const Progress& progress);
   ErrorMoments gather(const runtime::ModelData& model, const runtime::LinearGroup& layers,
@@ -91,7 +91,7 @@ class BlockDistiller {
   std::vector<ptq::WindowGroup> groups_;
   TrainingBackend& backend_;
   runtime::Split split_;
-  std::vector<Streams> streams_;
+  std::vector<Pair> streams_;
   Tensor channel_factors_;  // For the branch that is being fitted.
   runtime::Workspace workspace_;
   int64_t blocks_done_ = 0;

@@ -130,7 +130,7 @@ BranchTuner::BranchTuner(const runtime::ModelData& original, const runtime::Mode
 }
 
 Variable BranchTuner::run(const BranchExample& example) {
-  return taped_.branch(tape_, info_, segment_, Variable(example.stream), example.lengths);
+  return taped_.branch(tape_, info_, segment_, example.streams, example.lengths);
 }
 
 std::vector<float> BranchTuner::squares_of_rows(const Tensor& gradient) {
@@ -143,10 +143,10 @@ std::vector<float> BranchTuner::squares_of_rows(const Tensor& gradient) {
 // Under random signs for errors, the mean square of a gradient is the Gauss-Newton diagonal.
 void BranchTuner::probe(const BranchExample* example, uint64_t seed) {
   if (example != nullptr) {
-    Tensor signs = Tensor::empty(DType::kF32, example->stream.shape());
+    Tensor signs = Tensor::empty(DType::kF32, example->target.shape());
     Random random(seed);
     for (float& sign : signs.values()) sign = random.bits() % 2 == 0 ? 1 : -1;
-    signs = signs.on(example->stream.device());
+    signs = signs.on(example->target.device());
     backend_.scale_rows(roots_of_shares(example->weights), signs, signs);
     backend_.scale_columns(example->channel_factors, signs);
     tape_.backward_from(run(*example), std::move(signs));

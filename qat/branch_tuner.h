@@ -25,10 +25,10 @@ namespace ingot::qat {
 // Whole sequences, one after another. The tensors are where the back end computes.
 struct BranchExample {
   const std::vector<int64_t>& lengths;
-  Tensor stream;               // [tokens, width], before the branch.
-  Tensor target;               // What it should be after.
-  std::vector<float> weights;  // Of each token's squared error.
-  Tensor channel_factors;      // [width], which multiply each token's errors.
+  std::vector<Tensor> streams;  // As runtime::Streams, before the branch.
+  Tensor target;                // What the residual one should be after.
+  std::vector<float> weights;   // Of each token's squared error.
+  Tensor channel_factors;       // [width], which multiply each token's errors.
 };
 
 // Every rank makes the same calls, each with an example of its own or with null.

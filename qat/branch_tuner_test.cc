@@ -23,7 +23,7 @@ class Tuning : public ::testing::TestWithParam<int> {
   Tensor stream_after(const ModelData& model, const Tensor& before) {
     const runtime::Transformer transformer(model);
     Tensor stream = before.clone();
-    transformer.input_of(backend_->forward(), groups_[GetParam() + 1], stream, lengths_,
+    transformer.input_of(backend_->forward(), groups_[GetParam() + 1], {stream}, lengths_,
                          workspace_);
     transformer.finish_branch(backend_->forward(), groups_[GetParam() + 1], workspace_);
     return stream;
@@ -37,9 +37,9 @@ class Tuning : public ::testing::TestWithParam<int> {
     const std::vector<float> weights(kTokens, 1);
     ErrorMoments moments(width_, 0, *backend_);
     for (int i = 0; i < 16; ++i) {
-      Tensor stream = random_stream(i);
-      const Tensor inputs = runtime::Transformer(original_).input_of(backend_->forward(), layers,
-                                                                     stream, lengths_, workspace_);
+      const Tensor stream = random_stream(i);
+      const Tensor inputs = runtime::Transformer(original_).input_of(
+          backend_->forward(), layers, {stream}, lengths_, workspace_);
       moments.add(inputs.clone(), {}, weights, i % 2);
     }
     moments.finish(*ranks_, 16 * kTokens);
@@ -47,7 +47,10 @@ class Tuning : public ::testing::TestWithParam<int> {
                       *ranks_);
     for (int i = 0; i < kSteps; ++i) {
       const Tensor stream = random_stream(i);
-      const BranchExample example = {lengths_, stream, stream_after(goal, stream), weights,
+      const BranchExample example = {lengths_,
+                                     {stream},
+                                     stream_after(goal, stream),
+                                     weights,
                                      tensor_of(std::vector<float>(width_, 1), {width_})};
       if (i == 0) tuner.probe(&example, 1);
       tuner.step(&example, 1 - static_cast<double>(i) / kSteps);

@@ -174,7 +174,7 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
   runtime::ModelData described = latents;
   for (auto& [name, weight] : described.parameters) {
     // Zeros that are never read take no memory.
-    if (start && !needs_latents(run, *start, name))
+    if (start && !needs_latents(run, *start, name) && name != runtime::kLayerTableName + ".weight")
       weight = Tensor::zeros(DType::kF32, weight.shape());
   }
   if (start) described = latents_of(described, first_latents(run));
@@ -211,6 +211,10 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
   // What trains has two moments, and each tensor its entries in the header.
   for (const auto& [name, weight] : quantized.parameters) {
     if (run.steps() == 0) break;
+    if (name == runtime::kLayerTableName + ".weight") {
+      bytes += weight.byte_size() + 1024;
+      continue;
+    }
     const bool is_packed = weight.packed() != nullptr;
     const bool is_lean = run.has_lean_moments() && AdamW::can_be_lean(weight.shape());
     if (train_of(run) == Train::kLora)
@@ -233,7 +237,7 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
 
 void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW::State& optimizer,
                       const TrainerState& state, const Progress& progress) {
-  runtime::ModelData latent = {model.info()};
+  runtime::ModelData latent = {model.info(), model.constants()};
   TensorMap extras;
   for (const auto& [name, parameter] : model.parameters()) {
     if (is_extra_parameter(name)) {

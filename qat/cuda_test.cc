@@ -31,7 +31,8 @@ class CudaTraining : public CudaTest {
 
 TEST_F(CudaTraining, GradientsArePyTorchs) {
   constexpr int64_t kLength = 40;
-  for (const std::string& folder : {llama_, gpt2_, std::string("testdata/tiny_qwen35")}) {
+  for (const std::string& folder :
+       {llama_, gpt2_, std::string("testdata/tiny_qwen35"), std::string("testdata/tiny_gemma4")}) {
     const TensorMap golden = read_safetensors(folder + "/golden.safetensors").tensors;
     Batch batch;
     for (int64_t row = 0; row < 2; ++row) {

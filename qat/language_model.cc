@@ -19,11 +19,18 @@ LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices 
 void LanguageModel::adopt(const Scheme& scheme) {
   info_.scheme = scheme.name;
   info_.kv_types = {scheme.kv_type};
+  const auto table = constants().find(runtime::kLayerTableName + ".weight");
+  if (table == constants().end() || table->second.dense() == nullptr) return;
+  const Tensor values = *table->second.dense();
+  ThreadPool threads(1);
+  table->second = PackedMatrix::quantize(values, scheme.head.weights, threads);
+  values.release_pages();
 }
 
 void LanguageModel::adopt(const runtime::ModelData& start) {
   info_ = start.info;
   start_ = start;
+  for (auto& [name, weight] : constants()) weight = start.parameters.at(name);
 }
 
 void LanguageModel::adopt(const runtime::ChatSettings& chat) {

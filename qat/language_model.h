@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/autograd/modules.h"
@@ -44,8 +46,11 @@ class LanguageModel final : public Module {
   void recompute_blocks(bool recomputes) { layers_.recompute_blocks(recomputes); }
 
   void visit(ModuleVisitor& visitor) override { layers_.visit(visitor); }
+  // As TapedModel::constants.
+  std::map<std::string, Weight>& constants() { return layers_.constants(); }
   const runtime::ModelInfo& info() const { return info_; }
-  // Records the scheme, and rounds keys and values from now on as its cache will.
+  // Records the scheme, rounds any layers' table to it, and from now on rounds keys and values as
+  // its cache will.
   void adopt(const Scheme& scheme);
   // The same for a quantized model to start from, which it keeps.
   void adopt(const runtime::ModelData& start);

@@ -39,6 +39,8 @@ class Estimate {
         tokens_(std::max(ceil_div(run.batch(), given_.ranks) * run.context(), longest_)) {
     for (const auto& [name, weight] : model.parameters) {
       const int64_t count = weight.rows() * weight.columns();
+      // It never trains, and a pass reads only a few of its rows.
+      if (name == runtime::kLayerTableName + ".weight") continue;
       parameters_ += count;
       if (weight.dense()->is_mapped()) mapped_ += weight.byte_size();
       const auto layer = plan_.layers.find(name.substr(0, name.rfind(".weight")));
@@ -112,7 +114,7 @@ class Estimate {
     const int64_t length = ptq::window_length(spec_.max_positions);
     const int64_t tokens = run_.calibration_windows() * length;
     const int64_t widest = graph_.widest();
-    const int64_t streams = 2 * ceil_div(tokens, given_.ranks) * spec_.width;
+    const int64_t streams = 2 * ceil_div(tokens, given_.ranks) * graph_.streams_width();
     // A workspace, and one branch's activations with their gradients.
     const int64_t passing =
         std::min(tokens, kMostBlockPassTokens) * 12 * (widest + 2 * spec_.width);
@@ -161,7 +163,8 @@ class Estimate {
     const int64_t passing = kFloat * (6 * graph_.widest() + 8 * spec_.width);
     // Beside their gradient, there are the logits, and for distillation the teacher's.
     const int64_t logits = kFloat * spec_.vocabulary * std::min(tokens_, kScoredAtOnce);
-    const int64_t freed = (loss_of(run_) == Loss::kKl || run_.own_text() > 0 ? 2 : 1) * logits;
+    const int64_t freed = (loss_of(run_) == Loss::kKl || run_.own_text() > 0 ? 2 : 1) * logits +
+                          (spec_.logit_cap != 0 ? logits : 0);
     // The backward pass widens the head to floats, which may fit where those two were.
     const int64_t widened =
         !given_.multiplies_bytes && kFloat * table() > freed ? kFloat * table() : 0;

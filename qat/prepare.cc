@@ -112,8 +112,9 @@ runtime::ModelData latents_of(const runtime::ModelData& start, Latents place) {
   start.verify();
   runtime::ModelData latents = {start.info};
   for (const auto& [name, weight] : start.parameters) {
-    if (!name.ends_with(".input_scales"))
-      latents.parameters[name] = weight.packed() != nullptr ? values_of(*weight.packed()) : weight;
+    if (name.ends_with(".input_scales")) continue;
+    const bool unpacks = weight.packed() != nullptr && name != runtime::kLayerTableName + ".weight";
+    latents.parameters[name] = unpacks ? values_of(*weight.packed()) : weight;
   }
   return latents;
 }
@@ -141,7 +142,7 @@ runtime::Network convert(Module& network, ThreadPool& threads) {
 
 runtime::Model convert(LanguageModel& model, ThreadPool& threads) {
   const StandardFloats mode;
-  runtime::ModelData result = {model.info()};
+  runtime::ModelData result = {model.info(), model.constants()};
   Converter converter(result, threads);
   model.visit(converter);
   return runtime::Model(std::move(result));

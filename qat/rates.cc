@@ -96,7 +96,7 @@ std::map<std::string, RelativeRate> relative_rates(LanguageModel& model, float o
   const std::optional<runtime::ModelData>& start = model.start();
   if (!start) return rates;
   for (const auto& [name, weight] : start->parameters) {
-    if (weight.packed() == nullptr) continue;
+    if (weight.packed() == nullptr || model.constants().contains(name)) continue;
     const NumberFormat format = weight.packed()->spec().format;
     // So that the largest code moves by the same share of a grid step as it does with 4 bits.
     rates[name.substr(0, name.size() - kWeightSuffix.size()) + std::string(kScaleFactorsSuffix)] = {

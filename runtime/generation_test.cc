@@ -367,7 +367,7 @@ TEST_F(Conversations, ThePenaltySparesStopTokens) {
 
 TEST_F(Conversations, ATokenAllocatesNothing) {
   for (const std::string name :
-       {"tiny_llama", "tiny_qwen3", "tiny_granite", "tiny_lfm3", "tiny_qwen35"}) {
+       {"tiny_llama", "tiny_qwen3", "tiny_granite", "tiny_lfm3", "tiny_qwen35", "tiny_gemma4"}) {
     Session used(in_w4a8(name), {cpu::make_backend({1})});
     const GenerateOptions options = {100, Sampling{0.8f, 20, 0.9f}};
     used.generate(prompt_, options);

@@ -69,6 +69,7 @@ Split::Split(const ModelData& model, Mesh mesh, std::optional<StageCosts> costs)
   const int stages = mesh_.stages->size();
   const Cuts blocks =
       block_cuts(model.info.spec.layers(), stages, costs.value_or(bytes_read(model)));
+  std::vector<Cuts> streams(1);
   for (const Segment& segment : std::exchange(graph_.segments, {})) {
     // The ranks count backwards, so that rank 0 has the head.
     const auto later_stages = blocks.end() - 1 - std::ranges::upper_bound(blocks, segment.block);
@@ -79,12 +80,18 @@ Split::Split(const ModelData& model, Mesh mesh, std::optional<StageCosts> costs)
       places_[layer.name] = {rank,
                              layer.multiplies() ? row_cuts(layer, mesh_.parts->size()) : Cuts()};
     }
-    if (rank == mesh_.stages->rank())
-      graph_.segments.push_back(has_whole_rows() ? segment : own_part(segment));
+    const Segment own = own_part(segment, streams);
+    if (rank == mesh_.stages->rank()) graph_.segments.push_back(has_whole_rows() ? segment : own);
+    if (rank > mesh_.stages->rank()) streams_taken_ = streams.size();
+    if (rank >= mesh_.stages->rank()) streams_passed_ = streams.size();
+  }
+  const int part = mesh_.parts->rank();
+  for (size_t i = 0; i < streams.size(); ++i) {
+    if (!streams[i].empty()) graph_.stream_widths[i] = streams[i][part + 1] - streams[i][part];
   }
 }
 
-Segment Split::own_part(const Segment& whole) const {
+Segment Split::own_part(const Segment& whole, std::vector<Cuts>& streams) const {
   const int part = mesh_.parts->rank();
   Segment own = {whole.kind, whole.block};
   std::vector<Cuts> cuts;   // Of each of its nodes' columns. Empty if it has them all.
@@ -96,6 +103,11 @@ Segment Split::own_part(const Segment& whole) const {
     return static_cast<int>(own.nodes.size()) - 1;
   };
   for (Node node : whole.nodes) {
+    // Shard::multiply() gives all of the logits.
+    if (node.is<op::SoftCap>()) {
+      append({node.op, {placed.back()}, node.width}, {});
+      break;
+    }
     const bool takes_whole_rows =
         needs_whole_rows(node, whole, graph_) ||
         std::ranges::any_of(node.inputs, [&](int input) { return cuts[placed[input]].empty(); });
@@ -114,6 +126,9 @@ Segment Split::own_part(const Segment& whole) const {
       for (int64_t& cut : columns) cut = cut / slice->columns.period * slice->columns.count;
     }
     if (node.is<op::Linear>()) columns = place_of(graph_.layers[node.layer()].name).rows;
+    if (const auto* stream = std::get_if<op::Stream>(&node.op)) columns = streams[stream->index];
+    if (const auto* keep = std::get_if<op::Keep>(&node.op); keep != nullptr && keep->index > 0)
+      streams.push_back(columns);
     placed.push_back(append(std::move(node), std::move(columns)));
   }
   return own;
@@ -169,12 +184,14 @@ void Split::multiply(Backend& backend, const Tensor& input, const LinearWeights&
   mesh_.parts->all_gather(own, place_of(layer.name).rows, output);
 }
 
-void Split::take_stream(Tensor& residual) {
-  mesh_.stages->receive(residual, mesh_.stages->rank() + 1);
+void Split::take_streams(std::span<Tensor> streams) {
+  for (Tensor& stream : streams.first(streams_taken_))
+    mesh_.stages->receive(stream, mesh_.stages->rank() + 1);
 }
 
-void Split::pass_stream(const Tensor& residual) {
-  mesh_.stages->send(residual, mesh_.stages->rank() - 1);
+void Split::pass_streams(std::span<const Tensor> streams) {
+  for (const Tensor& stream : streams.first(streams_passed_))
+    mesh_.stages->send(stream, mesh_.stages->rank() - 1);
 }
 
 void Split::announce(std::span<int32_t> tokens) {

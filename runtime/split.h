@@ -40,8 +40,8 @@ class Split final : public Shard {
   void multiply(Backend& backend, const Tensor& input, const LinearWeights& layer,
                 Tensor& output) override;
 
-  void take_stream(Tensor& residual) override;
-  void pass_stream(const Tensor& residual) override;
+  void take_streams(std::span<Tensor> streams) override;
+  void pass_streams(std::span<const Tensor> streams) override;
   void announce(std::span<int32_t> tokens) override;
 
   // Where a layer lies.
@@ -62,12 +62,16 @@ class Split final : public Shard {
 
  private:
   // This part's nodes for a segment whose layers have their places.
-  Segment own_part(const Segment& whole) const;
+  // `streams` has the cuts of those that earlier segments have kept, and gains this one's.
+  Segment own_part(const Segment& whole, std::vector<Cuts>& streams) const;
 
   Mesh mesh_;
   Graph graph_;
   std::map<std::string, Place> places_;
   BufferPool buffers_;
+  // How many streams have been written before this stage, and by its end.
+  size_t streams_taken_ = 1;
+  size_t streams_passed_ = 1;
 };
 
 // For SessionOptions. Null if the mesh gives each rank the whole model.

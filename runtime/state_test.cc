@@ -81,7 +81,8 @@ class State : public ::testing::Test {
 TEST_F(State, AnyOrderOfFeedingRewindingForkingAndRestoringIsExact) {
   ModelData uneven = long_model("tiny_mistral", DType::kI8).data();
   uneven.info.spec.mixers<AttentionSpec>().back()->window = 300;
-  for (const Model& model : {long_model("tiny_lfm3"), long_model("tiny_qwen35"), Model(uneven)}) {
+  for (const Model& model : {long_model("tiny_lfm3"), long_model("tiny_qwen35"),
+                             long_model("tiny_gemma4"), Model(uneven)}) {
     SCOPED_TRACE(model.spec().family);
     model_ = model;
     Session used = session();
@@ -106,7 +107,8 @@ TEST_F(State, AnyOrderOfFeedingRewindingForkingAndRestoringIsExact) {
 }
 
 TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
-  for (const char* name : {"tiny_lfm2", "tiny_lfm3", "tiny_qwen35", "tiny_mistral"}) {
+  for (const char* name :
+       {"tiny_lfm2", "tiny_lfm3", "tiny_qwen35", "tiny_mistral", "tiny_gemma4"}) {
     model_ = long_model(name);
     const Tokens prompt = random_tokens(270, 1);
     const Tokens expected = session().generate(prompt, {60}).tokens;

@@ -52,6 +52,9 @@ Variable add(Tape& tape, const Variable& left, const Variable& right);
 // By a constant.
 Variable scale(Tape& tape, const Variable& input, float factor);
 
+// As Backend::soft_cap.
+Variable soft_cap(Tape& tape, const Variable& input, float limit);
+
 // A view of the same elements.
 Variable reshape(Tape& tape, const Variable& input, const Shape& shape);
 

@@ -92,6 +92,11 @@ TEST(Gradients, Activations) {
   }
 }
 
+TEST(Gradients, SoftCap) {
+  expect_finite_differences(
+      {{3, 7}}, [](Tape& tape, const Inputs& x) { return ops::soft_cap(tape, x[0], 1.5f); });
+}
+
 TEST(Gradients, RotatedGroupedAttention) {
   expect_finite_differences({{6, 16}, {6, 8}, {6, 8}}, [](Tape& tape, const Inputs& x) {
     const Tensor rotations = rotary_rotations({{0, 1, 2, 0, 0, 1}}, 4, 10);

@@ -47,7 +47,8 @@ class Tape {
   bool is_quantizing() const { return quantizing_; }
 
   // Returns body(input), but keeps none of its activations: the backward pass runs it again, and
-  // gets the same gradients. The body may use parameters, but no other result of this tape.
+  // gets the same gradients. The body may read parameters and earlier results, but what it
+  // returns is all that later operations may take from it.
   using Body = std::function<Variable(Tape& tape, const Variable& input)>;
   Variable recompute(const Variable& input, const Body& body);
 

@@ -38,6 +38,22 @@ Variable scale(Tape& tape, const Variable& input, float factor) {
                      });
 }
 
+// The slope is 1 - (output / limit)^2.
+Variable soft_cap(Tape& tape, const Variable& input, float limit) {
+  Tensor output = copy_of(tape, input.value());
+  tape.backend().forward().soft_cap(limit, output);
+  return tape.record(output, {input},
+                     [=, input = input.without_value()](Tape& tape, Tensor gradient) {
+                       Backend& backend = tape.backend().forward();
+                       Tensor lost = copy_of(tape, gradient);
+                       backend.gate(Gating::kPlain, output, lost);
+                       backend.gate(Gating::kPlain, output, lost);
+                       backend.scale(-1 / (limit * limit), lost);
+                       backend.add(gradient, lost, gradient);
+                       tape.accumulate(input, gradient);
+                     });
+}
+
 Variable reshape(Tape& tape, const Variable& input, const Shape& shape) {
   return tape.record(input.value().reshaped(shape), {input},
                      [before = input.value().shape(), input = input.without_value()](

@@ -83,7 +83,7 @@ report::MixFigures mix_figures(const Mix& mix, const runtime::ModelData& result,
   for (const Mix::Point& point : mix.curve)
     figures.predicted.push_back({megabytes(point.bytes), point.kl});
   for (const runtime::LayerSpec& layer : runtime::layers_of(result.info.spec)) {
-    if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+    if (!layer.takes_grid()) continue;
     if (layer.kind == runtime::LayerKind::kHead && result.info.spec.tied_head) continue;
     figures.names.push_back(layer.name);
     figures.bits_per_weight.push_back(

@@ -16,7 +16,6 @@
 namespace ingot::qat {
 namespace {
 
-using runtime::LayerKind;
 using runtime::LayerSpec;
 using Grids = std::pair<std::string, std::string>;  // The names of a layer's weights and inputs.
 
@@ -57,7 +56,7 @@ ptq::Recipe recipe_of(const runtime::ModelData& model) {
   std::vector<std::pair<std::string, Grids>> layers;
   std::map<Grids, int> counts;
   for (const LayerSpec& layer : runtime::layers_of(model.info.spec)) {
-    if (layer.multiplies() || layer.kind == LayerKind::kEmbedding)
+    if (layer.takes_grid())
       ++counts[layers.emplace_back(layer.name, grids_of(model, layer)).second];
   }
   const Grids usual =

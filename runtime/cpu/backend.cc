@@ -81,6 +81,12 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void soft_cap(float limit, Tensor& values) override {
+    threads_.for_ranges(values.size(), 1, [&](int64_t begin, int64_t end) {
+      rows_.soft_cap(limit, values.data() + begin, end - begin);
+    });
+  }
+
   void norm_and_linear(const NormWeights& weights, const Tensor& input, Tensor& scratch,
                        std::span<const Projection> projections) override {
     const auto fill_row = [&](int64_t row) {

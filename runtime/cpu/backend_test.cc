@@ -209,6 +209,14 @@ TEST_P(Kernels, ActivationsAndTheirGradients) {
   }
 }
 
+TEST_P(Kernels, SoftCap) {
+  expect_agreement([](TrainingBackend& backend) {
+    Outputs y = {random_tensor({3, 77}, 1, 20), random_tensor({2, 5}, 2, 1e30)};
+    for (Tensor& values : y) backend.forward().soft_cap(30, values);
+    return y;
+  });
+}
+
 TEST_P(Kernels, AttentionAndItsGradient) {
   constexpr int64_t kLength = 71;
   for (const AttentionShape shape : {AttentionShape{1, 1, 3},

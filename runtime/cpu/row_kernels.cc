@@ -67,6 +67,15 @@ void add(const float* left, const float* right, int64_t count, float* output) {
   }
 }
 
+// tanh(x) is 2 * sigmoid(2 * x) - 1.
+INGOT_KERNEL void soft_cap(float limit, float* values, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector power = exp(hn::Mul(load(values + i, count - i), splat(-2 / limit)));
+    store(hn::Sub(hn::Div(splat(2 * limit), hn::Add(splat(1), power)), splat(limit)), values + i,
+          count - i);
+  }
+}
+
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -76,7 +85,7 @@ namespace ingot::cpu {
 
 RowKernels row_kernels(Isa isa) {
   return {INGOT_FOR_ISA(isa, norm), INGOT_FOR_ISA(isa, rotate), INGOT_FOR_ISA(isa, activate),
-          INGOT_FOR_ISA(isa, add)};
+          INGOT_FOR_ISA(isa, add), INGOT_FOR_ISA(isa, soft_cap)};
 }
 
 }  // namespace ingot::cpu

@@ -17,6 +17,7 @@ struct RowKernels {
   void (*activate)(Activation activation, const float* input, const float* factor, int64_t count,
                    float* output);
   void (*add)(const float* left, const float* right, int64_t count, float* output);
+  void (*soft_cap)(float limit, float* values, int64_t count);
 };
 
 RowKernels row_kernels(Isa isa);

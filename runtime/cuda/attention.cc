@@ -75,10 +75,11 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
     if (most_rows > 1 || group > kQuerySlots) {
       gpu.launch(store_in_cache_kernel(),
                  {{most_rows, shape.kv_heads, active}, int64_t{2} * kWarpSize}, a);
-      gpu.launch(
-          attend_rows_kernel(size),
-          {{ceil_div(most_rows * group, kQuerySlots), shape.kv_heads, active}, kAttentionThreads},
-          a);
+      gpu.launch(attend_rows_kernel(size),
+                 {{ceil_div(most_rows * group, kQuerySlots) * pieces_of_head(size), shape.kv_heads,
+                   active},
+                  kAttentionThreads},
+                 a);
       return;
     }
     // A window may start anywhere in its first tile.
@@ -89,7 +90,8 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
     a.partials = operands.scratch(active * shape.heads * a.tiles * (size + 2));
     gpu.launch(attend_tiles_kernel(size), {{a.tiles, shape.kv_heads, active}, kAttentionThreads},
                a);
-    gpu.launch(merge_tiles_kernel(), {{1, shape.heads, active}, kAttentionThreads}, a);
+    gpu.launch(merge_tiles_kernel(),
+               {{pieces_of_head(size), shape.heads, active}, kAttentionThreads}, a);
   });
 }
 

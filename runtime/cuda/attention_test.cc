@@ -77,6 +77,19 @@ TEST_F(CudaAttention, ARowHasTheSameBitsInAnyChunk) {
   }
 }
 
+TEST_F(CudaAttention, LargeHeadsAreTakenInPieces) {
+  for (const auto& [shape, type] : {std::pair(AttentionShape{2, 1, 512}, DType::kI8),
+                                    {{17, 1, 130}, DType::kF16},
+                                    {{2, 2, 256, 9}, DType::kF16}}) {
+    SCOPED_TRACE(shape.head_size);
+    const Tensor whole = attend(*forward_, shape, type, {34});
+    EXPECT_TRUE(Near(whole, attend(reference_->forward(), shape, type, {34}), 0, kF16Tolerance));
+    EXPECT_TRUE(Identical(attend(*forward_, shape, type, {1, 31, 1, 1}), whole));
+  }
+  check_gradient({2, 1, 130}, 66);
+  check_gradient({1, 1, 512, 9}, 33);
+}
+
 TEST_F(CudaAttention, SlidingWindows) {
   for (const int64_t window : {1, 7, 40}) {
     const AttentionShape shape = {2, 1, 16, window};
@@ -135,8 +148,8 @@ TEST_F(CudaAttention, TheGradient) {
 }
 
 TEST_F(CudaAttention, WhatItCannotTakeIsRefused) {
-  EXPECT_THAT([&] { attend(*forward_, {1, 1, 256}, DType::kF16, {1}); },
-              FailsWith(ErrorCode::kUnsupported, "up to 128"));
+  EXPECT_THAT([&] { attend(*forward_, {1, 1, 514}, DType::kF16, {1}); },
+              FailsWith(ErrorCode::kUnsupported, "up to 512"));
   KvLayer on_host(DType::kF16, 1, 2, 1);
   Tensor x = random_tensor({1, 2}, 1);
   EXPECT_THAT(([&] { forward_->attention({1, 1, 2}, x, x, x, {{{&on_host, 0, 1, 0}}}, x); }),
@@ -146,7 +159,7 @@ TEST_F(CudaAttention, WhatItCannotTakeIsRefused) {
 TEST_F(CudaAttention, TheShapesOfRealModels) {
   if (!takes_large_shapes()) GTEST_SKIP() << "needs a GPU";
   use_cpu_kernels_as_reference();
-  for (const AttentionShape shape : {AttentionShape{8, 2, 128}, {9, 3, 64}}) {
+  for (const AttentionShape shape : {AttentionShape{8, 2, 128}, {9, 3, 64}, {4, 1, 256}}) {
     const Tensor whole = attend(*forward_, shape, DType::kF16, {1100});
     EXPECT_TRUE(
         Near(whole, attend(reference_->forward(), shape, DType::kF16, {1100}), 0, kF16Tolerance));

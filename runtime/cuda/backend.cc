@@ -92,6 +92,13 @@ class CudaBackend final : public Backend {
     });
   }
 
+  void soft_cap(float limit, Tensor& values) override {
+    Operands::of(*gpu_, [&](Operands& operands) {
+      gpu_->launch(soft_cap_kernel(), over_elements(values.size()),
+                   {limit, operands.in_out(values), values.size()});
+    });
+  }
+
   void scale(float factor, Tensor& values) override {
     Operands::of(*gpu_, [&](Operands& operands) {
       float* data = operands.in_out(values);

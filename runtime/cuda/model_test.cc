@@ -19,7 +19,7 @@ class CudaModel : public CudaTest {
     model.info.kv_types = {scheme.kv_type};
     model.info.generation.stop_tokens.clear();
     for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
-      if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+      if (!layer.takes_grid()) continue;
       const LayerScheme& grids =
           layer.kind == runtime::LayerKind::kLinear ? scheme.linear : scheme.head;
       Weight& weight = model.parameters.at(layer.weight_name);

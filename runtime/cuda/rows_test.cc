@@ -171,6 +171,7 @@ TEST_F(CudaRows, NormActivateRotateAndAdd) {
           backend.forward().activate(Activation::kSilu, y[4], x, y[4]);
           backend.forward().activate(Activation::kGeluTanh, x, {}, y[5]);
           backend.forward().activate(Activation::kGelu, x, {}, y.emplace_back(nan_tensor(shape)));
+          backend.forward().soft_cap(3, y.emplace_back(random_tensor(shape, 4, 5)));
           return y;
         },
         kF32Tolerance);

@@ -269,7 +269,8 @@ class CudaTrainingBackend final : public TrainingBackend {
                                    operands.out(gradients.keys),
                                    operands.out(gradients.values)};
       const auto over = [&](int64_t heads) -> Geometry {
-        return {{ceil_div(std::ranges::max(lengths), kGradientRows), heads, std::ssize(lengths)},
+        return {{ceil_div(std::ranges::max(lengths), kGradientRows) * pieces_of_head(size), heads,
+                 std::ssize(lengths)},
                 kAttentionThreads,
                 attention_gradient_shared_bytes(size)};
       };

@@ -10,17 +10,21 @@
 namespace ingot::runtime {
 namespace {
 
-constexpr int kStream = 0;  // The first node of every segment.
+constexpr int kStream = 0;       // The first node of every segment.
+constexpr int kLayerInputs = 1;  // Among the streams, if the model has them.
 
 // By the index in BranchSpec::Mixer.
 constexpr std::array kOutputNorms = {
     &BlockNames::attention_output_norm, &BlockNames::mlp_output_norm,
-    &BlockNames::convolution_output_norm, &BlockNames::delta_output_norm};
+    &BlockNames::convolution_output_norm, &BlockNames::delta_output_norm,
+    &BlockNames::input_output_norm};
 
 // Appends layers to a graph, and nodes to its last segment. Each call returns the new one's index.
 class Builder {
  public:
-  explicit Builder(const ModelSpec& spec) : spec_(spec) {}
+  explicit Builder(const ModelSpec& spec) : spec_(spec) {
+    graph_.stream_widths.push_back(spec.width);
+  }
 
   void begin(Segment::Kind kind, int64_t block = 0) {
     graph_.segments.push_back({kind, block});
@@ -41,8 +45,24 @@ class Builder {
     return static_cast<int>(nodes.size()) - 1;
   }
 
-  int embed(const std::string& name, LayerKind kind, int64_t rows) {
-    return node(op::Embed{layer(name, kind, {rows, spec_.width})}, {}, spec_.width);
+  int embed(const std::string& name, LayerKind kind, int64_t rows, int64_t width) {
+    return node(op::Embed{layer(name, kind, {rows, width})}, {}, width);
+  }
+
+  // As a new stream.
+  int keep(int input) {
+    graph_.stream_widths.push_back(width_of(input));
+    makers_.push_back(graph_.segments.size() == 1 ? -1 : block());
+    return node(op::Keep{static_cast<int>(makers_.size())}, {input});
+  }
+  int stream(int index) { return node(op::Stream{index}, {}, graph_.stream_widths[index]); }
+  // The stream of a block's keys, which that of its values follows.
+  int keys_of(int64_t maker) const {
+    return static_cast<int>(std::ranges::find(makers_, maker) - makers_.begin()) + 1;
+  }
+
+  int bare_norm(int input, int64_t size) {
+    return node(op::BareNorm{index_in(graph_.bare_norms, size)}, {input});
   }
 
   // Of each `size` columns, or by default of whole rows.
@@ -78,9 +98,7 @@ class Builder {
   }
 
   int rotate(const Rope& rope, int input) {
-    const auto index = std::ranges::find(graph_.ropes, rope) - graph_.ropes.begin();
-    if (index == std::ssize(graph_.ropes)) graph_.ropes.push_back(rope);
-    return node(op::Rotate{static_cast<int>(index)}, {input});
+    return node(op::Rotate{index_in(graph_.ropes, rope)}, {input});
   }
 
   int scale(int input, float factor) {
@@ -88,11 +106,22 @@ class Builder {
   }
 
   int64_t width_of(int node) const { return graph_.segments.back().nodes[node].width; }
+  const ModelSpec& spec() const { return spec_; }
+  int64_t block() const { return graph_.segments.back().block; }
   Graph take() { return std::move(graph_); }
 
  private:
+  // Adds it, if it is new.
+  template <class Item>
+  static int index_in(std::vector<Item>& items, const Item& item) {
+    const auto index = std::ranges::find(items, item) - items.begin();
+    if (index == std::ssize(items)) items.push_back(item);
+    return static_cast<int>(index);
+  }
+
   const ModelSpec& spec_;
   Graph graph_;
+  std::vector<int64_t> makers_;  // The block of each stream but the first, or -1 for the embedding.
 };
 
 // These add a branch up to its mixer's output, which they return.
@@ -105,8 +134,9 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
   };
   const bool holds_gates = spec.gate == AttentionGate::kByElement;
   int queries = project(names.query, holds_gates ? 2 * spec.heads : spec.heads);
-  int keys = project(names.key, spec.kv_heads);
-  const int values = project(names.value, spec.kv_heads);
+  const bool is_own = !spec.shared_block;
+  int keys = is_own ? project(names.key, spec.kv_heads) : -1;
+  int values = is_own ? project(names.value, spec.kv_heads) : -1;
   int gates = -1;
   if (spec.gate == AttentionGate::kByHead)
     gates = graph.gates(names.attention_gate, input, spec.heads);
@@ -116,8 +146,9 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
   }
   if (spec.query_key_norm) {
     queries = graph.norm(names.query_norm, queries, spec.head_size);
-    keys = graph.norm(names.key_norm, keys, spec.head_size);
+    if (is_own) keys = graph.norm(names.key_norm, keys, spec.head_size);
   }
+  if (spec.value_norm && is_own) values = graph.bare_norm(values, spec.head_size);
   // The kernels divide scores by the square root of the head's size, which this undoes.
   if (spec.score_scale)
     queries =
@@ -126,9 +157,17 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
     queries = graph.rotate({spec.head_size, *spec.rope}, queries);
     RopeSpec of_keys = *spec.rope;
     of_keys.scaling.growth = 0;
-    keys = graph.rotate({spec.head_size, of_keys}, keys);
+    if (is_own) keys = graph.rotate({spec.head_size, of_keys}, keys);
   }
-  int attended = graph.node(op::Attend{spec.shape()}, {queries, keys, values});
+  const int64_t maker = spec.shared_block.value_or(graph.block());
+  if (!is_own) {
+    keys = graph.stream(graph.keys_of(maker));
+    values = graph.stream(graph.keys_of(maker) + 1);
+  } else if (graph.spec().is_shared(maker)) {
+    keys = graph.keep(keys);
+    values = graph.keep(values);
+  }
+  int attended = graph.node(op::Attend{spec.shape(), maker}, {queries, keys, values});
   if (gates >= 0) attended = graph.node(op::Gate{Gating::kSigmoid}, {attended, gates});
   return graph.linear(names.attention_output, attended, graph.width_of(kStream), spec.output_bias);
 }
@@ -174,18 +213,44 @@ int add_mixer(Builder& graph, const MlpSpec& spec, const BlockNames& names) {
   return graph.linear(names.down, inner, graph.width_of(kStream), spec.bias);
 }
 
+int add_mixer(Builder& graph, const LayerInputSpec& spec, const BlockNames& names) {
+  const std::vector<const LayerInputSpec*> all = graph.spec().mixers<LayerInputSpec>();
+  const int gate = graph.linear(names.input_gate, kStream, spec.width, false);
+  const int own =
+      graph.slice(graph.stream(kLayerInputs), std::ranges::find(all, &spec) - all.begin(),
+                  std::ssize(all), spec.width);
+  return graph.linear(names.input_output, graph.node(op::Activate{spec.activation}, {gate, own}),
+                      graph.width_of(kStream), false);
+}
+
+void add_layer_inputs(Builder& graph, int embeddings, int64_t count, int64_t size) {
+  const auto root = [](int64_t value) { return static_cast<float>(std::sqrt(value)); };
+  const ModelSpec& spec = graph.spec();
+  const int looked_up = graph.scale(
+      graph.embed(kLayerTableName, LayerKind::kLayerTable, spec.vocabulary, count * size),
+      root(size));
+  const int projected = graph.scale(graph.gates(kLayerProjectionName, embeddings, count * size),
+                                    1 / root(spec.width));
+  const int sum = graph.node(op::Add(), {graph.norm(kLayerNormName, projected, size), looked_up});
+  graph.keep(graph.scale(sum, 1 / root(2)));
+  graph.node(op::Keep{0}, {embeddings});  // A segment ends with the residual stream.
+}
+
 }  // namespace
 
 Graph graph_of(const ModelSpec& spec) {
   spec.check();
   Builder builder(spec);
   builder.begin(Segment::Kind::kEmbedding);
-  const int tokens = builder.scale(
-      builder.embed(kEmbeddingName, LayerKind::kEmbedding, spec.vocabulary), spec.embedding_factor);
+  int tokens = builder.scale(
+      builder.embed(kEmbeddingName, LayerKind::kEmbedding, spec.vocabulary, spec.width),
+      spec.embedding_factor);
   if (spec.learned_positions) {
-    builder.node(op::Add(), {tokens, builder.embed(kPositionsName, LayerKind::kPositions,
-                                                   spec.max_positions)});
+    tokens = builder.node(op::Add(), {tokens, builder.embed(kPositionsName, LayerKind::kPositions,
+                                                            spec.max_positions, spec.width)});
   }
+  if (const auto inputs = spec.mixers<LayerInputSpec>(); !inputs.empty())
+    add_layer_inputs(builder, tokens, std::ssize(inputs), inputs.front()->width);
 
   for (int64_t block = 0; block < spec.layers(); ++block) {
     const BlockNames names(block);
@@ -195,15 +260,18 @@ Graph graph_of(const ModelSpec& spec) {
                               branch.mixer);
       if (branch.output_norm)
         output = builder.norm(names.*kOutputNorms.at(branch.mixer.index()), output);
-      builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
+      const int sum = builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
+      if (branch.scales_stream)
+        builder.node(op::Scale{1, builder.layer(names.scalar, LayerKind::kScalar, {1})}, {sum});
     }
   }
 
   builder.begin(Segment::Kind::kHead);
   // The head has no bias, so dividing its input divides the logits, which are far more.
   const int states = builder.scale(builder.norm(kFinalNormName, kStream), 1 / spec.logit_divisor);
-  builder.multiply(builder.layer(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width}),
-                   states);
+  const int logits = builder.multiply(
+      builder.layer(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width}), states);
+  if (spec.logit_cap != 0) builder.node(op::SoftCap{spec.logit_cap}, {logits});
   Graph graph = builder.take();
   if (spec.tied_head) graph.layers.back().weight_name = graph.layers.front().weight_name;
   return graph;

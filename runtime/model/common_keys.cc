@@ -37,7 +37,8 @@ void check_class(const Config& config) {
 void check_common_keys(const Config& config) {
   config.expect("is_causal", true);
   config.expect("is_encoder_decoder", false);
-  config.expect("per_layer_config", Json::object());
+  if (config.value<std::string>("model_type", "") != "gemma4_text")
+    config.expect("per_layer_config", Json::object());
   // These two send transformers to other files than the ones that Ingot reads.
   config.expect("configuration_files", Json::array());
   config.expect("transformers_weights", "model.safetensors");

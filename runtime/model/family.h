@@ -39,6 +39,7 @@ struct GgufForm {
   bool stacks_qkv = false;                    // The three are one tensor.
   bool stacks_mlp = false;                    // So are the gate and the up projection.
   bool has_windows = false;
+  bool lists_mlp_widths = false;   // They may differ from block to block.
   bool interleaves_heads = false;  // It rotates neighbouring values, and not a head's two halves.
   bool takes_llama3_rope = false;
   bool takes_partial_rope = false;
@@ -93,6 +94,7 @@ struct Interchange {
 // Each family's variable, and its model_type.
 #define INGOT_FAMILIES(ROW)          \
   ROW(kGemma3, "gemma3_text")        \
+  ROW(kGemma4, "gemma4_text")        \
   ROW(kGpt2, "gpt2")                 \
   ROW(kGranite, "granite")           \
   ROW(kGranite4, "granitemoehybrid") \

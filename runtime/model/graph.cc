@@ -11,8 +11,11 @@ int Node::layer() const {
   if (const auto* embed = std::get_if<op::Embed>(&op)) return embed->layer;
   if (const auto* convolve = std::get_if<op::Convolve>(&op)) return convolve->layer;
   if (const auto* delta = std::get_if<op::Delta>(&op)) return delta->layer;
+  if (const auto* scale = std::get_if<op::Scale>(&op)) return scale->layer;
   return -1;
 }
+
+bool Segment::keeps_streams() const { return std::ranges::any_of(nodes, &Node::is<op::Keep>); }
 
 std::vector<int> Segment::last_readers() const {
   std::vector<int> readers(nodes.size());
@@ -48,9 +51,16 @@ int64_t Graph::widest() const {
   return widest;
 }
 
+int64_t Graph::streams_width() const {
+  return std::reduce(stream_widths.begin(), stream_widths.end());
+}
+
 int64_t Graph::cached_per_token() const {
   int64_t elements = 0;
-  for (const auto& [shape] : all<op::Attend>()) elements += 2 * shape.kv_heads * shape.head_size;
+  for (int64_t latest = -1; const auto& [shape, block] : all<op::Attend>()) {
+    if (block > latest) elements += 2 * shape.kv_heads * shape.head_size;
+    latest = std::max(latest, block);
+  }
   return elements;
 }
 

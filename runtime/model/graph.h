@@ -18,10 +18,12 @@ enum class LayerKind : uint8_t {
   kNorm,
   kLinear,
   kHead,
-  // These three are small and sensitive, and always stay in float.
-  kGate,         // A matrix with a row for each head.
+  kLayerTable,  // The embeddings of all layers' inputs, side by side. It never trains.
+  // The rest are small and sensitive, and always stay in float.
+  kGate,         // A matrix whose results gate others.
   kConvolution,  // [channels, taps]
   kDecay,        // Of the delta rule.
+  kScalar,       // It never trains either.
 };
 
 // What owns parameters.
@@ -36,6 +38,10 @@ struct LayerSpec {
 
   // Whether it is a product that can be quantized.
   bool multiplies() const { return kind == LayerKind::kLinear || kind == LayerKind::kHead; }
+  // Whether it is such a product, or a table of tokens.
+  bool takes_grid() const {
+    return multiplies() || kind == LayerKind::kEmbedding || kind == LayerKind::kLayerTable;
+  }
   // Whether PyTorch has it as an nn.Linear.
   bool is_linear_module() const { return multiplies() || kind == LayerKind::kGate; }
 };
@@ -44,8 +50,14 @@ struct LayerSpec {
 // A `layer` is an index into Graph::layers.
 namespace op {
 
-// The residual stream, as the segment finds it.
-struct Stream {};
+// One of Graph::stream_widths, as the segment finds it.
+struct Stream {
+  int index = 0;
+};
+// Its input becomes that stream, for later segments.
+struct Keep {
+  int index;
+};
 // The table's row for each token, or for each position.
 struct Embed {
   int layer;
@@ -53,6 +65,10 @@ struct Embed {
 // Of each run of columns that is as long as the gain: the whole row, or a head.
 struct Norm {
   int layer;
+};
+// The same without a gain, of runs whose length is that one of Graph::bare_norms.
+struct BareNorm {
+  int index;
 };
 struct Linear {
   int layer;
@@ -63,6 +79,7 @@ struct Rotate {
 // Of queries, keys and values. It has state: the keys and values of each sequence so far.
 struct Attend {
   AttentionShape shape;
+  int64_t block;  // That made the keys and values. All that attend to them have one state.
 };
 // These two are recurrent: each sequence has a state of a fixed size.
 struct Convolve {
@@ -87,6 +104,11 @@ struct Activate {
 struct Hadamard {};
 struct Scale {
   float factor;
+  int layer = -1;  // A scalar, if that is the factor. See with_scalars().
+};
+// Only of the logits.
+struct SoftCap {
+  float limit;
 };
 struct Add {};
 // Only in a Shard's graph. Sets the ranks' columns side by side; rank i has those from cuts[i] up
@@ -100,7 +122,7 @@ struct Gather {
 struct Node {
   using Op = std::variant<op::Stream, op::Embed, op::Norm, op::Linear, op::Rotate, op::Attend,
                           op::Convolve, op::Delta, op::Slice, op::Gate, op::Activate, op::Hadamard,
-                          op::Scale, op::Add, op::Gather>;
+                          op::Scale, op::Add, op::Gather, op::Keep, op::BareNorm, op::SoftCap>;
 
   Op op;
   std::vector<int> inputs;  // Earlier nodes of its segment.
@@ -115,7 +137,9 @@ struct Node {
   bool is_recurrent() const { return is<op::Convolve>() || is<op::Delta>(); }
   bool has_state() const { return is<op::Attend>() || is_recurrent(); }
   // Whether its gradient needs its inputs in f32.
-  bool keeps_inputs() const { return has_state() || is<op::Norm>() || is<op::Gate>(); }
+  bool keeps_inputs() const {
+    return has_state() || is<op::Norm>() || is<op::BareNorm>() || is<op::Gate>();
+  }
 };
 
 // Nodes from one value of the residual stream to the next. The first is op::Stream, and the last
@@ -127,6 +151,8 @@ struct Segment {
   int64_t block = 0;  // That a branch belongs to.
   std::vector<Node> nodes;
 
+  // Whether it writes any stream but the residual one.
+  bool keeps_streams() const;
   // For each node, the last one that reads it; or itself if none does.
   std::vector<int> last_readers() const;
 };
@@ -153,6 +179,10 @@ struct Graph {
   std::vector<LayerSpec> layers;  // In the order in which they are stored and listed.
   std::vector<Rope> ropes;        // Each is different.
   std::vector<Segment> segments;  // The embedding, each branch of each block, and the head.
+  // Of what passes from segment to segment. The first is the residual stream. Any others are
+  // written once, in this order: the layers' inputs, and keys and values that are shared.
+  std::vector<int64_t> stream_widths;
+  std::vector<int64_t> bare_norms;  // Each is different.
 
   // All the operations of one kind, in order.
   template <class Kind>
@@ -169,6 +199,8 @@ struct Graph {
   std::vector<LinearGroup> linear_groups() const;
   // The most columns of any value in a block.
   int64_t widest() const;
+  // The columns of all the streams.
+  int64_t streams_width() const;
   // How many elements of keys and values a token leaves in the caches.
   int64_t cached_per_token() const;
   // Of one sequence's state in a recurrent node, and how many floats all of those have.

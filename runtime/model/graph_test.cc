@@ -61,10 +61,10 @@ TEST(Program, StoppingAtEachGroupGivesTheBitsOfOnePass) {
     }
     const Transformer transformer(model);
     Workspace workspace;
-    const Tensor stream = transformer.embed(*backend, tokens, lengths, workspace);
+    const Streams streams = transformer.embed(*backend, tokens, lengths, workspace);
     Tensor input;
     for (const LinearGroup& group : transformer.graph().linear_groups()) {
-      input = transformer.input_of(*backend, group, stream, lengths, workspace).clone();
+      input = transformer.input_of(*backend, group, streams, lengths, workspace).clone();
       if (group.ends_branch) transformer.finish_branch(*backend, group, workspace);
     }
     KvCache cache = transformer.make_cache(lengths.front());

@@ -74,6 +74,7 @@ std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DT
     const AttentionSpec* attention = model.info.spec.attention_of(block);
     if (attention == nullptr || kv_types[kv_types.size() == 1 ? 0 : block] != DType::kF16) continue;
     const AttentionSpec& spec = *attention;
+    if (spec.shared_block) continue;
     const BlockNames names(block);
     double keys = 0;
     if (spec.query_key_norm) {
@@ -86,6 +87,7 @@ std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DT
     keys *= std::numbers::sqrt2 *
             std::max(spec.rope.value_or(RopeSpec()).scaling.attention_factor, 1.0f);
     if (keys > kLargestF16) return Overflow{names.key, keys};
+    if (spec.value_norm) continue;
     const double values = largest_output(model, names.attention_norm, names.value);
     if (values > kLargestF16) return Overflow{names.value, values};
   }

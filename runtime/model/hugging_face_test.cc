@@ -180,6 +180,14 @@ TEST(HuggingFace, RefusesWhatTheNewerFamiliesCanHaveAndIngotLacks) {
            {"tiny_phi3", R"({"rope_parameters": {"partial_rotary_factor": 2}})", "cannot be 2"},
            {"tiny_phi3", R"({"intermediate_size": 32})", "gate_up_proj.weight has the shape"},
            {"tiny_phi3", R"({"num_hidden_layers": 3})", "2.self_attn.qkv_proj.weight is missing"},
+           {"tiny_gemma4", R"({"attention_k_eq_v": true})", "attention_k_eq_v"},
+           {"tiny_gemma4", R"({"enable_moe_block": true})", "enable_moe_block"},
+           {"tiny_gemma4", R"({"use_bidirectional_attention": "all"})", "use_bidirectional"},
+           {"tiny_gemma4", R"({"num_kv_shared_layers": 4})", "no full_attention layer to share"},
+           {"tiny_gemma4", R"({"per_layer_config": {"1": {"hidden_size": 8}}})",
+            "only for head_dim"},
+           {"tiny_gemma4", R"({"per_layer_config": {"4": {"head_dim": 8}}})", "cannot share"},
+           {"tiny_gemma4", R"({"vocab_size_per_layer_input": 8})", "vocab_size_per_layer_input"},
            {"tiny_lfm2", R"({"conv_L_cache": 1})", "2 to 256 taps"},
            {"tiny_lfm2", R"({"block_multiple_of": 0})", "in multiples of 0"},
            {"tiny_lfm2", R"({"layer_types": ["conv", "conv", "conv"]})", "no block has attention"},
@@ -199,6 +207,9 @@ TEST(HuggingFace, ReadsTheOtherSpellingsOfHybridModels) {
   for (const auto& [model, patch] : std::vector<std::array<const char*, 2>>{
            {"tiny_lfm2", R"({"layer_types": null, "full_attn_idxs": [0], "block_ff_dim": 70,
                "intermediate_size": 1, "tie_word_embeddings": false, "tie_embedding": true})"},
+           {"tiny_gemma4", R"({"rope_parameters": null, "use_bidirectional_attention": "vision"})"},
+           {"tiny_gemma4", R"({"per_layer_config": null, "global_head_dim": 32})"},
+           {"tiny_gemma4", R"({"per_layer_config": {"1": null, "01": {"head_dim": 32}}})"},
            {"tiny_lfm3", R"({"rope_parameters": null})"},
            {"tiny_lfm3",
             R"({"auto_map": {"AutoModelForCausalLM": "modeling_lfm3.Lfm3ForCausalLM"}})"},
@@ -233,6 +244,27 @@ TEST(HuggingFace, ReadsQwen35InItsWrapperAndAsMlxSavesIt) {
     for (const auto& [name, weight] : expected.parameters)
       EXPECT_TRUE(Identical(*model.parameters.at(name).dense(), *weight.dense())) << name;
   }
+}
+
+TEST(HuggingFace, ReadsGemma4InItsWrapperAndLeavesOutUnusedKeys) {
+  const ModelData expected = read_hugging_face_folder("testdata/tiny_gemma4");
+  const fs::path folder = patched("tiny_gemma4");
+  Json config = {{"model_type", "gemma4"}, {"architectures", {"Gemma4ForConditionalGeneration"}}};
+  config["text_config"] = parse_json_object(read_file(folder / "config.json"));
+  write_file(folder / "config.json", config.dump());
+  const std::string inner = "model.language_model";
+  TensorMap tensors = {{"model.audio_tower.norm.weight", random_tensor({3}, 1)},
+                       {inner + ".layers.4.self_attn.k_proj.weight", random_tensor({3, 2}, 2)},
+                       {inner + ".layers.4.self_attn.k_norm.weight", random_tensor({3}, 3)}};
+  for (const auto& [name, tensor] :
+       read_safetensors("testdata/tiny_gemma4/model.safetensors").tensors)
+    tensors[inner + name.substr(5)] = tensor;
+  write_safetensors(folder / "model.safetensors", {tensors});
+  const ModelData model = read_hugging_face_folder(folder);
+  EXPECT_EQ(model.info.spec, expected.info.spec);
+  ASSERT_EQ(model.parameters.size(), expected.parameters.size());
+  for (const auto& [name, weight] : expected.parameters)
+    EXPECT_TRUE(Identical(*model.parameters.at(name).dense(), *weight.dense())) << name;
 }
 
 TEST(HuggingFace, TheSecondNamesOfGpt2sSizesWin) {

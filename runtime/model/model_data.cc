@@ -86,4 +86,13 @@ ModelData ModelData::with_float_type(DType type) const {
   return converted;
 }
 
+Graph with_scalars(Graph graph, const ModelData& model) {
+  for (Segment& segment : graph.segments) {
+    auto* scale = std::get_if<op::Scale>(&segment.nodes.back().op);
+    if (scale != nullptr && scale->layer >= 0)
+      model.parameters.at(graph.layers[scale->layer].weight_name).read_rows(0, 1, &scale->factor);
+  }
+  return graph;
+}
+
 }  // namespace ingot::runtime

@@ -84,4 +84,7 @@ struct ModelData {
   ModelData with_float_type(DType type) const;
 };
 
+// Puts the model's scalars into the nodes that multiply by them.
+Graph with_scalars(Graph graph, const ModelData& model);
+
 }  // namespace ingot::runtime

@@ -16,6 +16,7 @@ struct Wrapper {
 };
 
 constexpr auto kWrappers = std::to_array<Wrapper>({{"gemma3", "gemma3_text", true},
+                                                   {"gemma4", "gemma4_text", true},
                                                    {"lfm2_vl", "lfm2", true},
                                                    {"lfm3_vl", "lfm3", true},
                                                    {"mistral3", "mistral", true},
@@ -57,7 +58,8 @@ Json text_config_of(const Json& config) {
 }
 
 bool is_of_other_tower(std::string_view name) {
-  for (const char* part : {"vision_tower.", "multi_modal_projector.", "visual.", "mtp."}) {
+  for (const char* part : {"vision_tower.", "multi_modal_projector.", "visual.", "mtp.",
+                           "audio_tower.", "embed_audio.", "embed_vision."}) {
     if (name.find(part) != std::string_view::npos) return true;
   }
   return false;

@@ -18,9 +18,17 @@ void Transformer::Pass::find_rotations() {
   for (size_t i = 0; i < program_.rotations.size(); ++i) {
     Tensor& rotations = workspace_.rotations_[i];
     program_.rotations[i].write(workspace_.positions_, workspace_.lengths_, rotations);
-    if (backend_.device() != nullptr)
-      rotations_on_device_.push_back(rotations.on(backend_.device()));
+    if (backend_.device() != nullptr) own_rotations_.push_back(rotations.on(backend_.device()));
   }
+}
+
+void Transformer::Pass::keep_last_rows() {
+  if (skipped_ > 0) return;
+  views_ = workspace_.last_views_;
+  skipped_ = workspace_.rows_ - views_.front().rows();
+  if (own_rotations_.empty()) own_rotations_ = workspace_.rotations_;
+  for (Tensor& rotations : own_rotations_)
+    rotations = rotations.slice_rows(skipped_, rotations.rows() - skipped_);
 }
 
 void Transformer::Pass::run(int segment, int first, int end) {
@@ -41,10 +49,13 @@ void Transformer::Pass::run_up_to_state(int segment, int first, int stateful,
   std::vector<SequenceRows>& sequences = workspace_.sequences_;
   sequences.clear();
   bool stops_at_a_mark = false;
-  for (int64_t row = 0; const auto& [cache, added] : batch) {
-    sequences.push_back(cache->rows_for(state, row, std::ssize(added)));
+  for (int64_t row = -skipped_; const auto& [cache, added] : batch) {
+    SequenceRows own = cache->rows_for(state, row, std::ssize(added));
     stops_at_a_mark = stops_at_a_mark || cache->stops_at_mark(state);
     row += std::ssize(added);
+    // Rows are skipped only where an earlier block has stored their keys and values.
+    if (own.first_row < 0) own = {own.cache, 0, row, own.first_position - own.first_row};
+    if (row > 0) sequences.push_back(own);
   }
   run(segment, first, stateful + 1);
   if (!stops_at_a_mark) return;
@@ -81,6 +92,14 @@ void Transformer::Pass::run_fused(const Program::Step& step) {
                                               input(0), input(1), weights<LinearWeights>(1),
                                               output(1), output(2));
   }
+}
+
+void Transformer::Pass::apply(const op::Keep& /*keep*/) {
+  if (&input(0) != &output()) backend_.slice({0, node().width, node().width}, input(0), output());
+}
+
+void Transformer::Pass::apply(const op::BareNorm& norm) {
+  backend_.norm(model_.bare_norms_[norm.index], input(0), output());
 }
 
 void Transformer::Pass::apply(const op::Embed& embed) {
@@ -151,7 +170,7 @@ Tensor& Transformer::Pass::input(size_t index, int ahead) {
 
 const Tensor& Transformer::Pass::rotations() const {
   const int rope = std::get<op::Rotate>(node().op).rope;
-  return rotations_on_device_.empty() ? workspace_.rotations_[rope] : rotations_on_device_[rope];
+  return own_rotations_.empty() ? workspace_.rotations_[rope] : own_rotations_[rope];
 }
 
 }  // namespace ingot::runtime

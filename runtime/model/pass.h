@@ -16,7 +16,7 @@ class Transformer::Pass {
   // Works out the workspace's rotations, which any op::Rotate needs.
   void find_rotations();
   // From now on, it computes only the rows of the workspace's last views.
-  void keep_last_rows() { views_ = workspace_.last_views_; }
+  void keep_last_rows();
 
   // Runs the nodes [first, end) of a segment. A step that lies only partly in that range runs
   // unfused.
@@ -32,7 +32,9 @@ class Transformer::Pass {
   void run_fused(const Program::Step& step);
   // Each runs the node at_.
   void apply(const op::Stream& /*stream*/) {}
+  void apply(const op::Keep& keep);
   void apply(const op::Embed& embed);
+  void apply(const op::BareNorm& norm);
   void apply(const op::Norm& norm);
   void apply(const op::Linear& linear);
   void apply(const op::Rotate& rotate);
@@ -44,6 +46,7 @@ class Transformer::Pass {
   void apply(const op::Activate& activate);
   void apply(const op::Hadamard& hadamard);
   void apply(const op::Scale& scale);
+  void apply(const op::SoftCap& /*cap*/) {}  // No routine has one.
   void apply(const op::Add& add);
   void apply(const op::Gather& gather);
 
@@ -64,7 +67,8 @@ class Transformer::Pass {
   Backend& backend_;
   Workspace& workspace_;
   std::span<Tensor> views_;
-  std::vector<Tensor> rotations_on_device_;  // Empty on the host.
+  std::vector<Tensor> own_rotations_;  // On a device, or of the last rows. Otherwise empty.
+  int64_t skipped_ = 0;                // The rows before those that it computes.
   Tensor none_;
   int segment_ = 0;
   int at_ = 0;

@@ -41,7 +41,7 @@ bool is_in_place(const Node& node) {
          node.is<op::Scale>() || node.is<op::Add>() || node.is<op::Gate>();
 }
 
-// Gives the values of one segment their buffers. Only the stream outlives a segment, so all the
+// Gives the values of one segment their buffers. Only the streams outlive a segment, so all the
 // segments draw on the same few.
 class Allocator {
  public:
@@ -61,11 +61,16 @@ class Allocator {
     if (is_in_place(node)) {
       require(last_readers_[node.inputs.front()] == index, "a node overwrites a value in use");
       buffers_[index] = buffers_[node.inputs.front()];
+    } else if (const auto* stream = std::get_if<op::Stream>(&node.op)) {
+      buffers_[index] = stream->index;
+    } else if (const auto* keep = std::get_if<op::Keep>(&node.op)) {
+      buffers_[index] = keep->index;
     } else if (index >= first_apart_) {
       buffers_[index] = free_buffer(index, step.first);
     }
-    const int64_t norm_size =
-        node.is<op::Norm>() ? program_.graph.layers[node.layer()].shape[0] : 0;
+    int64_t norm_size = node.is<op::Norm>() ? program_.graph.layers[node.layer()].shape[0] : 0;
+    if (const auto* norm = std::get_if<op::BareNorm>(&node.op))
+      norm_size = program_.graph.bare_norms[norm->index];
     Program::Operands operands = {.output = view_of(index, norm_size)};
     for (size_t i = 0; i < node.inputs.size(); ++i)
       operands.inputs.at(i) = view_of(node.inputs[i], norm_size);
@@ -75,7 +80,8 @@ class Allocator {
  private:
   int free_buffer(int index, int step_start) {
     std::vector<int64_t>& widths = program_.buffer_widths;
-    for (int buffer = 1; buffer < std::ssize(widths); ++buffer) {
+    for (auto buffer = static_cast<int>(program_.graph.stream_widths.size());
+         buffer < std::ssize(widths); ++buffer) {
       bool is_free = widths[buffer] == nodes_[index].width;
       for (int earlier = 0; earlier < index; ++earlier)
         is_free = is_free && (buffers_[earlier] != buffer || last_readers_[earlier] < step_start);
@@ -105,18 +111,30 @@ class Allocator {
 Program::Program(Graph source) : graph(std::move(source)) {
   for (const Rope& rope : graph.ropes)
     rotations.emplace_back(rope.rotated(), rope.spec.theta, rope.spec.scaling);
-  buffer_widths.push_back(graph.segments.front().nodes.front().width);
+  buffer_widths = graph.stream_widths;
+  for (const int64_t width : buffer_widths)
+    views.push_back({static_cast<int>(views.size()), width});
+  std::vector<int64_t> owners;  // Of each state: the block that made its keys, or -1.
   for (const Segment& segment : graph.segments) {
-    const auto nodes =
-        std::span(segment.nodes)
-            .first(segment.nodes.size() - (segment.kind == Segment::Kind::kHead ? 1 : 0));
+    std::span<const Node> nodes = segment.nodes;
+    if (const auto* cap = std::get_if<op::SoftCap>(&nodes.back().op)) {
+      logit_cap = cap->limit;
+      nodes = nodes.first(nodes.size() - 1);
+    }
+    if (segment.kind == Segment::Kind::kHead) nodes = nodes.first(nodes.size() - 1);
     Routine& routine = routines.emplace_back();
     Allocator allocator(*this, segment);
     for (int index = 0; index < std::ssize(nodes); ++index) {
       if (index == 0 || index == routine.steps.back().end)
         routine.steps.push_back(step_at(graph, nodes, index));
       routine.operands.push_back(allocator.place(index, routine.steps.back()));
-      if (nodes[index].has_state()) routine.stateful_nodes.push_back(index);
+      if (!nodes[index].has_state()) continue;
+      const auto* attend = std::get_if<op::Attend>(&nodes[index].op);
+      const size_t state = attend == nullptr
+                               ? owners.size()
+                               : std::ranges::find(owners, attend->block) - owners.begin();
+      if (state == owners.size()) owners.push_back(attend == nullptr ? -1 : attend->block);
+      routine.stateful_nodes.push_back({index, state});
     }
   }
 }

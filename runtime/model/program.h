@@ -46,11 +46,16 @@ struct Program {
     int output;
   };
 
+  struct Stateful {
+    int node;
+    size_t state;  // Its place in a cache.
+  };
+
   // How one segment runs. The head's stops before the head, whose logits the caller holds.
   struct Routine {
     std::vector<Step> steps;
     std::vector<Operands> operands;  // For each of the nodes that the steps cover.
-    std::vector<int> stateful_nodes;
+    std::vector<Stateful> stateful_nodes;
   };
 
   explicit Program(Graph source);
@@ -58,9 +63,11 @@ struct Program {
   Graph graph;
   std::vector<Routine> routines;       // For each of its segments.
   std::vector<RotaryTable> rotations;  // For each of its ropes.
-  // The floats that each token takes in each buffer. Buffer 0 and view 0 are the residual stream.
+  // The floats that each token takes in each buffer. The first buffers and views are the graph's
+  // streams.
   std::vector<int64_t> buffer_widths;
   std::vector<View> views;
+  float logit_cap = 0;  // Of any op::SoftCap.
 };
 
 }  // namespace ingot::runtime

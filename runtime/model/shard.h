@@ -26,9 +26,10 @@ class Shard {
   virtual void multiply(Backend& backend, const Tensor& input, const LinearWeights& layer,
                         Tensor& output) = 0;
 
-  // The residual stream, from the blocks before these and to those after.
-  virtual void take_stream(Tensor& residual) = 0;
-  virtual void pass_stream(const Tensor& residual) = 0;
+  // The graph's streams, from the blocks before these and to those after. Any further tensors are
+  // left alone.
+  virtual void take_streams(std::span<Tensor> streams) = 0;
+  virtual void pass_streams(std::span<const Tensor> streams) = 0;
   // Gives every process the tokens that were chosen where the head is.
   virtual void announce(std::span<int32_t> tokens) = 0;
 };

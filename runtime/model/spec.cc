@@ -9,6 +9,13 @@
 #include "core/io/limits.h"
 
 namespace ingot::runtime {
+
+const std::string kEmbeddingName = "model.embed_tokens";
+const std::string kPositionsName = "model.embed_positions";
+const std::string kFinalNormName = "model.norm";
+const std::string kHeadName = "lm_head";
+const std::string kLayerTableName = "model.embed_tokens_per_layer";
+
 namespace {
 
 void check_extent(std::string_view what, int64_t value, int64_t limit = limits::kExtent) {
@@ -71,16 +78,35 @@ void check_mixer(const DeltaNetSpec& net) {
           key_heads);
 }
 
+void check_mixer(const LayerInputSpec& input) {
+  check_extent("width of a layer's input", input.width);
+}
+
 void check_block(const BlockSpec& block) {
   int mlps = 0;
+  int inputs = 0;
   int others = 0;
   for (const BranchSpec& branch : block) {
-    int& count = std::holds_alternative<MlpSpec>(branch.mixer) ? mlps : others;
+    int& count = std::holds_alternative<MlpSpec>(branch.mixer)          ? mlps
+                 : std::holds_alternative<LayerInputSpec>(branch.mixer) ? inputs
+                                                                        : others;
     require(++count == 1, "a block has two mixers of one kind");
+    require(!branch.scales_stream || &branch == &block.back(),
+            "only a block's last branch can scale the stream");
     check_factor("a branch's factor", branch.factor);
     std::visit([](const auto& mixer) { check_mixer(mixer); }, branch.mixer);
   }
   require(others == 1, "a block has no attention, convolution or delta net");
+}
+
+void check_sharing(const ModelSpec& spec, int64_t block) {
+  const AttentionSpec* own = spec.attention_of(block);
+  if (own == nullptr || !own->shared_block) return;
+  const int64_t other = *own->shared_block;
+  const AttentionSpec* maker = other >= 0 && other < block ? spec.attention_of(other) : nullptr;
+  require(maker != nullptr && !maker->shared_block && maker->kv_heads == own->kv_heads &&
+              maker->head_size == own->head_size && maker->window == own->window,
+          "block {} cannot share the keys and values of block {}", block, other);
 }
 
 constexpr auto kNamesInBlock = std::to_array<std::pair<std::string BlockNames::*, const char*>>({
@@ -111,6 +137,10 @@ constexpr auto kNamesInBlock = std::to_array<std::pair<std::string BlockNames::*
     {&BlockNames::delta_norm, "linear_attn.norm"},
     {&BlockNames::delta_output, "linear_attn.out_proj"},
     {&BlockNames::delta_output_norm, "linear_attn.output_norm"},
+    {&BlockNames::input_gate, "per_layer_input_gate"},
+    {&BlockNames::input_output, "per_layer_projection"},
+    {&BlockNames::input_output_norm, "post_per_layer_input_norm"},
+    {&BlockNames::scalar, "layer_scalar"},
 });
 
 }  // namespace
@@ -122,13 +152,18 @@ const AttentionSpec* ModelSpec::attention_of(int64_t block) const {
   return nullptr;
 }
 
-std::optional<RopeSpec> ModelSpec::main_rope() const {
-  std::optional<RopeSpec> first;
-  for (const AttentionSpec* attention : mixers<AttentionSpec>()) {
-    if (attention->rope && attention->window == 0) return attention->rope;
-    if (!first) first = attention->rope;
+bool ModelSpec::is_shared(int64_t block) const {
+  return std::ranges::count(mixers<AttentionSpec>(), block, &AttentionSpec::shared_block) > 0;
+}
+
+const AttentionSpec& ModelSpec::main_attention() const {
+  const std::vector<const AttentionSpec*> all = mixers<AttentionSpec>();
+  const AttentionSpec* first = all.at(0);
+  for (const AttentionSpec* attention : all) {
+    if (attention->rope && attention->window == 0) return *attention;
+    if (attention->rope && !first->rope) first = attention;
   }
-  return first;
+  return *first;
 }
 
 void ModelSpec::check() const {
@@ -142,6 +177,13 @@ void ModelSpec::check() const {
   check_factor("the logits' divisor", logit_divisor);
   for (const BlockSpec& block : blocks) check_block(block);
   require(!mixers<AttentionSpec>().empty(), "no block has attention");
+  if (logit_cap != 0) check_factor("the logits' cap", logit_cap);
+  for (int64_t block = 0; block < layers(); ++block) check_sharing(*this, block);
+  const std::vector<const LayerInputSpec*> inputs = mixers<LayerInputSpec>();
+  for (const LayerInputSpec* input : inputs) {
+    require(input->width == inputs.front()->width, "the layers' inputs differ in width");
+    check_extent("width of all layers' inputs", input->width * std::ssize(inputs));
+  }
 }
 
 std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& attention,

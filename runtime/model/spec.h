@@ -41,6 +41,9 @@ struct AttentionSpec {
   bool qkv_bias = false;
   bool output_bias = false;
   AttentionGate gate = AttentionGate::kNone;
+  bool value_norm = false;  // Of each head, with no gain.
+  // It makes no keys or values, and attends to those of this earlier block.
+  std::optional<int64_t> shared_block;
 
   bool operator==(const AttentionSpec&) const = default;
   AttentionShape shape() const { return {heads, kv_heads, head_size, window}; }
@@ -73,19 +76,29 @@ struct MlpSpec {
   bool operator==(const MlpSpec&) const = default;
 };
 
+// Gemma 4's per-layer embeddings: output(activation(gate(stream)) * input), with no norm before it.
+// A token's inputs for all such branches are made at the start, from a table and its embedding.
+struct LayerInputSpec {
+  int64_t width = 0;  // Of the input, and the same in all blocks.
+  Activation activation = Activation::kGeluTanh;
+
+  bool operator==(const LayerInputSpec&) const = default;
+};
+
 // stream += factor * mixer(norm(stream))
 struct BranchSpec {
-  using Mixer = std::variant<AttentionSpec, MlpSpec, ConvolutionSpec, DeltaNetSpec>;
+  using Mixer = std::variant<AttentionSpec, MlpSpec, ConvolutionSpec, DeltaNetSpec, LayerInputSpec>;
 
   Mixer mixer;
   float factor = 1;
-  bool output_norm = false;  // The mixer's output goes through a norm of its own.
+  bool output_norm = false;    // The mixer's output goes through a norm of its own.
+  bool scales_stream = false;  // Last of all, the whole stream is multiplied by a stored scalar.
 
   bool operator==(const BranchSpec&) const = default;
 };
 
 // Its branches run in order. One mixes the tokens, by attention, a convolution or a delta net, and
-// there may be one MLP.
+// there may be one MLP and one layer input.
 using BlockSpec = std::vector<BranchSpec>;
 
 struct ModelSpec {
@@ -99,14 +112,18 @@ struct ModelSpec {
   bool tied_head = false;
   float embedding_factor = 1;
   float logit_divisor = 1;
+  float logit_cap = 0;  // If not 0, the limit of Backend::soft_cap.
   std::vector<BlockSpec> blocks;
 
   bool operator==(const ModelSpec&) const = default;
   int64_t layers() const { return std::ssize(blocks); }
-  // That of the first block that has any and sees all positions, or else of the first with any.
-  std::optional<RopeSpec> main_rope() const;
+  // The first that has RoPE and sees all positions, or else the first with RoPE, or the first.
+  const AttentionSpec& main_attention() const;
+  std::optional<RopeSpec> main_rope() const { return main_attention().rope; }
   // Null if that block mixes its tokens otherwise.
   const AttentionSpec* attention_of(int64_t block) const;
+  // Whether a later block attends to this one's keys and values.
+  bool is_shared(int64_t block) const;
   // Whether any block carries a state from token to token.
   bool is_recurrent() const { return std::ssize(mixers<AttentionSpec>()) < layers(); }
   // Fails on a value that no model can have, and names it.
@@ -141,10 +158,19 @@ std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& atte
 
 // Layers are named as in Hugging Face's Llama, whatever the family. Their parameters are
 // NAME.weight and NAME.bias.
-inline const std::string kEmbeddingName = "model.embed_tokens";
-inline const std::string kPositionsName = "model.embed_positions";
-inline const std::string kFinalNormName = "model.norm";
-inline const std::string kHeadName = "lm_head";
+extern const std::string kEmbeddingName;
+extern const std::string kPositionsName;
+extern const std::string kFinalNormName;
+extern const std::string kHeadName;
+// These three make the layers' inputs.
+extern const std::string kLayerTableName;
+inline constexpr const char* kLayerProjectionName = "model.per_layer_model_projection";
+inline constexpr const char* kLayerNormName = "model.per_layer_projection_norm";
+
+// Whether it names a table of tokens, which has no inputs to round.
+inline bool is_looked_up(const std::string& layer) {
+  return layer == kEmbeddingName || layer == kLayerTableName;
+}
 
 struct BlockNames {
   explicit BlockNames(int64_t index);
@@ -155,6 +181,7 @@ struct BlockNames {
   std::string delta_input, delta_gate, delta_strength, delta_step, delta_convolution, delta_decay;
   std::string delta_norm, delta_output;
   std::string attention_output_norm, mlp_output_norm, convolution_output_norm, delta_output_norm;
+  std::string input_gate, input_output, input_output_norm, scalar;
 };
 
 }  // namespace ingot::runtime

@@ -12,8 +12,8 @@ namespace {
 
 constexpr Names<bool, 2> kLearnsPositions = {{{false, "rotary"}, {true, "learned"}}};
 // By the index in BranchSpec::Mixer.
-constexpr Names<size_t, 4> kMixers = {
-    {{0, "attention"}, {1, "mlp"}, {2, "convolution"}, {3, "delta_net"}}};
+constexpr Names<size_t, 5> kMixers = {
+    {{0, "attention"}, {1, "mlp"}, {2, "convolution"}, {3, "delta_net"}, {4, "layer_input"}}};
 constexpr Names<AttentionGate, 2> kGates = {
     {{AttentionGate::kByHead, "head"}, {AttentionGate::kByElement, "element"}}};
 constexpr Names<NormKind, 2> kNorms = {{{NormKind::kRms, "rms"}, {NormKind::kLayer, "layer"}}};
@@ -76,6 +76,15 @@ void visit_delta_net(auto& net, const auto& field) {
   field("/value_size", net.shape.value_size);
 }
 
+void visit_layer_input(auto& input, const auto& field) {
+  field("/input_width", input.width);
+  field("/activation", input.activation, kActivations);
+}
+
+void write_mixer(const LayerInputSpec& input, Json& json) {
+  visit_layer_input(input, FieldWriter{json});
+}
+
 void write_mixer(const ConvolutionSpec& convolution, Json& json) {
   visit_convolution(convolution, FieldWriter{json});
 }
@@ -118,6 +127,8 @@ void write_mixer(const AttentionSpec& attention, Json& json) {
   if (attention.rope) write_whole_rope(*attention.rope, json);
   if (attention.score_scale) json["score_scale"] = *attention.score_scale;
   if (attention.gate != AttentionGate::kNone) FieldWriter{json}("/gate", attention.gate, kGates);
+  if (attention.value_norm) json["value_norm"] = true;
+  if (attention.shared_block) json["shared_block"] = *attention.shared_block;
 }
 
 AttentionSpec read_attention(const Json& json, bool rotates) {
@@ -156,13 +167,15 @@ void read_flat_blocks(const Json& json, ModelSpec& spec) {
 void write_listed_blocks(const ModelSpec& spec, Json& json) {
   json["embedding_factor"] = spec.embedding_factor;
   json["logit_divisor"] = spec.logit_divisor;
+  if (spec.logit_cap != 0) json["logit_cap"] = spec.logit_cap;
   for (const BlockSpec& block : spec.blocks) {
     Json& branches = json["blocks"].emplace_back();
-    for (const auto& [mixer, factor, output_norm] : block) {
+    for (const auto& [mixer, factor, output_norm, scales_stream] : block) {
       Json& branch = branches.emplace_back();
       branch["mixer"] = name_in(kMixers, mixer.index());
       branch["factor"] = factor;
       if (output_norm) branch["output_norm"] = true;
+      if (scales_stream) branch["scales_stream"] = true;
       std::visit([&](const auto& kind) { write_mixer(kind, branch); }, mixer);
     }
   }
@@ -173,23 +186,28 @@ void read_mixer(const Json& json, AttentionSpec& attention) {
   attention.window = integer_of(json.at("window"));
   if (json.contains("score_scale")) attention.score_scale = json["score_scale"].get<float>();
   if (json.contains("gate")) FieldReader{json}("/gate", attention.gate, kGates);
+  attention.value_norm = json.value("value_norm", false);
+  if (json.contains("shared_block")) attention.shared_block = integer_of(json["shared_block"]);
   if (attention.rope) read_rest_of_rope(json, *attention.rope);
 }
 
 BranchSpec read_branch(const Json& json) {
   BranchSpec branch = {.factor = json.at("factor").get<float>(),
-                       .output_norm = json.value("output_norm", false)};
+                       .output_norm = json.value("output_norm", false),
+                       .scales_stream = json.value("scales_stream", false)};
   const size_t kind = value_in(kMixers, json.at("mixer").get<std::string>(), "mixer");
   if (kind == 0) read_mixer(json, branch.mixer.emplace<0>());
   if (kind == 1) branch.mixer.emplace<1>(read_mlp(json));
   if (kind == 2) visit_convolution(branch.mixer.emplace<2>(), FieldReader{json});
   if (kind == 3) visit_delta_net(branch.mixer.emplace<3>(), FieldReader{json});
+  if (kind == 4) visit_layer_input(branch.mixer.emplace<4>(), FieldReader{json});
   return branch;
 }
 
 void read_listed_blocks(const Json& json, ModelSpec& spec) {
   json.at("embedding_factor").get_to(spec.embedding_factor);
   json.at("logit_divisor").get_to(spec.logit_divisor);
+  spec.logit_cap = json.value("logit_cap", 0.0f);
   for (const Json& branches : json["blocks"].get_ref<const Json::array_t&>()) {
     BlockSpec& block = spec.blocks.emplace_back();
     for (const Json& branch : branches.get_ref<const Json::array_t&>())

@@ -39,6 +39,18 @@ void add_one_to_gains(ModelData& model) {
   }
 }
 
+// Checkpoints may hold the layers that would make such a block's keys and values.
+void drop_unused_keys(ModelData& model) {
+  for (int64_t block = 0; block < model.info.spec.layers(); ++block) {
+    const AttentionSpec* attention = model.info.spec.attention_of(block);
+    if (attention == nullptr || !attention->shared_block) continue;
+    for (const char letter : {'k', 'v'}) {
+      const std::string start = format("model.layers.{}.self_attn.{}_", block, letter);
+      std::erase_if(model.parameters, [&](auto& named) { return named.first.starts_with(start); });
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<LayerSpec> norms_stored_less_one(const ModelSpec& spec) {
@@ -99,6 +111,7 @@ void split_stored_layers(ModelData& model, CutRows cut) {
   if (!ours.parameters.empty())
     fail(ErrorCode::kCorrupt, "two tensors stand for {}", ours.parameters.begin()->first);
   add_one_to_gains(model);
+  drop_unused_keys(model);
 }
 
 }  // namespace ingot::runtime

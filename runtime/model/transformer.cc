@@ -74,7 +74,13 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
       max_positions_(model.info.spec.max_positions),
       cache_rules_(cache_rules_of(model.info.spec)) {
   if (!shard_) model.check();
-  program_ = std::make_shared<const Program>(shard_ ? shard_->graph() : graph_of(model.info.spec));
+  program_ = std::make_shared<const Program>(
+      with_scalars(shard_ ? shard_->graph() : graph_of(model.info.spec), model));
+  for (const int64_t size : graph().bare_norms) {
+    bare_norms_.push_back(
+        {NormKind::kRms, model.info.spec.norm_epsilon, Tensor::empty(DType::kF32, {size})});
+    std::ranges::fill(bare_norms_.back().gain.values(), 1.0f);
+  }
   for (int64_t block = 0; block < model.info.spec.layers(); ++block)
     kv_types_.push_back(model.info.kv_type(block));
   layers_.resize(graph().layers.size());
@@ -89,7 +95,7 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
         const Tensor weight = vector_or_none(model, spec.weight_name);
         layer = RecurrentWeights{node.is<op::Convolve>() ? weight.transposed() : weight,
                                  vector_or_none(model, spec.name + ".bias")};
-      } else if (!spec.multiplies()) {
+      } else if (!spec.multiplies() && spec.kind != LayerKind::kScalar) {
         // Gates are too small to gain from another order.
         layer.emplace<LinearWeights>(linear_weights(model, spec.name)).fixed_order = true;
       }
@@ -119,6 +125,7 @@ Transformer Transformer::on(Device* device) const {
   Transformer moved = *this;
   for (Layer& layer : moved.layers_)
     std::visit([&](auto& weights) { weights = weights.mirrored(device); }, layer);
+  for (NormWeights& norm : moved.bare_norms_) norm = norm.mirrored(device);
   return moved;
 }
 
@@ -127,8 +134,10 @@ KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) con
           "this model takes a context of 1 to {} tokens, not {}", max_positions_, capacity);
   std::vector<KvCache::Layout> layouts;
   for (size_t segment = 0; segment < graph().segments.size(); ++segment) {
-    for (const int node : program_->routines[segment].stateful_nodes)
-      layouts.push_back(layout_of(graph().segments[segment], node, type));
+    for (const auto& [node, state] : program_->routines[segment].stateful_nodes) {
+      if (state == layouts.size())
+        layouts.push_back(layout_of(graph().segments[segment], node, type));
+    }
   }
   return {std::move(layouts), capacity, cache_rules_};
 }
@@ -136,7 +145,7 @@ KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) con
 KvCache::Layout Transformer::layout_of(const Segment& segment, int node,
                                        std::optional<DType> type) const {
   if (const auto* attend = std::get_if<op::Attend>(&segment.nodes[node].op))
-    return {type.value_or(kv_types_[segment.block]), attend->shape};
+    return {type.value_or(kv_types_[attend->block]), attend->shape};
   return {.state = graph().state_shape(segment.nodes[node])};
 }
 
@@ -223,22 +232,21 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
 void Transformer::run_segments(Pass& pass, std::span<const Continuation> batch,
                                Workspace& workspace, int64_t wanted) const {
   if (graph().segments.front().kind != Segment::Kind::kEmbedding)
-    shard_->take_stream(workspace.views_.front());
-  size_t state = 0;
+    shard_->take_streams(workspace.views_);
   for (int segment = 0; segment < std::ssize(graph().segments); ++segment) {
     int next = 0;
-    for (const int stateful : program_->routines[segment].stateful_nodes) {
+    for (const auto& [stateful, state] : program_->routines[segment].stateful_nodes) {
       pass.run_up_to_state(segment, next, stateful, batch, state);
       next = stateful + 1;
       // Once the last state is up to date, the other tokens have done all that they are needed for.
-      if (++state == batch.front().cache->layouts_.size() && wanted != workspace.rows_) {
-        pass.keep_last_rows();
+      if (state + 1 == batch.front().cache->layouts_.size() && wanted != workspace.rows_) {
         if (wanted == 0) return;
+        pass.keep_last_rows();
       }
     }
     pass.run(segment, next);
   }
-  if (!has_head()) shard_->pass_stream(workspace.views_.front());
+  if (!has_head()) shard_->pass_streams(workspace.views_);
 }
 
 void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits) const {
@@ -250,13 +258,14 @@ void Transformer::logits(Backend& backend, const Tensor& states, Tensor& logits)
           states.rows(), states.columns());
   shard_ ? shard_->multiply(backend, states, head, logits)
          : backend.linear(states, {{{&head, &logits}}});
+  if (program_->logit_cap != 0) backend.soft_cap(program_->logit_cap, logits);
 }
 
-void Transformer::allocate_around(Backend& backend, const Tensor& stream,
+void Transformer::allocate_around(Backend& backend, const Streams& streams,
                                   std::span<const int64_t> lengths, Workspace& workspace) const {
-  allocate(backend, stream.rows(), workspace);
-  workspace.views_.front() = stream;
-  workspace.program_ = nullptr;  // So that the next pass does not take that stream for its own.
+  allocate(backend, streams.front().rows(), workspace);
+  std::ranges::copy(streams, workspace.views_.begin());
+  workspace.program_ = nullptr;  // So that the next pass does not take those for its own.
   workspace.positions_.clear();
   workspace.lengths_.clear();
   for (const int64_t length : lengths) {
@@ -266,32 +275,33 @@ void Transformer::allocate_around(Backend& backend, const Tensor& stream,
   }
 }
 
-Tensor Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
-                          std::span<const int64_t> lengths, Workspace& workspace) const {
+Streams Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
+                           std::span<const int64_t> lengths, Workspace& workspace) const {
   check_tokens(tokens, vocabulary_);
   const int64_t longest = std::ranges::max(lengths);
   require(longest <= max_positions_, "this model takes at most {} tokens, not {}", max_positions_,
           longest);
-  Tensor stream = Tensor::empty(DType::kF32, {std::ssize(tokens), program_->buffer_widths.front()},
-                                backend.device());
+  Streams streams;
+  for (const int64_t width : graph().stream_widths)
+    streams.push_back(Tensor::empty(DType::kF32, {std::ssize(tokens), width}, backend.device()));
   if (graph().segments.front().kind != Segment::Kind::kEmbedding) {
-    shard_->take_stream(stream);
-    return stream;
+    shard_->take_streams(streams);
+    return streams;
   }
-  allocate_around(backend, stream, lengths, workspace);
+  allocate_around(backend, streams, lengths, workspace);
   workspace.tokens_.assign(tokens.begin(), tokens.end());
   Pass(*this, backend, workspace).run(0);
-  return stream;
+  return streams;
 }
 
-Tensor Transformer::input_of(Backend& backend, const LinearGroup& group, const Tensor& stream,
+Tensor Transformer::input_of(Backend& backend, const LinearGroup& group, const Streams& streams,
                              std::span<const int64_t> lengths, Workspace& workspace) const {
-  allocate_around(backend, stream, lengths, workspace);
+  allocate_around(backend, streams, lengths, workspace);
   const Segment& segment = graph().segments[group.segment];
   const int end = group.nodes.front();
   Pass pass(*this, backend, workspace);
   int next = 0;
-  for (const int stateful : program_->routines[group.segment].stateful_nodes) {
+  for (const auto& [stateful, state] : program_->routines[group.segment].stateful_nodes) {
     if (stateful >= end) break;
     std::vector<KvCache> caches;
     std::vector<Continuation> batch;

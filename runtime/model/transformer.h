@@ -23,6 +23,9 @@ struct Continuation {
   std::span<const int32_t> tokens;
 };
 
+// [tokens, width] for each of Graph::stream_widths, and so first the residual stream.
+using Streams = std::vector<Tensor>;
+
 // Activations, kept between passes, so that one of the same size as the last allocates nothing.
 class Workspace {
   friend class Transformer;
@@ -83,13 +86,14 @@ class Transformer {
   // The rest is for calibration, which takes whole sequences of `lengths`, one after another,
   // through the model, and stops at each of graph().linear_groups().
 
-  // Their residual stream before the first block: [tokens, width].
-  Tensor embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int64_t> lengths,
-               Workspace& workspace) const;
-  // What the group's layers read, from the stream before their segment. It lives in the workspace.
-  Tensor input_of(Backend& backend, const LinearGroup& group, const Tensor& stream,
+  // Their streams before the first block. Those that a block makes hold anything until then.
+  Streams embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int64_t> lengths,
+                Workspace& workspace) const;
+  // What the group's layers read, from the streams before their segment. It lives in the workspace,
+  // or is the residual stream.
+  Tensor input_of(Backend& backend, const LinearGroup& group, const Streams& streams,
                   std::span<const int64_t> lengths, Workspace& workspace) const;
-  // After input_of() for a branch's last group: runs the rest, which adds to that call's stream.
+  // After input_of() for a branch's last group: runs the rest, which changes that call's streams.
   void finish_branch(Backend& backend, const LinearGroup& group, Workspace& workspace) const;
 
  private:
@@ -106,13 +110,14 @@ class Transformer {
                     int64_t wanted) const;
   // Cuts the workspace's views for that many tokens, unless it has them already.
   void allocate(Backend& backend, int64_t rows, Workspace& workspace) const;
-  // The same for whole sequences, with `stream` in place of the workspace's own.
-  void allocate_around(Backend& backend, const Tensor& stream, std::span<const int64_t> lengths,
+  // The same for whole sequences, with `streams` in place of the workspace's own.
+  void allocate_around(Backend& backend, const Streams& streams, std::span<const int64_t> lengths,
                        Workspace& workspace) const;
 
   std::shared_ptr<Shard> shard_;  // Null for the whole model.
   std::shared_ptr<const Program> program_;
   std::vector<Layer> layers_;  // For each of the graph's. Those of other shards are empty.
+  std::vector<NormWeights> bare_norms_;  // Likewise.
   int64_t vocabulary_;
   int64_t max_positions_;
   KvCache::Rules cache_rules_;

@@ -62,6 +62,9 @@ class ProfilingBackend final : public Backend {
   void add(const Tensor& left, const Tensor& right, Tensor& output) override {
     timed("add", &Backend::add, left, right, output);
   }
+  void soft_cap(float limit, Tensor& values) override {
+    timed("cap", &Backend::soft_cap, limit, values);
+  }
   void choose_tokens(const Tensor& logits, const Sampling& sampling, std::span<const double> draws,
                      std::span<int32_t> tokens) override {
     timed("sample", &Backend::choose_tokens, logits, sampling, draws, tokens);

@@ -31,6 +31,7 @@ Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, 
                {"kernel", "lookup"}};
   if (tied) json["tied_to"] = runtime::kEmbeddingName;
   if (layer.kind == runtime::LayerKind::kConvolution) json["kernel"] = "convolution";
+  if (layer.kind == runtime::LayerKind::kScalar) json["kernel"] = "scale";
   if (layer.is_linear_module()) {
     json["kernel"] = backend.kernel_name(weights, 1);
     json["prefill_kernel"] = backend.kernel_name(weights, kManyRows);

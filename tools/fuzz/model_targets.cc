@@ -95,7 +95,7 @@ std::vector<std::string> config_seeds() {
   std::vector<std::string> seeds;
   for (const char* family :
        {"gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "granite", "smollm3", "gemma3",
-        "granite4", "ministral3", "phi3", "lfm2", "lfm3", "qwen35"})
+        "granite4", "ministral3", "phi3", "lfm2", "lfm3", "qwen35", "gemma4"})
     seeds.push_back(read_file(format("testdata/tiny_{}/config.json", family)));
   return seeds;
 }

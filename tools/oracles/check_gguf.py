@@ -23,6 +23,7 @@ NVFP4_TOLERANCE = 2.0**-22
 INTERLEAVED = ("llama", "granite", "mistral3", "smollm3")
 # The package's table lacks these names, or has the family's own in their place.
 OWN_NAMES = {
+    "post_attention_layernorm": "ffn_norm",
     "self_attn.output_norm": "post_attention_norm",
     "conv.output_norm": "post_attention_norm",
     "mlp.output_norm": "post_ffw_norm",
@@ -31,6 +32,7 @@ OWN_NAMES = {
     "linear_attn.decay.bias": "ssm_dt.bias",
 }
 ARCHITECTURES = {
+    "gemma4": gguf.MODEL_ARCH.GEMMA4,
     "lfm2": gguf.MODEL_ARCH.LFM2,
     "lfm3": gguf.MODEL_ARCH.LFM2,
     "qwen35": gguf.MODEL_ARCH.QWEN35,
@@ -49,6 +51,8 @@ def expected_tensors(model: IngotFile, architecture: str) -> dict[str, list[str]
         for ours, theirs in OWN_NAMES.items():
             if ours in name:
                 target = name.replace("model.layers", "blk").replace(ours, theirs)
+        if architecture == "qwen35":
+            target = target.replace(".ffn_norm.", ".post_attention_norm.")
         if name == "model.norm.weight":
             target = "token_embd_norm.weight" if architecture == "lfm2" else "output_norm.weight"
         if architecture == "phi3":

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import (
     AutoModelForCausalLM,
     Gemma3TextConfig,
+    Gemma4TextConfig,
     GenerationConfig,
     GPT2Config,
     GraniteConfig,
@@ -231,6 +232,22 @@ def variant_configs() -> dict[str, PreTrainedConfig]:
             linear_value_head_dim=32,
             layer_types=["linear_attention", "full_attention", "linear_attention"],
         ),
+        # Its last three blocks attend to the keys and values of the first two.
+        "tiny_gemma4": Gemma4TextConfig(
+            **sizes | {"num_hidden_layers": 5, "intermediate_size": 32},
+            head_dim=16,
+            global_head_dim=32,
+            sliding_window=7,
+            layer_types=[
+                f"{kind}_attention" for kind in ("sliding", "full", "sliding", "sliding", "full")
+            ],
+            num_kv_shared_layers=3,
+            use_double_wide_mlp=True,
+            hidden_size_per_layer_input=32,
+            vocab_size_per_layer_input=VOCABULARY,
+            final_logit_softcapping=4.0,
+            pad_token_id=None,
+        ),
     }
 
 
@@ -282,7 +299,7 @@ def canonical_of(config: PreTrainedConfig) -> Callable[[Tensors], Tensors]:
         "shared_mlp.input_linear": halves,
         "shared_mlp.output_linear": {"mlp.down_proj": 1},
     }
-    if isinstance(config, Gemma3TextConfig):
+    if isinstance(config, Gemma3TextConfig | Gemma4TextConfig):
         shares |= {
             "post_attention_layernorm": {"self_attn.output_norm": 1},
             "pre_feedforward_layernorm": {"post_attention_layernorm": 1},
@@ -325,6 +342,14 @@ def randomize(model: PreTrainedModel, generator: torch.Generator) -> None:
             parameter.data.normal_(1.0 - gain_offset(model, name), 0.2, generator=generator)
         else:
             parameter.data.normal_(0.0, 0.15, generator=generator)
+    if not isinstance(model.config, Gemma4TextConfig):
+        return
+    for name, tensor in model.state_dict().items():
+        if name.endswith("layer_scalar"):
+            tensor.uniform_(0.5, 1.0, generator=generator)
+        # Its scores are not divided, so these gains set their size, as in the real models.
+        if name.endswith("k_norm.weight"):
+            tensor /= len(tensor) ** 0.5
 
 
 def greedy(model: PreTrainedModel, prompt: torch.Tensor) -> tuple[list[int], float]:
@@ -369,7 +394,8 @@ def training_golden(
             if prefix == "gradient" or ".layers." not in name or ".layers.0." in name
         }
 
-    parameters = dict(model.named_parameters())
+    # Ingot never trains this table.
+    parameters = {n: p for n, p in model.named_parameters() if "embed_tokens_per_layer" not in n}
     logits = model(tokens[:, :-1]).logits
     loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
     loss.backward()

@@ -59,9 +59,10 @@ struct Tiles {
 
   // Only the first `count` slots are read. The others give sums that nobody keeps.
   __device__ void load_queries(const Attention& a, const CachedSequence& sequence, int first_slot,
-                               int count) {
+                               int count, int piece = 0) {
     constexpr int kAtOnce = kAttentionThreads * 4 / kSize;
-    const int first = thread_index() * 4 % kSize;
+    const int column = thread_index() * 4 % kSize;
+    const int first = piece + column;
 #pragma unroll 2
     for (int index = thread_index() * 4 / kSize; index < count; index += kAtOnce) {
       const Slot slot(a, first_slot + index);
@@ -74,7 +75,23 @@ struct Tiles {
         for (int i = 0; i < 4; ++i)
           x[i] = first + i < a.head_size ? rotated(query, a.rotated_size, rotation, first + i) : 0;
       }
-      writable_at<Quad::Pairs>(&queries.values[index][first]) = x.to_pairs(DType::kF16);
+      writable_at<Quad::Pairs>(&queries.values[index][column]) = x.to_pairs(DType::kF16);
+    }
+  }
+
+  // Of the 16 queries from that one on.
+  __device__ void add_scores(int first_slot, Scores& scores) const {
+#pragma unroll
+    for (int element = 0; element < kSize; element += 16) {
+      uint32_t left[4];
+      queries.load_left(first_slot, element, left);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        uint32_t right[4];
+        keys.load_right(element, 16 * half, right);
+        mma_f16(scores.values[2 * half], left, right[0], right[1]);
+        mma_f16(scores.values[2 * half + 1], left, right[2], right[3]);
+      }
     }
   }
 };
@@ -84,25 +101,12 @@ struct Tiles {
 template <int kSize>
 class TileWeights {
  public:
-  __device__ TileWeights(const Tiles<kSize>& tiles, int first_slot, float scale,
+  __device__ TileWeights(const Tiles<kSize>& tiles, Scores scores, float scale,
                          const int (&visible)[2], int window)
       : tiles_(tiles) {
     const auto sees = [&](int query, int position) {
       return static_cast<unsigned>(visible[query] - 1 - position) < static_cast<unsigned>(window);
     };
-    Scores scores;
-#pragma unroll
-    for (int element = 0; element < kSize; element += 16) {
-      uint32_t queries[4];
-      tiles.queries.load_left(first_slot, element, queries);
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        uint32_t keys[4];
-        tiles.keys.load_right(element, 16 * half, keys);
-        mma_f16(scores.values[2 * half], queries, keys[0], keys[1]);
-        mma_f16(scores.values[2 * half + 1], queries, keys[2], keys[3]);
-      }
-    }
     scores.for_each([&](float& score, int query, int position) {
       score *= scale;
       if (sees(query, position)) softmax[query].largest = fmaxf(softmax[query].largest, score);
@@ -139,19 +143,21 @@ __global__ __launch_bounds__(kAttentionThreads) void store_in_cache(INGOT_ARGUME
   follow_earlier_kernels();
   const CachedSequence sequence = a.sequences[blockIdx.z];
   if (static_cast<int>(blockIdx.x) < sequence.rows)
-    CachedHead(a, sequence, blockIdx.y).store(blockIdx.x);
+    CachedHead(a, sequence, blockIdx.y).store<kLargestHead>(blockIdx.x);
 }
 
-template <int kSize>
+template <int kSize, bool kInPieces>
 __global__ __launch_bounds__(kAttentionThreads) void attend_rows(INGOT_ARGUMENTS(Attention) a) {
   __shared__ Tiles<kSize> tiles;
   follow_earlier_kernels();
   const CachedSequence sequence = a.sequences[blockIdx.z];
+  const int pieces = kInPieces ? pieces_of_head(a.head_size) : 1;
+  const int own_piece = static_cast<int>(blockIdx.x) % pieces * kSize;
   // The last rows take longest, so they start first.
-  const int first_slot = static_cast<int>(gridDim.x - 1 - blockIdx.x) * kQuerySlots;
+  const int first_slot = static_cast<int>(gridDim.x - 1 - blockIdx.x) / pieces * kQuerySlots;
   const int count = std::min(int{kQuerySlots}, sequence.rows * (a.heads / a.kv_heads) - first_slot);
   if (count <= 0) return;
-  tiles.load_queries(a, sequence, first_slot, count);
+  if (!kInPieces) tiles.load_queries(a, sequence, first_slot, count);
   const int own = 16 * warp_index() + lane_index() / 4;
   const Slot slots[2] = {{a, first_slot + own}, {a, first_slot + own + 8}};
   const int begin = first_tile_seen(a, sequence.first_position + Slot(a, first_slot).row);
@@ -161,11 +167,18 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_rows(INGOT_ARGUMENTS
   Softmax softmax[2];
   float sums[kSize / 8][4] = {};
   for (int first = begin; first < end; first += kKeyTile) {
-    __syncthreads();
-    CachedHead(a, sequence, blockIdx.y).load(first, end, tiles.keys, tiles.values);
-    __syncthreads();
+    const CachedHead cache(a, sequence, blockIdx.y);
+    Scores scores;
+    for (int piece = 0; piece < pieces * kSize; piece += kSize) {
+      __syncthreads();
+      if (kInPieces) tiles.load_queries(a, sequence, first_slot, count, piece);
+      cache.load_keys(first, end, piece, tiles.keys);
+      if (piece == own_piece) cache.load_values(first, end, piece, tiles.values);
+      __syncthreads();
+      tiles.add_scores(16 * warp_index(), scores);
+    }
     const int before = sequence.first_position + 1 - first;
-    const TileWeights<kSize> weights(tiles, 16 * warp_index(), scale,
+    const TileWeights<kSize> weights(tiles, scores, scale,
                                      {before + slots[0].row, before + slots[1].row}, a.window);
     const Merge merges[2] = {{softmax[0], weights.softmax[0]}, {softmax[1], weights.softmax[1]}};
 #pragma unroll
@@ -186,7 +199,7 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_rows(INGOT_ARGUMENTS
     const float inverse = 1 / softmax[query].total;
 #pragma unroll
     for (int i = 0; i < kSize / 4; ++i) {
-      const int element = i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
+      const int element = own_piece + i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
       if (element < a.head_size) output[element] = sums[i / 2][2 * query + i % 2] * inverse;
     }
   }
@@ -196,8 +209,35 @@ __device__ inline float* partial_of(const Attention& a, int head, int tile) {
   return a.partials + ((int64_t{blockIdx.z} * a.heads + head) * a.tiles + tile) * (a.head_size + 2);
 }
 
-// Every warp finds the weights, and then takes a quarter of the values' elements.
+// Each warp takes a quarter of the piece's elements, for the 16 queries from `first_slot` on.
 template <int kSize>
+__device__ void store_partials(const Attention& a, const TileWeights<kSize>& weights,
+                               int first_slot, int piece) {
+  const int group = a.heads / a.kv_heads;
+#pragma unroll
+  for (int part = 0; part < kSize / 64; ++part) {
+    const int first_element = piece + 64 * part + 16 * warp_index();
+    float sums[2][4] = {};
+    weights.weigh(first_element - piece, sums);
+#pragma unroll
+    for (int query = 0; query < 2; ++query) {
+      const int slot = first_slot + lane_index() / 4 + 8 * query;
+      if (slot >= group) continue;
+      float* partial = partial_of(a, static_cast<int>(blockIdx.y) * group + slot, blockIdx.x);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int element = first_element + i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
+        if (element < a.head_size) partial[element] = sums[i / 2][2 * query + i % 2];
+      }
+      if (first_element != 0 || lane_index() % 4 != 0) continue;
+      partial[a.head_size] = weights.softmax[query].largest;
+      partial[a.head_size + 1] = weights.softmax[query].total;
+    }
+  }
+}
+
+// Every warp finds the weights. One block goes through all of a head's pieces.
+template <int kSize, bool kInPieces>
 __global__ __launch_bounds__(kAttentionThreads) void attend_tiles(INGOT_ARGUMENTS(Attention) a) {
   __shared__ Tiles<kSize> tiles;
   let_next_kernel_start();
@@ -210,45 +250,44 @@ __global__ __launch_bounds__(kAttentionThreads) void attend_tiles(INGOT_ARGUMENT
   wait_for_earlier_kernels();
   if (visible <= 0) return;
   const int group = a.heads / a.kv_heads;
-  if (visible <= kKeyTile) cache.store(0);
-  tiles.load_queries(a, sequence, 0, group);
-  __syncthreads();
-  cache.load(first, first + visible, tiles.keys, tiles.values);
-  __syncthreads();
+  const int size = kInPieces ? a.head_size : kSize;
+  if (visible <= kKeyTile) cache.store<kInPieces ? kLargestHead : kSize>(0);
   for (int first_slot = 0; first_slot < group; first_slot += 16) {
-    const TileWeights<kSize> weights(tiles, first_slot, score_scale(a.head_size),
-                                     {visible, visible}, a.window);
-#pragma unroll
-    for (int part = 0; part < kSize / 64; ++part) {
-      const int first_element = 64 * part + 16 * warp_index();
-      float sums[2][4] = {};
-      weights.weigh(first_element, sums);
-#pragma unroll
-      for (int query = 0; query < 2; ++query) {
-        const int slot = first_slot + lane_index() / 4 + 8 * query;
-        if (slot >= group) continue;
-        float* partial = partial_of(a, static_cast<int>(blockIdx.y) * group + slot, blockIdx.x);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const int element = first_element + i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
-          if (element < a.head_size) partial[element] = sums[i / 2][2 * query + i % 2];
-        }
-        if (first_element != 0 || lane_index() % 4 != 0) continue;
-        partial[a.head_size] = weights.softmax[query].largest;
-        partial[a.head_size + 1] = weights.softmax[query].total;
+    Scores scores;
+    for (int piece = 0; piece < size; piece += kSize) {
+      if (kInPieces || first_slot == 0) {
+        if (kInPieces) __syncthreads();
+        tiles.load_queries(a, sequence, 0, group, piece);
+        __syncthreads();
+        cache.load_keys(first, first + visible, piece, tiles.keys);
+        if (!kInPieces) cache.load_values(first, first + visible, 0, tiles.values);
+        __syncthreads();
       }
+      tiles.add_scores(first_slot, scores);
+    }
+    const TileWeights<kSize> weights(tiles, scores, score_scale(a.head_size), {visible, visible},
+                                     a.window);
+    for (int piece = 0; piece < size; piece += kSize) {
+      if (kInPieces) {
+        __syncthreads();
+        cache.load_values(first, first + visible, piece, tiles.values);
+        __syncthreads();
+      }
+      store_partials(a, weights, first_slot, piece);
     }
   }
 }
 
 __global__ __launch_bounds__(kAttentionThreads) void merge_tiles(INGOT_ARGUMENTS(Attention) a) {
+  static_assert(kHeadPiece == kAttentionThreads);
   constexpr int kAtOnce = 16;  // Tiles whose loads are in flight together.
   let_next_kernel_start();
   const CachedSequence sequence = a.sequences[blockIdx.z];
   const int count =
       (sequence.first_position - first_tile_seen(a, sequence.first_position)) / kKeyTile + 1;
   wait_for_earlier_kernels();
-  if (thread_index() >= a.head_size) return;
+  const int element = static_cast<int>(blockIdx.x) * kHeadPiece + thread_index();
+  if (element >= a.head_size) return;
   Softmax softmax;
   float sum = 0;
   for (int first = 0; first < count; first += kAtOnce) {
@@ -259,7 +298,7 @@ __global__ __launch_bounds__(kAttentionThreads) void merge_tiles(INGOT_ARGUMENTS
       if (first + i >= count) break;
       const float* partial = partial_of(a, blockIdx.y, first + i);
       softmaxes[i] = {partial[a.head_size], partial[a.head_size + 1]};
-      sums[i] = partial[thread_index()];
+      sums[i] = partial[element];
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -267,7 +306,7 @@ __global__ __launch_bounds__(kAttentionThreads) void merge_tiles(INGOT_ARGUMENTS
       sum = Merge(softmax, softmaxes[i])(sum, sums[i]);
     }
   }
-  a.output[(int64_t{sequence.first_row} * a.heads + blockIdx.y) * a.head_size + thread_index()] =
+  a.output[(int64_t{sequence.first_row} * a.heads + blockIdx.y) * a.head_size + element] =
       sum * (1 / softmax.total);
 }
 
@@ -276,11 +315,15 @@ __global__ __launch_bounds__(kAttentionThreads) void merge_tiles(INGOT_ARGUMENTS
 Kernel<Attention> store_in_cache_kernel() { return kernel_of<Attention>(store_in_cache); }
 
 Kernel<Attention> attend_rows_kernel(int head_size) {
-  return kernel_of<Attention>(head_size <= 64 ? attend_rows<64> : attend_rows<kLargestHead>);
+  return kernel_of<Attention>(head_size <= 64           ? attend_rows<64, false>
+                              : head_size <= kHeadPiece ? attend_rows<kHeadPiece, false>
+                                                        : attend_rows<kHeadPiece, true>);
 }
 
 Kernel<Attention> attend_tiles_kernel(int head_size) {
-  return kernel_of<Attention>(head_size <= 64 ? attend_tiles<64> : attend_tiles<kLargestHead>);
+  return kernel_of<Attention>(head_size <= 64           ? attend_tiles<64, false>
+                              : head_size <= kHeadPiece ? attend_tiles<kHeadPiece, false>
+                                                        : attend_tiles<kHeadPiece, true>);
 }
 
 Kernel<Attention> merge_tiles_kernel() { return kernel_of<Attention>(merge_tiles); }

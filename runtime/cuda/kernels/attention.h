@@ -12,7 +12,11 @@
 
 namespace ingot::cuda {
 
-inline constexpr int kLargestHead = 128;
+// A head of more than kHeadPiece values does not fit registers and shared memory, and is taken a
+// piece at a time. A block then makes one piece of the result, and finds all the scores itself.
+inline constexpr int kHeadPiece = 128;
+inline constexpr int kLargestHead = 512;
+constexpr int pieces_of_head(int size) { return (size + kHeadPiece - 1) / kHeadPiece; }
 inline constexpr int kKeyTile = 32;
 // A block's queries: consecutive pairs of (row, head), among the heads that share one key head.
 inline constexpr int kQuerySlots = 64;
@@ -51,12 +55,13 @@ struct Attention {
   int tiles;
 };
 
-// For any rows. grid.y is the key heads; grid.x is the rows, and then the blocks of query slots.
+// For any rows. grid.y is the key heads; grid.x is the rows, and then the blocks of query slots
+// times the pieces.
 Kernel<Attention> store_in_cache_kernel();
 Kernel<Attention> attend_rows_kernel(int head_size);
 
 // For one row in each sequence, which the first also stores. Its grid is (tiles, key heads), and
-// the second's (1, heads).
+// the second's (pieces, heads).
 Kernel<Attention> attend_tiles_kernel(int head_size);
 Kernel<Attention> merge_tiles_kernel();
 

@@ -28,12 +28,13 @@ struct Head {
     return (int64_t{sequence.first_row} + row) * heads + index;
   }
 
-  // Zeros past the sequence's end.
+  // From the element `piece` on, with zeros past the sequence's end.
   template <int kRows, int kSize>
-  __device__ void load(const uint16_t* matrix, int first_row,
+  __device__ void load(const uint16_t* matrix, int first_row, int piece,
                        SharedTile<kRows, kSize>& tile) const {
     const auto fill = [&](const auto& read) {
-      tile.template fill<kAttentionThreads>([&](int row, int element) {
+      tile.template fill<kAttentionThreads>([&](int row, int column) {
+        const int element = piece + column;
         if (first_row + row >= sequence.length || element >= a.head_size) return Octet::Pairs();
         return read(matrix + position(first_row + row) * a.head_size, element);
       });
@@ -60,9 +61,8 @@ struct Tiles {
   SharedTile<kKeyTile, kSize> met[2];
   float2 statistics[kKeyTile];
 
-  // The products of this warp's rows with the tile's, for one of the two pairs.
-  __device__ Scores products(int pair) const {
-    Scores scores;
+  // Adds the products of this warp's rows with the tile's, for one of the two pairs.
+  __device__ void add_products(int pair, Scores& scores) const {
     INGOT_UNROLL(4)
     for (int element = 0; element < kSize; element += 16) {
       uint32_t left[4];
@@ -75,7 +75,6 @@ struct Tiles {
         mma_bf16(scores.values[2 * half + 1], left, right[2], right[3]);
       }
     }
-    return scores;
   }
 };
 
@@ -100,21 +99,34 @@ struct Gradient {
   }
 
   // `row` is the first of this lane's two.
-  __device__ void store(const Head& head, int row, float factor, float* matrix) const {
+  __device__ void store(const Head& head, int row, int piece, float factor, float* matrix) const {
 #pragma unroll
     for (int second = 0; second < 2; ++second) {
       if (row + 8 * second >= head.sequence.length) continue;
       float* target = matrix + head.position(row + 8 * second) * head.a.head_size;
 #pragma unroll
       for (int i = 0; i < kSize / 4; ++i) {
-        const int element = i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
+        const int element = piece + i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
         if (element < head.a.head_size) target[element] = sums[i / 2][2 * second + i % 2] * factor;
       }
     }
   }
 };
 
-template <int kSize>
+// Where a head's pieces start. A block walks them so as to end with its own, which then stays in
+// the tiles.
+template <int kSize, bool kInPieces>
+struct Pieces {
+  int count;
+
+  __device__ explicit Pieces(int head_size) : count(kInPieces ? pieces_of_head(head_size) : 1) {}
+  __device__ int at(int step) const {
+    return (static_cast<int>(blockIdx.x) + step + 1) % count * kSize;
+  }
+  __device__ int own() const { return at(count - 1); }
+};
+
+template <int kSize, bool kInPieces>
 __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
@@ -122,27 +134,37 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   const Sequence sequence = sequence_of(a);
   const Head head = {a, sequence, a.heads, static_cast<int>(blockIdx.y)};
   const Head kv_head = {a, sequence, a.kv_heads, head.index / (a.heads / a.kv_heads)};
+  const Pieces<kSize, kInPieces> pieces(a.head_size);
   // The last rows take longest, so they start first.
-  const int first_row = static_cast<int>(gridDim.x - 1 - blockIdx.x) * kGradientRows;
+  const int first_row = static_cast<int>(gridDim.x - 1 - blockIdx.x) / pieces.count * kGradientRows;
   if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
-  head.load(a.queries, first_row, tiles.own[0]);
-  head.load(a.output_gradient, first_row, tiles.own[1]);
+  const auto load_own = [&](int piece) {
+    head.load(a.queries, first_row, piece, tiles.own[0]);
+    head.load(a.output_gradient, first_row, piece, tiles.own[1]);
+  };
+  if (!kInPieces) load_own(0);
   // Calls visit(scores as exponents, the weights' gradients) for each tile of keys.
   const auto for_tiles = [&](const auto& visit) {
     const int begin = std::max(first_row + 1 - a.window, 0) / kKeyTile * kKeyTile;
     for (int first = begin; first < std::min(first_row + kGradientRows, sequence.length);
          first += kKeyTile) {
-      __syncthreads();
-      kv_head.load(a.keys, first, tiles.met[0]);
-      kv_head.load(a.values, first, tiles.met[1]);
-      __syncthreads();
-      Scores scores = tiles.products(0);
+      Scores scores;
+      Scores slopes;
+      for (int step = 0; step < pieces.count; ++step) {
+        __syncthreads();
+        if (kInPieces) load_own(pieces.at(step));
+        kv_head.load(a.keys, first, pieces.at(step), tiles.met[0]);
+        kv_head.load(a.values, first, pieces.at(step), tiles.met[1]);
+        __syncthreads();
+        tiles.add_products(0, scores);
+        tiles.add_products(1, slopes);
+      }
       scores.for_each([&](float& score, int second, int key) {
         score = sees(a, row + 8 * second, first + key) ? score * scale : -INFINITY;
       });
-      visit(scores, tiles.products(1));
+      visit(scores, slopes);
     }
   };
 
@@ -172,7 +194,7 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   for (int i = 0; i < 2; ++i) {
     const float total = reduce_lanes(totals[i], Sum(), 4);
     statistics[i] = {largest[i] + log2f(total), reduce_lanes(means[i], Sum(), 4) / total};
-    if (row + 8 * i < sequence.length && lane_index() % 4 == 0)
+    if (row + 8 * i < sequence.length && lane_index() % 4 == 0 && pieces.own() == 0)
       writable_at<float2>(a.statistics + 2 * head.position(row + 8 * i)) = statistics[i];
   }
 
@@ -183,10 +205,11 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
     });
     gradient.add(scores, tiles.met[0]);
   });
-  gradient.store(head, row, 1 / sqrtf(static_cast<float>(a.head_size)), a.query_gradient);
+  gradient.store(head, row, pieces.own(), 1 / sqrtf(static_cast<float>(a.head_size)),
+                 a.query_gradient);
 }
 
-template <int kSize>
+template <int kSize, bool kInPieces>
 __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
@@ -194,12 +217,16 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
   const Sequence sequence = sequence_of(a);
   const Head kv_head = {a, sequence, a.kv_heads, static_cast<int>(blockIdx.y)};
   const int group = a.heads / a.kv_heads;
-  const int first_row = static_cast<int>(blockIdx.x) * kGradientRows;
+  const Pieces<kSize, kInPieces> pieces(a.head_size);
+  const int first_row = static_cast<int>(blockIdx.x) / pieces.count * kGradientRows;
   if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
-  kv_head.load(a.keys, first_row, tiles.own[0]);
-  kv_head.load(a.values, first_row, tiles.own[1]);
+  const auto load_own = [&](int piece) {
+    kv_head.load(a.keys, first_row, piece, tiles.own[0]);
+    kv_head.load(a.values, first_row, piece, tiles.own[1]);
+  };
+  if (!kInPieces) load_own(0);
   Gradient<kSize> of_keys;
   Gradient<kSize> of_values;
   for (int member = 0; member < group; ++member) {
@@ -214,41 +241,51 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
                                                ? at<float2>(a.statistics + 2 * head.position(query))
                                                : float2{INFINITY, 0};
       }
-      head.load(a.queries, first, tiles.met[0]);
-      head.load(a.output_gradient, first, tiles.met[1]);
-      __syncthreads();
-      Scores weights = tiles.products(0);
+      Scores weights;
+      Scores slopes;
+      for (int step = 0; step < pieces.count; ++step) {
+        if (step > 0) __syncthreads();
+        if (kInPieces) load_own(pieces.at(step));
+        head.load(a.queries, first, pieces.at(step), tiles.met[0]);
+        head.load(a.output_gradient, first, pieces.at(step), tiles.met[1]);
+        __syncthreads();
+        tiles.add_products(0, weights);
+        tiles.add_products(1, slopes);
+      }
       weights.for_each([&](float& score, int second, int query) {
         score = sees(a, first + query, row + 8 * second)
                     ? exp2f(score * scale - tiles.statistics[query].x)
                     : 0;
       });
       of_values.add(weights, tiles.met[1]);
-      weights.for_each_with(tiles.products(1),
-                            [&](float& weight, float slope, int /*second*/, int query) {
-                              weight *= slope - tiles.statistics[query].y;
-                            });
+      weights.for_each_with(slopes, [&](float& weight, float slope, int /*second*/, int query) {
+        weight *= slope - tiles.statistics[query].y;
+      });
       of_keys.add(weights, tiles.met[0]);
     }
   }
-  of_keys.store(kv_head, row, 1 / sqrtf(static_cast<float>(a.head_size)), a.key_gradient);
-  of_values.store(kv_head, row, 1, a.value_gradient);
+  of_keys.store(kv_head, row, pieces.own(), 1 / sqrtf(static_cast<float>(a.head_size)),
+                a.key_gradient);
+  of_values.store(kv_head, row, pieces.own(), 1, a.value_gradient);
 }
 
 }  // namespace
 
 Kernel<AttentionGradient> query_gradient_kernel(int head_size) {
-  return kernel_of<AttentionGradient>(head_size <= 64 ? query_gradient<64>
-                                                      : query_gradient<kLargestHead>);
+  return kernel_of<AttentionGradient>(head_size <= 64           ? query_gradient<64, false>
+                                      : head_size <= kHeadPiece ? query_gradient<kHeadPiece, false>
+                                                                : query_gradient<kHeadPiece, true>);
 }
 
 Kernel<AttentionGradient> key_value_gradient_kernel(int head_size) {
-  return kernel_of<AttentionGradient>(head_size <= 64 ? key_value_gradient<64>
-                                                      : key_value_gradient<kLargestHead>);
+  return kernel_of<AttentionGradient>(head_size <= 64 ? key_value_gradient<64, false>
+                                      : head_size <= kHeadPiece
+                                          ? key_value_gradient<kHeadPiece, false>
+                                          : key_value_gradient<kHeadPiece, true>);
 }
 
 int attention_gradient_shared_bytes(int head_size) {
-  return head_size <= 64 ? sizeof(Tiles<64>) : sizeof(Tiles<kLargestHead>);
+  return head_size <= 64 ? sizeof(Tiles<64>) : sizeof(Tiles<kHeadPiece>);
 }
 
 }  // namespace ingot::cuda

@@ -7,7 +7,8 @@
 
 namespace ingot::cuda {
 
-// The rows of a block's outputs. grid.x covers the longest sequence, and grid.z is the sequences.
+// The rows of a block's outputs. grid.x covers the longest sequence for each piece of a head, and
+// grid.z is the sequences.
 inline constexpr int kGradientRows = 64;
 
 struct AttentionGradient {

@@ -16,7 +16,9 @@ class CachedHead {
         head_(head),
         padded_size_((a.head_size + kKeyTile - 1) / kKeyTile * kKeyTile) {}
 
-  // Warp 0 stores the key of one of the sequence's rows, and warp 1 its value.
+  // Warp 0 stores the key of one of the sequence's rows, and warp 1 its value. A head has at most
+  // kLargest.
+  template <int kLargest>
   __device__ void store(int index) const {
     if (warp_index() >= 2) return;
     const bool is_key = warp_index() == 0;
@@ -26,7 +28,7 @@ class CachedHead {
         (is_key ? a_.keys : a_.values) + (row * a_.kv_heads + head_) * a_.head_size;
     const float* rotation =
         is_key && a_.rotations != nullptr ? a_.rotations + row * a_.rotated_size : nullptr;
-    constexpr int kEach = kLargestHead / kWarpSize;
+    constexpr int kEach = kLargest / kWarpSize;
     float x[kEach];
     uint32_t largest = 0;  // As bits, among which NaN is the largest.
 #pragma unroll
@@ -58,33 +60,30 @@ class CachedHead {
     }
   }
 
-  // The block reads the tile that starts at `first`, as f16. Values from position `end` on are
-  // zero; keys there are anything.
+  // The block reads the tile that starts at `first`, as f16, from the head's element `piece` on.
+  // Values from position `end` on are zero; keys there are anything.
   template <int kSize>
-  __device__ void load(int first, int end, SharedTile<kSize, kKeyTile>& keys,
-                       SharedTile<kKeyTile, kSize>& values) const {
-    const auto fill = [&](const auto& read) {
+  __device__ void load_keys(int first, int end, int piece,
+                            SharedTile<kSize, kKeyTile>& keys) const {
+    with_reader([&](const auto& read) {
       keys.template fill<kAttentionThreads>([&](int element, int offset) {
-        if (element >= a_.head_size) return Octet::Pairs();
-        return read(sequence_.keys, key_index(first + offset, element), [&](int i) {
+        if (piece + element >= a_.head_size) return Octet::Pairs();
+        return read(sequence_.keys, key_index(first + offset, piece + element), [&](int i) {
           return first + offset + i < end ? scales(true)[first + offset + i] : 0;
         });
       });
+    });
+  }
+  template <int kSize>
+  __device__ void load_values(int first, int end, int piece,
+                              SharedTile<kKeyTile, kSize>& values) const {
+    with_reader([&](const auto& read) {
       values.template fill<kAttentionThreads>([&](int offset, int element) {
-        if (first + offset >= end || element >= padded_size_) return Octet::Pairs();
-        return read(sequence_.values, value_index(first + offset, element),
+        if (first + offset >= end || piece + element >= padded_size_) return Octet::Pairs();
+        return read(sequence_.values, value_index(first + offset, piece + element),
                     [&](int /*i*/) { return scales(false)[first + offset]; });
       });
-    };
-    if (sequence_.type == DType::kF16) {
-      fill([](const void* array, int64_t index, const auto& /*scale*/) {
-        return at<Octet::Pairs>(static_cast<const uint16_t*>(array) + index);
-      });
-    } else {
-      fill([&](const void* array, int64_t index, const auto& scale) {
-        return widened(array, index, scale).to_pairs(DType::kF16);
-      });
-    }
+    });
   }
 
   __device__ void prefetch_tile(int first) const {
@@ -98,6 +97,19 @@ class CachedHead {
   }
 
  private:
+  template <class Fill>
+  __device__ void with_reader(const Fill& fill) const {
+    if (sequence_.type == DType::kF16) {
+      fill([](const void* array, int64_t index, const auto& /*scale*/) {
+        return at<Octet::Pairs>(static_cast<const uint16_t*>(array) + index);
+      });
+    } else {
+      fill([&](const void* array, int64_t index, const auto& scale) {
+        return widened(array, index, scale).to_pairs(DType::kF16);
+      });
+    }
+  }
+
   __device__ bool has_scales() const {
     return sequence_.type == DType::kI8 || sequence_.type == DType::kE4m3;
   }

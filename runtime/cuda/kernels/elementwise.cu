@@ -26,6 +26,14 @@ __global__ __launch_bounds__(kElementThreads) void combine(INGOT_ARGUMENTS(Combi
   x.store(a.output, first, a.count);
 }
 
+__global__ __launch_bounds__(kElementThreads) void soft_cap(INGOT_ARGUMENTS(SoftCap) a) {
+  follow_earlier_kernels();
+  Quad x = Quad::load(a.values, first_element(), a.count);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) x[i] = a.limit * tanhf(x[i] / a.limit);
+  x.store(a.values, first_element(), a.count);
+}
+
 __global__ __launch_bounds__(kElementThreads) void rotate(INGOT_ARGUMENTS(Rotate) a) {
   follow_earlier_kernels();
   const int half = a.rotated_size / 2;
@@ -43,6 +51,7 @@ __global__ __launch_bounds__(kElementThreads) void rotate(INGOT_ARGUMENTS(Rotate
 
 Kernel<Convert> convert_kernel() { return kernel_of<Convert>(convert); }
 Kernel<Combine> combine_kernel() { return kernel_of<Combine>(combine); }
+Kernel<SoftCap> soft_cap_kernel() { return kernel_of<SoftCap>(soft_cap); }
 Kernel<Rotate> rotate_kernel() { return kernel_of<Rotate>(rotate); }
 
 }  // namespace ingot::cuda

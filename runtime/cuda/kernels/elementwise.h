@@ -35,6 +35,14 @@ struct Combine {
 };
 Kernel<Combine> combine_kernel();
 
+// As Backend::soft_cap.
+struct SoftCap {
+  float limit;
+  float* values;
+  int64_t count;
+};
+Kernel<SoftCap> soft_cap_kernel();
+
 // In place, with a block for each row. A direction of -1 undoes it.
 struct Rotate {
   const float* rotations;

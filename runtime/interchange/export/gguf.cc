@@ -67,15 +67,14 @@ int64_t exact_context(const ModelSpec& spec) {
 void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
   const runtime::GgufForm& form = gguf_form_of(spec);
   check_graph(spec, form);
-  // The config has shown that all attention has these sizes.
-  const AttentionSpec& attention = *spec.mixers<AttentionSpec>().front();
+  // Where other blocks have other sizes, the family has keys for those.
+  const AttentionSpec& attention = spec.main_attention();
   const std::string name(form.architecture);
   metadata.set_text("general.architecture", name);
   metadata.set_count(name + ".vocab_size", spec.vocabulary);
   metadata.set_count(name + ".context_length", exact_context(spec));
   metadata.set_count(name + ".embedding_length", spec.width);
   metadata.set_count(name + ".block_count", spec.layers());
-  metadata.set_count(name + ".feed_forward_length", spec.mixers<runtime::MlpSpec>().front()->width);
   metadata.set_count(name + ".attention.head_count", attention.heads);
   metadata.set_count(name + ".attention.key_length", attention.head_size);
   metadata.set_count(name + ".attention.value_length", attention.head_size);
@@ -84,6 +83,7 @@ void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes)
                     spec.norm_epsilon);
   runtime::GgufForm::Numbers numbers;
   if (form.own_keys != nullptr) numbers = form.own_keys(spec);
+  numbers.emplace("feed_forward_length", spec.mixers<runtime::MlpSpec>().front()->width);
   numbers.emplace("attention.head_count_kv", attention.kv_heads);
   const std::optional<runtime::RopeSpec> rope = spec.main_rope();
   if (rope) describe_rope(*rope, attention.head_size, name + ".rope.", numbers, metadata);

@@ -24,10 +24,6 @@ using runtime::ModelSpec;
 
 const gguf::Type& f32_type() { return gguf::float_type(DType::kF32); }
 
-bool stays_f32(const LayerSpec& layer) {
-  return !layer.multiplies() && layer.kind != LayerKind::kEmbedding;
-}
-
 bool is_tied_head(const LayerSpec& layer) { return layer.weight_name != layer.name + ".weight"; }
 
 GgufTensor small_tensor(std::string name, std::vector<float> values) {
@@ -51,7 +47,7 @@ void add_rope_divisors(const runtime::Rope& rope, std::vector<GgufTensor>& tenso
 }
 
 GgufTensor rope_mask(const ModelSpec& spec) {
-  const int64_t pairs = spec.mixers<runtime::AttentionSpec>().front()->head_size / 2;
+  const int64_t pairs = spec.main_attention().head_size / 2;
   const int64_t turning = spec.main_rope().value_or(runtime::RopeSpec()).scaling.turning_pairs;
   std::vector<float> divisors(turning != 0 ? turning : pairs, 1);
   divisors.resize(pairs, gguf::kStillDivisor);
@@ -83,7 +79,7 @@ class TensorList {
 
   void add_layer(const LayerSpec& layer, const Place& place) {
     const Weight& weight = model_.parameters.at(layer.weight_name);
-    const gguf::Type& type = stays_f32(layer) ? f32_type() : ggml_type_for(weight);
+    const gguf::Type& type = layer.takes_grid() ? ggml_type_for(weight) : f32_type();
     if (layer.multiplies()) {
       refuse_smoothing(model_, layer.name, "GGUF");
       note_activations(model_, layer.name, type.input_grid(), notes_);
@@ -163,7 +159,7 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
 void check_gguf_values(const ModelData& model, Notes& notes) {
   int64_t moved_codes = 0;
   for (const LayerSpec& layer : runtime::layers_of(model.info.spec)) {
-    if (stays_f32(layer) || is_tied_head(layer)) continue;
+    if (!layer.takes_grid() || is_tied_head(layer)) continue;
     const Weight& weight = model.parameters.at(layer.weight_name);
     with_subject(layer.name, [&] { check_scales(weight); });
     moved_codes += count_moved_codes(weight);

@@ -33,13 +33,14 @@ inline runtime::ModelData wide_model(const std::string& name) {
   runtime::ModelData model = tiny_model(name);
   runtime::ModelSpec& spec = model.info.spec;
   spec.width = 128;
-  if (spec.family == "gemma3_text") spec.embedding_factor = std::sqrt(128.0f);
+  if (spec.family.starts_with("gemma")) spec.embedding_factor = std::sqrt(128.0f);
   for (runtime::AttentionSpec* attention : spec.mixers<runtime::AttentionSpec>()) {
     attention->kv_heads = attention->kv_heads == attention->heads ? 4 : 2;
     attention->heads = 4;
     attention->head_size = 32;
   }
   for (runtime::MlpSpec* mlp : spec.mixers<runtime::MlpSpec>()) mlp->width = 192;
+  for (runtime::LayerInputSpec* input : spec.mixers<runtime::LayerInputSpec>()) input->width = 32;
   return refilled(model);
 }
 
@@ -53,7 +54,7 @@ inline void pack(runtime::ModelData& model, const std::string& name, const Quant
 inline runtime::ModelData rounded(runtime::ModelData model, const std::string& preset) {
   const Scheme scheme = Scheme::preset(preset);
   for (const runtime::LayerSpec& layer : runtime::layers_of(model.info.spec)) {
-    if (!layer.multiplies() && layer.kind != runtime::LayerKind::kEmbedding) continue;
+    if (!layer.takes_grid()) continue;
     const LayerScheme& grids =
         layer.kind == runtime::LayerKind::kLinear ? scheme.linear : scheme.head;
     pack(model, layer.weight_name, grids.weights);

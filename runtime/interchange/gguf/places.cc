@@ -29,7 +29,10 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
   std::map<std::string, Place> places = {{runtime::kEmbeddingName, {"token_embd"}},
                                          {runtime::kPositionsName, {"position_embd"}},
                                          {runtime::kFinalNormName, {std::string(form.final_norm)}},
-                                         {runtime::kHeadName, {"output"}}};
+                                         {runtime::kHeadName, {"output"}},
+                                         {runtime::kLayerTableName, {"per_layer_token_embd"}},
+                                         {runtime::kLayerProjectionName, {"per_layer_model_proj"}},
+                                         {runtime::kLayerNormName, {"per_layer_proj_norm"}}};
   for (int64_t i = 0; i < spec.layers(); ++i) {
     const runtime::BlockNames names(i);
     const std::string block = format("blk.{}.", i);
@@ -50,7 +53,11 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
                    {names.up, {block + "ffn_up"}},
                    {names.down, {block + "ffn_down"}},
                    {names.attention_output_norm, {block + "post_attention_norm"}},
-                   {names.mlp_output_norm, {block + "post_ffw_norm"}}});
+                   {names.mlp_output_norm, {block + "post_ffw_norm"}},
+                   {names.input_gate, {block + "inp_gate"}},
+                   {names.input_output, {block + "proj"}},
+                   {names.input_output_norm, {block + "post_norm"}},
+                   {names.scalar, {block + "layer_output_scale"}}});
     for (const runtime::BranchSpec& branch : spec.blocks[i]) {
       if (const auto* net = std::get_if<runtime::DeltaNetSpec>(&branch.mixer))
         add_delta_net(net->shape, names, block, places);

@@ -120,6 +120,7 @@ ingot_test(
         "//core/io:safetensors",
         "//runtime:session",
         "//runtime/interchange/export",
+        "//runtime/interchange/export:gguf_file",
         "//runtime/interchange/export:testing",
         "//runtime/interchange/gguf:contents",
         "@zlib",

@@ -154,7 +154,7 @@ class TensorReader {
       return PackedMatrix::build(grid, layer.shape[0], columns, threads_, unpack);
     });
     stored.bytes.release_pages();
-    if (layer.multiplies() || layer.kind == LayerKind::kEmbedding) return matrix;
+    if (layer.takes_grid()) return matrix;
     return values_of(matrix);
   }
 
@@ -165,6 +165,16 @@ class TensorReader {
   std::map<std::string, int64_t> first_rows_;    // By layer.
   ThreadPool& threads_;
 };
+
+// A file may hold the layers that would make the keys and values of a block that shares another's.
+void drop_unused_keys(const runtime::ModelSpec& spec, gguf::Contents& contents) {
+  for (int64_t block = 0; block < spec.layers(); ++block) {
+    const runtime::AttentionSpec* attention = spec.attention_of(block);
+    if (attention == nullptr || !attention->shared_block) continue;
+    for (const char* layer : {"attn_k", "attn_k_norm", "attn_v"})
+      contents.tensors.erase(format("blk.{}.{}.weight", block, layer));
+  }
+}
 
 }  // namespace
 
@@ -189,6 +199,7 @@ Imported read_gguf(const std::filesystem::path& file, ThreadPool& threads, const
       std::erase_if(contents.tensors,
                     [&](const auto& named) { return named.first.starts_with(prefix); });
     }
+    drop_unused_keys(model.info.spec, contents);
     read_gguf_chat(contents.metadata, model.info);
     if (options.tokenizer) {
       adopt_tokenizer(*options.tokenizer, model.info);

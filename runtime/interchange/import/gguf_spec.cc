@@ -84,6 +84,14 @@ int64_t kv_heads_of(Keys& keys, int64_t heads) {
   return static_cast<int64_t>(counts[0]);
 }
 
+int64_t first_mlp_width(Keys& keys, const runtime::GgufForm& form) {
+  constexpr const char* kKey = "feed_forward_length";
+  const std::vector<double> widths = keys.numbers(kKey);
+  return form.lists_mlp_widths && !widths.empty() && widths[0] >= 1 && widths[0] <= limits::kExtent
+             ? static_cast<int64_t>(widths[0])
+             : keys.size(kKey);
+}
+
 // Of the families that share an architecture, the first that is listed.
 std::string family_of(const gguf::Metadata& metadata) {
   if (const auto kind = metadata.text("general.type").value_or("model"); kind != "model")
@@ -157,7 +165,7 @@ Json config_of(const std::string& family, int64_t vocabulary, const gguf::Conten
         (static_cast<double>(rotated) + 0.5) / static_cast<double>(head_size);
   keys.integer("expert_shared_feed_forward_length");  // Dense Granite 4 repeats its MLP's width.
   keys.integer("rope.scaling.finetuned");             // It changes nothing, except in Granite.
-  config.update({{"intermediate_size", keys.size("feed_forward_length")},
+  config.update({{"intermediate_size", first_mlp_width(keys, form)},
                  {"num_key_value_heads", kv_heads_of(keys, heads)},
                  {"head_dim", head_size},
                  {"rms_norm_eps", keys.required("attention.layer_norm_rms_epsilon", &Keys::real)},
@@ -229,7 +237,7 @@ void apply_rope_divisors(const gguf::Contents& contents, Keys& keys, ModelSpec& 
   const auto divisors = [&](const char* name) {
     if (!rope || rope->scaling.kind != RopeScaling::Kind::kNone)
       fail(ErrorCode::kUnsupported, "{} is supported only with plain RoPE", name);
-    const Shape shape = {rope->rotated(spec.mixers<AttentionSpec>().front()->head_size) / 2};
+    const Shape shape = {rope->rotated(spec.main_attention().head_size) / 2};
     const auto found = contents.tensors.find(name);
     if (found == contents.tensors.end() || found->second.bytes.dtype() != DType::kF32 ||
         found->second.bytes.shape() != shape)

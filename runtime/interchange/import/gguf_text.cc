@@ -24,15 +24,20 @@ constexpr std::string_view kAdvice = "`convert` takes the model's tokenizer.json
 // characters by default.
 constexpr int64_t kLongestPiece = 256;
 
+// It has SentencePiece's tokens, but lists its merges and puts no space in front.
+bool is_gemma4(const Metadata& metadata) {
+  return metadata.text("tokenizer.ggml.model") == "gemma4";
+}
+
 bool is_sentencepiece(const Metadata& metadata) {
-  return metadata.text("tokenizer.ggml.model") == "llama";
+  return metadata.text("tokenizer.ggml.model") == "llama" || is_gemma4(metadata);
 }
 
 // `role` is as in "tokenizer.ggml.ROLE_token_id". Like llama.cpp, it passes over an id that no
 // token has.
 std::optional<int32_t> token_for(const Metadata& metadata, std::string_view role, size_t tokens) {
   std::optional<int64_t> id = metadata.integer(format("tokenizer.ggml.{}_token_id", role));
-  if (!id && is_sentencepiece(metadata)) {
+  if (!id && is_sentencepiece(metadata) && !is_gemma4(metadata)) {
     constexpr std::array<std::string_view, 3> kFirstTokens = {"unknown", "bos", "eos"};
     const auto* found = std::ranges::find(kFirstTokens, role);
     if (found != kFirstTokens.end()) id = found - kFirstTokens.begin();
@@ -184,6 +189,12 @@ const gguf::KnownSplit& split_of(const Metadata& metadata) {
 
 Json sequence(const char* key, const Json& steps) { return {{"type", "Sequence"}, {key, steps}}; }
 
+Json listed_merges(const Metadata& metadata) {
+  Json merges = metadata.texts("tokenizer.ggml.merges");
+  if (merges.empty()) fail(ErrorCode::kCorrupt, "tokenizer.ggml.merges is missing");
+  return merges;
+}
+
 void add_byte_level_steps(const Metadata& metadata, const gguf::KnownSplit& split, Json& file) {
   const bool has_gpt2_pattern = split.pattern == runtime::kGpt2Pattern;
   const Json byte_level = {{"type", "ByteLevel"},
@@ -205,9 +216,7 @@ void add_byte_level_steps(const Metadata& metadata, const gguf::KnownSplit& spli
   if (split.pattern == gguf::kQwen2Pattern || split.pattern == gguf::kQwen35Pattern)
     file["normalizer"] = {{"type", "NFC"}};
   file["model"]["ignore_merges"] = split.ignores_merges;
-  file["model"]["merges"] = metadata.texts("tokenizer.ggml.merges");
-  if (file["model"]["merges"].empty())
-    fail(ErrorCode::kCorrupt, "tokenizer.ggml.merges is missing");
+  file["model"]["merges"] = listed_merges(metadata);
 }
 
 void add_sentencepiece_steps(const Metadata& metadata, const Tokens& tokens, Json& file) {
@@ -217,7 +226,7 @@ void add_sentencepiece_steps(const Metadata& metadata, const Tokens& tokens, Jso
   Json normalizers = Json::array({replace(" ", runtime::kSpaceMarker)});
   Json decoders = Json::array(
       {replace(runtime::kSpaceMarker, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}});
-  if (metadata.integer("tokenizer.ggml.add_space_prefix") != 0) {
+  if (!is_gemma4(metadata) && metadata.integer("tokenizer.ggml.add_space_prefix") != 0) {
     normalizers.insert(normalizers.begin(),
                        Json{{"type", "Prepend"}, {"prepend", runtime::kSpaceMarker}});
     decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
@@ -226,7 +235,9 @@ void add_sentencepiece_steps(const Metadata& metadata, const Tokens& tokens, Jso
   file["decoder"] = sequence("decoders", decoders);
   Json& model = file["model"];
   model.update({{"byte_fallback", true}, {"fuse_unk", true}});
-  model["merges"] = tokens.merges_by(metadata.numbers("tokenizer.ggml.scores"));
+  model["merges"] = is_gemma4(metadata)
+                        ? listed_merges(metadata)
+                        : tokens.merges_by(metadata.numbers("tokenizer.ggml.scores"));
   const std::optional<int32_t> unknown = token_for(metadata, "unknown", tokens.size());
   if (unknown && model["vocab"].contains(tokens.text(*unknown)))
     model["unk_token"] = tokens.text(*unknown);
@@ -294,13 +305,14 @@ void read_gguf_chat(const Metadata& metadata, runtime::ModelInfo& info) {
       add_stop(static_cast<int32_t>(found - tokens.begin()));
   };
   std::ranges::for_each(gguf::kKnownStops, add_spelled);
-  add_spelled("<|end_of_text|>");  // Only newer versions of llama.cpp stop on it.
+  // Only newer versions of llama.cpp stop on these.
+  for (const char* text : {"<|end_of_text|>", "<turn|>"}) add_spelled(text);
 }
 
 void read_gguf_tokenizer(const Metadata& metadata, runtime::ModelInfo& info) {
   const std::string_view kind = metadata.text("tokenizer.ggml.model").value_or("none");
   if (kind == "none" || kind == "no_vocab") return;
-  if (kind != "llama" && kind != "gpt2")
+  if (!is_sentencepiece(metadata) && kind != "gpt2")
     fail(ErrorCode::kUnsupported, "Ingot lacks llama.cpp's tokenizer '{:.80}'; {}", kind, kAdvice);
   reading_json("its tokenizer", [&] {
     const Tokens tokens(metadata);

@@ -70,7 +70,7 @@ class LayerReader {
   }
 
   std::optional<QuantizedLayer> read_quantized(const LayerSpec& layer, StoredLayer& stored) const {
-    if (!layer.multiplies() && layer.kind != LayerKind::kEmbedding) return std::nullopt;
+    if (!layer.takes_grid()) return std::nullopt;
     std::optional<QuantizedLayer> result =
         description_.words ? read_word_layer(*description_.words, layer, stored, threads_, notes_)
         : description_.compressed

@@ -21,6 +21,9 @@ constexpr auto kWrappers = std::to_array<std::string_view>(
 // The outermost layers of a model, in any naming, and what transformers puts before each.
 constexpr auto kOutermost = std::to_array<Replacement>({
     {"embed_tokens", "model."},
+    {"embed_tokens_per_layer", "model."},
+    {"per_layer_model_projection", "model."},
+    {"per_layer_projection_norm", "model."},
     {"embedding_norm", "model."},
     {"layers", "model."},
     {"norm", "model."},

@@ -10,6 +10,7 @@
 #include "core/io/safetensors.h"
 #include "core/quant/grids.h"
 #include "runtime/interchange/export/export.h"
+#include "runtime/interchange/export/gguf_file.h"
 #include "runtime/interchange/export/testing.h"
 #include "runtime/interchange/gguf/contents.h"
 #include "runtime/interchange/import/import.h"
@@ -167,8 +168,8 @@ TEST_F(QuantizedFiles, EveryFamilyComesBackFromGguf) {
 }
 
 TEST_F(QuantizedFiles, TheNewerFamiliesKeepTheirSpecsThroughGguf) {
-  for (const char* name :
-       {"tiny_gemma3", "tiny_lfm2", "tiny_lfm3", "tiny_ministral3", "tiny_phi3", "tiny_qwen35"}) {
+  for (const char* name : {"tiny_gemma3", "tiny_gemma4", "tiny_lfm2", "tiny_lfm3",
+                           "tiny_ministral3", "tiny_phi3", "tiny_qwen35"}) {
     const ModelData model = tiny_model(name);
     const auto logits_of = [](const ModelData& data) {
       return runtime::Session(runtime::Model(data)).feed_all(std::vector<int32_t>(40, 5));
@@ -215,8 +216,8 @@ TEST_F(QuantizedFiles, ValueHeadsThatShareASuperBlockComeApartWithTheirValues) {
 
 TEST_F(QuantizedFiles, StackedAndRenamedLayersKeepTheirCodesThroughCompressedTensors) {
   const fs::path folder = scratch_folder() / "export";
-  for (const char* name :
-       {"tiny_gemma3", "tiny_granite4", "tiny_lfm2", "tiny_lfm3", "tiny_phi3", "tiny_qwen35"}) {
+  for (const char* name : {"tiny_gemma3", "tiny_gemma4", "tiny_granite4", "tiny_lfm2", "tiny_lfm3",
+                           "tiny_phi3", "tiny_qwen35"}) {
     for (const char* preset : {"w4a8", "int8", "fp8", "mxfp4"}) {
       const ModelData model = rounded(wide_model(name), preset);
       exporting::write_compressed_tensors(folder, model, {}, exporting::Target::kTransformers);
@@ -342,6 +343,22 @@ TEST_F(QuantizedFiles, TokenizersAndTemplatesComeBackFromGguf) {
                              ours.decode({&stop, 1}) + "and then aaaa";
     EXPECT_EQ(theirs.encode(text), ours.encode(text));
   }
+}
+
+TEST_F(QuantizedFiles, Gemma4sTokenizerMergesAsListedAndAddsNoSpace) {
+  using Texts = std::vector<std::string>;
+  exporting::GgufMetadata metadata;
+  metadata.set_text("tokenizer.ggml.model", "gemma4");
+  metadata.set_list("tokenizer.ggml.tokens",
+                    Texts{"<bos>", "<turn|>", "a", "b", "\u2581", "ab", "\u2581a", "<0x21>"});
+  metadata.set_list("tokenizer.ggml.token_type", std::vector<int32_t>{3, 3, 1, 1, 1, 1, 1, 6});
+  metadata.set_list("tokenizer.ggml.merges", Texts{"\u2581 a", "a b"});
+  metadata.set_count("tokenizer.ggml.bos_token_id", 0);
+  exporting::write_gguf_file(file_, metadata, {}, {});
+  const runtime::ModelInfo info = read_text_info(file_);
+  EXPECT_THAT(info.generation.stop_tokens, ElementsAre(1));
+  EXPECT_THAT(runtime::Tokenizer::from_json(info.tokenizer_json).encode("ab ab!"),
+              ElementsAre(0, 5, 6, 3, 7));
 }
 
 TEST_F(QuantizedFiles, Llama3sEndOfTextStopsThoughNoKeyNamesIt) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "runtime/model/families/gemma.h"
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
@@ -28,13 +29,6 @@ constexpr LlamaStyleDefaults kDefaults = {.vocabulary = 262208,
                                           .activation_key = "hidden_activation",
                                           .activation = "gelu_pytorch_tanh",
                                           .rope = std::nullopt};
-
-// Its post_attention_layernorm is not the layer that Llama gives that name.
-constexpr auto kStoredNames = std::to_array<StoredName>({
-    {"post_attention_layernorm", {&BlockNames::attention_output_norm}},
-    {"pre_feedforward_layernorm", {&BlockNames::mlp_norm}},
-    {"post_feedforward_layernorm", {&BlockNames::mlp_output_norm}},
-});
 
 // transformers 5 has an object in rope_parameters for each type of block. Version 4 has a key for
 // each theta, and a rope_scaling for the full blocks.
@@ -149,7 +143,7 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 
 }  // namespace
 
-const Family kGemma3 = {read_spec, drop_rotary_buffers, kStoredNames,
+const Family kGemma3 = {read_spec, drop_rotary_buffers, kGemmaNames,
                         /*stores_gains_less_one=*/true};
 const Interchange kGemma3Interchange = {"Gemma3ForCausalLM",
                                         write_config,
