@@ -202,7 +202,7 @@ ingot_test(
     name = "plan_test",
     data = [
         ":recipes",
-        "//testdata:tiny_llama",
+        "//testdata:tiny_models",
     ],
     deps = [
         ":grid_names",

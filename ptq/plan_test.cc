@@ -9,9 +9,8 @@ namespace {
 
 using namespace ingot::testing;
 
-Plan plan_for(const std::string& text) {
-  return plan_of(recipe_of(text),
-                 runtime::read_hugging_face_folder("testdata/tiny_llama").info.spec);
+Plan plan_for(const std::string& text, const std::string& model = "tiny_llama") {
+  return plan_of(recipe_of(text), runtime::read_hugging_face_folder("testdata/" + model).info.spec);
 }
 
 std::string name_of(const std::optional<QuantSpec>& grid) {
@@ -46,6 +45,13 @@ TEST(Plan, PresetsHaveTheirMethodsAndGridsThatRulesCanName) {
       EXPECT_EQ(name_of(weight_grid_named(name_of(layer.weights))), name_of(layer.weights));
       EXPECT_EQ(name_of(activation_grid_named(name_of(layer.inputs))), name_of(layer.inputs));
     }
+  }
+}
+
+TEST(Plan, ARuleCannotNameTheCacheOfABlockThatHasNone) {
+  for (const char* model : {"tiny_lfm2", "tiny_gemma4"}) {
+    EXPECT_THAT([&] { plan_for("rules { layers: '*.2.self_attn' kv_cache: 'int8' }", model); },
+                FailsWith(ErrorCode::kInvalidArgument, "it matches no KV cache"));
   }
 }
 

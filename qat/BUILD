@@ -200,10 +200,7 @@ ingot_test_cases(
         "cuda_loss_test.cc",
         "cuda_test.cc",
     ],
-    data = [
-        "//testdata:tiny_gpt2",
-        "//testdata:tiny_llama",
-    ],
+    data = ["//testdata:tiny_models"],
     deps = [
         ":block_testing",
         ":checkpoint",

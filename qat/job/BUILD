@@ -136,6 +136,7 @@ ingot_test(
         ":open_model",
         "//core/io:file",
         "//ptq/job:run",
+        "//runtime:session",
         "//runtime/cuda:training_backend",
     ],
 )

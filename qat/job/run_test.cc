@@ -7,6 +7,7 @@
 #include "ptq/job/run.h"
 #include "qat/job/job_testing.h"
 #include "qat/job/open_model.h"
+#include "runtime/session.h"
 
 namespace ingot::qat {
 namespace {
@@ -98,6 +99,7 @@ TEST_F(Jobs, WhatGgufCannotHoldIsRefusedBeforeCalibrating) {
 }
 
 TEST_F(Jobs, EveryFamilyTrainsAndIsCalibrated) {
+  request_.eval_tokens = 1024;  // A delta net's KL varies too much from token to token for fewer.
   for (const std::string& name : tiny_models()) {
     request_.model = "testdata/" + name;
     request_.calibration_windows = 8;
@@ -105,6 +107,25 @@ TEST_F(Jobs, EveryFamilyTrainsAndIsCalibrated) {
     ASSERT_EQ(comparison.models.size(), 4U) << name;
     EXPECT_LT(comparison.models[2].kl, comparison.models[1].kl)
         << name << ": GPTQ against rounding";
+  }
+}
+
+TEST_F(Jobs, EveryFamilyLearnsATaskAndShipsIt) {
+  std::string records = "prompt,completion\n";
+  for (int i = 0; i < 100; ++i)
+    records += format("{:02} {}\n", i, i % 2 == 0 ? "tin,grey" : "gold,yellow");
+  write_file(request_.data.emplace(folder_ / "task.csv"), records);
+  request_.loss = Loss::kCrossEntropy;
+  request_.steps = 100;
+  request_.context = 32;
+  request_.learning_rate = 0.01f;
+  for (const std::string& name : tiny_models()) {
+    request_.model = "testdata/" + name;
+    run(request_, job_);
+    const runtime::Model model = open_model(request_.output);
+    // Training saw only even numbers before "tin", and odd ones before "gold".
+    EXPECT_EQ(runtime::Session(model).generate("07 tin").text, "grey") << name;
+    EXPECT_EQ(runtime::Session(model).generate("08 gold").text, "yellow") << name;
   }
 }
 

@@ -267,6 +267,19 @@ TEST(HuggingFace, ReadsGemma4InItsWrapperAndLeavesOutUnusedKeys) {
     EXPECT_TRUE(Identical(*model.parameters.at(name).dense(), *weight.dense())) << name;
 }
 
+TEST(HuggingFace, ReadsLfm3sGateUnderEitherName) {
+  const fs::path folder = patched("tiny_lfm3");
+  Safetensors contents = read_safetensors("testdata/tiny_lfm3/model.safetensors");
+  const std::string name = "model.layers.1.self_attn.g_proj.weight";
+  auto gate = contents.tensors.extract("model.layers.1.self_attn.gate_proj.weight");
+  contents.tensors[name] = gate.mapped();
+  write_safetensors(folder / "model.safetensors", contents);
+  for (const fs::path& source : {folder, fs::path("testdata/tiny_lfm3")}) {
+    EXPECT_TRUE(
+        Identical(*read_hugging_face_folder(source).parameters.at(name).dense(), gate.mapped()));
+  }
+}
+
 TEST(HuggingFace, TheSecondNamesOfGpt2sSizesWin) {
   EXPECT_EQ(spec_with("gpt2", R"({"n_head": 8, "num_attention_heads": 2, "hidden_size": 64,
                                   "num_hidden_layers": 3, "max_position_embeddings": 99})"),

@@ -29,11 +29,11 @@ struct Head {
   }
 
   // From the element `piece` on, with zeros past the sequence's end.
-  template <int kRows, int kSize>
+  template <int kInFlight = kGradientRows, int kRows, int kSize>
   __device__ void load(const uint16_t* matrix, int first_row, int piece,
                        SharedTile<kRows, kSize>& tile) const {
     const auto fill = [&](const auto& read) {
-      tile.template fill<kAttentionThreads>([&](int row, int column) {
+      tile.template fill<kAttentionThreads, kInFlight>([&](int row, int column) {
         const int element = piece + column;
         if (first_row + row >= sequence.length || element >= a.head_size) return Octet::Pairs();
         return read(matrix + position(first_row + row) * a.head_size, element);
@@ -222,9 +222,11 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
   if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
+  // Two gradients and two sets of products stay in registers while further pieces are loaded.
+  constexpr int kInFlight = kInPieces ? 2 : kGradientRows;
   const auto load_own = [&](int piece) {
-    kv_head.load(a.keys, first_row, piece, tiles.own[0]);
-    kv_head.load(a.values, first_row, piece, tiles.own[1]);
+    kv_head.load<kInFlight>(a.keys, first_row, piece, tiles.own[0]);
+    kv_head.load<kInFlight>(a.values, first_row, piece, tiles.own[1]);
   };
   if (!kInPieces) load_own(0);
   Gradient<kSize> of_keys;
@@ -246,8 +248,8 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
       for (int step = 0; step < pieces.count; ++step) {
         if (step > 0) __syncthreads();
         if (kInPieces) load_own(pieces.at(step));
-        head.load(a.queries, first, pieces.at(step), tiles.met[0]);
-        head.load(a.output_gradient, first, pieces.at(step), tiles.met[1]);
+        head.load<kInFlight>(a.queries, first, pieces.at(step), tiles.met[0]);
+        head.load<kInFlight>(a.output_gradient, first, pieces.at(step), tiles.met[1]);
         __syncthreads();
         tiles.add_products(0, weights);
         tiles.add_products(1, slopes);

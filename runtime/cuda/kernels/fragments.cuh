@@ -11,20 +11,25 @@ struct alignas(16) SharedTile {
   // The padding spreads a column over all banks.
   uint16_t values[kRows][kColumns + 8];
 
-  // The block fills it with octet(row, first column). All loads start before the first store.
-  template <int kThreads, class Source>
+  // The block fills it with octet(row, first column). A thread's loads start together, before
+  // its first store. A kernel that is short of registers has only kMost of them in flight.
+  template <int kThreads, int kMost = kRows, class Source>
   __device__ void fill(const Source& octet) {
     constexpr int kEach = kRows * kColumns / kOctet / kThreads;
-    Octet::Pairs loaded[kEach];
+    constexpr int kAtOnce = kEach < kMost ? kEach : kMost;
+    INGOT_UNROLL(1)
+    for (int done = 0; done < kEach; done += kAtOnce) {
+      Octet::Pairs loaded[kAtOnce];
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const int first = (i * kThreads + thread_index()) * kOctet;
-      loaded[i] = octet(first / kColumns, first % kColumns);
-    }
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int first = ((done + i) * kThreads + thread_index()) * kOctet;
+        loaded[i] = octet(first / kColumns, first % kColumns);
+      }
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const int first = (i * kThreads + thread_index()) * kOctet;
-      writable_at<Octet::Pairs>(&values[first / kColumns][first % kColumns]) = loaded[i];
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int first = ((done + i) * kThreads + thread_index()) * kOctet;
+        writable_at<Octet::Pairs>(&values[first / kColumns][first % kColumns]) = loaded[i];
+      }
     }
   }
 
