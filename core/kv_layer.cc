@@ -41,13 +41,15 @@ INGOT_VECTORIZED void store_in(KvLayer& cache, int64_t head, int64_t position, c
                                const float* value) {
   with_stored_type(cache.keys.dtype(), [&]<class Stored>(Stored) {
     const int64_t size = cache.keys.shape()[2];
-    const float key_scale = round_head(
-        key, size, cache.keys.data<Stored>() + cache.key_index(head, position), KvLayer::kTile);
-    const float value_scale =
-        round_head(value, size, cache.values.data<Stored>() + cache.value_index(head, position), 1);
-    if (kHasScale<Stored>) {
-      cache.key_scales.row(head)[position] = key_scale;
-      cache.value_scales.row(head)[position] = value_scale;
+    // One copy of the rounding serves both, which keeps the library small.
+#pragma GCC unroll 1
+    for (const bool is_key : {true, false}) {
+      Stored* target = is_key ? cache.keys.data<Stored>() + cache.key_index(head, position)
+                              : cache.values.data<Stored>() + cache.value_index(head, position);
+      const float scale =
+          round_head(is_key ? key : value, size, target, is_key ? KvLayer::kTile : 1);
+      if (kHasScale<Stored>)
+        (is_key ? cache.key_scales : cache.value_scales).row(head)[position] = scale;
     }
   });
 }
@@ -101,7 +103,7 @@ void KvLayer::store(int64_t head, int64_t position, const float* key, const floa
   store_in(*this, head, position, key, value);
 }
 
-void KvLayer::load(int64_t head, int64_t position, float* key, float* value) const {
+[[gnu::cold]] void KvLayer::load(int64_t head, int64_t position, float* key, float* value) const {
   with_stored_type(keys.dtype(), [&]<class Stored>(Stored) {
     for (int64_t i = 0; i < keys.shape()[2]; ++i) {
       key[i] = static_cast<float>(keys.data<Stored>()[key_index(head, position) + i * kTile]);

@@ -454,6 +454,7 @@ ingot_test(
     name = "mix_test",
     deps = [
         ":mix",
+        ":quantize_model",
         ":testing",
         "//runtime/cpu:training_backend",
         "//runtime/interchange/export:testing",

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/quant/grids.h"
 #include "ptq/grid_names.h"
 #include "ptq/methods/grid_search.h"
+#include "ptq/methods/kept_codes.h"
 #include "ptq/outline.h"
 #include "runtime/interchange/export/export.h"
 #include "runtime/interchange/gguf/blocks.h"
@@ -195,6 +197,9 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
     if (is_new) items_.emplace_back();
     items_[stack->second].matrices.push_back(matrix);
   }
+  const auto is_on_q4 = [&](const LayerSpec& matrix) {
+    return lies_on_q4(*model_.parameters.at(matrix.weight_name).dense());
+  };
   for (Item& item : items_) {
     const int64_t columns = item.matrices.front().shape[1];
     // GGUF may have the columns in another order, and a block cannot span two runs of that.
@@ -208,6 +213,13 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
       item.options.push_back(std::move(option));
     };
     std::ranges::for_each(grid_names, add);
+    if (run % grids::kQ4.group_size == 0 && std::ranges::all_of(item.matrices, is_on_q4)) {
+      // That grid holds them exactly, so no larger one can gain.
+      add("q4_0");
+      const Option exact = item.options.back();
+      std::erase_if(item.options, [&](const Option& other) { return other.bytes >= exact.bytes; });
+      item.options.push_back(exact);
+    }
     if (item.options.empty()) add("none");
   }
 }
@@ -289,8 +301,10 @@ Mix MixSearch::best(const Curvature& curvature, ThreadPool& threads) const {
       for (size_t i = 0; i < kl.size(); ++i) {
         const std::optional<QuantSpec>& grid = item.options[i].grid;
         if (!grid) continue;
-        kl[i] += with_subject(matrix.name,
-                              [&] { return predicted_kl(sample, costs.columns, *grid, threads); });
+        if (*grid != grids::kQ4 || !lies_on_q4(sample)) {
+          kl[i] += with_subject(
+              matrix.name, [&] { return predicted_kl(sample, costs.columns, *grid, threads); });
+        }
         if (const std::optional<size_t>& inputs = item.options[i].input_grid)
           kl[i] += costs.inputs.at(*inputs);
       }

@@ -9,10 +9,12 @@
 
 #include "core/cluster/exchange.h"
 #include "core/error.h"
+#include "core/quant/grids.h"
 #include "core/standard_floats.h"
 #include "ptq/assembly.h"
 #include "ptq/memory_estimate.h"
 #include "ptq/memory_room.h"
+#include "ptq/methods/kept_codes.h"
 #include "ptq/outline.h"
 #include "ptq/solving.h"
 #include "ptq/stream_walker.h"
@@ -41,6 +43,11 @@ void share_tensor_scale(std::vector<Problem::Layer>& layers) {
     layer.grid = layer.grid.fitted_to(largest);
 }
 
+// A method that scales the columns moves the weights off any grid.
+bool keeps_codes(const Plan& plan, const Tensor& weight, const QuantSpec& grid) {
+  return plan.method->solves_rows_apart && grid == grids::kQ4 && lies_on_q4(weight);
+}
+
 // This rank's shard, with its tables quantized and its blocks still in float. So is a head that
 // stays tied, which is never run.
 ModelData starting_point(const ModelData& model, const Plan& plan, const runtime::Split& split,
@@ -59,12 +66,13 @@ ModelData starting_point(const ModelData& model, const Plan& plan, const runtime
     const bool is_coarse = plan.method != &kRtn && bits_of(grid->format) < 8;
     const bool has_moment = is_coarse && curvature != nullptr && plan.method->weighs_tokens &&
                             curvature->at(name).moment;
-    const Method& method = has_moment                          ? *plan.method
+    const Tensor weight = *runtime::linear_weights(model, name).weight.dense();
+    const Method& method = keeps_codes(plan, weight, *grid)    ? kKeptCodes
+                           : has_moment                        ? *plan.method
                            : is_coarse || plan.method == &kMse ? kMse
                                                                : kRtn;
     const Problem problem = {
-        .layers = {{*runtime::linear_weights(model, name).weight.dense(), *grid, name,
-                    has_moment ? curvature->at(name).moment : Tensor()}},
+        .layers = {{weight, *grid, name, has_moment ? curvature->at(name).moment : Tensor()}},
         .tokens = tokens};
     // Every part looks up whole rows.
     const Solution solution = runtime::is_looked_up(name)
@@ -140,7 +148,13 @@ class Quantizer {
     for (const std::string& name : group.names) {
       const std::optional<QuantSpec>& grid = plan_.layers.at(name).weights;
       if (!grid || name == kHeadName) continue;
-      problem.layers.push_back({*model_.parameters.at(name + ".weight").dense(), *grid, name});
+      const Problem::Layer layer = {*model_.parameters.at(name + ".weight").dense(), *grid, name};
+      if (keeps_codes(plan_, layer.weight, *grid)) {
+        result_.parameters[name + ".weight"] =
+            solve_together(kKeptCodes, {{layer}}, {&name, 1}, *split_, backend_).weights.front();
+        continue;
+      }
+      problem.layers.push_back(layer);
       packed.push_back(name);
     }
     // A method that scales the columns must fit the tensor scale afterwards.

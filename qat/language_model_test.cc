@@ -118,7 +118,8 @@ TEST_P(TinyModel, PreparingStartsFromPlainRoundingAndConvertingTakesASnapshot) {
   for (const auto& [name, parameter] : model.parameters()) {
     // A shift of every key changes no attention weight.
     if (name.ends_with("k_proj.bias")) continue;
-    EXPECT_GT(std::ranges::max(parameter.gradient().values()), 1e-5) << name;
+    const auto [lowest, highest] = std::ranges::minmax(parameter.gradient().values());
+    EXPECT_GT(std::max(-lowest, highest), 1e-5) << name;
   }
   AdamW(model.parameters()).step(0.1f, tape.backend());
 

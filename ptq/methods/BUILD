@@ -12,6 +12,7 @@ ingot_library(
         "eigen_views.h",
         "grid_search.h",
         "input_factor.h",
+        "kept_codes.h",
         "method.h",
         "sweep.h",
     ],

@@ -354,6 +354,7 @@ ingot_library(
     name = "linear",
     srcs = ["linear.cc"],
     hdrs = ["linear.h"],
+    copts = ["-Os"],
     visibility = ["//visibility:private"],
     deps = [
         ":dense_linear",

@@ -35,7 +35,7 @@ runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flag
   for (const std::string& note : imported.notes) job.note(note);
   if (!imported.model.is_quantized()) {
     std::cerr << "Its weights are float, and stay so. If they come from 8da4w QAT, add --scheme "
-                 "8da4w-qat and --group-size.\n";
+                 "8da4w-qat and --group-size. `quantize` keeps the codes of Q4_0 QAT.\n";
   }
   return std::move(imported.model);
 }

@@ -19,6 +19,9 @@ from ingot_file import IngotFile
 
 # NVFP4's three factors are multiplied in another order.
 NVFP4_TOLERANCE = 2.0**-22
+# llama-perplexity raises any logit that lies further below the best. Over a large vocabulary, that
+# adds up to a KL of its own unless both sides have it.
+SAVED_RANGE = 16
 # The architectures that rotate neighbouring values of a head.
 INTERLEAVED = ("llama", "granite", "mistral3", "smollm3")
 # The package's table lacks these names, or has the family's own in their place.
@@ -145,7 +148,8 @@ def main() -> None:
         tokens, logits = first_window(ingot, model, text_file, context, folder)
         theirs = llama_log_probabilities(arguments.llama_cpp, file, text_file, context, folder)
         half = context // 2
-        compare_predictions(logits[half:-1], theirs, tokens[half + 1 :], arguments.largest_kl)
+        ours = np.maximum(logits, logits.max(axis=-1, keepdims=True) - SAVED_RANGE)
+        compare_predictions(ours[half:-1], theirs, tokens[half + 1 :], arguments.largest_kl)
 
 
 if __name__ == "__main__":

@@ -139,7 +139,8 @@ class TileWeights {
   uint32_t weights_[2][4];
 };
 
-__global__ __launch_bounds__(kAttentionThreads, 4) void store_in_cache(INGOT_ARGUMENTS(Attention) a) {
+__global__ __launch_bounds__(kAttentionThreads,
+                             4) void store_in_cache(INGOT_ARGUMENTS(Attention) a) {
   follow_earlier_kernels();
   const CachedSequence sequence = a.sequences[blockIdx.z];
   if (static_cast<int>(blockIdx.x) < sequence.rows)
@@ -147,7 +148,8 @@ __global__ __launch_bounds__(kAttentionThreads, 4) void store_in_cache(INGOT_ARG
 }
 
 template <int kSize, bool kInPieces>
-__global__ __launch_bounds__(kAttentionThreads, kSize == 64 ? 3 : 2) void attend_rows(INGOT_ARGUMENTS(Attention) a) {
+__global__ __launch_bounds__(kAttentionThreads,
+                             kSize == 64 ? 3 : 2) void attend_rows(INGOT_ARGUMENTS(Attention) a) {
   __shared__ Tiles<kSize> tiles;
   follow_earlier_kernels();
   const CachedSequence sequence = a.sequences[blockIdx.z];
@@ -238,7 +240,8 @@ __device__ void store_partials(const Attention& a, const TileWeights<kSize>& wei
 
 // Every warp finds the weights. One block goes through all of a head's pieces.
 template <int kSize, bool kInPieces>
-__global__ __launch_bounds__(kAttentionThreads, kInPieces ? 2 : 3) void attend_tiles(INGOT_ARGUMENTS(Attention) a) {
+__global__ __launch_bounds__(kAttentionThreads,
+                             kInPieces ? 2 : 3) void attend_tiles(INGOT_ARGUMENTS(Attention) a) {
   __shared__ Tiles<kSize> tiles;
   let_next_kernel_start();
   const CachedSequence sequence = a.sequences[blockIdx.z];

@@ -120,7 +120,7 @@ CompressedModel compress_model(const ModelData& model, bool joins_layers, Notes&
       // Readers expect floats in the embedding and the head, and can only tie the two then.
       const bool is_new = tensors.emplace(layer.weight_name, float_tensor(weight)).second;
       if (is_new && weight.packed() != nullptr) {
-        notes.add(R"(The embedding's and the head's quantized values are stored as f32; a recipe )"
+        notes.add(R"(The quantized values of embeddings and the head are stored as f32; a recipe )"
                   R"(that gives them weights: "none" makes a smaller folder)",
                   layer.name);
       }

@@ -96,6 +96,7 @@ void expect_delta_net_values(const GgufReader& file, const ModelData& model,
 void expect_same_values(const GgufReader& file, const ModelData& model) {
   const std::string architecture = file.keys["general.architecture"];
   const std::vector<std::pair<std::string, std::string>> names = {
+      {"model.embed_tokens_per_layer", "per_layer_token_embd"},
       {"model.embed_tokens", "token_embd"},
       {"model.embed_positions", "position_embd"},
       {"model.norm", architecture == "lfm2" ? "token_embd_norm" : "output_norm"},
@@ -115,13 +116,23 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
       {".conv.in.", ".shortconv.in_proj."},
       {".conv.out.", ".shortconv.out_proj."},
       {".conv.conv.", ".shortconv.conv."}};
+  // Gemma 4's, which those rules would garble.
+  const std::vector<std::pair<std::string, std::string>> input_names = {
+      {"model.per_layer_model_projection", "per_layer_model_proj"},
+      {"model.per_layer_projection_norm", "per_layer_proj_norm"},
+      {"post_per_layer_input_norm", "post_norm"},
+      {"per_layer_input_gate", "inp_gate"},
+      {"per_layer_projection", "proj"},
+      {"layer_scalar", "layer_output_scale"},
+      {"model.layers", "blk"}};
   for (const auto& [name, weight] : model.parameters) {
     if (name.find(".linear_attn.") != std::string::npos) {
       expect_delta_net_values(file, model, name);
       continue;
     }
     std::string theirs = name;
-    for (const auto& [from, to] : names) {
+    const bool is_of_inputs = name.find("layer_") != std::string::npos;
+    for (const auto& [from, to] : is_of_inputs ? input_names : names) {
       if (const size_t at = theirs.find(from); at != std::string::npos)
         theirs.replace(at, from.size(), to);
     }
@@ -144,7 +155,7 @@ void expect_same_values(const GgufReader& file, const ModelData& model) {
     } else {
       EXPECT_EQ(tensor.extents.back(), weight.rows()) << name;
       if (is_qk && !architecture.starts_with("qwen") && !architecture.starts_with("lfm") &&
-          architecture != "gemma3")
+          !architecture.starts_with("gemma"))
         actual = halves_apart(tensor,
                               model.info.spec.mixers<runtime::AttentionSpec>().front()->head_size);
     }

@@ -263,7 +263,7 @@ void apply_rope_divisors(const gguf::Contents& contents, Keys& keys, ModelSpec& 
                .long_divisors = divisors(gguf::kLongDivisorsName)};
   } else {
     const std::vector<float> listed = divisors(gguf::kRopeDivisorsName);
-    const runtime::RopeSpec plain = rope.value();
+    const runtime::RopeSpec& plain = rope.value();
     require(plain.scaling.growth == 0, "{} does not go with a temperature_scale",
             gguf::kRopeDivisorsName);
     scaling = llama3_scaling_of(listed, plain.theta);
