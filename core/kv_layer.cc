@@ -21,35 +21,39 @@ void with_stored_type(DType type, const Body& body) {
   return body(float{});
 }
 
-// Returns the scale.
+// These two return the scale. The first is too large to copy into each version of store_in().
+[[gnu::noinline]] float round_to_bytes(DType type, const float* values, int64_t count,
+                                       int8_t* target, int64_t stride) {
+  auto& codes = per_thread<std::vector<int8_t>>([] {});
+  codes.resize(count);
+  Grid grid;
+  quantize_row(cache_grid(type), values, count, codes.data(), &grid);
+  for (int64_t i = 0; i < count; ++i) target[i * stride] = codes[i];
+  return grid.scale;
+}
+
 template <class Stored>
 float round_head(const float* values, int64_t count, Stored* target, int64_t stride) {
-  Grid grid = {1};
   if constexpr (kHasScale<Stored>) {
-    auto& codes = per_thread<std::vector<int8_t>>([] {});
-    codes.resize(count);
-    quantize_row(cache_grid(std::is_same_v<Stored, E4m3> ? DType::kE4m3 : DType::kI8), values,
-                 count, codes.data(), &grid);
-    for (int64_t i = 0; i < count; ++i) target[i * stride] = std::bit_cast<Stored>(codes[i]);
+    return round_to_bytes(std::is_same_v<Stored, E4m3> ? DType::kE4m3 : DType::kI8, values, count,
+                          reinterpret_cast<int8_t*>(target), stride);
   } else {
     for (int64_t i = 0; i < count; ++i) target[i * stride] = static_cast<Stored>(values[i]);
+    return 1;
   }
-  return grid.scale;
 }
 
 INGOT_VECTORIZED void store_in(KvLayer& cache, int64_t head, int64_t position, const float* key,
                                const float* value) {
   with_stored_type(cache.keys.dtype(), [&]<class Stored>(Stored) {
     const int64_t size = cache.keys.shape()[2];
-    // One copy of the rounding serves both, which keeps the library small.
-#pragma GCC unroll 1
-    for (const bool is_key : {true, false}) {
-      Stored* target = is_key ? cache.keys.data<Stored>() + cache.key_index(head, position)
-                              : cache.values.data<Stored>() + cache.value_index(head, position);
-      const float scale =
-          round_head(is_key ? key : value, size, target, is_key ? KvLayer::kTile : 1);
-      if (kHasScale<Stored>)
-        (is_key ? cache.key_scales : cache.value_scales).row(head)[position] = scale;
+    const float key_scale = round_head(
+        key, size, cache.keys.data<Stored>() + cache.key_index(head, position), KvLayer::kTile);
+    const float value_scale =
+        round_head(value, size, cache.values.data<Stored>() + cache.value_index(head, position), 1);
+    if (kHasScale<Stored>) {
+      cache.key_scales.row(head)[position] = key_scale;
+      cache.value_scales.row(head)[position] = value_scale;
     }
   });
 }
