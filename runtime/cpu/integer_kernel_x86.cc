@@ -115,10 +115,11 @@ struct Part {
 };
 
 template <Codes kCodes, int kWidth>
-void prefetch_block(const Strips& w, int64_t block, int64_t span) {
+void prefetch_block(const Strips& w, int64_t block, int64_t span, bool is_streamed) {
   for (int s = 0; s < kWidth; s += kStripsPerTile) {
-    prefetch_lines<kLinesPerBlock<kCodes>>(w.line(s, block * kLinesPerBlock<kCodes>),
-                                           w.tiles_ahead * w.tile_stride);
+    const uint8_t* lines = w.line(s, block * kLinesPerBlock<kCodes>);
+    is_streamed ? stream_lines<kLinesPerBlock<kCodes>>(lines)
+                : prefetch_lines<kLinesPerBlock<kCodes>>(lines, w.tiles_ahead * w.tile_stride);
     const int64_t group = (s / kStripsPerTile + w.tiles_ahead) * w.groups + (span >> w.group_shift);
     __builtin_prefetch(static_cast<const uint8_t*>(w.scales) + group * 16 * w.scale_bytes, 0, 2);
   }
@@ -131,6 +132,7 @@ template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
   const int8_t* x = p.inputs + token * x_stride + part.first_span * p.blocks_per_span * 32;
   const InputSpan* inputs = p.input_spans + token * p.spans + part.first_span;
   float* output = part.output + token * p.output_stride;
+  const bool is_streamed = kTokens == 1 && gains_from_streaming();
   Floats y[kTokens][kWidth] = {};
   for (int t = 0; part.first_span > 0 && t < kTokens; ++t) {
     for (int s = 0; s < kWidth; ++s) y[t][s] = load(output + t * p.output_stride + s * kLanes);
@@ -141,7 +143,7 @@ template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
       for (int s = 0; s < kWidth; ++s) sums[t][s] = repeat(inputs[t * p.spans + span].offset);
     }
     do {
-      if (kCodes != Codes::kUnpacked) prefetch_block<kCodes, kWidth>(w, block, span);
+      if (kCodes != Codes::kUnpacked) prefetch_block<kCodes, kWidth>(w, block, span, is_streamed);
       add_block<kCodes>(w, block, x + block * 32, x_stride, sums);
       ++block;
     } while (!kOneBlockSpans && block < part.blocks && block < (span + 1) * p.blocks_per_span);

@@ -73,6 +73,21 @@ static inline void prefetch_lines(const uint8_t* lines, int64_t ahead) {
   }
 }
 
+// In place of that, for lines that are read once: one non-temporal fetch for each. A Zen 3 then
+// decodes a large model some 8% faster. Processors with other kernels have not been timed with it.
+template <int kLines>
+static inline void stream_lines(const uint8_t* lines) {
+  constexpr int64_t kAheadBytes = 2560;
+  for (int64_t i = 0; i < kLines; ++i) __builtin_prefetch(lines + i * 64 + kAheadBytes, 0, 0);
+}
+static inline bool gains_from_streaming() {
+#if INGOT_VECTOR_BITS == 256 && !INGOT_VNNI
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 static inline Integers load(const uint8_t* bytes) {
   return INGOT_BITWISE(loadu)(reinterpret_cast<const Integers*>(bytes));
 }
