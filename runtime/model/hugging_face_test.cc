@@ -182,6 +182,8 @@ TEST(HuggingFace, RefusesWhatTheNewerFamiliesCanHaveAndIngotLacks) {
            {"tiny_phi3", R"({"num_hidden_layers": 3})", "2.self_attn.qkv_proj.weight is missing"},
            {"tiny_gemma4", R"({"attention_k_eq_v": true})", "attention_k_eq_v"},
            {"tiny_gemma4", R"({"enable_moe_block": true})", "enable_moe_block"},
+           {"tiny_gemma4", R"({"rope_parameters": {"full_attention": {"rope_type": "default"}}})",
+            "needs the rope_type 'proportional'"},
            {"tiny_gemma4", R"({"use_bidirectional_attention": "all"})", "use_bidirectional"},
            {"tiny_gemma4", R"({"num_kv_shared_layers": 4})", "no full_attention layer to share"},
            {"tiny_gemma4", R"({"per_layer_config": {"1": {"hidden_size": 8}}})",

@@ -56,8 +56,9 @@ RopeSpec rope_of(const Config& config, bool slides, int64_t head_size) {
   require(Config(by_type).has(type), "rope_parameters has no {}", type);
   const Config own(by_type[type]);
   // Under any other type, transformers would pass over that key.
-  if (own.value<std::string>("rope_type", "") != "proportional")
-    own.expect("partial_rotary_factor", 1);
+  if (own.value<std::string>("rope_type", "") != "proportional" &&
+      own.value("partial_rotary_factor", 1.0f) != 1)
+    fail(ErrorCode::kUnsupported, "partial_rotary_factor needs the rope_type 'proportional'");
   int64_t positions = 0;  // No scaling that it takes changes them.
   return read_rope(Config({{"rope_parameters", by_type[type]}}), RopeSpec().theta, head_size,
                    positions, kRope);
