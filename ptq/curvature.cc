@@ -212,6 +212,19 @@ void add_rows(const Tensor& gradient, std::span<const int32_t> tokens, Tally& ta
   }
 }
 
+// If the model has one. It is too wide for a moment, and so is rounded without GPTQ.
+void tally_layer_table(TapedModel& model, int64_t tokens, const CurvatureOptions& options,
+                       Tallies& tallies) {
+  const auto table = model.constants().find(runtime::kLayerTableName + ".weight");
+  if (table == model.constants().end()) return;
+  Tally& tally = tallies.layers[runtime::kLayerTableName] = {.tokens = zeros({tokens})};
+  if (!options.measures_costs) return;
+  tally.rows = zeros({1, table->second.rows()});
+  tally.columns = zeros({1, table->second.columns()});
+  if (!options.input_grids.empty()) tally.inputs = zeros({1, std::ssize(options.input_grids)});
+  model.watch_layer_table(&tallies.layer_rows);
+}
+
 void add_group(TapedModel& model, const runtime::ModelInfo& info, const WindowGroup& group,
                Random random, Tape& tape, Tallies& tallies) {
   TrainingBackend& backend = tape.backend();
@@ -339,17 +352,7 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
   Tallies tallies = {options.input_grids};
   ProbeSetter setter(tallies, tokens, options.measures_costs);
   taped.visit(setter);
-  // It is too wide for a moment, and so is rounded without GPTQ.
-  for (const auto& [name, table] : taped.constants()) {
-    if (name != runtime::kLayerTableName + ".weight") continue;
-    Tally& tally = tallies.layers[runtime::kLayerTableName] = {.tokens = zeros({tokens})};
-    if (!options.measures_costs) continue;
-    tally.rows = zeros({1, table.rows()});
-    tally.columns = zeros({1, table.columns()});
-    tally.inputs =
-        options.input_grids.empty() ? Tensor() : zeros({1, std::ssize(options.input_grids)});
-    taped.watch_layer_table(&tallies.layer_rows);
-  }
+  tally_layer_table(taped, tokens, options, tallies);
   const std::shared_ptr<TrainingBackend> borrowed(std::shared_ptr<void>(), &backend);
   if (options.measures_costs && ranks.rank() != 0) {
     // The first group decides which inputs are sampled.

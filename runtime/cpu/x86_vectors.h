@@ -74,7 +74,7 @@ static inline void prefetch_lines(const uint8_t* lines, int64_t ahead) {
 }
 
 // In place of that, for lines that are read once: one non-temporal fetch for each. A Zen 3 then
-// decodes a large model some 8% faster. Processors with other kernels have not been timed with it.
+// decodes a large model some 7% faster. Processors with other kernels have not been timed with it.
 template <int kLines>
 static inline void stream_lines(const uint8_t* lines) {
   constexpr int64_t kAheadBytes = 2560;

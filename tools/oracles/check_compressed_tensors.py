@@ -48,7 +48,6 @@ def check_values(model: IngotFile, loaded: Any) -> None:
     state = loaded.state_dict()
     if loaded.config.model_type != "gpt2":
         state = canonical_of(loaded.config)({k: v for k, v in state.items() if v.dim() > 0})
-        state |= {f"{k}.weight": v for k, v in state.items() if k.endswith(".layer_scalar")}
     count = 0
     for name in model.names:
         actual = gpt2_parameter(state, name) if loaded.config.model_type == "gpt2" else state[name]

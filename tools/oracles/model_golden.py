@@ -85,6 +85,7 @@ LFM_MODULES = {
 STORED_ENDS = {
     "embedding_norm.weight": "norm.weight",
     "A_log": "decay.weight",
+    "layer_scalar": "layer_scalar.weight",
     "dt_bias": "decay.bias",
 }
 
