@@ -38,7 +38,8 @@ INGOT_VECTORIZED void apply(const AdamWUpdate update, const float* __restrict gr
     update.apply(gradients[i], means[i], mean_squares[i], values[i]);
 }
 
-INGOT_VECTORIZED float add_squares(const Bf16* __restrict row, int64_t count,
+template <class T>
+INGOT_VECTORIZED float add_squares(const T* __restrict row, int64_t count,
                                    float* __restrict columns) {
   std::array<float, 32> lanes{};
   const auto add = [&](int64_t first, int64_t length) {
@@ -252,16 +253,19 @@ Tensor TrainingBackend::in_bf16(const Tensor& values) {
   return in_type(*this, DType::kBf16, values);
 }
 
-Margins TrainingBackend::squares_by_margin(const Tensor& gradient) {
+Margins TrainingBackend::squares_by_margin(const Tensor& matrix) {
   constexpr int64_t kRows = 64;
-  const int64_t columns = gradient.columns();
-  Margins sums = {Tensor::empty(DType::kF32, {gradient.rows()}),
+  const int64_t columns = matrix.columns();
+  Margins sums = {Tensor::empty(DType::kF32, {matrix.rows()}),
                   Tensor::empty(DType::kF32, {columns})};
-  Tensor pieces = allocate({ceil_div(gradient.rows(), kRows), columns});
+  Tensor pieces = allocate({ceil_div(matrix.rows(), kRows), columns});
   forward().threads().for_each(pieces.rows(), [&](int64_t piece) {
     std::fill_n(pieces.row(piece), columns, 0.0f);
-    for (int64_t row = piece * kRows; row < std::min((piece + 1) * kRows, gradient.rows()); ++row)
-      sums.rows.data()[row] = add_squares(gradient.row<Bf16>(row), columns, pieces.row(piece));
+    for (int64_t row = piece * kRows; row < std::min((piece + 1) * kRows, matrix.rows()); ++row) {
+      sums.rows.data()[row] = matrix.dtype() == DType::kF32
+                                  ? add_squares(matrix.row(row), columns, pieces.row(piece))
+                                  : add_squares(matrix.row<Bf16>(row), columns, pieces.row(piece));
+    }
   });
   sum_columns(pieces, sums.columns);
   return sums;

@@ -143,10 +143,11 @@ class TrainingBackend {
   virtual std::vector<double> sums_of_squares(std::span<const Tensor> tensors);
   virtual void adamw(const AdamWUpdate& update, const Tensor& gradient, Tensor& mean,
                      Tensor& mean_square, Tensor& value, const GroupRates& rates);
+  // The sums of the squares of a matrix in f32 or in bf16.
+  virtual Margins squares_by_margin(const Tensor& matrix);
   // For lean moments. Gradients are in bf16, and `mean` is i8. Each gradient is first multiplied by
   // the `factors` of its row and its column.
   virtual Tensor in_bf16(const Tensor& values);
-  virtual Margins squares_by_margin(const Tensor& gradient);
   virtual void lean_adamw(const LeanUpdate& update, const Tensor& gradient, const Margins& factors,
                           Tensor& mean, Tensor& value, const GroupRates& rates);
 

@@ -73,12 +73,13 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
                    operands.in(values),
                    operands.in_out(output)};
     if (most_rows > 1 || group > kQuerySlots) {
-      gpu.launch(store_in_cache_kernel(),
+      gpu.launch(store_in_cache_kernel(size),
                  {{most_rows, shape.kv_heads, active}, int64_t{2} * kWarpSize}, a);
       gpu.launch(attend_rows_kernel(size),
-                 {{ceil_div(most_rows * group, kQuerySlots) * pieces_of_head(size), shape.kv_heads,
-                   active},
-                  kAttentionThreads},
+                 {{shape.kv_heads * pieces_of_head(size),
+                   ceil_div(most_rows * group, kRowsQuerySlots), active},
+                  kRowsThreads,
+                  attend_rows_shared_bytes(size)},
                  a);
       return;
     }
@@ -91,7 +92,9 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
     gpu.launch(attend_tiles_kernel(size), {{a.tiles, shape.kv_heads, active}, kAttentionThreads},
                a);
     gpu.launch(merge_tiles_kernel(),
-               {{pieces_of_head(size), shape.heads, active}, kAttentionThreads}, a);
+               {{ceil_div(size, kWarpSize), shape.heads, active},
+                std::clamp(a.tiles, kWarpSize, kMostMergingThreads)},
+               a);
   });
 }
 

@@ -70,10 +70,31 @@ TEST_F(CudaAttention, EveryCacheAtAwkwardShapes) {
 }
 
 TEST_F(CudaAttention, ARowHasTheSameBitsInAnyChunk) {
-  for (const AttentionShape shape : {AttentionShape{3, 1, 64}, {18, 1, 128}}) {
-    const DType type = shape.heads == 3 ? DType::kI8 : DType::kF16;
+  for (const auto& [shape, type] : {std::pair(AttentionShape{3, 1, 64}, DType::kI8),
+                                    {{18, 1, 128}, DType::kF16},
+                                    {{2, 2, 20}, DType::kE4m3},
+                                    {{2, 1, 40}, DType::kF32}}) {
     EXPECT_TRUE(Identical(attend(*forward_, shape, type, {1, 1, 29, 1, 1, 5, 1, 1}),
                           attend(*forward_, shape, type, {40})));
+  }
+}
+
+// One warp merges 32 tiles, several take turns, and then each takes more than one turn.
+TEST_F(CudaAttention, ManyTilesAreMergedInOrder) {
+  const AttentionShape shape = {1, 1, 8};
+  for (const int64_t position : {1023, 1024, 16500}) {
+    KvLayer cache(DType::kF16, 1, 8, position + 2, forward_->device());
+    random_tensor(cache.keys.shape(), 1).to(DType::kF16).copy_to(cache.keys);
+    random_tensor(cache.values.shape(), 2).to(DType::kF16).copy_to(cache.values);
+    const QueriesKeysValues x = inputs_of(shape, 2);
+    const auto first_of = [&](int64_t rows) {
+      Tensor output = nan_tensor({rows, 8});
+      forward_->attention(shape, x.queries.slice_rows(0, rows), x.keys.slice_rows(0, rows),
+                          x.values.slice_rows(0, rows), {{{&cache, 0, rows, position}}}, output);
+      return output.slice_rows(0, 1);
+    };
+    const Tensor alone = first_of(1);
+    EXPECT_TRUE(Near(alone, first_of(2), 0)) << position;
   }
 }
 

@@ -78,6 +78,7 @@ void Gpu::exclusively(const std::function<void()>& body) {
     submit();
     constants_.clear();
     constants_sent_ = 0;
+    launches_ = 0;
   };
   ++depth_;
   try {

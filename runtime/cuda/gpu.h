@@ -35,7 +35,9 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
 
   template <class Arguments>
   void launch(Kernel<Arguments> kernel, const Geometry& geometry, const Arguments& arguments) {
-    if (geometry.grid[0] > 0) queue_.add(kernel, geometry, arguments);
+    if (geometry.grid[0] == 0) return;
+    queue_.add(kernel, geometry, arguments);
+    if (++launches_ == kFirstLaunches) submit();
   }
   LaunchQueue& queue() { return queue_; }
   const MemoryPool& pool() const { return pool_; }
@@ -57,11 +59,15 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
   }
 
  private:
+  // So many go ahead of the rest of a call's, and keep the GPU busy while the host prepares those.
+  static constexpr int64_t kFirstLaunches = 24;
+
   const void* constant_bytes(std::span<const std::byte> bytes);
   void submit();
 
   std::recursive_mutex mutex_;
   int depth_ = 0;
+  int64_t launches_ = 0;  // In the outermost call.
   std::unique_ptr<Stream> stream_;
   LaunchQueue queue_;
   MemoryPool pool_;

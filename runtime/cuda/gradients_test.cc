@@ -104,6 +104,10 @@ TEST_F(CudaGradients, Sums) {
         Outputs y = {nan_tensor({21}),
                      tensor_of(std::vector<float>(squares.begin(), squares.end()), {3})};
         backend.sum_columns(x, y[0]);
+        for (const Tensor& matrix : {x, x.to(DType::kBf16)}) {
+          const Margins margins = backend.squares_by_margin(matrix);
+          y.insert(y.end(), {margins.rows, margins.columns});
+        }
         return y;
       },
       kF32Tolerance);

@@ -62,9 +62,8 @@ void packed_product(Gpu& gpu, Operands& operands, const LazyRows& input,
   std::vector<const PackedMatrix*> matrices;
   for (const Projection& each : projections) matrices.push_back(each.layer->weight.packed());
   auto [shape, geometry, product] =
-      plan_product(gpu.properties(), matrices, first.inputs, input.count);
+      plan_product(gpu.properties(), matrices, first.inputs, input.count, adds_to_output);
   const bool integers = product.input_layout.integers;
-  product.adds_to_output = adds_to_output;
   for (size_t i = 0; i < matrices.size(); ++i) {
     const PackedParts parts = packed_parts(operands, *matrices[i]);
     const QuantSpec& spec = parts.spec;
@@ -80,10 +79,14 @@ void packed_product(Gpu& gpu, Operands& operands, const LazyRows& input,
     matrix.tensor_scale =
         spec.then_e4m3 || spec.scale_type == DType::kE4m3 ? spec.tensor_scale_or_one() : 1;
   }
-  if (!prepared.serves(first, product.input_layout))
-    prepared = prepare_inputs(gpu, operands, input, first, product);
-  product.inputs = prepared.records;
-  product.token_terms = prepared.token_terms;
+  if (product.rounds_inputs) {
+    product.source = input.source;
+  } else {
+    if (!prepared.serves(first, product.input_layout))
+      prepared = prepare_inputs(gpu, operands, input, first, product);
+    product.inputs = prepared.records;
+    product.token_terms = prepared.token_terms;
+  }
   const QuantSpec& spec = matrices.front()->spec();
   gpu.launch(has_code_table(spec) ? table_product_kernel(spec, integers, shape)
              : integers           ? integer_product_kernel(spec, shape)

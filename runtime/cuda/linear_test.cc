@@ -49,13 +49,26 @@ TEST_F(CudaLinear, EveryPresetAtAwkwardShapes) {
     check(Scheme::preset(preset).linear, {17, 50, 3100});
 }
 
+// A block takes several bands in turn; several warps share a tile; the row is too long for each
+// block to round.
+TEST_F(CudaLinear, OneTokenAtLargerShapes) {
+  for (const LayerScheme& grids :
+       {Scheme::preset("w4a8").linear, Scheme::preset("8da4w").linear,
+        Scheme::preset("int4wo").linear, LayerScheme{grids::kIq4Xs, grids::kBlockInt8}}) {
+    for (const Shape& shape : {Shape{1, 550, 1100}, Shape{1, 50, 6200}, Shape{1, 3, 16500}})
+      check(grids, shape);
+  }
+}
+
 TEST_F(CudaLinear, TheRingWrapsAroundWithoutBulkCopies) {
   for (const char* preset : {"w4a8", "int4wo"}) {
-    const LinearWeights layer = layer_of(Scheme::preset(preset).linear, {17, 50, 3100});
-    const Tensor input = random_tensor({17, 3100}, 3);
-    EXPECT_TRUE(Identical(apply(*backend_with("no_bulk_copies"), layer, input),
-                          apply(*forward_, layer, input)))
-        << preset;
+    const LinearWeights layer = layer_of(Scheme::preset(preset).linear, {0, 50, 6200});
+    for (const int64_t tokens : {1, 17}) {
+      const Tensor input = random_tensor({tokens, 6200}, 3);
+      EXPECT_TRUE(Identical(apply(*backend_with("no_bulk_copies"), layer, input),
+                            apply(*forward_, layer, input)))
+          << preset << " " << tokens;
+    }
   }
 }
 
@@ -234,26 +247,30 @@ TEST_F(CudaLinear, SeveralLayersInOneCall) {
       0);
 }
 
+// A product rounds a single token itself, with other threads than a norm's kernel has.
 TEST_F(CudaLinear, FusedRunsHaveTheBitsOfTheirSteps) {
-  const Shape shape = {3, 77};
-  const NormWeights norm = {NormKind::kLayer, 1e-5f, random_tensor({77}, 1),
-                            random_tensor({77}, 2)};
-  for (const char* preset : {"w4a8", "8da4w", "int4wo"}) {
-    const LinearWeights layer = layer_of(Scheme::preset(preset).linear, {3, 77, 77});
-    Tensor x = random_tensor(shape, 3);
-    Tensor scratch = nan_tensor(shape);
-    Tensor fused = nan_tensor(shape);
-    Tensor stepwise = nan_tensor(shape);
-    forward_->norm_and_linear(norm, x, scratch, {{{&layer, &fused}}});
-    forward_->Backend::norm_and_linear(norm, x, scratch, {{{&layer, &stepwise}}});
-    EXPECT_TRUE(Identical(fused, stepwise)) << preset;
+  for (const Shape& shape : {Shape{3, 77}, Shape{1, 77}, Shape{1, 4500}}) {
+    const NormWeights norm = {NormKind::kLayer, 1e-5f, random_tensor({shape[1]}, 1),
+                              random_tensor({shape[1]}, 2)};
+    for (const char* preset : {"w4a8", "8da4w", "int4wo"}) {
+      SCOPED_TRACE(format("{} {}", preset, to_string(shape)));
+      const LinearWeights layer = layer_of(Scheme::preset(preset).linear, {0, 77, shape[1]});
+      Tensor x = random_tensor(shape, 3);
+      Tensor normalized = nan_tensor(shape);
+      Tensor fused = nan_tensor({shape[0], 77});
+      Tensor stepwise = nan_tensor(fused.shape());
+      forward_->norm_and_linear(norm, x, normalized, {{{&layer, &fused}}});
+      forward_->Backend::norm_and_linear(norm, x, normalized, {{{&layer, &stepwise}}});
+      EXPECT_TRUE(Identical(fused, stepwise));
 
-    const Tensor factor = random_tensor(shape, 4);
-    Tensor input = x.clone();
-    forward_->activate_linear_and_add(Activation::kSilu, input, factor, layer, scratch, fused);
-    forward_->activate(Activation::kSilu, x, factor, x);
-    forward_->Backend::linear_and_add(x, layer, scratch, stepwise);
-    EXPECT_TRUE(Identical(fused, stepwise)) << preset;
+      const Tensor factor = random_tensor(shape, 4);
+      Tensor input = x.clone();
+      Tensor scratch = nan_tensor(fused.shape());
+      forward_->activate_linear_and_add(Activation::kSilu, input, factor, layer, scratch, fused);
+      forward_->activate(Activation::kSilu, x, factor, x);
+      forward_->Backend::linear_and_add(x, layer, scratch, stepwise);
+      EXPECT_TRUE(Identical(fused, stepwise));
+    }
   }
 }
 

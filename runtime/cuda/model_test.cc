@@ -100,6 +100,24 @@ TEST_F(CudaModel, ADecodeStepIsOneGraphAndAllocatesNothing) {
   EXPECT_EQ(counts[7], (Counts{counts[2][0] + 5, counts[2][1], counts[2][2]}));
 }
 
+// That makes 196 for the 32 blocks of Llama 3 8B.
+TEST_F(CudaModel, ATokenTakesSixKernelsForEachBlockAndFourMore) {
+  const Model model = quantized("tiny_llama", Scheme::preset("w4a8"));
+  Session(model, {forward_}).generate({{5}}, {1, Sampling()});
+  EXPECT_EQ(gpu().queue().launched().single_kernels, 6 * model.spec().layers() + 4);
+}
+
+TEST_F(CudaModel, ALongRunStartsBeforeItsEndIsKnown) {
+  Tensor total = Tensor::zeros(DType::kF32, {1}, &gpu());
+  const Tensor one = tensor_of<float>({1}, {1}).on(&gpu());
+  forward_->run_together([&] {
+    for (int i = 0; i < 100; ++i) forward_->add(total, one, total);
+    EXPECT_THAT(gpu().queue().launched().single_kernels,
+                ::testing::AllOf(::testing::Gt(0), ::testing::Lt(50)));
+  });
+  EXPECT_EQ(total.on_host().data()[0], 100);
+}
+
 TEST_F(CudaModel, SmoothedLayersStillShareALaunch) {
   const Model plain = quantized("tiny_llama", Scheme::preset("w4a8"));
   runtime::ModelData smoothed = plain.data();

@@ -4,17 +4,18 @@
 #include <bit>
 
 #include "core/arithmetic.h"
+#include "core/quant/grids.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr int kSchedulers = 4;  // In each processor.
 constexpr int kMostTokenWarps = 4;
-constexpr int kStreamingWarps = 8;  // In a block, so that two blocks fit on a processor.
-constexpr int kFewestStages = 3;
-// A ring that streams weights leaves room for the next kernel's, which fills while it drains.
-constexpr int kStreamingRingKib = 72;
-constexpr int kWideRingKib = 200;
+constexpr int kStreamingWarps = 8;  // That multiply, in a block.
+constexpr int kCopyWarps = 2;
+constexpr int kStaticSharedBytes = 1024;  // At least what a kernel declares.
+// A longer row takes each block longer to round than a kernel of its own takes.
+constexpr int kMostOwnInputBytes = 24 << 10;
 constexpr int kWholeRow = 30;  // As a shift.
 // In columns. The tensor cores cut off the low bits of a float sum, so theirs are kept short.
 constexpr int kLongestFloatSpan = 128;
@@ -36,8 +37,7 @@ Warps choose_warps(int64_t processors, int64_t tiles, int64_t tokens, WarpShape 
     const int64_t across_tokens =
         std::min<int64_t>(ceil_div(tokens, shape.tokens()), kMostTokenWarps);
     const int64_t work = tiles * ceil_div(tokens, across_tokens * shape.tokens());
-    const int64_t waves =
-        ceil_div(work, processors * std::max<int64_t>(1, kStreamingWarps / across_tokens));
+    const int64_t waves = ceil_div(work, processors * (kStreamingWarps / across_tokens));
     return {shape, std::min(ceil_div(work, processors * waves), tiles), across_tokens};
   };
   if (tokens == 1) return spread(kOneToken);
@@ -70,7 +70,8 @@ CodeTable code_table_of(const QuantSpec& spec) {
   return table;
 }
 
-StageLayout lay_out_stage(const Product& product, int tiles, int blocks) {
+StageLayout lay_out_stage(const Product& product, int blocks) {
+  const int tiles = product.band_tiles;
   // A stage need not start where a group does.
   const int groups = std::min(product.groups, (blocks * kBlockColumns >> product.group_shift) + 2);
   const int supers = std::min(product.supers, (blocks * kBlockColumns >> product.super_shift) + 1);
@@ -82,15 +83,62 @@ StageLayout lay_out_stage(const Product& product, int tiles, int blocks) {
   stage.scale_units_at = stage.offsets_at + offset_tiles * stage.scale_bytes;
   stage.offset_units_at = stage.scale_units_at + tiles * stage.unit_bytes;
   stage.inputs_at = stage.offset_units_at + offset_tiles * stage.unit_bytes;
-  stage.bytes = static_cast<int>(
-      round_up(stage.inputs_at + blocks / 4 * product.input_layout.quad_bytes(), 128));
+  const int quads = product.rounds_inputs ? 0 : blocks / 4;
+  stage.bytes =
+      static_cast<int>(round_up(stage.inputs_at + quads * product.input_layout.quad_bytes(), 128));
   return stage;
+}
+
+// For one token, a kernel's ring fills while the kernel before it still runs, so two must fit on a
+// processor. But two blocks of the same kernel must not meet there, or they take twice as long as
+// the others. In a transformer, products that add to the stream take turns with those that do not.
+// So the second kind claims more than half of a processor, and one of the first fits beside it.
+int shared_bytes_for(const Properties& gpu, const Product& product) {
+  constexpr int kSmall = 84 << 10;
+  constexpr int kLarge = 140 << 10;
+  if (product.tokens > 1 || gpu.shared_bytes < kSmall + kLarge)
+    return gpu.shared_bytes - kStaticSharedBytes;
+  return product.adds_to_output ? kSmall : kLarge;
+}
+
+// Each stage costs every warp a wait, so they are as long as `fewest_stages` allow. Returns where
+// the ring ends.
+int lay_out_ring(int ring_bytes, int fewest_stages, int64_t items_of_a_block, Product& product) {
+  const auto stage_of = [&](int blocks) { return lay_out_stage(product, blocks); };
+  product.stage = stage_of(4);
+  while (product.stage.blocks < product.blocks &&
+         fewest_stages * stage_of(2 * product.stage.blocks).bytes <= ring_bytes) {
+    product.stage = stage_of(2 * product.stage.blocks);
+  }
+  product.stages = static_cast<int>(
+      std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
+                        items_of_a_block * ceil_div(product.blocks, product.stage.blocks)));
+  return kBarrierBytes + product.stages * product.stage.bytes;
+}
+
+// Gives the warps their roles, and returns how many a block has.
+int assign_warps(WarpShape shape, bool is_in_slices, Product& product) {
+  product.copy_warps = kCopyWarps;
+  const int others =
+      kCopyWarps +
+      (is_in_slices ? static_cast<int>(ceil_div(product.tile_warps, kTilesOfSummingWarp)) : 0);
+  const int most = is_in_slices ? kSplitWarps : shape.most_warps();
+  product.slices = 1;
+  // A slice of a stage has two quads or more.
+  while (is_in_slices && 2 * product.slices * product.tile_warps + others <= most &&
+         16 * product.slices <= product.stage.blocks) {
+    product.slices *= 2;
+  }
+  const int needed = product.tile_warps * product.token_warps * product.slices + others;
+  if (!product.rounds_inputs) return needed;
+  return std::clamp(row_threads(int64_t{product.blocks} * kBlockColumns) / kWarpSize, needed, most);
 }
 
 }  // namespace
 
 ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* const> matrices,
-                         const std::optional<QuantSpec>& inputs, int64_t tokens) {
+                         const std::optional<QuantSpec>& inputs, int64_t tokens,
+                         bool adds_to_output) {
   const QuantSpec& spec = matrices.front()->spec();
   const int64_t columns = matrices.front()->columns();
   const bool integers = multiplies_integers(spec, inputs);
@@ -122,37 +170,44 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
                           spec.format == NumberFormat::kInt8   ? kForBytes
                           : spec.format == NumberFormat::kE4m3 ? kForE4m3
                                                                : kForNibbles,
-                          shape.record_tokens, product.token_warps * shape.records,
+                          shape.record_tokens,
+                          shape.unit_records(integers),
+                          product.token_warps * shape.records,
                           static_cast<int>(ceil_div(product.blocks, 4))};
+  product.adds_to_output = adds_to_output;
   product.tokens = static_cast<int>(tokens);
   product.token_groups = static_cast<int>(ceil_div(tokens, product.input_layout.group_tokens()));
 
-  const int band_tiles = product.tile_warps * shape.tiles;
+  product.band_tiles = product.tile_warps * shape.tiles;
   int bands = 0;
   for (size_t i = 0; i < matrices.size(); ++i) {
     product.matrices[i] = {.rows = static_cast<int>(matrices[i]->rows()), .first_band = bands};
-    bands += static_cast<int>(ceil_div(matrices[i]->codes().rows(), band_tiles));
+    bands += static_cast<int>(ceil_div(matrices[i]->codes().rows(), product.band_tiles));
   }
-  const int64_t blocks = int64_t{bands} * product.token_groups;
+  product.items = bands * product.token_groups;
 
-  const int ring_bytes = std::min(gpu.shared_bytes - kBarrierBytes,
-                                  shape.tiles > 1 ? kWideRingKib << 10 : kStreamingRingKib << 10);
-  const auto stage_of = [&](int length) { return lay_out_stage(product, band_tiles, length); };
-  product.stage = stage_of(4);
-  while (product.stage.blocks < product.blocks &&
-         kFewestStages * stage_of(2 * product.stage.blocks).bytes <= ring_bytes) {
-    product.stage = stage_of(2 * product.stage.blocks);
-  }
-  product.stages = static_cast<int>(
-      std::min<int64_t>(std::clamp(ring_bytes / product.stage.bytes, 2, kMostStages),
-                        ceil_div(product.blocks, product.stage.blocks)));
+  product.rounds_inputs = tokens == 1 && (integers ? inputs == grids::kBlockInt8 : !inputs) &&
+                          product.input_layout.group_bytes() <= kMostOwnInputBytes;
   product.reads_weights_once = product.token_groups == 1;
   product.copies_in_bulk = !gpu.switches.no_bulk_copies;
   product.bounds_waits = gpu.switches.bounded_waits;
+
+  constexpr int kTermBytes = 16;
+  const int own_input_bytes =
+      product.rounds_inputs ? kTermBytes + static_cast<int>(product.input_layout.group_bytes()) : 0;
+  const int room = shared_bytes_for(gpu, product);
+  const int blocks = std::min(product.items, gpu.processors);
+  // Where arithmetic sets the pace, one stage lands in the time that another takes.
+  const int ring_end = lay_out_ring(room - kBarrierBytes - own_input_bytes, shape.tiles > 1 ? 2 : 3,
+                                    ceil_div(product.items, blocks), product);
+  product.own_inputs_at = ring_end + kTermBytes;
+  const int warps_in_all =
+      assign_warps(shape, tokens == 1 && integers && scales_each_block(spec), product);
+  const bool claims_room = tokens == 1 && 2 * blocks > gpu.processors;
   return {shape,
           {{blocks},
-           (product.tile_warps * product.token_warps + 1) * kWarpSize,
-           kBarrierBytes + product.stages * product.stage.bytes},
+           int64_t{warps_in_all} * kWarpSize,
+           std::max(ring_end + own_input_bytes, claims_room ? room : 0)},
           product};
 }
 

@@ -19,6 +19,7 @@ struct ProductPlan {
 
 // The matrices have one width and, tensor scales apart, one grid. There are at most kMostMatrices.
 ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* const> matrices,
-                         const std::optional<QuantSpec>& inputs, int64_t tokens);
+                         const std::optional<QuantSpec>& inputs, int64_t tokens,
+                         bool adds_to_output);
 
 }  // namespace ingot::cuda

@@ -192,8 +192,15 @@ class CudaSampling : public CudaTest {
 TEST_F(CudaSampling, DrawsTheHostsToken) {
   const int64_t vocabulary = takes_large_shapes() ? 128256 : 5003;
   const Tensor logits = random_tensor({1, vocabulary}, 1, 3);
-  for (const Sampling& sampling :
-       {Sampling{}, {1, 40}, {0.7f, 0, 0.9f}, {1.5f, 300, 0.5f}, {1, 1}, {1, 0, 1e-9f}, {1e-30f}}) {
+  for (const Sampling& sampling : {Sampling{},
+                                   {1, 40},
+                                   {0.7f, 0, 0.9f},
+                                   {1.5f, 300, 0.5f},
+                                   {1, 1},
+                                   {1, 0, 1e-9f},
+                                   {1e-30f},
+                                   {2, 1000},
+                                   {2, 1100}}) {
     for (const double draw : {0.0, 0.31, 0.62, 0.97}) {
       EXPECT_EQ(choose(*forward_, logits, sampling, draw),
                 choose(reference_->forward(), logits, sampling, draw))
@@ -221,6 +228,13 @@ TEST_F(CudaSampling, TiesGoToTheFirstToken) {
   logits.data()[0] = -1;
   EXPECT_EQ(choose(*forward_, logits, {}, 0.5), 1);
   EXPECT_EQ(choose(*forward_, logits, {1, 10}, 0.99), 10);
+}
+
+// A vocabulary's common tokens lie together, and so among those of a few threads.
+TEST_F(CudaSampling, TheLikeliestTokensMayAllBeNeighbours) {
+  Tensor logits = random_tensor({1, 9000}, 1);
+  for (int i = 0; i < 40; ++i) logits.data()[i] = 9 - static_cast<float>(i) / 100;
+  EXPECT_EQ(choose(*forward_, logits, {1, 40}, 0.999), 39);
 }
 
 TEST_F(CudaSampling, RefusesWhatIsNotANumber) {

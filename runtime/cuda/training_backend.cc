@@ -323,16 +323,17 @@ class CudaTrainingBackend final : public TrainingBackend {
 
   Tensor in_bf16(const Tensor& values) override { return product_factor(values, std::nullopt); }
 
-  Margins squares_by_margin(const Tensor& gradient) override {
-    const int64_t down = ceil_div(gradient.rows(), kSquaredRows);
-    const int64_t across = ceil_div(gradient.columns(), kElementThreads);
-    Tensor of_rows = allocate({across, gradient.rows()});
-    Tensor of_columns = allocate({down, gradient.columns()});
+  Margins squares_by_margin(const Tensor& matrix) override {
+    const int64_t down = ceil_div(matrix.rows(), kSquaredRows);
+    const int64_t across = ceil_div(matrix.columns(), kElementThreads);
+    Tensor of_rows = allocate({across, matrix.rows()});
+    Tensor of_columns = allocate({down, matrix.columns()});
     Operands::of(gpu_, [&](Operands& operands) {
-      gpu_.launch(squares_by_margin_kernel(), {{down, across}, kElementThreads},
-                  {reinterpret_cast<const uint16_t*>(operands.in<Bf16>(gradient)),
-                   static_cast<int>(gradient.rows()), static_cast<int>(gradient.columns()),
-                   operands.out(of_rows), operands.out(of_columns)});
+      gpu_.launch(
+          squares_by_margin_kernel(), {{down, across}, kElementThreads},
+          {matrix.dtype() == DType::kBf16 ? operands.in<void>(matrix) : operands.in(matrix),
+           matrix.dtype(), static_cast<int>(matrix.rows()), static_cast<int>(matrix.columns()),
+           operands.out(of_rows), operands.out(of_columns)});
     });
     const auto summed = [&](const Tensor& partials) {
       Tensor sums = allocate({partials.columns()});

@@ -19,8 +19,11 @@ inline constexpr int kLargestHead = 512;
 constexpr int pieces_of_head(int size) { return (size + kHeadPiece - 1) / kHeadPiece; }
 inline constexpr int kKeyTile = 32;
 // A block's queries: consecutive pairs of (row, head), among the heads that share one key head.
+// The kernel for any rows has more of both, since each block reads all the keys and values.
 inline constexpr int kQuerySlots = 64;
 inline constexpr int kAttentionThreads = 128;
+inline constexpr int kRowsQuerySlots = 128;
+inline constexpr int kRowsThreads = 256;
 
 // A SequenceRows, with the tensors of its KvLayer.
 struct CachedSequence {
@@ -55,14 +58,17 @@ struct Attention {
   int tiles;
 };
 
-// For any rows. grid.y is the key heads; grid.x is the rows, and then the blocks of query slots
-// times the pieces.
-Kernel<Attention> store_in_cache_kernel();
+// For any rows. The first grid is (rows, key heads), and the second (key heads times pieces, blocks
+// of query slots).
+Kernel<Attention> store_in_cache_kernel(int head_size);
 Kernel<Attention> attend_rows_kernel(int head_size);
+int attend_rows_shared_bytes(int head_size);
 
 // For one row in each sequence, which the first also stores. Its grid is (tiles, key heads), and
-// the second's (pieces, heads).
+// the second's (runs of kWarpSize elements, heads).
 Kernel<Attention> attend_tiles_kernel(int head_size);
+// Its threads are a power of two, and it has use for one for each tile.
+inline constexpr int kMostMergingThreads = 512;
 Kernel<Attention> merge_tiles_kernel();
 
 }  // namespace ingot::cuda

@@ -28,41 +28,48 @@ struct Head {
     return (int64_t{sequence.first_row} + row) * heads + index;
   }
 
-  // From the element `piece` on, with zeros past the sequence's end.
-  template <int kInFlight = kGradientRows, int kRows, int kSize>
+  // Starts to fill the tile from the element `piece` on, with zeros past the sequence's end.
+  template <int kRows, int kSize>
   __device__ void load(const uint16_t* matrix, int first_row, int piece,
                        SharedTile<kRows, kSize>& tile) const {
-    const auto fill = [&](const auto& read) {
-      tile.template fill<kAttentionThreads, kInFlight>([&](int row, int column) {
-        const int element = piece + column;
-        if (first_row + row >= sequence.length || element >= a.head_size) return Octet::Pairs();
-        return read(matrix + position(first_row + row) * a.head_size, element);
-      });
+    const uint16_t* first = matrix + position(first_row) * a.head_size;
+    const auto head_at = [&](int row, int column) {
+      const bool exists = first_row + row < sequence.length && piece + column < a.head_size;
+      return exists ? first + row * heads * a.head_size : nullptr;
     };
     if (a.head_size % kOctet == 0) {
-      fill([](const uint16_t* head, int element) { return at<Octet::Pairs>(head + element); });
-    } else {
-      fill([&](const uint16_t* head, int element) {
-        return Octet::load(DType::kBf16, head, element, a.head_size).to_pairs(DType::kBf16);
+      return tile.template start_filling<kAttentionThreads>([&](int row, int column) {
+        const uint16_t* head = head_at(row, column);
+        return head == nullptr ? nullptr : head + piece + column;
       });
     }
+    tile.template fill<kAttentionThreads, 1>([&](int row, int column) {
+      const uint16_t* head = head_at(row, column);
+      if (head == nullptr) return Octet::Pairs();
+      return Octet::load(DType::kBf16, head, piece + column, a.head_size).to_pairs(DType::kBf16);
+    });
   }
 };
 
 __device__ inline bool sees(const AttentionGradient& a, int query, int key) {
-  return key <= query && query - key < a.window;
+  return static_cast<unsigned>(query - key) < static_cast<unsigned>(a.window);
 }
 
 // A block keeps two matrices of its own rows, and walks tiles of the two that they meet: queries
-// and output gradients on one side, keys and values on the other.
+// and output gradients on one side, keys and values on the other. It reads one Met while the next
+// lands in the other, unless a head comes in pieces.
 template <int kSize>
 struct Tiles {
+  struct Met {
+    SharedTile<kKeyTile, kSize> rows[2];
+    float2 statistics[kKeyTile];
+  };
+
   SharedTile<kGradientRows, kSize> own[2];
-  SharedTile<kKeyTile, kSize> met[2];
-  float2 statistics[kKeyTile];
+  Met met[2];
 
   // Adds the products of this warp's rows with the tile's, for one of the two pairs.
-  __device__ void add_products(int pair, Scores& scores) const {
+  __device__ void add_products(const Met& with, int pair, Scores& scores) const {
     INGOT_UNROLL(4)
     for (int element = 0; element < kSize; element += 16) {
       uint32_t left[4];
@@ -70,7 +77,7 @@ struct Tiles {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         uint32_t right[4];
-        met[pair].load_right_transposed(16 * half, element, right);
+        with.rows[pair].load_right_transposed(16 * half, element, right);
         mma_bf16(scores.values[2 * half], left, right[0], right[1]);
         mma_bf16(scores.values[2 * half + 1], left, right[2], right[3]);
       }
@@ -127,7 +134,7 @@ struct Pieces {
 };
 
 template <int kSize, bool kInPieces>
-__global__ __launch_bounds__(kAttentionThreads) void query_gradient(
+__global__ __launch_bounds__(kAttentionThreads, kSize == 64 ? 3 : 1) void query_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
   follow_earlier_kernels();
@@ -145,26 +152,32 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
     head.load(a.output_gradient, first_row, piece, tiles.own[1]);
   };
   if (!kInPieces) load_own(0);
-  // Calls visit(scores as exponents, the weights' gradients) for each tile of keys.
+  const auto load_met = [&](int first, int piece) {
+    auto& met = tiles.met[first / kKeyTile & 1];
+    kv_head.load(a.keys, first, piece, met.rows[0]);
+    kv_head.load(a.values, first, piece, met.rows[1]);
+  };
+  // Calls visit(scores as exponents, the weights' gradients, the keys) for each tile of keys.
   const auto for_tiles = [&](const auto& visit) {
     const int begin = std::max(first_row + 1 - a.window, 0) / kKeyTile * kKeyTile;
-    for (int first = begin; first < std::min(first_row + kGradientRows, sequence.length);
-         first += kKeyTile) {
+    const int end = std::min(first_row + kGradientRows, sequence.length);
+    __syncthreads();
+    if (!kInPieces) load_met(begin, 0);
+    for (int first = begin; first < end; first += kKeyTile) {
+      const auto& met = tiles.met[first / kKeyTile & 1];
       Scores scores;
       Scores slopes;
       for (int step = 0; step < pieces.count; ++step) {
-        __syncthreads();
-        if (kInPieces) load_own(pieces.at(step));
-        kv_head.load(a.keys, first, pieces.at(step), tiles.met[0]);
-        kv_head.load(a.values, first, pieces.at(step), tiles.met[1]);
-        __syncthreads();
-        tiles.add_products(0, scores);
-        tiles.add_products(1, slopes);
+        if (kInPieces) __syncthreads(), load_own(pieces.at(step)), load_met(first, pieces.at(step));
+        finish_loads();
+        if (!kInPieces && first + kKeyTile < end) load_met(first + kKeyTile, 0);
+        tiles.add_products(met, 0, scores);
+        tiles.add_products(met, 1, slopes);
       }
       scores.for_each([&](float& score, int second, int key) {
         score = sees(a, row + 8 * second, first + key) ? score * scale : -INFINITY;
       });
-      visit(scores, slopes);
+      visit(scores, slopes, met.rows[0]);
     }
   };
 
@@ -172,7 +185,7 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   float largest[2] = {-FLT_MAX, -FLT_MAX};
   float totals[2] = {};
   float means[2] = {};
-  for_tiles([&](Scores& scores, const Scores& slopes) {
+  for_tiles([&](Scores& scores, const Scores& slopes, const auto& /*keys*/) {
     float raised[2] = {largest[0], largest[1]};
     scores.for_each([&](float score, int second, int /*key*/) {
       raised[second] = fmaxf(raised[second], score);
@@ -180,11 +193,11 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       raised[i] = reduce_lanes(raised[i], Largest(), 4);
-      const float kept = exp2f(largest[i] - raised[i]);
+      const float kept = power_of_two(largest[i] - raised[i]);
       largest[i] = raised[i], totals[i] *= kept, means[i] *= kept;
     }
     scores.for_each_with(slopes, [&](float score, float slope, int second, int /*key*/) {
-      const float weight = exp2f(score - largest[second]);
+      const float weight = power_of_two(score - largest[second]);
       totals[second] += weight;
       means[second] = fmaf(weight, slope, means[second]);
     });
@@ -199,18 +212,18 @@ __global__ __launch_bounds__(kAttentionThreads) void query_gradient(
   }
 
   Gradient<kSize> gradient;
-  for_tiles([&](Scores& scores, const Scores& slopes) {
+  for_tiles([&](Scores& scores, const Scores& slopes, const auto& keys) {
     scores.for_each_with(slopes, [&](float& score, float slope, int second, int /*key*/) {
-      score = exp2f(score - statistics[second].x) * (slope - statistics[second].y);
+      score = power_of_two(score - statistics[second].x) * (slope - statistics[second].y);
     });
-    gradient.add(scores, tiles.met[0]);
+    gradient.add(scores, keys);
   });
   gradient.store(head, row, pieces.own(), 1 / sqrtf(static_cast<float>(a.head_size)),
                  a.query_gradient);
 }
 
 template <int kSize, bool kInPieces>
-__global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
+__global__ __launch_bounds__(kAttentionThreads, kSize == 64 ? 3 : 1) void key_value_gradient(
     INGOT_ARGUMENTS(AttentionGradient) a) {
   auto& tiles = writable_at<Tiles<kSize>>(dynamic_shared_memory());
   follow_earlier_kernels();
@@ -222,49 +235,56 @@ __global__ __launch_bounds__(kAttentionThreads) void key_value_gradient(
   if (first_row >= sequence.length) return;
   const int row = first_row + 16 * warp_index() + lane_index() / 4;
   const float scale = score_scale(a.head_size);
-  // Two gradients and two sets of products stay in registers while further pieces are loaded.
-  constexpr int kInFlight = kInPieces ? 2 : kGradientRows;
   const auto load_own = [&](int piece) {
-    kv_head.load<kInFlight>(a.keys, first_row, piece, tiles.own[0]);
-    kv_head.load<kInFlight>(a.values, first_row, piece, tiles.own[1]);
+    kv_head.load(a.keys, first_row, piece, tiles.own[0]);
+    kv_head.load(a.values, first_row, piece, tiles.own[1]);
   };
-  if (!kInPieces) load_own(0);
+  // A turn is one tile of the queries that see these keys, in one head of the group.
+  const int seen =
+      std::min<int64_t>(sequence.length - first_row, int64_t{kGradientRows} + a.window);
+  const int turns = (seen + kKeyTile - 1) / kKeyTile * group;
+  const auto first_of = [&](int turn) { return first_row + turn / group * kKeyTile; };
+  const auto head_of = [&](int turn) {
+    return Head{a, sequence, a.heads, kv_head.index * group + turn % group};
+  };
+  const auto load_met = [&](int turn, int piece) {
+    head_of(turn).load(a.queries, first_of(turn), piece, tiles.met[turn & 1].rows[0]);
+    head_of(turn).load(a.output_gradient, first_of(turn), piece, tiles.met[turn & 1].rows[1]);
+  };
+  // A query past the end gives every key a weight of 0.
+  const auto statistics_of = [&](int turn) {
+    const int query = first_of(turn) + thread_index();
+    return thread_index() < kKeyTile && query < sequence.length
+               ? at<float2>(a.statistics + 2 * head_of(turn).position(query))
+               : float2{INFINITY, 0};
+  };
+  if (!kInPieces) load_own(0), load_met(0, 0);
+  float2 statistics = statistics_of(0);
   Gradient<kSize> of_keys;
   Gradient<kSize> of_values;
-  for (int member = 0; member < group; ++member) {
-    const Head head = {a, sequence, a.heads, kv_head.index * group + member};
-    for (int first = first_row;
-         first < sequence.length && first - (first_row + kGradientRows) < a.window;
-         first += kKeyTile) {
-      __syncthreads();
-      if (const int query = first + thread_index(); thread_index() < kKeyTile) {
-        // A query past the end gives every key a weight of 0.
-        tiles.statistics[thread_index()] = query < sequence.length
-                                               ? at<float2>(a.statistics + 2 * head.position(query))
-                                               : float2{INFINITY, 0};
-      }
-      Scores weights;
-      Scores slopes;
-      for (int step = 0; step < pieces.count; ++step) {
-        if (step > 0) __syncthreads();
-        if (kInPieces) load_own(pieces.at(step));
-        head.load<kInFlight>(a.queries, first, pieces.at(step), tiles.met[0]);
-        head.load<kInFlight>(a.output_gradient, first, pieces.at(step), tiles.met[1]);
-        __syncthreads();
-        tiles.add_products(0, weights);
-        tiles.add_products(1, slopes);
-      }
-      weights.for_each([&](float& score, int second, int query) {
-        score = sees(a, first + query, row + 8 * second)
-                    ? exp2f(score * scale - tiles.statistics[query].x)
-                    : 0;
-      });
-      of_values.add(weights, tiles.met[1]);
-      weights.for_each_with(slopes, [&](float& weight, float slope, int /*second*/, int query) {
-        weight *= slope - tiles.statistics[query].y;
-      });
-      of_keys.add(weights, tiles.met[0]);
+  for (int turn = 0; turn < turns; ++turn) {
+    auto& met = tiles.met[turn & 1];
+    if (thread_index() < kKeyTile) met.statistics[thread_index()] = statistics;
+    statistics = statistics_of(turn + 1);
+    Scores weights;
+    Scores slopes;
+    for (int step = 0; step < pieces.count; ++step) {
+      if (kInPieces) __syncthreads(), load_own(pieces.at(step)), load_met(turn, pieces.at(step));
+      finish_loads();
+      if (!kInPieces && turn + 1 < turns) load_met(turn + 1, 0);
+      tiles.add_products(met, 0, weights);
+      tiles.add_products(met, 1, slopes);
     }
+    const int first = first_of(turn);
+    weights.for_each([&](float& score, int second, int query) {
+      const float weight = power_of_two(score * scale - met.statistics[query].x);
+      score = sees(a, first + query, row + 8 * second) ? weight : 0;
+    });
+    of_values.add(weights, met.rows[1]);
+    weights.for_each_with(slopes, [&](float& weight, float slope, int /*second*/, int query) {
+      weight *= slope - met.statistics[query].y;
+    });
+    of_keys.add(weights, met.rows[0]);
   }
   of_keys.store(kv_head, row, pieces.own(), 1 / sqrtf(static_cast<float>(a.head_size)),
                 a.key_gradient);

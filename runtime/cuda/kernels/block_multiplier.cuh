@@ -2,9 +2,23 @@
 
 // The inner loop of integer products whose weights have a scale in each block.
 
-#include "runtime/cuda/kernels/product_ring.cuh"
+#include "runtime/cuda/kernels/product_stage.cuh"
 
 namespace ingot::cuda {
+
+// Where converting is slow, a block's sum starts as the bits of a float whose last place is 1. One
+// subtraction then converts it, exactly.
+inline constexpr int kSpanStart = kConvertsIntegersQuickly ? 0 : 0x4B400000;
+
+__device__ inline float float_of_span(int sum) {
+  return kConvertsIntegersQuickly ? static_cast<float>(sum) : std::bit_cast<float>(sum) - 0x1.8p23f;
+}
+
+// What a Format's sums are multiplied by in the end. A power of two changes no rounding.
+template <class Format>
+__device__ inline float unit_of(const Format& format) {
+  return std::bit_cast<float>((127 - format.shift()) << 23);
+}
 
 template <class ToFloat>
 __device__ inline void add_span(const int (&span)[4], const ToFloat& to_float, float2 of_rows,
@@ -17,7 +31,8 @@ __device__ inline void add_span(const int (&span)[4], const ToFloat& to_float, f
 
 // A Format is made from the Product. Its unpack() turns one block of a tile into signed bytes that
 // are 2^shift() times the codes' values, and its scale_pair() gives the scales of a lane's two
-// rows. One with kHasManyPieces leaves registers for fewer blocks in flight.
+// rows. One with kHasManyPieces leaves registers for fewer blocks in flight, and only one that
+// kIsLean leaves them for all of a block's products.
 template <class Format, WarpShape kWarpShape>
 struct BlockMultiplier {
   static constexpr WarpShape kShape = kWarpShape;
@@ -29,28 +44,24 @@ struct BlockMultiplier {
   float sums[kShape.tiles][kShape.records][4] = {};
 
   __device__ explicit BlockMultiplier(const Product& a) : format(a) {}
+  __device__ float unit() const { return unit_of(format); }
 
   __device__ void add(const View& view, const ProductMatrix& /*matrix*/) {
-    // A warp with few outputs needs many blocks in flight.
+    // A warp with few outputs needs many blocks in flight. One with many has registers for a table
+    // or for several blocks, but not for both.
     constexpr int kUnrolled = kShape.records == 1 && !Format::kHasManyPieces ? 2 : 1;
-    constexpr int kUnrolledSteps = kShape.tiles > 1 && Format::kHasManyPieces ? 1 : 4;
-    const int quads = view.blocks / 4;
+    const int quads = kShape.tiles > 1 && kMayHaveUnits ? 0 : view.blocks / 4;
     INGOT_UNROLL(kUnrolled)
     for (int quad = 0; quad < quads; ++quad) {
-      INGOT_UNROLL(kUnrolledSteps)
+#pragma unroll
       for (int step = 0; step < 4; ++step) add_block(view, quad, step);
     }
     INGOT_UNROLL(1)
-    for (int step = 0; step < view.blocks % 4; ++step) add_block(view, quads, step);
+    for (int block = 4 * quads; block < view.blocks; ++block)
+      add_block(view, block >> 2, block & 3);
   }
 
   __device__ void add_block(const View& view, int quad, int step) {
-    // A sum starts as the bits of a float whose last place is 2^-shift. One subtraction then
-    // converts it, exactly.
-    const int start = 0x4B400000 - (format.shift() << 23);
-    const auto to_float = [=](int sum) {
-      return std::bit_cast<float>(sum) - std::bit_cast<float>(start);
-    };
     uint32_t weights[kShape.tiles][4];
     float2 scales[kShape.tiles];
 #pragma unroll
@@ -60,13 +71,15 @@ struct BlockMultiplier {
     }
 #pragma unroll
     for (int record = 0; record < kShape.records; ++record) {
-      const uint2 inputs = at<uint2>(view.inputs(record, quad, step));
+      // Sums that do not start at zero take registers too.
+      if ((!Format::kIsLean || !kConvertsIntegersQuickly) && record == 4) scheduling_barrier();
+      const uint2 inputs = view.inputs(record, quad, step);
       const float2 input_scales = view.numbers(record, quad, step);
 #pragma unroll
       for (int tile = 0; tile < kShape.tiles; ++tile) {
-        int span[4] = {start, start, start, start};
+        int span[4] = {kSpanStart, kSpanStart, kSpanStart, kSpanStart};
         mma_s8(span, weights[tile], inputs.x, inputs.y);
-        add_span(span, to_float, scales[tile], input_scales, sums[tile][record]);
+        add_span(span, float_of_span, scales[tile], input_scales, sums[tile][record]);
       }
     }
   }

@@ -30,9 +30,12 @@ Kernel<Arguments> kernel_of(void (*entry)(Parameter)) {
 
 __device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ inline int thread_count() { return static_cast<int>(blockDim.x); }
-__device__ inline int lane_index() { return thread_index() % kWarpSize; }
-__device__ inline int warp_index() { return thread_index() / kWarpSize; }
-__device__ inline int warp_count() { return thread_count() / kWarpSize; }
+__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ inline int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
+// The same, when every lane asks. The compiler then knows that a branch on it takes the whole warp,
+// and keeps what follows from it in registers that the lanes share.
+__device__ inline int uniform_warp_index() { return __shfl_sync(kAllLanes, warp_index(), 0); }
+__device__ inline int warp_count() { return static_cast<int>(blockDim.x / kWarpSize); }
 
 // How a kernel starts, unless it has something to fetch while it waits.
 __device__ inline void follow_earlier_kernels() {
@@ -217,10 +220,15 @@ __device__ inline float sigmoid(SigmoidArgument argument, float x) {
 // as many sines, or is null; `direction` is 1, or -1 to undo it.
 __device__ inline float rotated(const float* head, int size, const float* rotation, int i,
                                 float direction = 1) {
-  if (rotation == nullptr || i >= size) return head[i];
+  // With no branch, the loads for several elements are in flight together.
+  const bool turns = rotation != nullptr && i < size;
   const int half = size / 2;
-  if (i < half) return head[i] * rotation[i] - head[i + half] * (direction * rotation[half + i]);
-  return head[i] * rotation[i - half] + head[i - half] * (direction * rotation[i]);
+  const int pair = i < half ? i : i - half;
+  const float own = head[i];
+  const float other = turns ? head[i < half ? i + half : pair] : 0;
+  const float cosine = turns ? rotation[pair] : 0;
+  const float sine = turns ? rotation[half + pair] : 0;
+  return turns ? own * cosine + other * ((i < half ? -direction : direction) * sine) : own;
 }
 
 }  // namespace ingot::cuda

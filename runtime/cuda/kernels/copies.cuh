@@ -10,7 +10,7 @@
 
 namespace ingot::cuda {
 
-// A whole warp calls start(), arrive_after() and finish().
+// A whole warp calls each of its functions.
 class Copies {
  public:
   __device__ explicit Copies(bool may_be_bulk) : is_bulk_(kHasBulkCopies && may_be_bulk) {}
@@ -31,11 +31,13 @@ class Copies {
       return;
     }
     const auto offset = static_cast<int>(target - dynamic_shared_memory());
+    INGOT_UNROLL(1)
     for (unsigned left = __ballot_sync(kAllLanes, bytes > 0); left != 0; left &= left - 1) {
       const int lane = __ffs(static_cast<int>(left)) - 1;
       uint8_t* to = dynamic_shared_memory() + __shfl_sync(kAllLanes, offset, lane);
       const auto from = __shfl_sync(kAllLanes, reinterpret_cast<uintptr_t>(source), lane);
       const int size = __shfl_sync(kAllLanes, bytes, lane);
+      INGOT_UNROLL(1)
       for (int at = lane_index() * 16; at < size; at += kWarpSize * 16)
         copy_16_bytes(to + at, from + at);
     }
@@ -55,13 +57,11 @@ class Copies {
     if (!is_bulk_) wait_for_own_copies();
   }
 
-  // A whole warp that has read what was copied calls this, to let it be overwritten. It gives the
-  // barrier one arrival.
-  __device__ static void release(Barrier* barrier) {
-    // A barrier alone does not order these reads before the copy engine's next writes.
-    fence_before_bulk_copies();
-    __syncwarp();
-    if (lane_index() == 0) arrive(barrier);
+  // Before a copy overwrites what the threads that arrive at this barrier have read.
+  __device__ void wait_for_readers(Barrier* barrier, int parity, bool is_bounded) const {
+    wait(barrier, parity, is_bounded);
+    // A barrier alone does not order their reads before the copy engine's writes.
+    if (is_bulk_) fence_before_bulk_copies();
   }
 
  private:

@@ -1,5 +1,5 @@
 #include "runtime/cuda/kernels/product.h"
-#include "runtime/cuda/kernels/product_ring.cuh"
+#include "runtime/cuda/kernels/product_frame.cuh"
 
 namespace ingot::cuda {
 namespace {
@@ -154,6 +154,7 @@ struct FloatMultiplier {
   float sums[kShape.tiles][kShape.records][4] = {};
 
   __device__ explicit FloatMultiplier(const Product& /*a*/) {}
+  __device__ static float unit() { return 1; }
 
   __device__ void add(const View& view, const ProductMatrix& matrix) {
     // Each run is one chain of dependent products, so a warp with few outputs overlaps several.
@@ -188,7 +189,7 @@ struct FloatMultiplier {
       float2 input_sums = {};
 #pragma unroll
       for (int i = 0; i < kBlocks; ++i) {
-        const uint4 inputs = at<uint4>(view.inputs(record, quad, first_step + i));
+        const uint4 inputs = view.inputs(record, quad, first_step + i);
 #pragma unroll
         for (int tile = 0; tile < kShape.tiles; ++tile) {
           mma_f16(run[tile], weights[tile][i][0], inputs.x, inputs.y);

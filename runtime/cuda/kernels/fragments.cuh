@@ -33,6 +33,22 @@ struct alignas(16) SharedTile {
     }
   }
 
+  // The same from the octets at address(row, first column), or zeros where that is null. They land
+  // while the threads go on; see finish_loads().
+  template <int kThreads, class Address>
+  __device__ void start_filling(const Address& address) {
+#pragma unroll
+    for (int i = 0; i < kRows * kColumns / kOctet / kThreads; ++i) {
+      const int first = (i * kThreads + thread_index()) * kOctet;
+      uint16_t* target = &values[first / kColumns][first % kColumns];
+      if (const uint16_t* source = address(first / kColumns, first % kColumns)) {
+        copy_16_bytes(reinterpret_cast<uint8_t*>(target), reinterpret_cast<uintptr_t>(source));
+      } else {
+        writable_at<Octet::Pairs>(target) = {};
+      }
+    }
+  }
+
   // Each reads 16 x 16 values from a corner. The first is a left operand. The others are two right
   // operands of 8 outputs each, where outputs run along the tile's columns, or along its rows.
   __device__ void load_left(int row, int column, uint32_t (&parts)[4]) const {
@@ -48,6 +64,12 @@ struct alignas(16) SharedTile {
         &values[row + lane_index() % 8 + lane_index() / 16 * 8][column + lane_index() / 8 % 2 * 8]);
   }
 };
+
+// Every thread of the block calls it, between SharedTile::start_filling() and any read.
+__device__ inline void finish_loads() {
+  wait_for_own_copies();
+  __syncthreads();
+}
 
 // A warp's 16 x 32 sums, as four results of 16 x 8.
 struct Scores {

@@ -1,6 +1,5 @@
-#include "runtime/cuda/kernels/block_multiplier.cuh"
 #include "runtime/cuda/kernels/product.h"
-#include "runtime/cuda/kernels/product_ring.cuh"
+#include "runtime/cuda/kernels/split_product.cuh"
 
 namespace ingot::cuda {
 namespace {
@@ -58,6 +57,7 @@ template <class Format, DType kScaleType>
 struct Scaled {
   static constexpr bool kMayHaveUnits = false;
   static constexpr bool kHasManyPieces = false;
+  static constexpr bool kIsLean = Format::kBlockBytes == 256;
 
   __device__ explicit Scaled(const Product& /*a*/) {}
   __device__ static int shift() { return Format::kShift; }
@@ -82,18 +82,21 @@ struct SpanMultiplier {
   int spans[kShape.tiles][kShape.records][4] = {};
 
   __device__ explicit SpanMultiplier(const Product& /*a*/) {}
+  __device__ static float unit() { return 1; }
 
   __device__ void add(const View& view, const ProductMatrix& /*matrix*/) {
     const int mask = view.a.span_mask;
     for (int block = 0; block < view.blocks;) {
-      if (mask >= 3 && block + 4 <= view.blocks) {
+      // Spans and stages are powers of two, so the shorter of them lies within the longer.
+      const int end = block + std::min(view.blocks - block - 1, mask) + 1;
+      const int quads = (end - block) / 4;
+      INGOT_UNROLL(kShape.tiles == 1 ? 4 : 1)
+      for (int quad = 0; quad < quads; ++quad) {
 #pragma unroll
-        for (int step = 0; step < 4; ++step) add_block(view, block / 4, step);
-        block += 4;
-      } else {
-        add_block(view, block / 4, block % 4);
-        ++block;
+        for (int step = 0; step < 4; ++step) add_block(view, block / 4 + quad, step);
       }
+      INGOT_UNROLL(1)
+      for (block += 4 * quads; block < end; ++block) add_block(view, block / 4, block % 4);
       const int done = view.first_block + block;
       if ((done & mask) == 0 || done == view.a.blocks) end_span(view, block - 1);
     }
@@ -107,7 +110,7 @@ struct SpanMultiplier {
     }
 #pragma unroll
     for (int record = 0; record < kShape.records; ++record) {
-      const uint2 inputs = at<uint2>(view.inputs(record, quad, step));
+      const uint2 inputs = view.inputs(record, quad, step);
 #pragma unroll
       for (int tile = 0; tile < kShape.tiles; ++tile)
         mma_s8(spans[tile][record], weights[tile], inputs.x, inputs.y);
@@ -132,7 +135,7 @@ struct SpanMultiplier {
 
 template <class Format, DType kScaleType>
 Kernel<Product> block_kernel(WarpShape shape) {
-  return product_kernel<BlockMultiplier, Scaled<Format, kScaleType>, true>(shape);
+  return block_product_kernel<Scaled<Format, kScaleType>>(shape);
 }
 
 }  // namespace

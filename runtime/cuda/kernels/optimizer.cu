@@ -48,7 +48,10 @@ __global__ __launch_bounds__(kElementThreads) void squares_by_margin(
   const int first_column = static_cast<int>(blockIdx.y) * kElementThreads;
   const int end_column = std::min(first_column + kElementThreads, a.columns);
   const auto square = [&](int64_t row, int column) {
-    const float value = from_bf16(a.values[row * a.columns + column]);
+    const int64_t place = row * a.columns + column;
+    const float value = a.type == DType::kF32
+                            ? static_cast<const float*>(a.values)[place]
+                            : from_bf16(static_cast<const uint16_t*>(a.values)[place]);
     return value * value;
   };
   for (int row = first_row + warp_index(); row < end_row; row += kElementThreads / kWarpSize) {

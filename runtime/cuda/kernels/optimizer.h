@@ -29,11 +29,12 @@ struct AdamWStep {
 };
 Kernel<AdamWStep> adamw_kernel();
 
-// Adds up the squares of a bf16 matrix in tiles of kSquaredRows by kElementThreads. Blocks are
+// Adds up the squares of a matrix in tiles of kSquaredRows by kElementThreads. Blocks are
 // [tiles down, tiles across], and each writes its own partial sums.
 inline constexpr int kSquaredRows = 64;
 struct SquaresByMargin {
-  const uint16_t* values;
+  const void* values;
+  DType type;  // f32 or bf16.
   int rows;
   int columns;
   float* of_rows;     // [tiles across, rows]

@@ -2,9 +2,9 @@
 
 // Products with packed weights, for any number of tokens.
 //
-// One warp of a block copies weights and inputs into a ring of stages in shared memory, and the
-// others multiply them on the tensor cores. A warp walks the whole width for its outputs, so no sum
-// is ever split: an output has the same bits in every shape, and integer products have the CPU's.
+// Some warps of a block copy weights and inputs into a ring of stages in shared memory, and others
+// multiply them on the tensor cores. One thread adds up all the terms of an output, in order. So
+// an output has the same bits in every shape, and integer products have the CPU's.
 
 #include <algorithm>
 #include <cstdint>
@@ -24,8 +24,9 @@ struct WarpShape {
 
   bool operator==(const WarpShape&) const = default;
   constexpr int tokens() const { return records * record_tokens; }
-  // Of those that multiply in one block. More would leave each too few registers.
-  constexpr int most_warps() const { return tiles == 1 ? 16 : 8; }
+  constexpr int unit_records(bool integers) const { return integers && records > 1 ? 2 : 1; }
+  // In a block. More would leave each too few registers.
+  constexpr int most_warps() const { return tiles == 1 && record_tokens > 1 ? 16 : 12; }
 };
 
 inline constexpr WarpShape kOneToken = {1, 1, 1};
@@ -54,13 +55,18 @@ static_assert(
                        [](NumberFormat format) { return facts_of(format).has_gpu_kernels; }) == 12,
     "a format that has GPU kernels needs its multipliers, and its place in product_plan.cc");
 
+// Of a block of the kernel that such a product has for a single token.
+inline constexpr int kSplitWarps = 16;
+inline constexpr int kTilesOfSummingWarp = 4;
+
 // Matrices of one grid and width that a launch multiplies by the same inputs.
 inline constexpr int kMostMatrices = 3;
+inline constexpr int kMostBandTiles = 8;
 inline constexpr int kMostStages = 16;
 // The f16 units of one tile in one super-group.
 inline constexpr int kUnitBytes = 16 * 2;
-// Shared memory starts with two barriers for each stage.
-inline constexpr int kBarrierBytes = 2 * kMostStages * 8;
+// Shared memory starts with three barriers for each stage.
+inline constexpr int kBarrierBytes = 3 * kMostStages * 8;
 
 struct ProductMatrix {
   const uint8_t* codes;
@@ -72,7 +78,7 @@ struct ProductMatrix {
   const float* bias;      // May be null.
   float* output;
   int rows;
-  int first_band;      // A band is the tiles of one block. They are counted across the matrices.
+  int first_band;      // A band is the tiles of one item. They are counted across the matrices.
   float tensor_scale;  // 1 unless the weights' values are multiples of one.
 };
 
@@ -110,7 +116,9 @@ struct StageLayout {
   int bytes;
 };
 
-// grid.x is bands * token_groups. A block has tile_warps * token_warps + 1 warps.
+// An item is one band by one group of tokens, and the blocks of grid.x take the items in turn. A
+// block's first tile_warps * token_warps warps multiply, the next copy_warps copy, and any others
+// only help to round the inputs.
 struct Product {
   ProductMatrix matrices[kMostMatrices];
   int matrix_count;
@@ -126,15 +134,25 @@ struct Product {
   int super_shift;
   CodeTable code_table;
 
+  // What PrepareInputs wrote. For a single token, each block can instead round the `source` itself,
+  // to grids::kBlockInt8 or to f16, and keep it at `own_inputs_at` in its shared memory, after its
+  // term.
   const uint8_t* inputs;
   const float* token_terms;
+  bool rounds_inputs;
+  RowSource source;
+  int own_inputs_at;
   InputLayout input_layout;
   int tokens;
   int token_groups;
   bool adds_to_output;
 
+  int items;
+  int band_tiles;
   int tile_warps;
   int token_warps;
+  int copy_warps;  // A power of two.
+  int slices;      // Of split_product.cuh, where they stand in place of token_warps.
   int stages;
   StageLayout stage;
   bool reads_weights_once;

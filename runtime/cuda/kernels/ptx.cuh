@@ -26,6 +26,12 @@ __device__ inline uint32_t shared_address(const void* pointer) {
 // From sm_90, a kernel may start while those before it still run. Until it has waited, it may read
 // only weights and what the host has copied, and may write nothing. Every kernel must wait, since
 // the next one waits for it alone.
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kKernelsOverlap = true;
+#else
+inline constexpr bool kKernelsOverlap = false;
+#endif
+
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -38,9 +44,18 @@ __device__ inline void wait_for_earlier_kernels() {
 #endif
 }
 
+// The assembler moves no instruction across this one, which only counts an event for profilers.
+// Left alone, it starts a loop's loads and products so early that their results may not fit.
+__device__ inline void scheduling_barrier() { asm volatile("pmevent 0;" ::: "memory"); }
+
 // A hint that brings a line of memory into L2.
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// The same into the processor's own L1, for what earlier kernels have finished writing.
+__device__ inline void prefetch_near(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
 // Orders this thread's accesses to shared memory before bulk copies that are started later.
@@ -148,6 +163,13 @@ __device__ inline void arrive_after_own_copies(Barrier* barrier) {
 
 __device__ inline void wait_for_own_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// sm_80 turns integers into floats on a slower unit than later chips do.
+#if __CUDA_ARCH__ >= 860
+inline constexpr bool kConvertsIntegersQuickly = true;
+#else
+inline constexpr bool kConvertsIntegersQuickly = false;
+#endif
+
 // Tensor-core products of a warp, sums += a * b, in the PTX manual's fragment layouts. Lane 4g + t
 // holds the sums of rows g and g + 8, in columns 2t and 2t + 1.
 
@@ -194,6 +216,13 @@ __device__ inline void load_transposed_matrices(uint32_t (&parts)[4], const uint
 __device__ inline uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flips) {
   uint32_t result;
   asm("lop3.b32 %0, %1, %2, %3, 0x6A;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flips));
+  return result;
+}
+
+// Results under the least normal float are zero.
+__device__ inline float power_of_two(float exponent) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
   return result;
 }
 

@@ -2,6 +2,8 @@
 
 // How a block reads one row and rounds it to a grid.
 
+#include <type_traits>
+
 #include "core/quant/grid_rules.h"
 #include "core/quant/grids.h"
 #include "runtime/cuda/kernels/common.cuh"
@@ -19,32 +21,52 @@ struct NormStatistics {
   float inverse = 1;
 };
 
-// Every thread of the block calls it.
+// Every thread of the block calls it. A block of any size adds in the order of one that has
+// row_threads().
 __device__ inline NormStatistics norm_statistics(const float* row, int columns, bool centres,
                                                  float epsilon) {
-  const auto mean_of = [&](const auto& term) {
-    float sum = 0;
-    for (int first = thread_index() * kOctet; first < columns; first += thread_count() * kOctet) {
-      const Octet x = Octet::load(row, first, columns);
+  __shared__ float of_warps[2][kMostRowThreads / kWarpSize];
+  const int warps = std::min(kMostRowThreads / kWarpSize, (columns + kChunk - 1) / kChunk);
+  const auto mean_of = [&](float* parts, const auto& term) {
+    INGOT_UNROLL(1)
+    for (int warp = warp_index(); warp < warps; warp += warp_count()) {
+      float sum = 0;
+      INGOT_UNROLL(1)
+      for (int first = warp * kChunk + lane_index() * kOctet; first < columns;
+           first += warps * kChunk) {
+        const Octet x = Octet::load(row, first, columns);
 #pragma unroll
-      for (int i = 0; i < kOctet; ++i) sum += first + i < columns ? term(x[i]) : 0;
+        for (int i = 0; i < kOctet; ++i) sum += first + i < columns ? term(x[i]) : 0;
+      }
+      sum = reduce_lanes(sum, Sum());
+      if (lane_index() == 0) parts[warp] = sum;
     }
-    return reduce_block(sum, Sum()) / static_cast<float>(columns);
+    __syncthreads();
+    return reduce_lanes(lane_index() < warps ? parts[lane_index()] : 0, Sum()) /
+           static_cast<float>(columns);
   };
-  const float mean = centres ? mean_of([](float x) { return x; }) : 0;
-  const float variance = mean_of([=](float x) { return (x - mean) * (x - mean); });
+  const float mean = centres ? mean_of(of_warps[0], [](float x) { return x; }) : 0;
+  const float variance = mean_of(of_warps[1], [=](float x) { return (x - mean) * (x - mean); });
   return {mean, 1 / sqrtf(variance + epsilon)};
 }
 
 class RowReader {
  public:
-  // Every thread of the block makes one, before anything else: it waits for earlier kernels.
-  __device__ RowReader(const RowSource& source, int64_t row)
+  // An octet as it is stored, and the gains or the factors that go with it.
+  struct Fetched {
+    Octet values;
+    Octet factors;
+  };
+
+  // Every thread of the block makes one, before anything else: it waits for earlier kernels. If it
+  // is given a place for the thread's first octet, that is in flight while a norm's sums are taken.
+  __device__ RowReader(const RowSource& source, int64_t row, Fetched* first = nullptr)
       : source_(source), start_(row * source.columns) {
     let_next_kernel_start();
-    if (normalizes() && thread_index() * kOctet < columns())
-      prefetch(source.gain + thread_index() * kOctet);
+    if (normalizes() && thread_index() * kLineFloats < columns())
+      prefetch(source.gain + thread_index() * kLineFloats);
     wait_for_earlier_kernels();
+    if (first != nullptr) *first = fetch(thread_index() * kOctet);
     if (normalizes()) {
       norm_ = norm_statistics(source.values + start_, columns(),
                               source.step == RowSource::Step::kLayerNorm, source.epsilon);
@@ -53,10 +75,19 @@ class RowReader {
 
   __device__ int columns() const { return source_.columns; }
 
+  __device__ Fetched fetch(int first) const {
+    const float* factors = normalizes()                ? source_.gain
+                           : source_.factor != nullptr ? source_.factor + start_
+                                                       : nullptr;
+    return {Octet::load(source_.values + start_, first, columns()),
+            factors != nullptr ? Octet::load(factors, first, columns()) : Octet()};
+  }
+
   // Zeros past the row's end.
-  __device__ Octet read(int first) const {
+  __device__ Octet read(int first) const { return read(first, fetch(first)); }
+  __device__ Octet read(int first, const Fetched& fetched) const {
     const auto load = [&](const float* row) { return Octet::load(row, first, columns()); };
-    Octet x = load(source_.values + start_);
+    Octet x = fetched.values;
     const auto multiply = [&](const Octet& by) {
 #pragma unroll
       for (int i = 0; i < kOctet; ++i) x[i] *= by[i];
@@ -64,20 +95,31 @@ class RowReader {
     if (normalizes()) {
 #pragma unroll
       for (int i = 0; i < kOctet; ++i) x[i] = (x[i] - norm_.mean) * norm_.inverse;
-      multiply(load(source_.gain));
+      multiply(fetched.factors);
       if (source_.bias != nullptr) {
         const Octet bias = load(source_.bias);
 #pragma unroll
         for (int i = 0; i < kOctet; ++i) x[i] += bias[i];
       }
     } else if (source_.step == RowSource::Step::kActivation) {
-      const Octet factor = source_.factor != nullptr ? load(source_.factor + start_) : Octet();
 #pragma unroll
       for (int i = 0; i < kOctet; ++i) x[i] *= sigmoid(source_.sigmoid, x[i]);
-      if (source_.factor != nullptr) multiply(factor);
+      if (source_.factor != nullptr) multiply(fetched.factors);
     }
     if (source_.column_scales != nullptr) multiply(load(source_.column_scales));
     return x;
+  }
+
+  // Calls visit(first column, values) for the whole row, from what the constructor fetched. A block
+  // that works alone has no other to hide its loads behind, so each starts a turn early.
+  template <class Visit>
+  __device__ void read_ahead(Fetched next, const Visit& visit) const {
+    for_octets(0, 1, [&](int first) {
+      const Octet x = read(first, next);
+      if (const int ahead = first + warp_count() * kChunk; ahead / kChunk * kChunk < columns())
+        next = fetch(ahead);
+      visit(first, x);
+    });
   }
 
   // Calls visit(first column) for this thread's share of part `part` of `parts`. All lanes of a
@@ -91,6 +133,8 @@ class RowReader {
   }
 
  private:
+  static constexpr int kLineFloats = 16;  // What one prefetch brings.
+
   __device__ bool normalizes() const {
     return source_.step == RowSource::Step::kRmsNorm || source_.step == RowSource::Step::kLayerNorm;
   }
@@ -227,5 +271,24 @@ struct Codes {
     return x;
   }
 };
+
+struct NoGrid {};
+
+// Calls emit(first column, values) for part `part` of the row's `parts`.
+template <class Rounding, class Emit>
+__device__ inline void for_values(const RowReader& row, const QuantSpec& grid, int part, int parts,
+                                  const Emit& emit) {
+  if constexpr (std::is_same_v<Rounding, NoGrid>) {
+    row.for_octets(part, parts, [&](int first) { emit(first, row.read(first)); });
+  } else {
+    const QuantSpec& spec = Rounding::of(grid);
+    const GroupRanges ranges(row, spec);
+    row.for_octets(part, parts, [&](int first) {
+      const Octet x = row.read(first);
+      const int left = row.columns() - first;
+      emit(first, Codes(spec, ranges.around(x, first), x, left).decoded(spec, left));
+    });
+  }
+}
 
 }  // namespace ingot::cuda

@@ -47,8 +47,9 @@ Kernel<WriteRows> write_rows_kernel(const std::optional<QuantSpec>& grid);
 
 // The inputs of a product, as its tensor cores take them. A record holds one block of 32 columns
 // for 1 or 8 tokens: each token's values, and then a float for each. Int8 codes come with their
-// scale; f16 values with their sum. Records lie as [token group][block / 4][record][block % 4], so
-// that a run of blocks is one copy.
+// scale; f16 values with their sum. A unit is one record, or two of codes that are woven together,
+// eight bytes at a time, so that a lane gets its part of both in one load. Units lie as
+// [token group][block / 4][unit][block % 4], so that a run of blocks is one copy.
 struct InputLayout {
   // The order of a token's 32 values, which follows the order in which lanes unpack the weights.
   enum class Order : uint8_t { kForNibbles, kForBytes, kForE4m3 };
@@ -56,6 +57,7 @@ struct InputLayout {
   bool integers;
   Order order;
   int record_tokens;
+  int unit_records;
   int group_records;
   int quads;
 

@@ -30,6 +30,29 @@ class Candidates {
   __device__ Candidates(const float* logits, int count, float best, float temperature)
       : logits_(logits), count_(count), best_(best), temperature_(temperature) {}
 
+  // Lists a few tokens among which are the `count` likeliest, so that later passes read no others.
+  // Every thread gives the best of its own logits. If each warp has n that reach some bound, the
+  // block has 32 n.
+  __device__ void shortlist(int count, float own_best) {
+    __shared__ int tokens[kSamplingThreads];
+    __shared__ int length;
+    const int wanted = (count + warp_count() - 1) / warp_count();
+    if (wanted > kWarpSize) return;
+    int reaching = 0;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      reaching += __shfl_sync(kAllLanes, own_best, lane) >= own_best ? 1 : 0;
+    const float of_warp = reduce_lanes(reaching >= wanted ? own_best : -INFINITY, Largest());
+    if (thread_index() == 0) length = 0;
+    const float bound = -reduce_block(-of_warp, Largest(), -INFINITY);
+    for_elements(logits_, count_, [&](int token, float logit) {
+      if (logit < bound) return;
+      if (const int place = atomicAdd(&length, 1); place < kSamplingThreads) tokens[place] = token;
+    });
+    __syncthreads();
+    is_listed_ = length <= kSamplingThreads;
+    if (is_listed_ && thread_index() < length) own_token_ = tokens[thread_index()];
+  }
+
   // Drops the tokens after the one at which the count, or the weight, first passes `amount`.
   __device__ void keep_until(bool counts, Amount amount) { floor_ = key_passing(counts, amount); }
 
@@ -89,12 +112,14 @@ class Candidates {
   // Calls visit(key, weight) for those of this thread's tokens that remain.
   template <class Visit>
   __device__ void for_each(const Visit& visit) const {
-    for_elements(logits_, count_, [&](int token, float logit) {
+    const auto weigh = [&](int token, float logit) {
       const float weight =
           logit == best_ ? 1 : fminf(__expf(__fdividef(logit - best_, temperature_)), 1);
       const Amount key = key_of(weight, token);
       if (weight >= 0x1p-40f && key >= floor_) visit(key, static_cast<Amount>(weight * 0x1p40f));
-    });
+    };
+    if (!is_listed_) return for_elements(logits_, count_, weigh);
+    if (own_token_ >= 0) weigh(own_token_, logits_[own_token_]);
   }
 
   // The sum over the threads before this one.
@@ -116,6 +141,8 @@ class Candidates {
   float best_;
   float temperature_;
   Amount floor_ = 0;
+  bool is_listed_ = false;
+  int own_token_ = -1;  // Of the list.
 };
 
 __global__ __launch_bounds__(kSamplingThreads,
@@ -133,7 +160,10 @@ __global__ __launch_bounds__(kSamplingThreads,
     token = a.vocabulary - reduce_block(own_best == best ? a.vocabulary - own_token : 0, Largest());
   } else if (std::isfinite(best)) {
     Candidates candidates(logits, a.vocabulary, best, fmaxf(a.temperature, 0x1p-126f));
-    if (a.top_k > 0) candidates.keep_until(true, a.top_k - 1);
+    if (a.top_k > 0) {
+      candidates.shortlist(a.top_k, own_best);
+      candidates.keep_until(true, a.top_k - 1);
+    }
     const auto share_of_total = [&](double share) {
       const Amount total = candidates.total_weight();
       return std::min(total - 1, static_cast<Amount>(share * static_cast<double>(total)));

@@ -3,7 +3,7 @@
 // How a product's lanes read weights that have a CodeTable: codes as signed bytes, and scales and
 // offsets as floats.
 
-#include "runtime/cuda/kernels/product_ring.cuh"
+#include "runtime/cuda/kernels/product_stage.cuh"
 
 namespace ingot::cuda {
 

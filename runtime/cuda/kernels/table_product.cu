@@ -4,8 +4,8 @@
 
 #include <type_traits>
 
-#include "runtime/cuda/kernels/block_multiplier.cuh"
 #include "runtime/cuda/kernels/product.h"
+#include "runtime/cuda/kernels/split_product.cuh"
 #include "runtime/cuda/kernels/table_formats.cuh"
 
 namespace ingot::cuda {
@@ -17,6 +17,7 @@ class TableFormat {
  public:
   static constexpr bool kMayHaveUnits = true;
   static constexpr bool kHasManyPieces = kBits == 3 || kBits == 6;
+  static constexpr bool kIsLean = false;
 
   __device__ explicit TableFormat(const Product& a) : a_(a), codes_(a.code_table), scales_(a) {}
   __device__ int shift() const { return kBits == 6 ? a_.code_table.shift : 0; }
@@ -49,6 +50,7 @@ class AnyMultiplier {
   float sums[kShape.tiles][kShape.records][4] = {};
 
   __device__ explicit AnyMultiplier(const Product& a) : a_(a), codes_(a.code_table), scales_(a) {}
+  __device__ static float unit() { return 1; }
 
   __device__ void add(const View& view, const ProductMatrix& /*matrix*/) {
     const int parts = 1 << a_.group_shift < kBlockColumns ? 2 : 1;
@@ -71,7 +73,7 @@ class AnyMultiplier {
  private:
   // The left operands of one block: one of int8, or two of f16.
   using Weights = uint32_t[kIntegers ? 1 : 2][4];
-  using Inputs = std::conditional_t<kIntegers, uint2, uint4>;
+  using Inputs = View::Inputs;
 
   __device__ void unpack(const uint8_t* block, Weights& weights) const {
     codes_.unpack_any(block, weights[0]);
@@ -109,8 +111,9 @@ class AnyMultiplier {
       ones[i / 4][i % 4] = kIntegers ? 0x01010101 : 0x3C003C00;
 #pragma unroll
     for (int record = 0; record < kShape.records; ++record) {
+      if (record == 2) scheduling_barrier();
       Inputs inputs = {};
-      if (holds_own_columns) inputs = at<Inputs>(view.inputs(record, block / 4, block % 4));
+      if (holds_own_columns) inputs = view.inputs(record, block / 4, block % 4);
 #pragma unroll
       for (int tile = 0; tile < kShape.tiles; ++tile)
         multiply(spans_[tile][record], weights[tile], inputs);
@@ -167,7 +170,7 @@ class AnyMultiplier {
 
 template <int kBits>
 Kernel<Product> block_kernel(WarpShape shape) {
-  return product_kernel<BlockMultiplier, TableFormat<kBits>, true>(shape);
+  return block_product_kernel<TableFormat<kBits>>(shape);
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ void move_all(std::vector<Copy>& from, std::vector<Copy>& to) {
 void fence_before_bulk_copies() { shim::fences() = {.has_fenced = true}; }
 
 void initialize(Barrier* barrier, int count) {
-  *barrier = {0, static_cast<uint8_t>(count), static_cast<uint8_t>(count)};
+  *barrier = {0, static_cast<uint32_t>(count), static_cast<uint32_t>(count)};
   traffic[barrier] = {};
 }
 
@@ -60,7 +60,8 @@ void arrive(Barrier* barrier) {
   if (own.missing_bytes != 0) shim::abort_with("a phase does not get the bytes that it expects");
   move_all(own.of_phase, own.ended);
   barrier->pending = barrier->count;
-  barrier->lacked_fence = std::exchange(barrier->lacks_fence, false);
+  barrier->lacked_fence = barrier->lacks_fence;
+  barrier->lacks_fence = false;
   ++barrier->phases;
 }
 

@@ -82,18 +82,21 @@ inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
 }
 int __dp4a(int a, int b, int sum);
 
+inline constexpr bool kKernelsOverlap = false;
 inline void let_next_kernel_start() {}
 inline void wait_for_earlier_kernels() { shim::note_wait_for_earlier_kernels(); }
+inline void scheduling_barrier() {}
 // A hint must still point into an allocation.
 void prefetch(const void* address);
+inline void prefetch_near(const void* address) { prefetch(address); }
 
 struct Barrier {
   uint32_t phases;  // That have ended.
-  uint8_t count;
-  uint8_t pending;
+  uint32_t count : 15;
+  uint32_t pending : 15;
   // Whether a thread arrived with no fence since its last wait: in this phase, and in the last.
-  bool lacks_fence;
-  bool lacked_fence;
+  bool lacks_fence : 1;
+  bool lacked_fence : 1;
 };
 void fence_before_bulk_copies();
 void initialize(Barrier* barrier, int count);
@@ -112,6 +115,7 @@ void copy_16_bytes(uint8_t* target, uintptr_t source);
 void arrive_after_own_copies(Barrier* barrier);
 void wait_for_own_copies();
 
+inline constexpr bool kConvertsIntegersQuickly = false;
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
@@ -121,6 +125,7 @@ void load_transposed_matrices(uint32_t (&parts)[4], const uint16_t* row);
 inline uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flips) {
   return (bits & mask) ^ flips;
 }
+inline float power_of_two(float exponent) { return exponent < -126 ? 0 : std::exp2(exponent); }
 uint32_t f16_pair(float low, float high);
 uint32_t bf16_pair(float low, float high);
 float2 floats_of_f16_pair(uint32_t pair);
