@@ -455,6 +455,7 @@ ingot_library(
     deps = [
         "//core:error",
         "//core:tensor",
+        "//core/autograd:training_backend",
         "//ptq/methods",
     ],
 )
@@ -511,6 +512,7 @@ ingot_test(
         ":stream_weights",
         "//core:tensor_testing",
         "//core:testing",
+        "//runtime/cpu:training_backend",
     ],
 )
 

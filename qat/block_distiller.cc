@@ -191,14 +191,14 @@ void BlockDistiller::advance_teacher(const runtime::ModelData& teacher, const Li
                                      const Progress& progress) {
   Tensor squares = Tensor::zeros(DType::kF32, {1, original_.info.spec.width});
   read(progress, [&](Pair& own, const Lengths& lengths) {
-    own.weights_before = token_weights(own.teacher.front(), lengths);
-    weigh_errors(own.teacher.front(), own.student.front(), own.weights_before, squares);
+    own.weights_before = token_weights(backend_, own.teacher.front(), lengths);
+    weigh_errors(backend_, own.teacher.front(), own.student.front(), own.weights_before, squares);
   });
   split_.mesh().all->all_reduce(squares);
   channel_factors_ = channel_factors(squares).on(backend_.forward().device());
   run_branch(teacher, last, &Pair::teacher, progress);
   read(progress, [&](Pair& own, const Lengths& lengths) {
-    own.weights_after = token_weights(own.teacher.front(), lengths);
+    own.weights_after = token_weights(backend_, own.teacher.front(), lengths);
   });
 }
 
@@ -224,14 +224,14 @@ ErrorMoments BlockDistiller::gather(const runtime::ModelData& model, const Linea
       student.finish_branch(forward, layers, workspace_);
       backend_.subtract(stream, own.teacher.front(), stream);
       backend_.scale_rows(std::vector(stream.rows(), -output_for_stream), stream, stream);
-      errors = stream.on_host();
+      errors = stream;
     }
     std::vector<float> weights = own.weights_before;
     for (int64_t first = 0; const int64_t length : lengths) {
       if (makes_keys) weights[first] = kWeightOfSinksKeys;
       first += length;
     }
-    moments.add(inputs.on_host(), errors, weights, static_cast<int>(own.group % 2));
+    moments.add(inputs, errors, weights, static_cast<int>(own.group % 2));
   });
   return moments;
 }

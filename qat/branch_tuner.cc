@@ -134,7 +134,7 @@ Variable BranchTuner::run(const BranchExample& example) {
 }
 
 std::vector<float> BranchTuner::squares_of_rows(const Tensor& gradient) {
-  const Tensor sums = backend_.squares_by_margin(backend_.in_bf16(gradient)).rows;
+  const Tensor sums = backend_.squares_by_margin(gradient).rows;
   std::vector<float> means(sums.values().begin(), sums.values().end());
   for (float& mean : means) mean /= static_cast<float>(gradient.columns());
   return means;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/cluster/exchange.h"
@@ -24,12 +25,17 @@ constexpr int64_t kRidgeFactor = 4;
 // The ridge shrinks a correction, and the folds may undo up to this much of that.
 constexpr double kLargestShare = 2;
 
-// Copies out these rows, and clears them.
-Tensor taken_rows(Tensor& matrix, const std::vector<int64_t>& rows) {
-  Tensor taken = Tensor::empty(DType::kF32, {std::ssize(rows), matrix.columns()});
-  view(taken) = view(matrix)(rows, Eigen::indexing::all);
-  view(matrix)(rows, Eigen::indexing::all).setZero();
-  return taken;
+// Each token's squared norm, times its weight. Sorting would go astray on a NaN, and an infinity in
+// its place takes the token into the sums as huge.
+std::vector<float> weighted_squares(TrainingBackend& backend, const Tensor& rows,
+                                    std::span<const float> weights) {
+  std::vector<float> squares(weights.size());
+  if (!rows) return squares;
+  const Tensor plain = backend.squares_by_margin(rows).rows;
+  std::ranges::transform(plain.values(), weights, squares.begin(), [](float square, float weight) {
+    return std::isnan(square * weight) ? INFINITY : square * weight;
+  });
+  return squares;
 }
 
 double inner_product(const Tensor& left, const Tensor& right) {
@@ -55,38 +61,38 @@ ErrorMoments::ErrorMoments(int64_t inputs, int64_t outputs, TrainingBackend& bac
 
 void ErrorMoments::add(Tensor inputs, Tensor errors, std::span<const float> token_weights,
                        int fold) {
-  std::vector<float> input_squares(inputs.rows());
-  std::vector<float> error_squares(inputs.rows());
-  backend_.forward().threads().for_ranges(
-      inputs.rows(), inputs.columns(), [&](int64_t begin, int64_t end) {
-        for (int64_t token = begin; token < end; ++token) {
-          const float root = std::sqrt(token_weights[token]);
-          input_squares[token] = (view(inputs).row(token) *= root).squaredNorm();
-          if (errors) error_squares[token] = (view(errors).row(token) *= root).squaredNorm();
-          // Sorting would go astray on a NaN. An infinity takes the token into the sums as huge.
-          if (std::isnan(input_squares[token] + error_squares[token]))
-            input_squares[token] = error_squares[token] = INFINITY;
-        }
-      });
+  const std::vector<float> input_squares = weighted_squares(backend_, inputs, token_weights);
+  const std::vector<float> error_squares = weighted_squares(backend_, errors, token_weights);
   weight_ = std::accumulate(token_weights.begin(), token_weights.end(), weight_);
   const float usual_input = middle_of(input_squares);
   const float usual_error = middle_of(error_squares);
-  std::vector<int64_t> huge;
-  for (int64_t token = 0; token < inputs.rows(); ++token) {
+  std::vector<float> roots;  // Zero for a huge token.
+  std::vector<int32_t> huge;
+  std::vector<float> roots_of_huge;
+  for (int32_t token = 0; token < inputs.rows(); ++token) {
+    roots.push_back(std::sqrt(token_weights[token]));
     if (input_squares[token] > kHugeSquare * usual_input ||
-        error_squares[token] > kHugeSquare * usual_error)
+        error_squares[token] > kHugeSquare * usual_error) {
       huge.push_back(token);
+      roots_of_huge.push_back(std::exchange(roots.back(), 0));
+    }
   }
-  Device* device = moment_.device();
   if (!huge.empty()) {
-    const Tensor taken = taken_rows(inputs, huge).on(device);
+    const auto huge_of = [&](const Tensor& all) {
+      Tensor rows = Tensor::empty(DType::kF32, {std::ssize(huge), all.columns()}, moment_.device());
+      backend_.forward().embed(all, huge, rows);
+      backend_.scale_rows(roots_of_huge, rows, rows);
+      return rows;
+    };
+    const Tensor taken = huge_of(inputs);
     backend_.add_matmul({taken, true}, {taken}, moment_);
-    if (errors)
-      backend_.add_matmul({taken_rows(errors, huge).on(device), true}, {taken}, crossed_.at(fold));
+    if (errors) backend_.add_matmul({huge_of(errors), true}, {taken}, crossed_.at(fold));
   }
-  inputs = inputs.on(device);
+  backend_.scale_rows(roots, inputs, inputs);
   backend_.add_crossed(inputs, inputs, moment_);
-  if (errors) backend_.add_crossed(errors.on(device), inputs, crossed_.at(fold));
+  if (!errors) return;
+  backend_.scale_rows(roots, errors, errors);
+  backend_.add_crossed(errors, inputs, crossed_.at(fold));
 }
 
 void ErrorMoments::finish(Communicator& ranks, int64_t tokens) {

@@ -21,15 +21,15 @@ namespace ingot::qat {
 // left * right, on the host. The operands are f32, and anywhere.
 Tensor product_of(TrainingBackend& backend, const Tensor& left, const Tensor& right);
 
-// Its own tensors, taken or given, are f32, on the host. The back end outlives it.
+// Its tensors are f32, and but for those of add() on the host. The back end outlives it.
 class ErrorMoments {
  public:
   // With no outputs, it sums only H.
   ErrorMoments(int64_t inputs, int64_t outputs, TrainingBackend& backend);
 
-  // Both have a row for each token, and are overwritten; with no outputs, there are no errors.
-  // `fold` is 0 or 1: what one half of the text finds is trusted only as far as the other half
-  // confirms it.
+  // Both are where the back end computes, have a row for each token, and are overwritten; with no
+  // outputs, there are no errors. `fold` is 0 or 1: what one half of the text finds is trusted only
+  // as far as the other half confirms it.
   void add(Tensor inputs, Tensor errors, std::span<const float> token_weights, int fold);
   // Sums over the ranks, which have read that many tokens in all. It comes before the rest.
   // Fails with kNumeric if a sum is not finite.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "core/error.h"
 #include "ptq/methods/eigen_views.h"
@@ -17,16 +18,17 @@ constexpr float kLargestForSize = 4;
 constexpr float kLargestError = 16;
 constexpr float kLeastChannelSquare = 0.1f;
 
-std::vector<float> finite(const Eigen::VectorXf& squares) {
-  if (!squares.allFinite()) fail(ErrorCode::kNumeric, "its input holds a NaN or an infinity");
-  return {squares.begin(), squares.end()};
+std::vector<float> squares_of_rows(TrainingBackend& backend, const Tensor& matrix) {
+  const Tensor squares = backend.squares_by_margin(matrix).rows;
+  if (!view(squares).allFinite()) fail(ErrorCode::kNumeric, "its input holds a NaN or an infinity");
+  return {squares.values().begin(), squares.values().end()};
 }
 
 }  // namespace
 
-std::vector<float> token_weights(const Tensor& stream, std::span<const int64_t> lengths) {
-  const Tensor values = stream.on_host();
-  const std::vector<float> squares = finite(view(values).rowwise().squaredNorm());
+std::vector<float> token_weights(TrainingBackend& backend, const Tensor& stream,
+                                 std::span<const int64_t> lengths) {
+  const std::vector<float> squares = squares_of_rows(backend, stream);
   const float usual = middle_of(squares);
   std::vector<float> weights;
   for (const int64_t length : lengths) {
@@ -48,17 +50,18 @@ std::vector<float> shares_to_keep(const std::vector<float>& squares) {
   return shares;
 }
 
-void weigh_errors(const Tensor& teacher, const Tensor& student, std::span<float> weights,
-                  Tensor& squares) {
-  const Tensor wanted = teacher.on_host();
-  const Tensor spoiled = student.on_host();
-  const auto errors = (view(wanted) - view(spoiled)).cwiseAbs2();
-  const std::vector<float> shares = shares_to_keep(finite(errors.rowwise().sum().cwiseProduct(
-      Eigen::Map<const Eigen::VectorXf>(weights.data(), std::ssize(weights)))));
-  for (int64_t token = 0; token < wanted.rows(); ++token) {
-    weights[token] *= shares[token];
-    view(squares) += weights[token] * errors.row(token);
-  }
+void weigh_errors(TrainingBackend& backend, const Tensor& teacher, const Tensor& student,
+                  std::span<float> weights, Tensor& squares) {
+  Tensor errors = backend.allocate(teacher.shape());
+  backend.subtract(teacher, student, errors);
+  std::vector<float> of_tokens = squares_of_rows(backend, errors);
+  std::ranges::transform(of_tokens, weights, of_tokens.begin(), std::multiplies());
+  std::ranges::transform(weights, shares_to_keep(of_tokens), weights.begin(), std::multiplies());
+  std::ranges::transform(weights, of_tokens.begin(),
+                         [](float weight) { return std::sqrt(weight); });
+  backend.scale_rows(of_tokens, errors, errors);
+  const Tensor of_channels = backend.squares_by_margin(errors).columns.reshaped(squares.shape());
+  view(squares) += view(of_channels);
 }
 
 Tensor channel_factors(const Tensor& squares) {

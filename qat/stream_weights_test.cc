@@ -2,6 +2,7 @@
 
 #include "core/tensor_testing.h"
 #include "core/testing.h"
+#include "runtime/cpu/training_backend.h"
 
 namespace ingot::qat {
 namespace {
@@ -12,7 +13,8 @@ using ::testing::FloatNear;
 
 TEST(StreamWeights, EarlyTokensCountForMoreAndHugeOnesForLess) {
   const Tensor stream = tensor_of<float>({1, 1, 1, 1, 10, 0}, {6, 1});
-  const std::vector<float> weights = token_weights(stream, std::vector<int64_t>{3, 3});
+  const std::vector<float> weights =
+      token_weights(*cpu::make_training_backend(), stream, std::vector<int64_t>{3, 3});
   EXPECT_GT(weights[0], weights[1]);
   EXPECT_GT(weights[1], weights[2]);
   EXPECT_EQ(weights[3], weights[0]);
@@ -23,7 +25,8 @@ TEST(StreamWeights, EarlyTokensCountForMoreAndHugeOnesForLess) {
 TEST(StreamWeights, OneHugeErrorDoesNotOutweighTheOthers) {
   std::vector<float> weights(5, 1);
   Tensor squares = Tensor::zeros(DType::kF32, {1, 2});
-  weigh_errors(tensor_of<float>({1, 0, 1, 0, 1, 0, 1, 0, 0, 400}, {5, 2}),
+  weigh_errors(*cpu::make_training_backend(),
+               tensor_of<float>({1, 0, 1, 0, 1, 0, 1, 0, 0, 400}, {5, 2}),
                Tensor::zeros(DType::kF32, {5, 2}), weights, squares);
   EXPECT_THAT(weights, ElementsAre(1, 1, 1, 1, FloatNear(1e-4f, 1e-9f)));
   EXPECT_TRUE(Near(squares, tensor_of<float>({4, 16}, {1, 2}), 1e-4));
@@ -37,7 +40,9 @@ TEST(StreamWeights, ALoudChannelsErrorsCountForLess) {
 }
 
 TEST(StreamWeights, RefuseWhatIsNotFinite) {
-  const auto weigh = [] { token_weights(nan_tensor({2, 2}), std::vector<int64_t>{2}); };
+  const auto weigh = [] {
+    token_weights(*cpu::make_training_backend(), nan_tensor({2, 2}), std::vector<int64_t>{2});
+  };
   EXPECT_THAT(weigh, FailsWith(ErrorCode::kNumeric, "NaN"));
 }
 

@@ -1,6 +1,7 @@
 #include "qat/trainer.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -14,6 +15,14 @@ namespace ingot::qat {
 namespace {
 
 constexpr int64_t kStepsPerWarmupStep = 16;
+// Each piece of the loss reads the whole head and writes its whole gradient. A device multiplies so
+// fast that it needs longer pieces to make that worth while.
+constexpr int64_t kLogitsOnADevice = int64_t{1} << 28;
+
+int64_t tokens_in_a_piece(Backend& backend, int64_t vocabulary) {
+  if (backend.device() == nullptr) return kScoredAtOnce;
+  return std::max<int64_t>(kScoredAtOnce, std::bit_floor<uint64_t>(kLogitsOnADevice / vocabulary));
+}
 
 AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options) {
   return {.rates = relative_rates(model, options.scale_learning_rate / options.learning_rate,
@@ -75,8 +84,10 @@ double Trainer::loss_of(Tape& tape, const RaggedBatch& batch, float weight,
     options_.teacher->logits_of(states.slice_rows(first, count), reference);
     return ops::kl_divergence(on, logits, reference);
   };
-  return tape.backward_in_pieces(model_.stream(tape, batch), kScoredAtOnce, piece_loss, weight,
-                                 on_complete);
+  return tape.backward_in_pieces(
+      model_.stream(tape, batch),
+      tokens_in_a_piece(tape.backend().forward(), model_.info().spec.vocabulary), piece_loss,
+      weight, on_complete);
 }
 
 float Trainer::compute_gradients() {

@@ -17,7 +17,7 @@
 
 namespace ingot::qat {
 
-// The loss holds the logits of this many tokens at a time.
+// On the host, the loss holds the logits of this many tokens at a time.
 inline constexpr int64_t kScoredAtOnce = 256;
 
 // Runs optimizer steps on every parameter of a model.
