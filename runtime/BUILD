@@ -1,3 +1,4 @@
+load("//tools/build:cuda.bzl", "HAS_CUDA")
 load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 load(":embedded_library.bzl", "embedded_library")
 
@@ -94,6 +95,7 @@ embedded_library(
     ],
     deps = [
         "//runtime/c:api",
+        "//runtime/c:gpu_absent",
         "//runtime/cpu:onednn",
     ],
 )
@@ -107,7 +109,23 @@ embedded_library(
     ],
     deps = [
         "//runtime/c:api",
+        "//runtime/c:gpu_absent",
         "//runtime/cpu:onednn_absent",
+    ],
+)
+
+embedded_library(
+    name = "ingot_cuda",
+    libraries = [
+        "@pcre2",
+        "@utf8proc",
+        "@xxhash",
+    ] + (["@cuda"] if HAS_CUDA else []),
+    deps = [
+        "//runtime/c:api",
+        "//runtime/c:gpu",
+        "//runtime/cpu:onednn_absent",
+        "//runtime/cuda:backend",
     ],
 )
 
@@ -157,6 +175,7 @@ sh_test(
     data = [
         ":libingot.a",
         ":libingot.so",
+        ":libingot_cuda.so",
         ":libingot_lean.a",
         ":libingot_lean.so",
         "//runtime/c:ingot.h",

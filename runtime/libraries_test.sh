@@ -6,7 +6,7 @@ set -euo pipefail
 PATH=$(dirname "$("$1" -print-prog-name=nm)"):$PATH
 
 declared=$(grep -o 'ingot_[a-z_]*(' runtime/c/ingot.h | tr -d '(' | sort -u)
-for library in runtime/libingot{,_lean}.so; do
+for library in runtime/libingot{,_cuda,_lean}.so; do
   diff <(echo "$declared") <(nm --dynamic --defined-only --format=just-symbols "$library" | sort)
   needed=$(readelf --dynamic "$library" | grep -o '\[lib.*\.so.*\]')
   if grep -Ev '^\[lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|dnnl|pcre2-8|utf8proc|xxhash|ingot.*)\.so' <<<"$needed"; then
@@ -21,6 +21,6 @@ done
 if nm --demangle runtime/libingot_lean.a | grep 'basic_json.*operator==<char'; then exit 1; fi
 if nm runtime/libingot_lean.a | grep dnnl_; then exit 1; fi
 # The libstdc++ of GCC 12 ends at these two versions.
-if nm --dynamic --undefined-only runtime/libingot{,_lean}.so | grep -E '@(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))$'; then
+if nm --dynamic --undefined-only runtime/libingot{,_cuda,_lean}.so | grep -E '@(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))$'; then
   echo "The libraries need a newer libstdc++ than GCC 12's" >&2 && exit 1
 fi

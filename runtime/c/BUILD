@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//tools/build:rules.bzl", "SMALL", "ingot_binary", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "ingot_binary", "ingot_library", "ingot_test", "ingot_test_cases")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -31,12 +31,46 @@ ingot_library(
     hdrs = ["ingot.h"],
     copts = SMALL,
     deps = [
+        ":gpu_api",
         "//core:error",
         "//core:util",
         "//runtime:conversations",
         "//runtime/cpu:own_kernels",
         "//runtime/model:model_file",
     ],
+)
+
+ingot_library(
+    name = "gpu_api",
+    hdrs = [
+        "gpu.h",
+        "ingot.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = ["//runtime:model"],
+)
+
+# What links the API takes one of these two. The first also needs a back end of //runtime/cuda.
+ingot_library(
+    name = "gpu",
+    srcs = ["gpu.cc"],
+    deps = [
+        ":gpu_api",
+        "//core:error",
+        "//runtime/cuda:api",
+    ],
+    alwayslink = True,
+)
+
+ingot_library(
+    name = "gpu_absent",
+    srcs = ["gpu_absent.cc"],
+    copts = SMALL,
+    deps = [
+        ":gpu_api",
+        "//core:error",
+    ],
+    alwayslink = True,
 )
 
 # What the libstdc++ of a host with GCC 12 lacks.
@@ -93,6 +127,27 @@ ingot_test(
     ],
 )
 
+# They also run in //tools/gpu:device_test.
+ingot_test_cases(
+    name = "gpu_cases",
+    srcs = ["gpu_test.cc"],
+    deps = [
+        ":api",
+        ":gpu",
+        ":testing",
+        "//runtime/cuda:testing",
+    ],
+)
+
+ingot_test(
+    name = "gpu_test",
+    srcs = [],
+    deps = [
+        ":gpu_cases",
+        "//runtime/cuda:on_shim",
+    ],
+)
+
 ingot_test(
     name = "abi_test",
     data = ["ingot.h"],
@@ -108,6 +163,7 @@ ingot_test(
     size = "medium",
     deps = [
         ":api",
+        ":gpu_absent",
         ":testing",
         "//runtime/cpu:onednn_absent",
     ],
@@ -117,6 +173,7 @@ ingot_test(
     name = "failing_allocation_test",
     deps = [
         ":api",
+        ":gpu_absent",
         ":testing",
         "//runtime/cpu:onednn_absent",
     ],

@@ -82,7 +82,8 @@ TEST(ReleasedAbi, ModelOptions) {
   EXPECT_FIELD(ingot_model_options, executor, 24, void (*)(void*, int32_t, void (*)(void*), void*));
   EXPECT_FIELD(ingot_model_options, log, 32, void (*)(void*, const char*));
   EXPECT_FIELD(ingot_model_options, user, 40, void*);
-  EXPECT_EQ(sizeof(ingot_model_options), 48U);
+  EXPECT_FIELD(ingot_model_options, device, 48, const char*);
+  EXPECT_EQ(sizeof(ingot_model_options), 56U);
 }
 
 TEST(ReleasedAbi, SessionOptions) {

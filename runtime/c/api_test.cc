@@ -73,6 +73,21 @@ TEST_F(Api, AModelInMemoryAtAnyAddressIsTheSameModel) {
   EXPECT_EQ(model, nullptr);
 }
 
+TEST_F(Api, ADeviceThatTheLibraryLacksIsRefused) {
+  ingot_model_options options = INGOT_MODEL_OPTIONS_INIT;
+  ingot_model* model = nullptr;
+  options.device = "gpu";
+  EXPECT_THAT(ingot_model_open(kChatModel, &options, &model),
+              Fails(INGOT_INVALID_ARGUMENT, "cpu or cuda"));
+  options.device = "cuda";
+  EXPECT_THAT(ingot_model_open(kChatModel, &options, &model),
+              Fails(INGOT_UNSUPPORTED, "libingot_cuda"));
+  // A program that was compiled before there were devices.
+  options.size = offsetof(ingot_model_options, device);
+  EXPECT_EQ(ingot_model_open(kChatModel, &options, &model), INGOT_OK);
+  ingot_model_close(model);
+}
+
 TEST_F(Api, BadArgumentsGiveACodePrintNothingAndChangeNothing) {
   ::testing::internal::CaptureStdout();
   ::testing::internal::CaptureStderr();

@@ -72,8 +72,11 @@ typedef struct ingot_model_options {
   ingot_executor executor;  // If set, the library starts no thread.
   ingot_log_sink log;
   void* user;  // For those two. It must last as long as the model and its sessions.
+  // Null or "cpu", or in libingot_cuda "cuda": the calling thread's current GPU. A model there
+  // takes no `isa` and no `executor`, and the child of a fork can neither use nor close it.
+  const char* device;
 } ingot_model_options;
-#define INGOT_MODEL_OPTIONS_INIT {sizeof(ingot_model_options), 0, 0, NULL, NULL, NULL, NULL}
+#define INGOT_MODEL_OPTIONS_INIT {sizeof(ingot_model_options), 0, 0, NULL, NULL, NULL, NULL, NULL}
 
 // Maps an .ingot file, or a float model's Hugging Face folder. Replace such a file by renaming
 // another over it, and never write into it while it is open.
@@ -110,7 +113,7 @@ typedef struct ingot_session ingot_session;
 typedef struct ingot_session_options {
   size_t size;
   size_t context;  // The most tokens that it holds. 0 takes the model's limit.
-  size_t chunk;    // The most tokens in one pass over the weights. 0 takes 192.
+  size_t chunk;    // The most tokens in one pass over the weights. 0 takes 192, or 2048 on a GPU.
 } ingot_session_options;
 #define INGOT_SESSION_OPTIONS_INIT {sizeof(ingot_session_options), 0, 0}
 

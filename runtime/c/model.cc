@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime/c/gpu.h"
 #include "runtime/c/handles.h"
 #include "runtime/cpu/backend.h"
 #include "runtime/model/model_file.h"
@@ -32,11 +33,16 @@ void open(const ingot_model_options* given, ingot_model** handle, const Read& re
       options_of(given, ingot_model_options INGOT_MODEL_OPTIONS_INIT,
                  offsetof(ingot_model_options, user) + sizeof(void*));
   const cpu::Options machine = backend_options(options);
-  auto opened = std::make_unique<ingot_model>(read(options.verify != 0), cpu::make_backend(machine),
-                                              options.log, options.user);
+  const std::string_view device = options.device == nullptr ? "cpu" : options.device;
+  require(device == "cpu" || device == "cuda", "the device is cpu or cuda, not {}", device);
+  auto opened =
+      std::make_unique<ingot_model>(read(options.verify != 0), nullptr, options.log, options.user);
+  opened->backend =
+      device == "cpu" ? cpu::make_backend(machine) : gpu_backend_for(opened->model, options);
   const runtime::ModelInfo& info = opened->model.data().info;
   opened->log(format("Opened a {} model in {}. It runs {} kernels on {} threads.", info.spec.family,
-                     info.scheme.empty() ? "float" : info.scheme, name_of(machine.resolved_isa()),
+                     info.scheme.empty() ? "float" : info.scheme,
+                     device == "cpu" ? name_of(machine.resolved_isa()) : device,
                      opened->backend->threads().size()));
   *handle = opened.release();
 }

@@ -49,6 +49,7 @@ ingot_test(
     env = {"INGOT_CUDA_SWITCHES": "bounded_waits"},
     deps = [
         "//qat:cuda_cases",
+        "//runtime/c:gpu_cases",
         "//runtime/cuda:cases",
         "//runtime/cuda:training_backend",
     ],
@@ -70,6 +71,7 @@ ingot_binary(
     testonly = True,
     deps = [
         "//qat:cuda_cases",
+        "//runtime/c:gpu_cases",
         "//runtime/cuda:cases",
         "//runtime/cuda:on_shim",
     ],

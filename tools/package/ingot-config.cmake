@@ -1,9 +1,10 @@
-# Defines ingot::ingot and ingot::ingot_lean, and each again with _static after its name.
+# Defines ingot::ingot and ingot::ingot_lean, and each again with _static after its name; and
+# ingot::ingot_cuda.
 
 get_filename_component(_ingot_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 set(_ingot_needs libpcre2-8.so.0 libutf8proc.so.3 libxxhash.so.0)
 
-foreach(_ingot_name ingot_lean ingot)
+foreach(_ingot_name ingot_lean ingot_cuda ingot)
   if(_ingot_name STREQUAL "ingot")
     list(APPEND _ingot_needs libdnnl.so.3)
   endif()
@@ -18,6 +19,9 @@ foreach(_ingot_name ingot_lean ingot)
     IMPORTED_SONAME "lib${_ingot_name}.so"
     INTERFACE_INCLUDE_DIRECTORIES "${_ingot_root}/include")
 
+  if(_ingot_name STREQUAL "ingot_cuda")
+    continue()
+  endif()
   add_library(ingot::${_ingot_name}_static STATIC IMPORTED)
   set_target_properties(ingot::${_ingot_name}_static PROPERTIES
     IMPORTED_LOCATION "${_ingot_root}/lib/lib${_ingot_name}.a"
