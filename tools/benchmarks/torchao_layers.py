@@ -1,6 +1,7 @@
 """Times one linear layer in bf16 and in torchao's int8wo, int8dq and int4wo, eager and compiled.
 
 On a GPU the calls are replayed as one graph, as `linear ... warm` in tools/gpu/bench.cc does.
+No graph can hold eager int8dq, which waits for the GPU in each call, so it is timed by the clock.
 
 Usage: torchao_layers.py [--cpu] TOKENS,OUTPUTS,INPUTS ...
 Prints a line of JSON for each case. One that torchao refuses has an error, and the others go on.
@@ -28,7 +29,7 @@ CONFIGS: dict[str, Callable[[], Any] | None] = {
 }
 
 
-def seconds_on_gpu(calls: Callable[[], None]) -> list[float]:
+def seconds_in_graph(calls: Callable[[], None]) -> list[float]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         calls()
@@ -44,9 +45,10 @@ def seconds_on_gpu(calls: Callable[[], None]) -> list[float]:
     return seconds
 
 
-def seconds_on_cpu(calls: Callable[[], None]) -> list[float]:
+def seconds_on_clock(calls: Callable[[], None], device: str) -> list[float]:
     start = time.perf_counter()
     calls()
+    torch.get_device_module(device).synchronize()
     return [time.perf_counter() - start]
 
 
@@ -65,7 +67,8 @@ def microseconds(scheme: str, shape: str, compiled: bool, device: str) -> float:
             forward(x)
 
     calls()
-    seconds = (seconds_on_cpu if device == "cpu" else seconds_on_gpu)(calls)
+    in_graph = device == "cuda" and (compiled or scheme != "int8dq")
+    seconds = seconds_in_graph(calls) if in_graph else seconds_on_clock(calls, device)
     return statistics.median(seconds) * 1e6 / CALLS
 
 

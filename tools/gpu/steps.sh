@@ -99,11 +99,14 @@ with_tool() {
 }
 
 inspections() {
-  local tool
+  local tool left_out
   for tool in memcheck racecheck synccheck; do
     # Only Ingot's own kernels, and not the test that runs out of memory on purpose.
+    left_out='*OutOfMemory*:CudaTraining.Q*:CudaCluster.*'
+    # Under CUDA 13.0's racecheck a launch of cuBLAS fails in training, even with no kernel checked.
+    if [[ $tool == racecheck ]]; then left_out+=':CudaTraining.*'; fi
     with_tool $tool 60 compute-sanitizer --tool $tool --error-exitcode 1 --kernel-name kns=ingot \
-      bin/device_test '--gtest_filter=-*OutOfMemory*:CudaTraining.Q*:CudaCluster.*'
+      bin/device_test "--gtest_filter=-$left_out"
   done
   # The counters of one product for decode and one for prefill, in the log.
   for tool in 1 2048; do
