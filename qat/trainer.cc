@@ -1,7 +1,6 @@
 #include "qat/trainer.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -15,13 +14,11 @@ namespace ingot::qat {
 namespace {
 
 constexpr int64_t kStepsPerWarmupStep = 16;
-// Each piece of the loss reads the whole head and writes its whole gradient. A device multiplies so
-// fast that it needs longer pieces to make that worth while.
-constexpr int64_t kLogitsOnADevice = int64_t{1} << 28;
 
-int64_t tokens_in_a_piece(Backend& backend, int64_t vocabulary) {
-  if (backend.device() == nullptr) return kScoredAtOnce;
-  return std::max<int64_t>(kScoredAtOnce, std::bit_floor<uint64_t>(kLogitsOnADevice / vocabulary));
+// Each piece of the loss reads the whole head and writes its whole gradient. A device multiplies so
+// fast that it needs longer pieces to make that worth while: their logits are as large as the head.
+int64_t tokens_in_a_piece(Backend& backend, const runtime::ModelSpec& spec) {
+  return backend.device() == nullptr ? kScoredAtOnce : std::max(kScoredAtOnce, spec.width);
 }
 
 AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options) {
@@ -84,10 +81,9 @@ double Trainer::loss_of(Tape& tape, const RaggedBatch& batch, float weight,
     options_.teacher->logits_of(states.slice_rows(first, count), reference);
     return ops::kl_divergence(on, logits, reference);
   };
-  return tape.backward_in_pieces(
-      model_.stream(tape, batch),
-      tokens_in_a_piece(tape.backend().forward(), model_.info().spec.vocabulary), piece_loss,
-      weight, on_complete);
+  return tape.backward_in_pieces(model_.stream(tape, batch),
+                                 tokens_in_a_piece(tape.backend().forward(), model_.info().spec),
+                                 piece_loss, weight, on_complete);
 }
 
 float Trainer::compute_gradients() {

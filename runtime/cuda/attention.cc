@@ -11,7 +11,8 @@ namespace ingot::cuda {
 namespace {
 
 static_assert(kKeyTile == KvLayer::kTile);
-constexpr int64_t kMostSequences = 65535;  // The limit of grid.z.
+constexpr int64_t kMostSequences = 65535;                         // The limit of grid.z.
+constexpr int64_t kMostSlots = int64_t{65535} * kRowsQuerySlots;  // And of grid.y.
 
 CachedSequence describe(const Gpu& gpu, const SequenceRows& sequence) {
   const KvLayer& cache = *sequence.cache;
@@ -58,6 +59,9 @@ void attention(Gpu& gpu, const Tensor& rotations, const AttentionShape& shape,
   if (described.empty()) return;
   const int64_t active = std::ssize(described);
   const int64_t group = shape.heads / shape.kv_heads;
+  require(most_rows * group <= kMostSlots,
+          "a GPU takes chunks of up to {} tokens of this model, not {}", kMostSlots / group,
+          most_rows);
   const int size = static_cast<int>(shape.head_size);
   Operands::of(gpu, [&](Operands& operands) {
     // Rows of the output that belong to no sequence stay as they are.

@@ -98,6 +98,15 @@ TEST_F(CudaAttention, ManyTilesAreMergedInOrder) {
   }
 }
 
+TEST_F(CudaAttention, HugeScoresChooseOneValue) {
+  const AttentionShape shape = {1, 1, 128};
+  const Tensor x = random_tensor({3, 128}, 1, 10000).to(DType::kF16).to(DType::kF32);
+  KvLayer cache(DType::kF16, 1, 128, 3, forward_->device());
+  Tensor output = nan_tensor(x.shape());
+  forward_->attention(shape, x, x, x, {{{&cache, 0, 3, 0}}}, output);
+  EXPECT_TRUE(Identical(output, x));
+}
+
 TEST_F(CudaAttention, LargeHeadsAreTakenInPieces) {
   for (const auto& [shape, type] : {std::pair(AttentionShape{2, 1, 512}, DType::kI8),
                                     {{17, 1, 130}, DType::kF16},

@@ -29,8 +29,9 @@ class Gpu final : public Device, public std::enable_shared_from_this<Gpu> {
 
   const Properties& properties() const { return stream_->properties(); }
 
-  // Runs `body` while no other thread uses the GPU. Launches wait until the outermost call ends, or
-  // until something needs their results. All that follows is for use within one.
+  // Runs `body` while no other thread uses the GPU. Launches wait until there are kFirstLaunches,
+  // and the rest until the outermost call ends, or until something needs their results. All that
+  // follows is for use within one.
   void exclusively(const std::function<void()>& body);
 
   template <class Arguments>

@@ -1,5 +1,6 @@
 #include "runtime/cuda/linear.h"
 
+#include <functional>
 #include <vector>
 
 #include "runtime/cuda/geometry.h"
@@ -61,8 +62,16 @@ void packed_product(Gpu& gpu, Operands& operands, const LazyRows& input,
   const LinearWeights& first = *projections.front().layer;
   std::vector<const PackedMatrix*> matrices;
   for (const Projection& each : projections) matrices.push_back(each.layer->weight.packed());
+  OutputUse use = {adds_to_output};
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    for (const float* row : {input.source.values, input.source.factor}) {
+      use.is_also_an_input |= row != nullptr &&
+                              std::less<const float*>()(row, outputs[i] + matrices[i]->rows()) &&
+                              std::less<const float*>()(outputs[i], row + input.source.columns);
+    }
+  }
   auto [shape, geometry, product] =
-      plan_product(gpu.properties(), matrices, first.inputs, input.count, adds_to_output);
+      plan_product(gpu.properties(), matrices, first.inputs, input.count, use);
   const bool integers = product.input_layout.integers;
   for (size_t i = 0; i < matrices.size(); ++i) {
     const PackedParts parts = packed_parts(operands, *matrices[i]);

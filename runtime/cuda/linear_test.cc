@@ -274,6 +274,18 @@ TEST_F(CudaLinear, FusedRunsHaveTheBitsOfTheirSteps) {
   }
 }
 
+TEST_F(CudaLinear, AProductMayBeAddedToItsOwnInput) {
+  const LinearWeights layer = layer_of(Scheme::preset("w4a8").linear, {1, 96, 96});
+  expect_agreement(
+      [&](TrainingBackend& backend) {
+        Tensor x = random_tensor({1, 96}, 3).on(backend.forward().device());
+        Tensor scratch = nan_tensor(x.shape());
+        backend.forward().linear_and_add(x, layer, scratch, x);
+        return Outputs{x};
+      },
+      0);
+}
+
 TEST_F(CudaLinear, Nf4IsRefused) {
   const LinearWeights layer = layer_of({grids::symmetric(NumberFormat::kNf4, 32)}, {1, 16, 64});
   Tensor output = nan_tensor({1, 16});

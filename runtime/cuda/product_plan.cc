@@ -13,7 +13,7 @@ constexpr int kSchedulers = 4;  // In each processor.
 constexpr int kMostTokenWarps = 4;
 constexpr int kStreamingWarps = 8;  // That multiply, in a block.
 constexpr int kCopyWarps = 2;
-constexpr int kStaticSharedBytes = 1024;  // At least what a kernel declares.
+constexpr int kStaticSharedBytes = 1024;  // spills_test.sh holds the kernels to it.
 // A longer row takes each block longer to round than a kernel of its own takes.
 constexpr int kMostOwnInputBytes = 24 << 10;
 constexpr int kWholeRow = 30;  // As a shift.
@@ -117,12 +117,12 @@ int lay_out_ring(int ring_bytes, int fewest_stages, int64_t items_of_a_block, Pr
 }
 
 // Gives the warps their roles, and returns how many a block has.
-int assign_warps(WarpShape shape, bool is_in_slices, Product& product) {
+int assign_warps(bool is_in_slices, Product& product) {
   product.copy_warps = kCopyWarps;
   const int others =
       kCopyWarps +
       (is_in_slices ? static_cast<int>(ceil_div(product.tile_warps, kTilesOfSummingWarp)) : 0);
-  const int most = is_in_slices ? kSplitWarps : shape.most_warps();
+  const int most = is_in_slices ? kSplitWarps : kProductWarps;
   product.slices = 1;
   // A slice of a stage has two quads or more.
   while (is_in_slices && 2 * product.slices * product.tile_warps + others <= most &&
@@ -137,8 +137,7 @@ int assign_warps(WarpShape shape, bool is_in_slices, Product& product) {
 }  // namespace
 
 ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* const> matrices,
-                         const std::optional<QuantSpec>& inputs, int64_t tokens,
-                         bool adds_to_output) {
+                         const std::optional<QuantSpec>& inputs, int64_t tokens, OutputUse output) {
   const QuantSpec& spec = matrices.front()->spec();
   const int64_t columns = matrices.front()->columns();
   const bool integers = multiplies_integers(spec, inputs);
@@ -174,7 +173,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
                           shape.unit_records(integers),
                           product.token_warps * shape.records,
                           static_cast<int>(ceil_div(product.blocks, 4))};
-  product.adds_to_output = adds_to_output;
+  product.adds_to_output = output.is_added_to;
   product.tokens = static_cast<int>(tokens);
   product.token_groups = static_cast<int>(ceil_div(tokens, product.input_layout.group_tokens()));
 
@@ -186,7 +185,9 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
   }
   product.items = bands * product.token_groups;
 
-  product.rounds_inputs = tokens == 1 && (integers ? inputs == grids::kBlockInt8 : !inputs) &&
+  // One block may write its outputs before another has begun to read.
+  product.rounds_inputs = tokens == 1 && !output.is_also_an_input &&
+                          (integers ? inputs == grids::kBlockInt8 : !inputs) &&
                           product.input_layout.group_bytes() <= kMostOwnInputBytes;
   product.reads_weights_once = product.token_groups == 1;
   product.copies_in_bulk = !gpu.switches.no_bulk_copies;
@@ -202,7 +203,7 @@ ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* co
                                     ceil_div(product.items, blocks), product);
   product.own_inputs_at = ring_end + kTermBytes;
   const int warps_in_all =
-      assign_warps(shape, tokens == 1 && integers && scales_each_block(spec), product);
+      assign_warps(tokens == 1 && integers && scales_each_block(spec), product);
   const bool claims_room = tokens == 1 && 2 * blocks > gpu.processors;
   return {shape,
           {{blocks},

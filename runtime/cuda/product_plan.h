@@ -17,9 +17,13 @@ struct ProductPlan {
   Product product;  // All but its pointers, and the matrices' tensor scales.
 };
 
+struct OutputUse {
+  bool is_added_to = false;
+  bool is_also_an_input = false;
+};
+
 // The matrices have one width and, tensor scales apart, one grid. There are at most kMostMatrices.
 ProductPlan plan_product(const Properties& gpu, std::span<const PackedMatrix* const> matrices,
-                         const std::optional<QuantSpec>& inputs, int64_t tokens,
-                         bool adds_to_output);
+                         const std::optional<QuantSpec>& inputs, int64_t tokens, OutputUse output);
 
 }  // namespace ingot::cuda

@@ -134,8 +134,9 @@ class TileWeights {
       softmax[query].largest = fmaxf(softmax[query].largest, score);
     });
     for (Softmax& each : softmax) each.largest = reduce_lanes(each.largest, Largest(), 4) * scale;
+    // Unfused, so that the best weight is 1 however large the scores are.
     scores.for_each([&](float& score, int query, int /*position*/) {
-      score = power_of_two(fmaf(score, scale, -shift_of(softmax[query].largest)));
+      score = power_of_two(score * scale - shift_of(softmax[query].largest));
       softmax[query].total += score;
     });
     for (Softmax& each : softmax) each.total = reduce_lanes(each.total, Sum(), 4);
@@ -180,9 +181,14 @@ struct RowsMemory {
   int ends[kRowsQuerySlots];  // Of the positions that each query sees.
 };
 
+// On a processor. Before sm_90, heads of 128 need more registers than two blocks leave.
+constexpr int rows_blocks(int size, bool in_pieces) {
+  return in_pieces || (size == kHeadPiece && !kIsHopperOrLater) ? 1 : 2;
+}
+
 template <int kSize, bool kInPieces>
-__global__ __launch_bounds__(kRowsThreads,
-                             kInPieces ? 1 : 2) void attend_rows(INGOT_ARGUMENTS(Attention) a) {
+__global__ __launch_bounds__(kRowsThreads, rows_blocks(kSize, kInPieces)) void attend_rows(
+    INGOT_ARGUMENTS(Attention) a) {
   auto& [queries, tiles, sequence, ends] = writable_at<RowsMemory<kSize>>(dynamic_shared_memory());
   if (thread_index() == 0) sequence = a.sequences[blockIdx.z];
   __syncthreads();

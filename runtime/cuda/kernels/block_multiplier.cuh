@@ -14,7 +14,8 @@ __device__ inline float float_of_span(int sum) {
   return kConvertsIntegersQuickly ? static_cast<float>(sum) : std::bit_cast<float>(sum) - 0x1.8p23f;
 }
 
-// What a Format's sums are multiplied by in the end. A power of two changes no rounding.
+// What a Format's sums are multiplied by in the end. A power of two changes no rounding, though a
+// sum from 2^124 up may overflow before it.
 template <class Format>
 __device__ inline float unit_of(const Format& format) {
   return std::bit_cast<float>((127 - format.shift()) << 23);

@@ -57,8 +57,8 @@ class Copies {
     if (!is_bulk_) wait_for_own_copies();
   }
 
-  // Before a copy overwrites what the threads that arrive at this barrier have read.
-  __device__ void wait_for_readers(Barrier* barrier, int parity, bool is_bounded) const {
+  // Later copies may then overwrite what the threads that arrive at this barrier have read.
+  __device__ void wait_before_copying(Barrier* barrier, int parity, bool is_bounded) const {
     wait(barrier, parity, is_bounded);
     // A barrier alone does not order their reads before the copy engine's writes.
     if (is_bulk_) fence_before_bulk_copies();

@@ -11,9 +11,8 @@ struct alignas(16) SharedTile {
   // The padding spreads a column over all banks.
   uint16_t values[kRows][kColumns + 8];
 
-  // The block fills it with octet(row, first column). A thread's loads start together, before
-  // its first store. A kernel that is short of registers has only kMost of them in flight.
-  template <int kThreads, int kMost = kRows, class Source>
+  // The block fills it with octet(row, first column). A thread has up to kMost loads in flight.
+  template <int kThreads, int kMost, class Source>
   __device__ void fill(const Source& octet) {
     constexpr int kEach = kRows * kColumns / kOctet / kThreads;
     constexpr int kAtOnce = kEach < kMost ? kEach : kMost;

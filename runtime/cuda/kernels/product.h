@@ -25,8 +25,6 @@ struct WarpShape {
   bool operator==(const WarpShape&) const = default;
   constexpr int tokens() const { return records * record_tokens; }
   constexpr int unit_records(bool integers) const { return integers && records > 1 ? 2 : 1; }
-  // In a block. More would leave each too few registers.
-  constexpr int most_warps() const { return tiles == 1 && record_tokens > 1 ? 16 : 12; }
 };
 
 inline constexpr WarpShape kOneToken = {1, 1, 1};
@@ -55,7 +53,9 @@ static_assert(
                        [](NumberFormat format) { return facts_of(format).has_gpu_kernels; }) == 12,
     "a format that has GPU kernels needs its multipliers, and its place in product_plan.cc");
 
-// Of a block of the kernel that such a product has for a single token.
+// The most in a block, which sets each thread's registers. The second is for split_product.cuh,
+// the kernel that such a product has for a single token.
+inline constexpr int kProductWarps = 12;
 inline constexpr int kSplitWarps = 16;
 inline constexpr int kTilesOfSummingWarp = 4;
 
@@ -118,7 +118,7 @@ struct StageLayout {
 
 // An item is one band by one group of tokens, and the blocks of grid.x take the items in turn. A
 // block's first tile_warps * token_warps warps multiply, the next copy_warps copy, and any others
-// only help to round the inputs.
+// only help to round the inputs. split_product.cuh has one more role.
 struct Product {
   ProductMatrix matrices[kMostMatrices];
   int matrix_count;

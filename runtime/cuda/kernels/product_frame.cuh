@@ -115,7 +115,7 @@ __device__ inline View view_of(const RingCursor& place, int first_tile, int toke
 // A Multiplier is made from the Product. It has kShape, kIntegers, kMayHaveUnits, `sums`, which
 // count in unit(), and add(view, matrix) for one stage.
 template <class Multiplier>
-__global__ __launch_bounds__(Multiplier::kShape.most_warps() * kWarpSize,
+__global__ __launch_bounds__(kProductWarps* kWarpSize,
                              Multiplier::kShape == kOneToken
                                  ? kTokenBlocks
                                  : 1) void product(INGOT_ARGUMENTS(Product) a) {

@@ -152,6 +152,10 @@ __device__ inline void start_ring(RingCursor& next, int copier) {
   const ItemCopier copies(a, next.item, copier);
   int stages = 0;
   do {
+    // One stage at a time keeps memory busy. With more, the loads of the kernel that is running
+    // queue behind them, and attention takes twice as long.
+    if (kKernelsOverlap && a.rounds_inputs && stages > 0)
+      Copies(a.copies_in_bulk).wait_before_copying(next.filled() - 1, 0, a.bounds_waits);
     copies.copy<kMayHaveUnits>(next, true, a.rounds_inputs);
     ++stages;
   } while (next.advance() && stages < a.stages);
@@ -169,7 +173,7 @@ __device__ inline void keep_ring_full(RingCursor& next, int copier) {
   while (!next.done()) {
     const ItemCopier copies(a, next.item, copier);
     do {
-      protocol.wait_for_readers(next.emptied(), next.parity ^ 1, a.bounds_waits);
+      protocol.wait_before_copying(next.emptied(), next.parity ^ 1, a.bounds_waits);
       copies.copy<kMayHaveUnits>(next, true, true);
     } while (next.advance());
   }

@@ -14,6 +14,12 @@
 
 namespace ingot::cuda {
 
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kIsHopperOrLater = true;
+#else
+inline constexpr bool kIsHopperOrLater = false;
+#endif
+
 __device__ inline uint8_t* dynamic_shared_memory() {
   extern __shared__ __align__(128) uint8_t memory[];
   return memory;
@@ -26,11 +32,7 @@ __device__ inline uint32_t shared_address(const void* pointer) {
 // From sm_90, a kernel may start while those before it still run. Until it has waited, it may read
 // only weights and what the host has copied, and may write nothing. Every kernel must wait, since
 // the next one waits for it alone.
-#if __CUDA_ARCH__ >= 900
-inline constexpr bool kKernelsOverlap = true;
-#else
-inline constexpr bool kKernelsOverlap = false;
-#endif
+inline constexpr bool kKernelsOverlap = kIsHopperOrLater;
 
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900

@@ -82,7 +82,8 @@ inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
 }
 int __dp4a(int a, int b, int sum);
 
-inline constexpr bool kKernelsOverlap = false;
+inline constexpr bool kIsHopperOrLater = true;
+inline constexpr bool kKernelsOverlap = true;
 inline void let_next_kernel_start() {}
 inline void wait_for_earlier_kernels() { shim::note_wait_for_earlier_kernels(); }
 inline void scheduling_barrier() {}
