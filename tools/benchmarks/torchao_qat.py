@@ -91,6 +91,8 @@ def main() -> None:
     parser.add_argument("sizes", nargs="+", metavar="BATCH,CONTEXT")
     arguments = parser.parse_args()
     device = "cpu" if arguments.cpu else "cuda"
+    # torchao's rounding is compiled for each shape, and past this limit would silently run eager.
+    torch._dynamo.config.recompile_limit = 256
     for dtype in [torch.float32] if arguments.cpu else [torch.float32, torch.bfloat16]:
         model = prepared_model(device, dtype, arguments.compile)
         for size in arguments.sizes:

@@ -84,7 +84,7 @@ sys.exit(not all(map(u.find_spec, ["torch", "torchao", "transformers"])))' 2>/de
 peers() {
   peer torchao-layers 90 torchao_layers.py "20,$narrow,$narrow"
   peer torchao-qat 60 torchao_qat.py "${batches[@]/ /,}"
-  peer torchao-qat-compiled 120 torchao_qat.py --compile "${batches[@]/ /,}"
+  peer torchao-qat-compiled 180 torchao_qat.py --compile "${batches[@]/ /,}"
 }
 
 # with_tool NAME LIMIT TOOL ARGUMENTS...

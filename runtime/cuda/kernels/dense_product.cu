@@ -40,8 +40,9 @@ class RowSums {
   float sums_[kDenseTokens] = {};
 };
 
-__global__ __launch_bounds__(kDenseRows* kWarpSize) void dense_product(INGOT_ARGUMENTS(DenseProduct)
-                                                                           a) {
+// With fewer blocks on a processor, too few loads are in flight to keep memory busy.
+__global__ __launch_bounds__(kDenseRows* kWarpSize,
+                             8) void dense_product(INGOT_ARGUMENTS(DenseProduct) a) {
   constexpr int kAtOnce = 4;  // Loads in flight.
   follow_earlier_kernels();
   const unsigned token_groups = (a.tokens + kDenseTokens - 1) / kDenseTokens;
