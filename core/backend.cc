@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/error.h"
+
 namespace ingot {
 
 [[gnu::cold]] LinearWeights LinearWeights::mirrored(Device* device) const {
@@ -20,6 +22,11 @@ namespace ingot {
 
 [[gnu::cold]] NormWeights NormWeights::mirrored(Device* device) const {
   return {kind, epsilon, ingot::mirrored(gain, device), ingot::mirrored(bias, device)};
+}
+
+[[gnu::cold]] void Backend::attend_within(const AttentionShape& /*shape*/,
+                                          const TextsToAttend& /*texts*/, Tensor& /*output*/) {
+  fail(ErrorCode::kUnsupported, "encoders run only on the CPU");
 }
 
 void Backend::slice(const ColumnSlice& columns, const Tensor& input, Tensor& output) {

@@ -3,6 +3,7 @@
 // The operations of a transformer's forward pass. Inference and training both run on them, which is
 // why the two agree bit for bit.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -69,9 +70,16 @@ struct AttentionShape {
   int64_t kv_heads;  // Each serves heads / kv_heads consecutive query heads.
   int64_t head_size;
   int64_t window = 0;  // How many positions a query sees, its own included. Zero is all so far.
+  // Only for Backend::attend_within(): a query also sees later positions, with as wide a window.
+  bool sees_ahead = false;
 
   int64_t first_visible(int64_t position) const {
     return window > 0 && position >= window ? position + 1 - window : 0;
+  }
+  // One past the last position that a query sees, in a text of that length.
+  int64_t end_of_visible(int64_t position, int64_t length) const {
+    if (!sees_ahead) return position + 1;
+    return window > 0 ? position + std::min(window, length - position) : length;
   }
 };
 
@@ -84,6 +92,17 @@ struct SequenceRows {
   // For a recurrent operation, in place of the cache: what the earlier positions left, in f32. The
   // operation replaces it. At position 0 it may hold anything, and counts as zeros.
   Tensor* state = nullptr;
+};
+
+// Whole texts for attention, one after another. Each tensor has a row for each token.
+struct TextsToAttend {
+  std::span<const int64_t> lengths;
+  const Tensor& queries;
+  const Tensor& keys;
+  const Tensor& values;
+  // None, or f32 [heads, 2 * reach + 1]. A head adds entry reach + d to the scaled score of a key
+  // that lies d positions after the query, with d held to the reach either way.
+  const Tensor& distance_bias;
 };
 
 // Activations are f32 matrices with one row for each token. The caller allocates outputs and sees
@@ -115,6 +134,7 @@ class Backend {
   // The kernel that linear() runs for this layer on `rows` rows.
   virtual std::string kernel_name(const LinearWeights& layer, int64_t rows) = 0;
 
+  // On the CPU, the output may be the input.
   virtual void norm(const NormWeights& weights, const Tensor& input, Tensor& output) = 0;
 
   // A row of `rotations` holds n cosines and then n sines. They rotate elements i and i + n of each
@@ -125,6 +145,11 @@ class Backend {
   virtual void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                          const Tensor& values, std::span<const SequenceRows> sequences,
                          Tensor& output) = 0;
+
+  // An encoder's attention, which keeps no state and rounds no key or value. A back end that lacks
+  // it fails with kUnsupported.
+  virtual void attend_within(const AttentionShape& shape, const TextsToAttend& texts,
+                             Tensor& output);
 
   // In these two, rows of the output that belong to no sequence stay as they are.
   //

@@ -65,8 +65,9 @@ void round_rows(const std::optional<QuantSpec>& grid, Tensor& matrix) {
   }
 }
 
+// `biases` is empty, or has one for each position from `first` on.
 void attend(const KvLayer& cache, int64_t kv_head, int64_t first, int64_t last,
-            std::span<const float> query, float* output) {
+            std::span<const float> query, float* output, std::span<const float> biases = {}) {
   const int64_t length = last + 1 - first;
   std::vector<float> key(query.size());
   std::vector<std::vector<float>> values(length, key);
@@ -74,6 +75,7 @@ void attend(const KvLayer& cache, int64_t kv_head, int64_t first, int64_t last,
   for (int64_t at = 0; at < length; ++at) {
     cache.load(kv_head, first + at, key.data(), values[at].data());
     weights[at] = std::inner_product(key.begin(), key.end(), query.begin(), 0.0);
+    if (!biases.empty()) weights[at] += biases[at] * std::sqrt(query.size());
   }
   const double largest = std::ranges::max(weights);
   for (double& weight : weights) weight = std::exp((weight - largest) / std::sqrt(query.size()));
@@ -166,6 +168,32 @@ void ReferenceBackend::attention(const AttentionShape& shape, const Tensor& quer
                std::span(queries.row(row) + head * size, size), output.row(row) + head * size);
       }
     }
+  }
+}
+
+[[gnu::cold]] void ReferenceBackend::attend_within(const AttentionShape& shape,
+                                                   const TextsToAttend& texts, Tensor& output) {
+  const int64_t size = shape.head_size;
+  const int64_t reach = texts.distance_bias.columns() / 2;
+  for (int64_t first = 0; const int64_t length : texts.lengths) {
+    KvLayer stored(DType::kF32, 1, size, length);
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      const int64_t kv_column = head / (shape.heads / shape.kv_heads) * size;
+      for (int64_t i = 0; i < length; ++i)
+        stored.store(0, i, texts.keys.row(first + i) + kv_column,
+                     texts.values.row(first + i) + kv_column);
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t begin = shape.first_visible(i);
+        const int64_t end = shape.end_of_visible(i, length);
+        std::vector<float> biases(texts.distance_bias ? end - begin : 0);
+        for (int64_t key = begin; float& bias : biases)
+          bias = texts.distance_bias.row(head)[reach + std::clamp(key++ - i, -reach, reach)];
+        attend(stored, 0, begin, end - 1,
+               std::span(texts.queries.row(first + i) + head * size, size),
+               output.row(first + i) + head * size, biases);
+      }
+    }
+    first += length;
   }
 }
 

@@ -19,6 +19,8 @@ class ReferenceBackend : public Backend {
   void attention(const AttentionShape& shape, const Tensor& queries, const Tensor& keys,
                  const Tensor& values, std::span<const SequenceRows> sequences,
                  Tensor& output) override;
+  void attend_within(const AttentionShape& shape, const TextsToAttend& texts,
+                     Tensor& output) override;
   void convolve(const RecurrentWeights& weights, const Tensor& input,
                 std::span<const SequenceRows> sequences, Tensor& output) override;
   void delta_rule(const DeltaShape& shape, const RecurrentWeights& decay, const DeltaInputs& inputs,

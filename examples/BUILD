@@ -14,6 +14,13 @@ cc_binary(
 )
 
 cc_binary(
+    name = "search",
+    srcs = ["search.cc"],
+    copts = ["-std=c++17"],
+    deps = ["//runtime:ingot"],
+)
+
+cc_binary(
     name = "qat",
     srcs = ["qat.cc"],
     copts = ["-std=c++20"],
@@ -36,8 +43,10 @@ sh_test(
         ":chat",
         ":generate",
         ":qat",
+        ":search",
         "//runtime:libingot.so",
         "//testdata:embedding",
+        "//testdata:encoders",
         "//tools:ingot",
     ],
 )

@@ -10,6 +10,10 @@ add_executable(chat chat.cc)
 target_compile_features(chat PRIVATE cxx_std_17)
 target_link_libraries(chat ingot::ingot)
 
+add_executable(search search.cc)
+target_compile_features(search PRIVATE cxx_std_17)
+target_link_libraries(search ingot::ingot)
+
 # Without oneDNN, and linked into the program.
 add_executable(lean_chat chat.cc)
 target_compile_features(lean_chat PRIVATE cxx_std_17)

@@ -98,6 +98,7 @@ void apply_rule(const Rule& rule, bool pins, const runtime::ModelSpec& spec, Pla
           "it matches no layer that can take its grids; `inspect` lists their names, of which "
           "learned positions stay in float");
   if (rule.kv_cache().empty()) return;
+  require(!spec.encoder, "an encoder has no KV cache");
   bool cache_used = false;
   for (int64_t block = 0; block < spec.layers(); ++block) {
     if (!matches(format("model.layers.{}.self_attn", block))) continue;
@@ -179,14 +180,14 @@ Plan plan_of(const Recipe& given, const runtime::ModelSpec& spec) {
   if (has_budget(recipe) || !recipe.mix().empty()) plan.name = "mixed";
   plan.method = &method_named(recipe.method());
   plan.range_rule = {value_in(kObservers, recipe.observer(), "observer"), recipe.percentile()};
-  plan.kv_types.assign(spec.layers(), DType::kF16);
+  plan.kv_types.assign(spec.layers(), spec.encoder ? DType::kF32 : DType::kF16);
   const Defaults defaults = defaults_of(recipe);
   for (const runtime::LayerSpec& layer : runtime::layers_of(spec)) {
     if (layer.kind == LayerKind::kLinear) plan.layers[layer.name] = defaults.linear;
     if (layer.kind == LayerKind::kLayerTable) plan.layers[layer.name] = {defaults.head.weights};
   }
   plan.layers[runtime::kEmbeddingName] = {defaults.head.weights};
-  plan.layers[runtime::kHeadName] = defaults.head;
+  if (!spec.encoder) plan.layers[runtime::kHeadName] = defaults.head;
   for (const Rule& rule : recipe.mix())
     with_subject(subject_of(rule), [&] { apply_rule(rule, false, spec, plan); });
   for (const Rule& rule : recipe.rules())

@@ -157,9 +157,11 @@ class TapedModel::Pass {
   static Variable apply(const op::Add& /*add*/, const Call& call) {
     return ops::add(call.tape, call.inputs[0], call.inputs[1]);
   }
-  // The constructor has refused the one, and the whole model's graph has no use for the other.
+  // The constructor has refused a model with any of these but Gather, which only a shard's graph
+  // has.
   template <class Op>
-    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Gather>
+    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Gather> ||
+             std::same_as<Op, op::AttendWithin> || std::same_as<Op, op::Rectify>
   static Variable apply(const Op& /*op*/, const Call& /*call*/) {
     fail(ErrorCode::kUnsupported, "the model has an operation without a gradient");
   }
@@ -173,10 +175,11 @@ class TapedModel::Pass {
 };
 
 bool has_gradients(const runtime::ModelSpec& spec) {
-  return runtime::graph_of(spec).all<op::Hadamard>().empty();
+  return !spec.encoder && runtime::graph_of(spec).all<op::Hadamard>().empty();
 }
 
 void check_trainable(const runtime::ModelSpec& spec) {
+  if (spec.encoder) fail(ErrorCode::kUnsupported, "an encoder cannot be trained; use `quantize`");
   if (!has_gradients(spec))
     fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
 }

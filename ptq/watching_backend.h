@@ -46,6 +46,10 @@ class WatchingBackend final : public Backend {
                  Tensor& output) override {
     inner_->attention(shape, queries, keys, values, sequences, output);
   }
+  void attend_within(const AttentionShape& shape, const TextsToAttend& texts,
+                     Tensor& output) override {
+    inner_->attend_within(shape, texts, output);
+  }
   void convolve(const RecurrentWeights& weights, const Tensor& input,
                 std::span<const SequenceRows> sequences, Tensor& output) override {
     inner_->convolve(weights, input, sequences, output);

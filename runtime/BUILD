@@ -76,6 +76,32 @@ ingot_library(
     ],
 )
 
+# It leaves that choice open too.
+ingot_library(
+    name = "encoder",
+    srcs = [
+        "encoder.cc",
+        "pooling.cc",
+        "pooling.h",
+        "spans.cc",
+    ],
+    hdrs = [
+        "encoder.h",
+        "spans.h",
+    ],
+    deps = [
+        ":model",
+        "//core:backend",
+        "//core:error",
+        "//core:util",
+        "//runtime/cpu:own_kernels",
+        "//runtime/model:health",
+        "//runtime/text:framer",
+        "//runtime/text:subwords",
+        "//runtime/text:unicode",
+    ],
+)
+
 ingot_library(
     name = "session",
     copts = SMALL,
@@ -91,7 +117,6 @@ embedded_library(
         "//runtime/c:onednn_for_hosts",
         "@pcre2",
         "@utf8proc",
-        "@xxhash",
     ],
     deps = [
         "//runtime/c:api",
@@ -105,8 +130,8 @@ embedded_library(
     libraries = [
         "@pcre2",
         "@utf8proc",
-        "@xxhash",
     ],
+    overrides = ["//runtime/c:encoders_absent"],
     deps = [
         "//runtime/c:api",
         "//runtime/c:gpu_absent",
@@ -119,7 +144,6 @@ embedded_library(
     libraries = [
         "@pcre2",
         "@utf8proc",
-        "@xxhash",
     ] + (["@cuda"] if HAS_CUDA else []),
     deps = [
         "//runtime/c:api",
@@ -216,5 +240,22 @@ ingot_test(
         "//core:testing",
         "//runtime/cpu:backend",
         "@xxhash",
+    ],
+)
+
+ingot_test(
+    name = "encoder_test",
+    data = [
+        "//testdata:encoders",
+        "//testdata:tiny_llama",
+    ],
+    deps = [
+        ":encoder",
+        ":session",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+        "//runtime/cpu:backend",
     ],
 )

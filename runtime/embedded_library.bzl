@@ -9,7 +9,7 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 _SEAL = """
 set -e
 compiler=$1 archive=$2 exports=$3
-shift 3
+shift 3  # The linker's inputs and flags follow.
 objcopy=$("$compiler" -print-prog-name=objcopy) ar=$("$compiler" -print-prog-name=ar)
 roots=$(grep -o 'ingot_[a-z_]*(' "$exports" | sed 's/^/-Wl,-u,/; s/($//')
 work=$(mktemp -d)
@@ -24,20 +24,23 @@ trap 'rm -rf "$work"' EXIT
 
 def _sealed_archive_impl(ctx):
     toolchain = find_cpp_toolchain(ctx)
-    inputs = depset(transitive = [dep[CcInfo].linking_context.linker_inputs for dep in ctx.attr.deps])
+    inputs = depset(transitive = [dep[CcInfo].linking_context.linker_inputs for dep in ctx.attr.deps + ctx.attr.overrides])
     objects = [
         file
         for linker_input in inputs.to_list()
         for library in linker_input.libraries
         for file in library.pic_objects or library.objects or []
     ]
+    overrides = [target.label for target in ctx.attr.overrides]
 
     # The linker keeps the first copy of an inline function, and those outside the kernels' packages
     # are compiled for size.
-    objects = sorted(objects, key = lambda file: file.owner.package.startswith(("core", "runtime/cpu")))
+    objects = sorted(objects, key = lambda file: (file.owner not in overrides, file.owner.package.startswith(("core", "runtime/cpu"))))
+    objects.append(ctx.file._xxhash)
+    flags = ["-Wl,--allow-multiple-definition"] if overrides else []
     ctx.actions.run_shell(
         command = _SEAL,
-        arguments = [toolchain.compiler_executable] + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects],
+        arguments = [toolchain.compiler_executable] + [file.path for file in [ctx.outputs.out, ctx.file._header] + objects] + flags,
         inputs = depset(objects + [ctx.file._header], transitive = [toolchain.all_files]),
         outputs = [ctx.outputs.out],
         mnemonic = "SealArchive",
@@ -49,19 +52,23 @@ _sealed_archive = rule(
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
         "out": attr.output(),
+        "overrides": attr.label_list(providers = [CcInfo]),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_header": attr.label(default = "//runtime/c:ingot.h", allow_single_file = True),
+        # The API uses a fraction of it.
+        "_xxhash": attr.label(default = "@xxhash_archive//:lib/libxxhash.a", allow_single_file = True),
     },
     toolchains = use_cpp_toolchain(),
 )
 
-def embedded_library(name, deps, libraries):
+def embedded_library(name, deps, libraries, overrides = []):
     """libNAME.a, libNAME.so, and NAME, a cc_library of the first with the headers.
 
-    `libraries` are the shared ones that `deps` need.
+    `libraries` are the shared ones that `deps` need. What `overrides` define replaces the same names in
+    `deps`, and code that only those reached is left out.
     """
     public = ["//visibility:public"]
-    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, deps = deps + ["//runtime/c:older_hosts"], visibility = public)
+    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, overrides = overrides, deps = deps + ["//runtime/c:older_hosts"], visibility = public)
     cc_library(
         name = name,
         srcs = ["lib%s.a" % name],

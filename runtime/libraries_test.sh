@@ -9,7 +9,7 @@ declared=$(grep -o 'ingot_[a-z_]*(' runtime/c/ingot.h | tr -d '(' | sort -u)
 for library in runtime/libingot{,_cuda,_lean}.so; do
   diff <(echo "$declared") <(nm --dynamic --defined-only --format=just-symbols "$library" | sort)
   needed=$(readelf --dynamic "$library" | grep -o '\[lib.*\.so.*\]')
-  if grep -Ev '^\[lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|dnnl|pcre2-8|utf8proc|xxhash|ingot.*)\.so' <<<"$needed"; then
+  if grep -Ev '^\[lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|dnnl|pcre2-8|utf8proc|ingot.*)\.so' <<<"$needed"; then
     echo "$library needs more than it should" >&2 && exit 1
   fi
 done

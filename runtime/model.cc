@@ -24,6 +24,9 @@ struct Model::Parts {
     tokenizer = with_subject("tokenizer.json", [&] {
       return Tokenizer::from_json(data.info.tokenizer_json, data.info.tokenizer_tables);
     });
+    if (!is_bpe(tokenizer->style()) && !data.info.spec.encoder)
+      fail(ErrorCode::kUnsupported,
+           "tokenizer.json: WordPiece and Unigram are supported only for encoders");
     data.info.tokenizer_tables = tokenizer->tables();
     derive_special_tokens(*tokenizer, data.info);
     tokenizer = tokenizer->with_chat(chat_settings_of(data.info));

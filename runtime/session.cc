@@ -18,10 +18,15 @@ namespace {
 // the answer. A cache that cannot go back to every position keeps a snapshot before those.
 constexpr int64_t kRewrittenTokens = 16;
 
+Model generating(Model model) {
+  model.spec().check_task(Task::kGenerate);
+  return model;
+}
+
 }  // namespace
 
 Session::Session(Model model, const SessionOptions& options)
-    : model_(std::move(model)),
+    : model_(generating(std::move(model))),
       backend_(options.backend ? options.backend : cpu::make_backend()),
       shard_(options.shard),
       transformer_(model_.transformer_for(shard_).on(backend_->device())),

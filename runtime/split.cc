@@ -66,6 +66,8 @@ bool needs_whole_rows(const Node& node, const Segment& segment, const Graph& gra
 
 Split::Split(const ModelData& model, Mesh mesh, std::optional<StageCosts> costs)
     : mesh_(std::move(mesh)), graph_(graph_of(model.info.spec)) {
+  require(!model.info.spec.encoder || !mesh_.splits_model(),
+          "an encoder cannot be split among ranks");
   const int stages = mesh_.stages->size();
   const Cuts blocks =
       block_cuts(model.info.spec.layers(), stages, costs.value_or(bytes_read(model)));

@@ -48,6 +48,11 @@ filegroup(
 )
 
 filegroup(
+    name = "encoders",
+    srcs = glob(["encoders/**"]),
+)
+
+filegroup(
     name = "jinja",
     srcs = ["jinja/golden.json"],
 )

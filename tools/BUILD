@@ -73,6 +73,15 @@ ingot_test(
 )
 
 ingot_test(
+    name = "encoder_command_test",
+    data = ["//testdata:encoders"],
+    deps = [
+        ":command_testing",
+        "//core/io:safetensors",
+    ],
+)
+
+ingot_test(
     name = "qat_run_test",
     size = "medium",
     deps = [":command_testing"],

@@ -18,6 +18,7 @@ constexpr LayerScheme kStaticFp8 = {per_tensor(kE4m3), per_tensor(kE4m3)};
 
 constexpr auto kPresets = std::to_array<std::pair<Preset, std::string_view>>({
     {{{kQ4, kBlockInt8}, "gptq"}, "w4a8"},
+    {{{kQ8, kBlockInt8}}, "w8a8"},
     {{{kTorchaoInt4, kAsymmetricInt8}}, "8da4w"},
     {{{kTorchaoInt8}}, "int8wo"},
     {{{kTorchaoInt8, kTorchaoInt8}}, "int8dq"},

@@ -7,6 +7,7 @@
 
 #include "ptq/data/batcher.h"
 #include "ptq/job/data_files.h"
+#include "ptq/job/encoder_job.h"
 #include "ptq/memory_room.h"
 #include "ptq/text_sampler.h"
 #include "runtime/split.h"
@@ -44,6 +45,11 @@ CalibrationText::CalibrationText(const Request& request, const Job& job,
   if (!reads_text) return;
   require(request.own_text != 1, "with --own-text 1, --data would never be read; leave out both");
   const int64_t windows = request.calibration_windows.value_or(kDefaultCalibrationWindows);
+  if (model.spec().encoder) {
+    options_.windows = encoder_windows(request, job, model, windows * length_);
+    options_.tokens_at_once = length_;
+    return;
+  }
   // Ranges are for the inputs that the user expects, so they come from the data alone.
   const double own_share =
       request.data ? request.own_text.value_or(needs_text ? kDefaultOwnCalibration : 0) : 1;

@@ -9,6 +9,7 @@
 #include "core/stopwatch.h"
 #include "ptq/job/budget.h"
 #include "ptq/job/calibration_text.h"
+#include "ptq/job/encoder_job.h"
 #include "ptq/job/inputs.h"
 #include "ptq/job/outputs.h"
 #include "ptq/job/prompts.h"
@@ -54,7 +55,7 @@ Result run(const Request& request, Job& job) {
   const StandardFloats mode;
   const WatchMappedFiles inputs;
   check_request(request);
-  const Recipe recipe = checked_recipe(request.recipe, resolved);
+  Recipe recipe = checked_recipe(request.recipe, resolved);
   const std::shared_ptr<TrainingBackend> backend = job.make_training_backend();
   const std::shared_ptr<Backend> forward = forward_of(backend);
   const Mesh& mesh = job.make_mesh(forward);
@@ -64,6 +65,7 @@ Result run(const Request& request, Job& job) {
 
   const Stopwatch watch;
   const runtime::Model original = read_float_model(source, job);
+  if (original.spec().encoder) recipe = encoder_recipe(request, original);
   const std::optional<MixSearch> search = mix_search_for(
       original.data(), recipe, {names_gguf(request.output)}, leaves_grids_open(request.recipe));
   Plan plan = plan_of(search ? search->rough_recipe() : recipe, original.spec());

@@ -19,8 +19,8 @@ namespace {
 bool have_same_vocabulary(const runtime::ModelInfo& first, const runtime::ModelInfo& second) {
   if (first.tokenizer_json == second.tokenizer_json) return true;
   return !first.tokenizer_json.empty() && !second.tokenizer_json.empty() &&
-         runtime::parse_tokenizer_json(first.tokenizer_json).bpe.vocabulary ==
-             runtime::parse_tokenizer_json(second.tokenizer_json).bpe.vocabulary;
+         runtime::parse_tokenizer_json(first.tokenizer_json).vocabulary ==
+             runtime::parse_tokenizer_json(second.tokenizer_json).vocabulary;
 }
 
 // The cosine between a sample of one parameter's rows and the same rows of another; 1 if either is

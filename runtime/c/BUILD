@@ -22,19 +22,23 @@ ingot_library(
     name = "api",
     srcs = [
         "boundary.cc",
-        "boundary.h",
+        "encode.cc",
         "generate.cc",
-        "handles.h",
         "model.cc",
         "session.cc",
     ],
-    hdrs = ["ingot.h"],
+    hdrs = [
+        "boundary.h",
+        "handles.h",
+        "ingot.h",
+    ],
     copts = SMALL,
     deps = [
         ":gpu_api",
         "//core:error",
         "//core:util",
         "//runtime:conversations",
+        "//runtime:encoder",
         "//runtime/cpu:own_kernels",
         "//runtime/model:model_file",
     ],
@@ -71,6 +75,20 @@ ingot_library(
         "//core:error",
     ],
     alwayslink = True,
+)
+
+ingot_library(
+    name = "encoders_absent",
+    srcs = ["encoders_absent.cc"],
+    copts = SMALL,
+    deps = [
+        ":api",
+        "//runtime/model:family",
+        "//runtime/model:hugging_face",
+        "//runtime/model:model_file",
+        "//runtime/model:tokenizer_files",
+        "//runtime/text:subwords",
+    ],
 )
 
 # What the libstdc++ of a host with GCC 12 lacks.
@@ -123,6 +141,17 @@ ingot_test(
     name = "api_test",
     deps = [
         ":testing",
+        "//runtime:ingot",
+    ],
+)
+
+ingot_test(
+    name = "encode_test",
+    data = ["//testdata:encoders"],
+    deps = [
+        ":testing",
+        "//core/io:file",
+        "//core/io:json",
         "//runtime:ingot",
     ],
 )

@@ -19,6 +19,8 @@ using Session = ingot_session;
 using Chat = ingot_chat;
 using Status = ingot_status;
 using Generating = const ingot_generate_options;
+using Encoding = const ingot_encode_options;
+using Text = const ingot_text;
 
 template <class Actual, class Recorded>
 std::string checked(const char* name) {
@@ -62,6 +64,16 @@ TEST(ReleasedAbi, Functions) {
       TYPED(ingot_chat_reply, Status(Chat*, const char*, size_t, Generating*, ingot_stop_reason*)),
       TYPED(ingot_chat_add_turn, Status(Chat*, const char*, size_t, const char*, size_t)),
       TYPED(ingot_chat_turns, size_t(Chat*)),
+      TYPED(ingot_model_task, ingot_task(const Model*)),
+      TYPED(ingot_model_output_size, size_t(const Model*)),
+      TYPED(ingot_model_label, const char*(const Model*, size_t)),
+      TYPED(ingot_embed, Status(const Model*, Text*, size_t, Encoding*, float*, size_t, size_t*)),
+      TYPED(ingot_classify,
+            Status(const Model*, Text*, Text*, size_t, Encoding*, float*, size_t, size_t*)),
+      TYPED(ingot_rerank,
+            Status(const Model*, ingot_text, Text*, size_t, Encoding*, float*, size_t, size_t*)),
+      TYPED(ingot_tag,
+            Status(const Model*, Text*, size_t, Encoding*, ingot_span*, size_t, size_t*, size_t*)),
   };
   const std::string header = ingot::read_file("runtime/c/ingot.h");
   const std::regex call(R"((ingot_\w+)\()");
@@ -121,6 +133,28 @@ TEST(ReleasedAbi, ChatOptions) {
   EXPECT_EQ(sizeof(ingot_chat_options), 48U);
 }
 
+TEST(ReleasedAbi, EncodeOptions) {
+  EXPECT_FIELD(ingot_encode_options, size, 0, size_t);
+  EXPECT_FIELD(ingot_encode_options, max_tokens, 8, size_t);
+  EXPECT_FIELD(ingot_encode_options, prompt_name, 16, const char*);
+  EXPECT_FIELD(ingot_encode_options, prompt, 24, const char*);
+  EXPECT_FIELD(ingot_encode_options, special_tokens, 32, int32_t);
+  EXPECT_FIELD(ingot_encode_options, reserved, 36, int32_t);
+  EXPECT_EQ(sizeof(ingot_encode_options), 40U);
+}
+
+TEST(ReleasedAbi, TextsAndSpans) {
+  EXPECT_FIELD(ingot_text, data, 0, const char*);
+  EXPECT_FIELD(ingot_text, size, 8, size_t);
+  EXPECT_EQ(sizeof(ingot_text), 16U);
+  EXPECT_FIELD(ingot_span, text, 0, size_t);
+  EXPECT_FIELD(ingot_span, begin, 8, size_t);
+  EXPECT_FIELD(ingot_span, end, 16, size_t);
+  EXPECT_FIELD(ingot_span, label, 24, const char*);
+  EXPECT_FIELD(ingot_span, score, 32, float);
+  EXPECT_EQ(sizeof(ingot_span), 40U);
+}
+
 TEST(ReleasedAbi, Constants) {
   using ::testing::ElementsAre;
   EXPECT_THAT((std::vector<int>{INGOT_OK, INGOT_INVALID_ARGUMENT, INGOT_NOT_FOUND, INGOT_CORRUPT,
@@ -132,6 +166,9 @@ TEST(ReleasedAbi, Constants) {
                                 INGOT_STOP_STRING, INGOT_STOP_CALLBACK}),
               ElementsAre(0, 1, 2, 3, 4));
   EXPECT_THAT((std::vector<int>{INGOT_TOKENIZE_START, INGOT_TOKENIZE_SPECIAL}), ElementsAre(1, 2));
+  EXPECT_THAT((std::vector<int>{INGOT_TASK_GENERATE, INGOT_TASK_EMBED, INGOT_TASK_CLASSIFY,
+                                INGOT_TASK_TAG}),
+              ElementsAre(0, 1, 2, 3));
   EXPECT_EQ(sizeof(ingot_status), 4U);
   EXPECT_EQ(sizeof(ingot_stop_reason), 4U);
 }

@@ -10,11 +10,16 @@
 #include "runtime/c/boundary.h"
 #include "runtime/session.h"
 
+namespace ingot::runtime {
+class Encoder;
+}
+
 struct ingot_model {
   ingot::runtime::Model model;
   std::shared_ptr<ingot::Backend> backend;
   ingot_log_sink sink;
   void* user;
+  std::shared_ptr<const ingot::runtime::Encoder> encoder;  // Null if the model generates.
 
   void log(const std::string& line) const {
     const ingot::StandardFloats mode;  // The sink may change it.
@@ -27,6 +32,13 @@ namespace ingot::c_api {
 // While this thread waits in a host's executor, other threads are reading its kernels' buffers.
 inline thread_local bool is_in_executor = false;
 
+inline void check_outside_executor() {
+  require(!is_in_executor, "this thread is waiting in Ingot's executor, so it cannot call Ingot");
+}
+
+// Sets model.encoder, if the model is one.
+void open_encoder(ingot_model& model);
+
 // Shared by a session's handle and its chats.
 class Conversation {
  public:
@@ -36,7 +48,7 @@ class Conversation {
   // Runs body() as the one call on this conversation.
   template <class Body>
   void exclusively(const Body& body) {
-    require(!is_in_executor, "this thread is waiting in Ingot's executor, so it cannot call Ingot");
+    check_outside_executor();
     require(!busy_.exchange(true), "the session is in another call");
     const auto release = [](std::atomic<bool>* flag) { *flag = false; };
     const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy_, release);

@@ -1,4 +1,4 @@
-// Ingot's C API: runs a language model inside your process.
+// Ingot's C API: runs a language model or an encoder inside your process.
 //
 // Failure. A function that can fail returns a status, and ingot_last_error() then says why. The
 // library never prints, exits or lets an exception out. After a failure, outputs are unwritten and
@@ -232,6 +232,77 @@ ingot_status ingot_chat_add_turn(ingot_chat* chat, const char* message, size_t m
                                  const char* answer, size_t answer_size);
 // How many of the latest turns it still holds. 0 for null, or while the session is in a call.
 size_t ingot_chat_turns(ingot_chat* chat);
+
+// Encoders
+//
+// These models read whole texts, and need no session. Any number of threads may call them on one
+// model. A text's result has the same bits whatever other texts come with it. libingot_lean opens
+// no encoder.
+
+typedef enum ingot_task {
+  INGOT_TASK_GENERATE = 0,  // It is no encoder.
+  INGOT_TASK_EMBED = 1,
+  INGOT_TASK_CLASSIFY = 2,  // With one label, it is also a reranker.
+  INGOT_TASK_TAG = 3
+} ingot_task;
+
+// Null is taken for a model that generates.
+ingot_task ingot_model_task(const ingot_model* model);
+// The values of an embedding, or the number of labels. 0 for null, and for a model that generates.
+size_t ingot_model_output_size(const ingot_model* model);
+// Null unless the model has that label. It lasts as long as the model.
+const char* ingot_model_label(const ingot_model* model, size_t index);
+
+typedef struct ingot_text {
+  const char* data;
+  size_t size;
+} ingot_text;
+
+typedef struct ingot_encode_options {
+  size_t size;
+  size_t
+      max_tokens;  // Where a text or a pair is cut, with its marks. 0 takes the model's own limit.
+  // Not for ingot_tag: what goes before each text or query, by its name in the model, such as
+  // "query", or spelled out. If both are null, it is the model's default prompt, if it has one.
+  const char* prompt_name;
+  const char* prompt;
+  // If not 0, "[SEP]" and the like in a text become special tokens. Leave it 0 for users' text.
+  int32_t special_tokens;
+  int32_t reserved;  // 0.
+} ingot_encode_options;
+#define INGOT_ENCODE_OPTIONS_INIT {sizeof(ingot_encode_options), 0, NULL, NULL, 0, 0}
+
+// These three write ingot_model_output_size() values for each of the `count` texts. `capacity`
+// counts floats, and too few are INGOT_INVALID_ARGUMENT. Unless `cut_tokens` is null, it gets a
+// number for each text: how many of its tokens did not fit. If it is null and any did not, the log
+// is told.
+ingot_status ingot_embed(const ingot_model* model, const ingot_text* texts, size_t count,
+                         const ingot_encode_options* options, float* embeddings, size_t capacity,
+                         size_t* cut_tokens);
+// `seconds` is null, or pairs each text with another.
+ingot_status ingot_classify(const ingot_model* model, const ingot_text* texts,
+                            const ingot_text* seconds, size_t count,
+                            const ingot_encode_options* options, float* scores, size_t capacity,
+                            size_t* cut_tokens);
+// The higher a document's score, the better it fits the query.
+ingot_status ingot_rerank(const ingot_model* model, ingot_text query, const ingot_text* documents,
+                          size_t count, const ingot_encode_options* options, float* scores,
+                          size_t capacity, size_t* cut_tokens);
+
+typedef struct ingot_span {
+  size_t text;   // Its index among the texts.
+  size_t begin;  // In bytes of that text.
+  size_t end;
+  const char* label;  // Without "B-" or the like. It lasts as long as the model.
+  float score;
+  int32_t reserved;
+} ingot_span;
+
+// Writes the labelled spans of all the texts, in order, and their number to `span_count`, whether
+// or not it fits `capacity`. There are never more than the texts have bytes.
+ingot_status ingot_tag(const ingot_model* model, const ingot_text* texts, size_t count,
+                       const ingot_encode_options* options, ingot_span* spans, size_t capacity,
+                       size_t* span_count, size_t* cut_tokens);
 
 #ifdef __cplusplus
 }

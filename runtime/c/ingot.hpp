@@ -4,6 +4,7 @@
 #ifndef INGOT_HPP
 #define INGOT_HPP
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -85,7 +86,23 @@ Generation generated(Generate generate, Handle* handle, std::string_view text,
   return state.result;
 }
 
+inline std::vector<ingot_text> texts_of(const std::vector<std::string_view>& views) {
+  std::vector<ingot_text> texts(views.size());
+  for (size_t i = 0; i < views.size(); ++i) texts[i] = {views[i].data(), views[i].size()};
+  return texts;
+}
+
 }  // namespace detail
+
+// An encoder's results.
+struct Scores {
+  std::vector<float> values;       // ingot_model_output_size() of them for each text.
+  std::vector<size_t> cut_tokens;  // For each text, how many of its tokens did not fit.
+};
+struct Tags {
+  std::vector<ingot_span> spans;
+  std::vector<size_t> cut_tokens;
+};
 
 class Model {
  public:
@@ -107,7 +124,49 @@ class Model {
     return detail::written<std::string>(ingot_detokenize, handle(), tokens.data(), tokens.size());
   }
 
+  // These four are an encoder's.
+  using Texts = std::vector<std::string_view>;
+  Scores embed(const Texts& texts,
+               const ingot_encode_options& options = INGOT_ENCODE_OPTIONS_INIT) const {
+    return scored(ingot_embed, texts.size(), options, detail::texts_of(texts).data());
+  }
+  // `seconds` is empty, or pairs each text with another.
+  Scores classify(const Texts& texts, const Texts& seconds = {},
+                  const ingot_encode_options& options = INGOT_ENCODE_OPTIONS_INIT) const {
+    if (!seconds.empty() && seconds.size() != texts.size())
+      throw std::invalid_argument("each text needs one second text");
+    return scored(ingot_classify, texts.size(), options, detail::texts_of(texts).data(),
+                  seconds.empty() ? nullptr : detail::texts_of(seconds).data());
+  }
+  Scores rerank(std::string_view query, const Texts& documents,
+                const ingot_encode_options& options = INGOT_ENCODE_OPTIONS_INIT) const {
+    return scored(ingot_rerank, documents.size(), options, ingot_text{query.data(), query.size()},
+                  detail::texts_of(documents).data());
+  }
+  Tags tag(const Texts& texts,
+           const ingot_encode_options& options = INGOT_ENCODE_OPTIONS_INIT) const {
+    // A span has at least a token and a byte.
+    size_t count = 0;
+    for (const std::string_view text : texts)
+      count += std::min(text.size(), ingot_model_max_context(handle()));
+    Tags tags = {std::vector<ingot_span>(count), std::vector<size_t>(texts.size())};
+    check(ingot_tag(handle(), detail::texts_of(texts).data(), texts.size(), &options,
+                    tags.spans.data(), count, &count, tags.cut_tokens.data()));
+    tags.spans.resize(count);
+    return tags;
+  }
+
  private:
+  template <class Score, class... Inputs>
+  Scores scored(Score score, size_t count, const ingot_encode_options& options,
+                Inputs... inputs) const {
+    Scores scores = {std::vector<float>(count * ingot_model_output_size(handle())),
+                     std::vector<size_t>(count)};
+    check(score(handle(), inputs..., count, &options, scores.values.data(), scores.values.size(),
+                scores.cut_tokens.data()));
+    return scores;
+  }
+
   detail::Owner<ingot_model> owner_;
 };
 

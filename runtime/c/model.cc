@@ -39,6 +39,7 @@ void open(const ingot_model_options* given, ingot_model** handle, const Read& re
       std::make_unique<ingot_model>(read(options.verify != 0), nullptr, options.log, options.user);
   opened->backend =
       device == "cpu" ? cpu::make_backend(machine) : gpu_backend_for(opened->model, options);
+  open_encoder(*opened);
   const runtime::ModelInfo& info = opened->model.data().info;
   opened->log(format("Opened a {} model in {}. It runs {} kernels on {} threads.", info.spec.family,
                      info.scheme.empty() ? "float" : info.scheme,
@@ -80,6 +81,14 @@ size_t ingot_model_vocabulary_size(const ingot_model* model) {
 
 size_t ingot_model_max_context(const ingot_model* model) {
   return model == nullptr ? 0 : model->model.spec().max_positions;
+}
+
+ingot_task ingot_model_task(const ingot_model* model) {
+  static_assert(static_cast<int>(runtime::Task::kEmbed) == INGOT_TASK_EMBED &&
+                static_cast<int>(runtime::Task::kClassify) == INGOT_TASK_CLASSIFY &&
+                static_cast<int>(runtime::Task::kTag) == INGOT_TASK_TAG);
+  return model == nullptr ? INGOT_TASK_GENERATE
+                          : static_cast<ingot_task>(model->model.spec().task());
 }
 
 ingot_status ingot_tokenize(const ingot_model* model, const char* text, size_t size, uint32_t flags,

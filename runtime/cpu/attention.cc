@@ -1,6 +1,8 @@
 #include "runtime/cpu/attention.h"
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/arithmetic.h"
@@ -125,6 +127,37 @@ void attention(Isa isa, ThreadPool& threads, const AttentionShape& shape, const 
                const Tensor& keys, const Tensor& values, std::span<const SequenceRows> sequences,
                Tensor& output) {
   Call(isa, threads, shape, queries, keys, values, sequences, output).run();
+}
+
+// A task is one key head of one text. Its thread lays out the keys and values as a cache holds
+// them.
+void attend_within(Isa isa, ThreadPool& threads, const AttentionShape& shape,
+                   const TextsToAttend& texts, Tensor& output) {
+  const AttentionKernels kernels = attention_kernels(isa);
+  const int64_t size = shape.head_size;
+  const int64_t group = shape.heads / shape.kv_heads;
+  std::vector<int64_t> first_rows(texts.lengths.size());
+  std::exclusive_scan(texts.lengths.begin(), texts.lengths.end(), first_rows.begin(), int64_t{0});
+  threads.for_each(std::ssize(first_rows) * shape.kv_heads, [&](int64_t index) {
+    const int64_t first = first_rows[index / shape.kv_heads];
+    const int64_t length = texts.lengths[index / shape.kv_heads];
+    const int64_t head = index % shape.kv_heads;
+    auto& kept = per_thread<std::optional<KvLayer>>([] {});
+    KvLayer& layer = kept && kept->capacity() >= length && kept->keys.shape()[2] == size
+                         ? *kept
+                         : kept.emplace(DType::kF32, 1, size, round_up(length, kSegment));
+    for (int64_t i = 0; i < length; ++i)
+      layer.store(0, i, texts.keys.row(first + i) + head * size,
+                  texts.values.row(first + i) + head * size);
+    kernels.attend(
+        {.shape = shape,
+         .rows = {&layer, first, length, 0},
+         .kv_head = 0,
+         .queries = texts.queries.data() + head * group * size,
+         .output = output.data() + head * group * size,
+         .distance_bias = texts.distance_bias ? texts.distance_bias.row(head * group) : nullptr,
+         .reach = texts.distance_bias.columns() / 2});
+  });
 }
 
 }  // namespace ingot::cpu

@@ -12,4 +12,8 @@ void attention(Isa isa, ThreadPool& threads, const AttentionShape& shape, const 
                const Tensor& keys, const Tensor& values, std::span<const SequenceRows> sequences,
                Tensor& output);
 
+// Backend::attend_within.
+void attend_within(Isa isa, ThreadPool& threads, const AttentionShape& shape,
+                   const TextsToAttend& texts, Tensor& output);
+
 }  // namespace ingot::cpu

@@ -37,6 +37,10 @@ struct Query {
   int64_t begin;
   int64_t end;
   float* partial;
+  // If not null: the bias of a key at the query's own position, amid those for `reach` either way.
+  const float* bias;
+  int64_t position;
+  int64_t reach;
 };
 
 void multiply(const float* factors, int64_t count, float* values) {
@@ -97,6 +101,10 @@ INGOT_KERNEL HWY_NOINLINE void weigh(const Query& query, const KvLayer& cache, i
   const int64_t length = std::clamp(query.end - start, begin, count) - begin;
   float* seen = scores + begin;
   if (cache.key_scales) multiply(cache.key_scales.row(kv_head) + start + begin, length, seen);
+  for (int64_t i = 0; query.bias != nullptr && i < length; ++i) {
+    const int64_t distance = start + begin + i - query.position;
+    seen[i] += query.bias[std::clamp(distance, -query.reach, query.reach)] / scale;
+  }
   const float largest = largest_of(seen, length);
   const Partial partial = {query.partial, cache.values.shape()[2]};
   partial.total() = exponentiate(seen, length, largest, scale, seen);
@@ -201,7 +209,14 @@ INGOT_KERNEL HWY_NOINLINE void attend_queries(const AttentionTask& task, int64_t
   Query queries[kMostQueries] = {};
   for (int64_t q = 0; q < count; ++q) {
     const int64_t position = task.position_of(first + q);
-    queries[q] = {shape.first_visible(position), position + 1, newest + q * floats};
+    const float* bias = task.distance_bias;
+    if (bias != nullptr) bias += (first + q) % task.group() * (2 * task.reach + 1) + task.reach;
+    queries[q] = {shape.first_visible(position),
+                  shape.end_of_visible(position, task.rows.rows),
+                  newest + q * floats,
+                  bias,
+                  position,
+                  task.reach};
     const float* source = task.queries + task.offset_of(first + q);
     for (int64_t i = 0; i < shape.head_size; ++i) elements[i * count + q] = source[i];
     for (float* partials : {newest, merged}) Partial{partials + q * floats, padded}.total() = 0;

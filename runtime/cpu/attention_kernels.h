@@ -23,7 +23,7 @@ struct Partial {
 };
 
 // The queries of some rows that one key head serves, row after row. Their keys and values are
-// stored already.
+// stored already. If the shape sees ahead, the rows are a whole text.
 struct AttentionTask {
   AttentionShape shape;
   SequenceRows rows;
@@ -33,6 +33,9 @@ struct AttentionTask {
   // If not null, the task covers only `segment`, and writes a Partial for each query here.
   float* partials = nullptr;
   int64_t segment = 0;
+  // If not null, the rows of TextsToAttend::distance_bias for this task's query heads.
+  const float* distance_bias = nullptr;
+  int64_t reach = 0;
 
   int64_t group() const { return shape.heads / shape.kv_heads; }
   int64_t query_count() const { return rows.rows * group(); }

@@ -53,6 +53,11 @@ class CpuBackend final : public Backend {
     cpu::attention(isa_, threads_, shape, queries, keys, values, sequences, output);
   }
 
+  void attend_within(const AttentionShape& shape, const TextsToAttend& texts,
+                     Tensor& output) override {
+    cpu::attend_within(isa_, threads_, shape, texts, output);
+  }
+
   void convolve(const RecurrentWeights& weights, const Tensor& input,
                 std::span<const SequenceRows> sequences, Tensor& output) override {
     cpu::convolve(isa_, threads_, weights, input, sequences, output);

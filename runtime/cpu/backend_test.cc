@@ -64,6 +64,23 @@ TEST_P(Kernels, RecurrencesAgreeAndHaveTheSameBitsInAnyChunksAndOnAnyProcessor) 
   }
 }
 
+TEST_P(Kernels, AttentionWithinTexts) {
+  const std::vector<int64_t> lengths = {1, 300, 7, 33};
+  const Tensor queries = random_tensor({341, 80}, 1);
+  const Tensor keys = random_tensor({341, 40}, 2);
+  const Tensor values = random_tensor({341, 40}, 3);
+  for (const AttentionShape& shape :
+       {AttentionShape{4, 2, 20, 0, true}, {4, 2, 20, 9, true}, {2, 1, 40}}) {
+    for (const Tensor& bias : {Tensor(), random_tensor({shape.heads, 11}, 4)}) {
+      expect_agreement([&](TrainingBackend& backend) {
+        Tensor output = nan_tensor(queries.shape());
+        backend.forward().attend_within(shape, {lengths, queries, keys, values, bias}, output);
+        return Outputs{output};
+      });
+    }
+  }
+}
+
 TEST_P(Kernels, EveryPresetAtAwkwardShapes) {
   for (const std::string_view preset : Scheme::preset_names()) {
     for (const Shape& shape : {Shape{1, 1, 1}, Shape{2, 17, 45}, Shape{1, 130, 576},

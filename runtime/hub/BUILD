@@ -15,6 +15,7 @@ ingot_library(
         "//core:error",
         "//core/io:file",
         "//core/io:shard_index",
+        "//runtime/model:sentence_modules",
     ],
 )
 

@@ -13,6 +13,7 @@
 #include "runtime/hub/partial_blob.h"
 #include "runtime/hub/remote.h"
 #include "runtime/hub/settings.h"
+#include "runtime/model/sentence_modules.h"
 
 namespace ingot::hub {
 namespace {
@@ -23,6 +24,7 @@ constexpr size_t kMaxIdPartLength = 96;
 constexpr std::string_view kMain = "main";
 constexpr const char* kConfig = "config.json";
 constexpr const char* kTokenizer = "tokenizer.json";
+constexpr const char* kWordPieces = "vocab.txt";  // All that older BERT models have.
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kPyTorchWeights = "pytorch_model.bin";
 constexpr const char* kAdapterConfig = "adapter_config.json";
@@ -69,10 +71,30 @@ std::optional<std::string> gather_weights(const std::string& weights, const fs::
   return std::nullopt;
 }
 
+// Obtains the files of sentence-transformers, if the model has them. Returns the name of one that
+// is missing.
+std::optional<std::string> gather_modules(const fs::path& snapshot, const Obtain& obtain) {
+  if (!obtain(runtime::kModulesFile)) return std::nullopt;
+  for (const char* name : runtime::kTransformerFiles) {
+    if (obtain(name)) break;
+  }
+  obtain(runtime::kPromptsFile);
+  for (const auto& [kind, folder] : runtime::read_sentence_modules(snapshot)) {
+    if (!is_plain_name(folder)) continue;
+    const std::string config = format("{}/{}", folder, kConfig);
+    if (!obtain(config) && (kind == "Pooling" || kind == "Dense")) return config;
+    if (const std::string weights = format("{}/{}", folder, kWeights);
+        kind == "Dense" && !obtain(weights))
+      return weights;
+  }
+  return std::nullopt;
+}
+
 // Walks the files that a request needs. Returns the name of the first that it could not obtain.
 std::optional<std::string> gather(const Request& request, const fs::path& snapshot,
                                   const Obtain& obtain) {
-  const bool has_first_file = obtain(request.first_file());
+  const bool has_first_file =
+      obtain(request.first_file()) || (request.files == Files::kTokenizer && obtain(kWordPieces));
   // A PEFT adapter may leave everything else to its base model.
   const bool is_adapter = obtain(kAdapterConfig);
   if (!has_first_file && !is_adapter) return request.first_file();
@@ -83,12 +105,14 @@ std::optional<std::string> gather(const Request& request, const fs::path& snapsh
                            "special_tokens_map.json", "added_tokens.json"}) {
     obtain(name);
   }
+  if (!obtain(kTokenizer)) obtain(kWordPieces);
   if (obtain("chat_template.jinja")) {
     // Only the hub's API lists a folder, and mirrors lack it. transformers documents these names.
     for (const char* name : {"tool_use", "rag"})
       obtain(format("additional_chat_templates/{}.jinja", name));
   }
   if (request.files == Files::kTokenizer) return std::nullopt;
+  if (auto missing = gather_modules(snapshot, obtain)) return missing;
   // Older GPTQ and AWQ models keep their settings in these.
   for (const char* name : {"quantize_config.json", "quant_config.json"}) obtain(name);
   if (is_adapter) {
@@ -221,6 +245,10 @@ class Download {
     if (first.presence == kPresent) return first;
     RemoteFile adapter = remote.look_up(request_.revision, kAdapterConfig);
     if (adapter.presence == kPresent) return adapter;
+    if (request_.files == Files::kTokenizer) {
+      RemoteFile pieces = remote.look_up(request_.revision, kWordPieces);
+      if (pieces.presence == kPresent) return pieces;
+    }
     const std::string lack =
         format("{} has no {} for {}", settings_.endpoint, request_.first_file(), request_.id);
     if (first.presence == kNotServed) {

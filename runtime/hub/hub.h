@@ -25,7 +25,8 @@ using Note = std::function<void(std::string_view line)>;
 bool is_model_id(std::string_view text);
 
 enum class Files {
-  kTokenizer,  // tokenizer.json, and whichever there are of the settings and chat templates.
+  kTokenizer,  // tokenizer.json or vocab.txt, and whichever there are of the settings and chat
+               // templates.
   kModel,      // Also the weights. It needs a config.json, and can do without a tokenizer.json.
 };
 

@@ -65,6 +65,23 @@ TEST_F(HubTest, FetchesAllOfTheTokenizerAndNoWeightsWhenAsked) {
   expect_whole(snapshot);
 }
 
+TEST_F(HubTest, FetchesTheModulesOfSentenceTransformersAndAVocabulary) {
+  mock_.files = {{"config.json", "{}"},
+                 {"vocab.txt", "a"},
+                 {kWeights, "weights"},
+                 {"sentence_bert_config.json", "length"},
+                 {"modules.json",
+                  R"([{"type": "a.Transformer", "path": ""}, {"type": "a.Pooling", "path": "1_P"},
+                                      {"type": "a.Dense", "path": "2_D"}, {"type": "a.Normalize", "path": "3_N"}])"},
+                 {"1_P/config.json", "pooling"},
+                 {"2_D/config.json", "dense"}};
+  EXPECT_EQ(read_file(download_model(MockHub::kId, Files::kTokenizer, {}) / "vocab.txt"), "a");
+  EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "no 2_D/model.safetensors"));
+  ++mock_.commit[0];
+  mock_.files["2_D/model.safetensors"] = "matrix";
+  expect_whole(download());
+}
+
 TEST_F(HubTest, AnAdapterNeedsOnlyItsOwnFiles) {
   mock_.files = {{"adapter_config.json", "{}"}};
   EXPECT_THAT(download, FailsWith(ErrorCode::kNotFound, "no adapter_model.safetensors"));

@@ -6,10 +6,12 @@ ingot_library(
     name = "spec",
     srcs = [
         "blocks.cc",
+        "encoder_spec.cc",
         "graph.cc",
         "spec.cc",
     ],
     hdrs = [
+        "encoder_spec.h",
         "graph.h",
         "spec.h",
     ],
@@ -87,14 +89,17 @@ ingot_library(
     name = "tokenizer_files",
     srcs = [
         "chat_template.cc",
+        "encoder_tokenizer.cc",
         "tokenizer_files.cc",
     ],
     hdrs = [
         "chat_template.h",
+        "encoder_tokenizer.h",
         "tokenizer_files.h",
     ],
     copts = SMALL,
     deps = [
+        ":family",
         ":model_data",
         "//core/io:file",
         "//core/io:json",
@@ -110,12 +115,27 @@ ingot_library(
 )
 
 ingot_library(
+    name = "sentence_modules",
+    srcs = ["sentence_modules.cc"],
+    hdrs = ["sentence_modules.h"],
+    copts = SMALL,
+    deps = [
+        "//core/io:file",
+        "//core/io:json",
+        "//core/io:limits",
+        "//core/io:text_file",
+    ],
+)
+
+ingot_library(
     name = "hugging_face",
     srcs = [
+        "encoder_files.cc",
         "generation_config.cc",
         "hugging_face.cc",
     ],
     hdrs = [
+        "encoder_files.h",
         "generation_config.h",
         "hugging_face.h",
     ],
@@ -123,6 +143,7 @@ ingot_library(
     deps = [
         ":family",
         ":model_data",
+        ":sentence_modules",
         ":stored_layers",
         ":token_rules",
         ":tokenizer_files",
@@ -138,11 +159,13 @@ ingot_library(
 ingot_library(
     name = "model_file",
     srcs = [
+        "encoder_json.cc",
         "json_fields.h",
         "model_file.cc",
         "spec_json.cc",
     ],
     hdrs = [
+        "encoder_json.h",
         "model_file.h",
         "spec_json.h",
     ],

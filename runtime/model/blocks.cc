@@ -68,8 +68,28 @@ class Builder {
   // Of each `size` columns, or by default of whole rows.
   int norm(const std::string& name, int input, int64_t size = 0) {
     const Shape shape = {size == 0 ? width_of(input) : size};
-    return node(op::Norm{layer(name, LayerKind::kNorm, shape, spec_.norm == NormKind::kLayer)},
-                {input});
+    const bool bias =
+        spec_.norm == NormKind::kLayer && (!spec_.encoder || spec_.encoder->norm_bias);
+    return node(op::Norm{layer(name, LayerKind::kNorm, shape, bias)}, {input});
+  }
+
+  // What a branch's mixer reads: the stream, and usually through a norm of that name.
+  int branch_input(const std::string& name) {
+    const auto& encoder = spec_.encoder;
+    const bool is_first = graph_.segments.size() == 2;
+    return encoder && (encoder->post_norm || (encoder->skips_first_norm && is_first))
+               ? kStream
+               : norm(name, kStream);
+  }
+
+  // `maker` is the block that made the keys and values.
+  int attend(AttentionShape shape, int64_t maker, std::vector<int> inputs) {
+    if (!spec_.encoder) return node(op::Attend{shape, maker}, std::move(inputs));
+    shape.sees_ahead = spec_.encoder->sees_ahead;
+    if (const int64_t reach = spec_.encoder->bias_reach; reach > 0 && distance_bias_ < 0)
+      distance_bias_ =
+          layer(kDistanceBiasName, LayerKind::kDistanceBias, {shape.heads, 2 * reach + 1});
+    return node(op::AttendWithin{shape, distance_bias_}, std::move(inputs));
   }
 
   int multiply(int layer, int input) {
@@ -122,12 +142,13 @@ class Builder {
   const ModelSpec& spec_;
   Graph graph_;
   std::vector<int64_t> makers_;  // The block of each stream but the first, or -1 for the embedding.
+  int distance_bias_ = -1;       // The layer.
 };
 
 // These add a branch up to its mixer's output, which they return.
 
 int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names) {
-  const int input = graph.norm(names.attention_norm, kStream);
+  const int input = graph.branch_input(names.attention_norm);
   // A key head's queries, keys and values must stay in one rank.
   const auto project = [&](const std::string& name, int64_t heads) {
     return graph.linear(name, input, heads * spec.head_size, spec.qkv_bias, spec.kv_heads);
@@ -167,7 +188,7 @@ int add_mixer(Builder& graph, const AttentionSpec& spec, const BlockNames& names
     keys = graph.keep(keys);
     values = graph.keep(values);
   }
-  int attended = graph.node(op::Attend{spec.shape(), maker}, {queries, keys, values});
+  int attended = graph.attend(spec.shape(), maker, {queries, keys, values});
   if (gates >= 0) attended = graph.node(op::Gate{Gating::kSigmoid}, {attended, gates});
   return graph.linear(names.attention_output, attended, graph.width_of(kStream), spec.output_bias);
 }
@@ -203,7 +224,7 @@ int add_mixer(Builder& graph, const DeltaNetSpec& spec, const BlockNames& names)
 }
 
 int add_mixer(Builder& graph, const MlpSpec& spec, const BlockNames& names) {
-  const int input = graph.norm(names.mlp_norm, kStream);
+  const int input = graph.branch_input(names.mlp_norm);
   const Shape shape = {spec.width, graph.width_of(input)};
   const int gate = spec.gated ? graph.layer(names.gate, LayerKind::kLinear, shape, spec.bias) : -1;
   std::vector<int> factors = {graph.linear(names.up, input, spec.width, spec.bias)};
@@ -236,42 +257,85 @@ void add_layer_inputs(Builder& graph, int embeddings, int64_t count, int64_t siz
   graph.node(op::Keep{0}, {embeddings});  // A segment ends with the residual stream.
 }
 
+void add_embedding(Builder& graph) {
+  const ModelSpec& spec = graph.spec();
+  graph.begin(Segment::Kind::kEmbedding);
+  int tokens =
+      graph.scale(graph.embed(kEmbeddingName, LayerKind::kEmbedding, spec.vocabulary, spec.width),
+                  spec.embedding_factor);
+  const auto add_table = [&](const std::string& name, LayerKind kind, int64_t rows) {
+    tokens = graph.node(op::Add(), {tokens, graph.embed(name, kind, rows, spec.width)});
+  };
+  const auto& encoder = spec.encoder;
+  if (encoder && encoder->token_types > 0)
+    add_table(kTypesName, LayerKind::kTypes, encoder->token_types);
+  if (spec.learned_positions)
+    add_table(kPositionsName, LayerKind::kPositions,
+              spec.max_positions + (encoder ? encoder->first_position : 0));
+  if (encoder && encoder->embedding_norm) graph.norm(kEmbeddingNormName, tokens);
+  if (const auto inputs = spec.mixers<LayerInputSpec>(); !inputs.empty())
+    add_layer_inputs(graph, tokens, std::ssize(inputs), inputs.front()->width);
+}
+
+// Returns the new stream.
+int add_branch(Builder& graph, const BranchSpec& branch, int64_t block, const BlockNames& names) {
+  graph.begin(Segment::Kind::kBranch, block);
+  int output =
+      std::visit([&](const auto& mixer) { return add_mixer(graph, mixer, names); }, branch.mixer);
+  const std::string& later_norm = names.*kOutputNorms.at(branch.mixer.index());
+  if (branch.output_norm) output = graph.norm(later_norm, output);
+  const int sum = graph.node(op::Add(), {kStream, graph.scale(output, branch.factor)});
+  if (branch.scales_stream)
+    return graph.node(op::Scale{1, graph.layer(names.scalar, LayerKind::kScalar, {1})}, {sum});
+  const auto& encoder = graph.spec().encoder;
+  return encoder && encoder->post_norm ? graph.norm(later_norm, sum) : sum;
+}
+
+void add_logits(Builder& graph) {
+  const ModelSpec& spec = graph.spec();
+  graph.begin(Segment::Kind::kHead);
+  // The head has no bias, so dividing its input divides the logits, which are far more.
+  const int states = graph.scale(graph.norm(kFinalNormName, kStream), 1 / spec.logit_divisor);
+  const int logits = graph.multiply(
+      graph.layer(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width}), states);
+  if (spec.logit_cap != 0) graph.node(op::SoftCap{spec.logit_cap}, {logits});
+}
+
+// Pooling comes between the segments, so any final norm ends the last branch, whose result is
+// `stream`.
+void add_encoder_head(Builder& graph, const EncoderSpec& encoder, int stream) {
+  if (!encoder.post_norm) graph.norm(kFinalNormName, stream);
+  graph.begin(Segment::Kind::kHead);
+  int rows = kStream;
+  for (size_t i = 0; i < encoder.dense.size(); ++i) {
+    const auto& [width, activation, bias, norm] = encoder.dense[i];
+    const std::string name = dense_name(encoder, i);
+    rows = graph.multiply(graph.layer(name, LayerKind::kDense, {width, graph.width_of(rows)}, bias),
+                          rows);
+    using enum DenseSpec::Activation;
+    if (activation != kNone) {
+      rows = graph.node(activation == kTanh   ? Node::Op(op::SoftCap{1})
+                        : activation == kRelu ? Node::Op(op::Rectify())
+                                              : Node::Op(op::Activate{Activation::kGelu}),
+                        {rows});
+    }
+    if (norm) rows = graph.norm(name + "_norm", rows);
+  }
+}
+
 }  // namespace
 
 Graph graph_of(const ModelSpec& spec) {
   spec.check();
   Builder builder(spec);
-  builder.begin(Segment::Kind::kEmbedding);
-  int tokens = builder.scale(
-      builder.embed(kEmbeddingName, LayerKind::kEmbedding, spec.vocabulary, spec.width),
-      spec.embedding_factor);
-  if (spec.learned_positions) {
-    tokens = builder.node(op::Add(), {tokens, builder.embed(kPositionsName, LayerKind::kPositions,
-                                                            spec.max_positions, spec.width)});
-  }
-  if (const auto inputs = spec.mixers<LayerInputSpec>(); !inputs.empty())
-    add_layer_inputs(builder, tokens, std::ssize(inputs), inputs.front()->width);
-
+  add_embedding(builder);
+  int stream = kStream;
   for (int64_t block = 0; block < spec.layers(); ++block) {
     const BlockNames names(block);
-    for (const BranchSpec& branch : spec.blocks[block]) {
-      builder.begin(Segment::Kind::kBranch, block);
-      int output = std::visit([&](const auto& mixer) { return add_mixer(builder, mixer, names); },
-                              branch.mixer);
-      if (branch.output_norm)
-        output = builder.norm(names.*kOutputNorms.at(branch.mixer.index()), output);
-      const int sum = builder.node(op::Add(), {kStream, builder.scale(output, branch.factor)});
-      if (branch.scales_stream)
-        builder.node(op::Scale{1, builder.layer(names.scalar, LayerKind::kScalar, {1})}, {sum});
-    }
+    for (const BranchSpec& branch : spec.blocks[block])
+      stream = add_branch(builder, branch, block, names);
   }
-
-  builder.begin(Segment::Kind::kHead);
-  // The head has no bias, so dividing its input divides the logits, which are far more.
-  const int states = builder.scale(builder.norm(kFinalNormName, kStream), 1 / spec.logit_divisor);
-  const int logits = builder.multiply(
-      builder.layer(kHeadName, LayerKind::kHead, {spec.vocabulary, spec.width}), states);
-  if (spec.logit_cap != 0) builder.node(op::SoftCap{spec.logit_cap}, {logits});
+  spec.encoder ? add_encoder_head(builder, *spec.encoder, stream) : add_logits(builder);
   Graph graph = builder.take();
   if (spec.tied_head) graph.layers.back().weight_name = graph.layers.front().weight_name;
   return graph;

@@ -34,14 +34,15 @@ void check_class(const Config& config) {
 
 }  // namespace
 
-void check_common_keys(const Config& config) {
-  config.expect("is_causal", true);
+void check_common_keys(const Config& config, const ModelSpec& spec) {
   config.expect("is_encoder_decoder", false);
   if (config.value<std::string>("model_type", "") != "gemma4_text")
     config.expect("per_layer_config", Json::object());
   // These two send transformers to other files than the ones that Ingot reads.
   config.expect("configuration_files", Json::array());
   config.expect("transformers_weights", "model.safetensors");
+  if (spec.encoder) return;  // Its family has read the class.
+  config.expect("is_causal", true);
   check_class(config);
 }
 

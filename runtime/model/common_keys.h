@@ -7,8 +7,9 @@
 
 namespace ingot::runtime {
 
-// Refuses by name those that make the model something other than its family's causal model.
-void check_common_keys(const Config& config);
+// Refuses by name those that make the model something other than its family's: for a decoder, its
+// causal model.
+void check_common_keys(const Config& config, const ModelSpec& spec);
 
 // For a model whose attention has no window. Unless layer_types rules it out, transformers' cache
 // still keeps only as many positions as sliding_window or attention_chunk_size says, so the model

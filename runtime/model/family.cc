@@ -6,8 +6,8 @@ namespace ingot::runtime {
 namespace {
 
 #define INGOT_NAME_FAMILY(variable, model_type) {&(variable), model_type},
-constexpr auto kFamilies =
-    std::to_array<std::pair<const Family*, std::string_view>>({INGOT_FAMILIES(INGOT_NAME_FAMILY)});
+constexpr auto kFamilies = std::to_array<std::pair<const Family*, std::string_view>>(
+    {INGOT_FAMILIES(INGOT_NAME_FAMILY) INGOT_ENCODER_FAMILIES(INGOT_NAME_FAMILY)});
 #define INGOT_NAME_INTERCHANGE(variable, model_type) {&(variable##Interchange), model_type},
 constexpr auto kInterchanges = std::to_array<std::pair<const Interchange*, std::string_view>>(
     {INGOT_FAMILIES(INGOT_NAME_INTERCHANGE)});

@@ -109,6 +109,19 @@ struct Interchange {
   ROW(kQwen35, "qwen3_5_text")       \
   ROW(kSmolLm3, "smollm3")
 
+// Likewise. These have no Interchange.
+#define INGOT_ENCODER_FAMILIES(ROW) \
+  ROW(kBert, "bert")                \
+  ROW(kDistilBert, "distilbert")    \
+  ROW(kModernBert, "modernbert")    \
+  ROW(kMpnet, "mpnet")              \
+  ROW(kRoberta, "roberta")          \
+  ROW(kXlmRoberta, "xlm-roberta")
+
+#define INGOT_DECLARE_ENCODER(variable, model_type) extern const Family variable;
+INGOT_ENCODER_FAMILIES(INGOT_DECLARE_ENCODER)
+#undef INGOT_DECLARE_ENCODER
+
 #define INGOT_DECLARE_FAMILY(variable, model_type) \
   extern const Family variable;                    \
   extern const Interchange variable##Interchange;

@@ -12,6 +12,7 @@ int Node::layer() const {
   if (const auto* convolve = std::get_if<op::Convolve>(&op)) return convolve->layer;
   if (const auto* delta = std::get_if<op::Delta>(&op)) return delta->layer;
   if (const auto* scale = std::get_if<op::Scale>(&op)) return scale->layer;
+  if (const auto* attend = std::get_if<op::AttendWithin>(&op)) return attend->layer;
   return -1;
 }
 

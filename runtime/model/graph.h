@@ -20,10 +20,13 @@ enum class LayerKind : uint8_t {
   kHead,
   kLayerTable,  // The embeddings of all layers' inputs, side by side. It never trains.
   // The rest are small and sensitive, and always stay in float.
-  kGate,         // A matrix whose results gate others.
-  kConvolution,  // [channels, taps]
-  kDecay,        // Of the delta rule.
-  kScalar,       // It never trains either.
+  kGate,          // A matrix whose results gate others.
+  kConvolution,   // [channels, taps]
+  kDecay,         // Of the delta rule.
+  kScalar,        // It never trains either.
+  kTypes,         // A row for each text of a pair.
+  kDistanceBias,  // See TextsToAttend.
+  kDense,         // A matrix of an encoder's head.
 };
 
 // What owns parameters.
@@ -43,7 +46,9 @@ struct LayerSpec {
     return multiplies() || kind == LayerKind::kEmbedding || kind == LayerKind::kLayerTable;
   }
   // Whether PyTorch has it as an nn.Linear.
-  bool is_linear_module() const { return multiplies() || kind == LayerKind::kGate; }
+  bool is_linear_module() const {
+    return multiplies() || kind == LayerKind::kGate || kind == LayerKind::kDense;
+  }
 };
 
 // The operations. Each gives a matrix with a row for each token, and most are one call of Backend.
@@ -58,7 +63,7 @@ struct Stream {
 struct Keep {
   int index;
 };
-// The table's row for each token, or for each position.
+// The table's row for each token, or for its position or its type.
 struct Embed {
   int layer;
 };
@@ -80,6 +85,11 @@ struct Rotate {
 struct Attend {
   AttentionShape shape;
   int64_t block;  // That made the keys and values. All that attend to them have one state.
+};
+// The same in an encoder, which has no state.
+struct AttendWithin {
+  AttentionShape shape;
+  int layer = -1;  // The bias of the scores, if there is one.
 };
 // These two are recurrent: each sequence has a state of a fixed size.
 struct Convolve {
@@ -106,10 +116,11 @@ struct Scale {
   float factor;
   int layer = -1;  // A scalar, if that is the factor. See with_scalars().
 };
-// Only of the logits.
+// Only of the logits, or in an encoder's head, where a limit of 1 makes it tanh.
 struct SoftCap {
   float limit;
 };
+struct Rectify {};  // ReLU.
 struct Add {};
 // Only in a Shard's graph. Sets the ranks' columns side by side; rank i has those from cuts[i] up
 // to cuts[i + 1].
@@ -122,7 +133,8 @@ struct Gather {
 struct Node {
   using Op = std::variant<op::Stream, op::Embed, op::Norm, op::Linear, op::Rotate, op::Attend,
                           op::Convolve, op::Delta, op::Slice, op::Gate, op::Activate, op::Hadamard,
-                          op::Scale, op::Add, op::Gather, op::Keep, op::BareNorm, op::SoftCap>;
+                          op::Scale, op::Add, op::Gather, op::Keep, op::BareNorm, op::SoftCap,
+                          op::AttendWithin, op::Rectify>;
 
   Op op;
   std::vector<int> inputs;  // Earlier nodes of its segment.
@@ -143,7 +155,8 @@ struct Node {
 };
 
 // Nodes from one value of the residual stream to the next. The first is op::Stream, and the last
-// gives the new stream; or in the head's segment, the logits.
+// gives the new stream; or in the head's segment, the logits. An encoder's head reads pooled rows,
+// and gives its outputs before their Finish.
 struct Segment {
   enum class Kind : uint8_t { kEmbedding, kBranch, kHead };
 
@@ -184,6 +197,8 @@ struct Graph {
   std::vector<int64_t> stream_widths;
   std::vector<int64_t> bare_norms;  // Each is different.
 
+  // Whether the head's segment ends in the logits of a vocabulary.
+  bool has_logits() const { return layers.back().kind == LayerKind::kHead; }
   // All the operations of one kind, in order.
   template <class Kind>
   std::vector<Kind> all() const {

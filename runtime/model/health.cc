@@ -70,6 +70,7 @@ struct Overflow {
 };
 
 std::optional<Overflow> find_overflow(const ModelData& model, std::span<const DType> kv_types) {
+  if (model.info.spec.encoder) return std::nullopt;  // It has no cache.
   for (int64_t block = 0; block < model.info.spec.layers(); ++block) {
     const AttentionSpec* attention = model.info.spec.attention_of(block);
     if (attention == nullptr || kv_types[kv_types.size() == 1 ? 0 : block] != DType::kF16) continue;

@@ -10,6 +10,7 @@
 #include "core/io/safetensors.h"
 #include "core/io/shard_index.h"
 #include "runtime/model/common_keys.h"
+#include "runtime/model/encoder_files.h"
 #include "runtime/model/family.h"
 #include "runtime/model/generation_config.h"
 #include "runtime/model/multimodal.h"
@@ -56,6 +57,7 @@ void read_weights(const fs::path& folder, ModelData& model) {
   for (const fs::path& file : files) tensors.merge(read_safetensors(file).tensors);
   with_subject(folder.string(), [&] {
     tensors = family_named(model.info.spec.family).rename(text_tensors_of(std::move(tensors)));
+    if (model.info.spec.encoder) settle_encoder_tensors(folder, model.info.spec, tensors);
     model.parameters.insert(tensors.begin(), tensors.end());
     split_stored_layers(model, [](const Weight& weight, int64_t first, int64_t count) -> Weight {
       return weight.dense()->slice_rows(first, count);
@@ -74,7 +76,7 @@ ModelSpec spec_of_config(const Json& json) {
   ModelSpec spec = family_named(type).read_spec(config);
   spec.family = type;
   spec.check();
-  check_common_keys(config);
+  check_common_keys(config, spec);
   return spec;
 }
 
@@ -112,6 +114,7 @@ ModelData read_hugging_face_folder(const fs::path& folder) {
     model.info.spec = spec_of_config(json);
     read_generation(json, model.info.generation);
   });
+  read_encoder_files(folder, model.info.spec);
   read_generation_config(folder, model.info.generation);
   read_tokenizer_files(folder, tokenizer_in(folder), model.info);
   try {

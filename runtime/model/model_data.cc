@@ -26,7 +26,8 @@ void ModelData::check() const {
   };
   for (const LayerSpec& layer : layers_of(info.spec)) {
     if (expect(layer.weight_name, layer.shape).packed() != nullptr &&
-        (layer.kind == LayerKind::kGate || layer.kind == LayerKind::kConvolution))
+        (layer.kind == LayerKind::kGate || layer.kind == LayerKind::kConvolution ||
+         layer.kind == LayerKind::kDistanceBias))
       fail(ErrorCode::kUnsupported, "tensor {} is quantized, and must be in float",
            layer.weight_name);
     if (layer.has_bias) expect(layer.name + ".bias", {layer.shape[0]});

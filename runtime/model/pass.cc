@@ -73,11 +73,14 @@ void Transformer::Pass::run_fused(const Program::Step& step) {
   switch (step.fusion) {
     case Program::Fusion::kNone:
       return;
+    case Program::Fusion::kLinear:
     case Program::Fusion::kNormAndLinear: {
       std::array<Projection, Program::kMostProjections> projections = {};
-      const int count = step.end - step.first - 1;
+      const int norms = step.fusion == Program::Fusion::kLinear ? 0 : 1;
+      const int count = step.end - step.first - norms;
       for (int i = 0; i < count; ++i)
-        projections[i] = {&weights<LinearWeights>(i + 1), &output(i + 1)};
+        projections[i] = {&weights<LinearWeights>(i + norms), &output(i + norms)};
+      if (norms == 0) return backend_.linear(input(0), std::span(projections).first(count));
       return backend_.norm_and_linear(weights<NormWeights>(), input(0), output(),
                                       std::span(projections).first(count));
     }
@@ -103,9 +106,12 @@ void Transformer::Pass::apply(const op::BareNorm& norm) {
 }
 
 void Transformer::Pass::apply(const op::Embed& embed) {
-  const bool by_position = program_.graph.layers[embed.layer].kind == LayerKind::kPositions;
+  const LayerKind kind = program_.graph.layers[embed.layer].kind;
   backend_.embed(weights<LinearWeights>().weight,
-                 by_position ? workspace_.positions_ : workspace_.tokens_, output());
+                 kind == LayerKind::kPositions ? workspace_.positions_
+                 : kind == LayerKind::kTypes   ? workspace_.types_
+                                               : workspace_.tokens_,
+                 output());
 }
 
 void Transformer::Pass::apply(const op::Norm& /*norm*/) {
@@ -122,6 +128,12 @@ void Transformer::Pass::apply(const op::Rotate& rotate) {
 
 void Transformer::Pass::apply(const op::Attend& attend) {
   backend_.attention(attend.shape, input(0), input(1), input(2), workspace_.sequences_, output());
+}
+
+void Transformer::Pass::apply(const op::AttendWithin& attend) {
+  const Tensor& bias = attend.layer < 0 ? none_ : weights<RecurrentWeights>().weight;
+  backend_.attend_within(attend.shape,
+                         {workspace_.text_lengths_, input(0), input(1), input(2), bias}, output());
 }
 
 void Transformer::Pass::apply(const op::Convolve& /*convolve*/) {
@@ -150,6 +162,12 @@ void Transformer::Pass::apply(const op::Hadamard& /*hadamard*/) {
 }
 
 void Transformer::Pass::apply(const op::Scale& scale) { backend_.scale(scale.factor, output()); }
+
+void Transformer::Pass::apply(const op::SoftCap& cap) { backend_.soft_cap(cap.limit, output()); }
+
+void Transformer::Pass::apply(const op::Rectify& /*rectify*/) {
+  for (float& value : output().values()) value = std::max(value, 0.0f);
+}
 
 void Transformer::Pass::apply(const op::Add& /*add*/) {
   backend_.add(input(0), input(1), output());

@@ -39,6 +39,7 @@ class Transformer::Pass {
   void apply(const op::Linear& linear);
   void apply(const op::Rotate& rotate);
   void apply(const op::Attend& attend);
+  void apply(const op::AttendWithin& attend);
   void apply(const op::Convolve& convolve);
   void apply(const op::Delta& delta);
   void apply(const op::Slice& slice);
@@ -46,7 +47,8 @@ class Transformer::Pass {
   void apply(const op::Activate& activate);
   void apply(const op::Hadamard& hadamard);
   void apply(const op::Scale& scale);
-  void apply(const op::SoftCap& /*cap*/) {}  // No routine has one.
+  void apply(const op::SoftCap& cap);
+  void apply(const op::Rectify& rectify);
   void apply(const op::Add& add);
   void apply(const op::Gather& gather);
 

@@ -19,11 +19,18 @@ Program::Step step_at(const Graph& graph, std::span<const Node> nodes, int first
            nodes[first + offset].inputs == inputs;
   };
   const Node& node = nodes[first];
-  if (node.is<op::Norm>() && graph.layers[node.layer()].shape[0] == node.width) {
+  // How many linear layers from that offset on read these inputs.
+  const auto projections = [&](int offset, const std::vector<int>& inputs) {
     int count = 0;
-    while (count < Program::kMostProjections && has(count + 1, op::Linear(), {first})) ++count;
-    if (count > 0) return {Fusion::kNormAndLinear, first, first + 1 + count};
+    while (count < Program::kMostProjections && has(offset + count, op::Linear(), inputs)) ++count;
+    return count;
+  };
+  if (node.is<op::Norm>() && graph.layers[node.layer()].shape[0] == node.width) {
+    if (const int count = projections(1, {first}); count > 0)
+      return {Fusion::kNormAndLinear, first, first + 1 + count};
   }
+  if (const int count = projections(0, node.inputs); count > 1)
+    return {Fusion::kLinear, first, first + count};
   if (node.is<op::Rotate>() && first + 2 < std::ssize(nodes) && nodes[first + 1].is<op::Rotate>() &&
       std::get<op::Rotate>(node.op).rope == std::get<op::Rotate>(nodes[first + 1].op).rope &&
       has(2, op::Attend(), {first, first + 1, nodes[first + 2].inputs.back()}))
@@ -38,7 +45,8 @@ Program::Step step_at(const Graph& graph, std::span<const Node> nodes, int first
 // Whether the result takes the place of the first input.
 bool is_in_place(const Node& node) {
   return node.is<op::Rotate>() || node.is<op::Activate>() || node.is<op::Hadamard>() ||
-         node.is<op::Scale>() || node.is<op::Add>() || node.is<op::Gate>();
+         node.is<op::Scale>() || node.is<op::Add>() || node.is<op::Gate>() ||
+         node.is<op::SoftCap>() || node.is<op::Rectify>();
 }
 
 // Gives the values of one segment their buffers. Only the streams outlive a segment, so all the
@@ -58,7 +66,8 @@ class Allocator {
   // buffer is free only if its value was last read before the step.
   Program::Operands place(int index, const Program::Step& step) {
     const Node& node = nodes_[index];
-    if (is_in_place(node)) {
+    // A norm that ends a segment writes the stream.
+    if (is_in_place(node) || (node.is<op::Norm>() && index + 1 == std::ssize(nodes_))) {
       require(last_readers_[node.inputs.front()] == index, "a node overwrites a value in use");
       buffers_[index] = buffers_[node.inputs.front()];
     } else if (const auto* stream = std::get_if<op::Stream>(&node.op)) {
@@ -117,11 +126,13 @@ Program::Program(Graph source) : graph(std::move(source)) {
   std::vector<int64_t> owners;  // Of each state: the block that made its keys, or -1.
   for (const Segment& segment : graph.segments) {
     std::span<const Node> nodes = segment.nodes;
-    if (const auto* cap = std::get_if<op::SoftCap>(&nodes.back().op)) {
+    if (const auto* cap = std::get_if<op::SoftCap>(&nodes.back().op);
+        cap != nullptr && graph.has_logits()) {
       logit_cap = cap->limit;
       nodes = nodes.first(nodes.size() - 1);
     }
-    if (segment.kind == Segment::Kind::kHead) nodes = nodes.first(nodes.size() - 1);
+    if (segment.kind == Segment::Kind::kHead && graph.has_logits())
+      nodes = nodes.first(nodes.size() - 1);
     Routine& routine = routines.emplace_back();
     Allocator allocator(*this, segment);
     for (int index = 0; index < std::ssize(nodes); ++index) {

@@ -19,6 +19,7 @@ struct Program {
   // The member of Backend that runs a step. With kNone, the step is one node.
   enum class Fusion : uint8_t {
     kNone,
+    kLinear,  // Of several layers with one input.
     kNormAndLinear,
     kRotateAndAttend,
     kLinearAndAdd,
@@ -51,7 +52,8 @@ struct Program {
     size_t state;  // Its place in a cache.
   };
 
-  // How one segment runs. The head's stops before the head, whose logits the caller holds.
+  // How one segment runs. A language model's last stops before the head, whose logits the caller
+  // holds.
   struct Routine {
     std::vector<Step> steps;
     std::vector<Operands> operands;  // For each of the nodes that the steps cover.

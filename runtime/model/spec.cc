@@ -184,6 +184,17 @@ void ModelSpec::check() const {
     require(input->width == inputs.front()->width, "the layers' inputs differ in width");
     check_extent("width of all layers' inputs", input->width * std::ssize(inputs));
   }
+  if (encoder) check_encoder(*this, *encoder);
+}
+
+void ModelSpec::check_task(Task wanted) const {
+  // By Task: what such a model does, and its verb.
+  constexpr std::array kDeeds = {"generate text", "embed texts", "score texts", "label tokens"};
+  constexpr std::array kVerbs = {"generate", "embed", "classify", "classify"};
+  const auto own = static_cast<size_t>(task());
+  const bool reranks = encoder && task() == Task::kClassify && encoder->labels.size() == 1;
+  require(task() == wanted, "this {} model is made to {}, and cannot {}; use `{}`", family,
+          kDeeds[own], kDeeds[static_cast<size_t>(wanted)], reranks ? "rerank" : kVerbs[own]);
 }
 
 std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& attention,

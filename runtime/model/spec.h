@@ -11,6 +11,7 @@
 
 #include "core/backend.h"
 #include "core/rotary.h"
+#include "runtime/model/encoder_spec.h"
 
 namespace ingot::runtime {
 
@@ -114,6 +115,7 @@ struct ModelSpec {
   float logit_divisor = 1;
   float logit_cap = 0;  // If not 0, the limit of Backend::soft_cap.
   std::vector<BlockSpec> blocks;
+  std::optional<EncoderSpec> encoder;  // It takes the place of the head that gives logits.
 
   bool operator==(const ModelSpec&) const = default;
   int64_t layers() const { return std::ssize(blocks); }
@@ -126,8 +128,11 @@ struct ModelSpec {
   bool is_shared(int64_t block) const;
   // Whether any block carries a state from token to token.
   bool is_recurrent() const { return std::ssize(mixers<AttentionSpec>()) < layers(); }
+  Task task() const { return encoder ? encoder->task : Task::kGenerate; }
   // Fails on a value that no model can have, and names it.
   void check() const;
+  // Fails unless that is its task, and names the verb that is right for it.
+  void check_task(Task wanted) const;
 
   // The mixers of one kind, in order. Some block has attention, but not every one need.
   template <class Mixer>
@@ -156,6 +161,9 @@ struct ModelSpec {
 std::vector<BlockSpec> repeated_blocks(int64_t layers, const AttentionSpec& attention,
                                        const MlpSpec& mlp);
 
+// The part of ModelSpec::check() that is about its `encoder`.
+void check_encoder(const ModelSpec& spec, const EncoderSpec& encoder);
+
 // Layers are named as in Hugging Face's Llama, whatever the family. Their parameters are
 // NAME.weight and NAME.bias.
 extern const std::string kEmbeddingName;
@@ -166,6 +174,15 @@ extern const std::string kHeadName;
 extern const std::string kLayerTableName;
 inline constexpr const char* kLayerProjectionName = "model.per_layer_model_projection";
 inline constexpr const char* kLayerNormName = "model.per_layer_projection_norm";
+
+// These are an encoder's.
+inline constexpr const char* kTypesName = "model.embed_types";
+inline constexpr const char* kEmbeddingNormName = "model.embed_norm";
+inline constexpr const char* kDistanceBiasName = "model.distance_bias";
+inline constexpr const char* kPoolerName = "head.pooler";
+inline constexpr const char* kClassifierName = "head.classifier";
+// Of EncoderSpec::dense[index]. Any norm of it has "_norm" after that.
+std::string dense_name(const EncoderSpec& encoder, size_t index);
 
 // Whether it names a table of tokens, which has no inputs to round.
 inline bool is_looked_up(const std::string& layer) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "runtime/model/encoder_json.h"
 #include "runtime/model/json_fields.h"
 
 namespace ingot::runtime {
@@ -221,6 +222,7 @@ int write_spec(const ModelSpec& spec, Json& json) {
   visit_model(spec, FieldWriter{json});
   Json flat = json;
   write_flat_blocks(spec, flat);
+  if (spec.encoder) json["encoder"] = json_of(*spec.encoder);
   if (spec.is_recurrent() || read_spec(flat) != spec) {
     write_listed_blocks(spec, json);
     return 2;
@@ -234,6 +236,7 @@ ModelSpec read_spec(const Json& json) {
   ModelSpec spec;
   visit_model(spec, FieldReader{json});
   json.contains("blocks") ? read_listed_blocks(json, spec) : read_flat_blocks(json, spec);
+  if (json.contains("encoder")) read_encoder(json["encoder"], spec.encoder.emplace());
   return spec;
 }
 

@@ -12,6 +12,7 @@
 #include "core/io/limits.h"
 #include "core/io/other_formats.h"
 #include "runtime/model/chat_template.h"
+#include "runtime/model/encoder_tokenizer.h"
 #include "runtime/text/tokenizer_version.h"
 #include "runtime/text/vocabulary.h"
 
@@ -264,9 +265,11 @@ void read_tokenizer_files(const fs::path& folder, const fs::path& tokenizer_json
     if (info.tokenizer_json.empty())
       fail(ErrorCode::kCorrupt, "{} is empty", tokenizer_json.string());
     with_subject(tokenizer_json.string(), [&] { refuse_other_formats(info.tokenizer_json); });
-  } else if (info.tokenizer_json.empty() || settings.config.empty()) {
+  } else if (!info.tokenizer_json.empty() && settings.config.empty()) {
     return;
   }
+  settle_encoder_tokenizer(folder, settings, info.spec.family, info.tokenizer_json);
+  if (info.tokenizer_json.empty()) return;
   apply_tokenizer_settings(settings, info,
                            tokenizer_json.empty() ? folder / "tokenizer.json" : tokenizer_json);
 }

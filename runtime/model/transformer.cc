@@ -50,6 +50,11 @@ void check_tokens(std::span<const int32_t> tokens, int64_t vocabulary) {
   }
 }
 
+void check_lengths(std::span<const int64_t> lengths, int64_t most) {
+  const int64_t longest = std::ranges::max(lengths);
+  require(longest <= most, "this model takes at most {} tokens, not {}", most, longest);
+}
+
 }  // namespace
 
 LinearWeights linear_weights(const ModelData& model, const std::string& name) {
@@ -74,6 +79,8 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
       max_positions_(model.info.spec.max_positions),
       cache_rules_(cache_rules_of(model.info.spec)) {
   if (!shard_) model.check();
+  if (const auto& encoder = model.info.spec.encoder)
+    first_position_ = static_cast<int32_t>(encoder->first_position);
   program_ = std::make_shared<const Program>(
       with_scalars(shard_ ? shard_->graph() : graph_of(model.info.spec), model));
   for (const int64_t size : graph().bare_norms) {
@@ -91,7 +98,7 @@ Transformer::Transformer(const ModelData& model, std::shared_ptr<Shard> shard)
       Layer& layer = layers_[node.layer()];
       if (spec.kind == LayerKind::kNorm) {
         layer = norm_weights(model, spec.name);
-      } else if (node.is_recurrent()) {
+      } else if (node.is_recurrent() || node.is<op::AttendWithin>()) {
         const Tensor weight = vector_or_none(model, spec.weight_name);
         layer = RecurrentWeights{node.is<op::Convolve>() ? weight.transposed() : weight,
                                  vector_or_none(model, spec.name + ".bias")};
@@ -122,6 +129,8 @@ Transformer Transformer::with_flag(bool LinearWeights::* flag) const {
 Transformer Transformer::on(Device* device) const {
   if (device != nullptr && !graph().all<op::Hadamard>().empty())
     fail(ErrorCode::kUnsupported, "SpinQuant's Hadamard transform runs only on the CPU");
+  if (device != nullptr && !graph().has_logits())
+    fail(ErrorCode::kUnsupported, "encoders run only on the CPU");
   Transformer moved = *this;
   for (Layer& layer : moved.layers_)
     std::visit([&](auto& weights) { weights = weights.mirrored(device); }, layer);
@@ -266,21 +275,50 @@ void Transformer::allocate_around(Backend& backend, const Streams& streams,
   allocate(backend, streams.front().rows(), workspace);
   std::ranges::copy(streams, workspace.views_.begin());
   workspace.program_ = nullptr;  // So that the next pass does not take those for its own.
+  lay_out(lengths, workspace);
+}
+
+void Transformer::lay_out(std::span<const int64_t> lengths, Workspace& workspace) const {
   workspace.positions_.clear();
   workspace.lengths_.clear();
   for (const int64_t length : lengths) {
     for (int32_t position = 0; position < length; ++position)
-      workspace.positions_.push_back(position);
+      workspace.positions_.push_back(first_position_ + position);
     workspace.lengths_.resize(workspace.positions_.size(), static_cast<int32_t>(length));
   }
+  workspace.types_.assign(workspace.positions_.size(), 0);
+  workspace.text_lengths_.assign(lengths.begin(), lengths.end());
+}
+
+const Tensor& Transformer::encode(Backend& backend, std::span<const int32_t> tokens,
+                                  std::span<const int32_t> types, std::span<const int64_t> lengths,
+                                  Workspace& workspace) const {
+  check(tokens, 0, INT64_MAX);
+  check_lengths(lengths, max_positions_);
+  allocate(backend, std::ssize(tokens), workspace);
+  lay_out(lengths, workspace);
+  workspace.tokens_.assign(tokens.begin(), tokens.end());
+  workspace.types_.assign(types.begin(), types.end());
+  Pass pass(*this, backend, workspace);
+  pass.find_rotations();
+  for (int segment = 0; segment + 1 < std::ssize(graph().segments); ++segment) pass.run(segment);
+  return workspace.views_.front();
+}
+
+const Tensor& Transformer::run_head(Backend& backend, const Tensor& rows,
+                                    Workspace& workspace) const {
+  allocate(backend, rows.rows(), workspace);
+  rows.copy_to(workspace.views_.front());
+  const int head = static_cast<int>(graph().segments.size()) - 1;
+  Pass pass(*this, backend, workspace);
+  pass.run(head);
+  return pass.result(head, static_cast<int>(graph().segments.back().nodes.size()) - 1);
 }
 
 Streams Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
                            std::span<const int64_t> lengths, Workspace& workspace) const {
   check_tokens(tokens, vocabulary_);
-  const int64_t longest = std::ranges::max(lengths);
-  require(longest <= max_positions_, "this model takes at most {} tokens, not {}", max_positions_,
-          longest);
+  check_lengths(lengths, max_positions_);
   Streams streams;
   for (const int64_t width : graph().stream_widths)
     streams.push_back(Tensor::empty(DType::kF32, {std::ssize(tokens), width}, backend.device()));
@@ -300,6 +338,8 @@ Tensor Transformer::input_of(Backend& backend, const LinearGroup& group, const S
   const Segment& segment = graph().segments[group.segment];
   const int end = group.nodes.front();
   Pass pass(*this, backend, workspace);
+  if (std::ranges::any_of(std::span(segment.nodes).first(end), &Node::is<op::Rotate>))
+    pass.find_rotations();
   int next = 0;
   for (const auto& [stateful, state] : program_->routines[group.segment].stateful_nodes) {
     if (stateful >= end) break;
@@ -315,7 +355,6 @@ Tensor Transformer::input_of(Backend& backend, const LinearGroup& group, const S
       batch.push_back({&caches.back(), rest.first(length)});
       rest = rest.subspan(length);
     }
-    if (segment.nodes[stateful].is<op::Attend>()) pass.find_rotations();
     pass.run_up_to_state(group.segment, next, stateful, batch, 0);
     next = stateful + 1;
   }

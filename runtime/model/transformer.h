@@ -41,6 +41,9 @@ class Workspace {
   std::vector<int32_t> positions_;
   std::vector<int32_t> lengths_;  // Of each token's whole sequence.
   std::vector<SequenceRows> sequences_;
+  // Only where sequences are whole.
+  std::vector<int32_t> types_;
+  std::vector<int64_t> text_lengths_;
 };
 
 // Running it changes nothing, so any number of threads may use one, each with its own caches and
@@ -80,6 +83,14 @@ class Transformer {
   // `logits` is [states.rows(), vocabulary].
   void logits(Backend& backend, const Tensor& states, Tensor& logits) const;
 
+  // These two are an encoder's, and their results live in the workspace. The first runs whole texts
+  // of `lengths`, one after another, and returns each token's state after the last block.
+  const Tensor& encode(Backend& backend, std::span<const int32_t> tokens,
+                       std::span<const int32_t> types, std::span<const int64_t> lengths,
+                       Workspace& workspace) const;
+  // The dense layers' outputs, for pooled `rows` that lie outside the workspace.
+  const Tensor& run_head(Backend& backend, const Tensor& rows, Workspace& workspace) const;
+
   // How large a pass of that many tokens makes a workspace.
   int64_t workspace_floats(int64_t rows) const;
 
@@ -98,7 +109,8 @@ class Transformer {
 
  private:
   class Pass;
-  // An embedding's table is the weight of a LinearWeights.
+  // An embedding's table is the weight of a LinearWeights, and a bias of scores that of a
+  // RecurrentWeights.
   using Layer = std::variant<NormWeights, LinearWeights, RecurrentWeights>;
 
   // A copy in which every linear layer has this flag set.
@@ -110,7 +122,9 @@ class Transformer {
                     int64_t wanted) const;
   // Cuts the workspace's views for that many tokens, unless it has them already.
   void allocate(Backend& backend, int64_t rows, Workspace& workspace) const;
-  // The same for whole sequences, with `streams` in place of the workspace's own.
+  // Sets the workspace's positions and lengths for whole sequences, and gives each token type 0.
+  void lay_out(std::span<const int64_t> lengths, Workspace& workspace) const;
+  // Those two, with `streams` in place of the workspace's own.
   void allocate_around(Backend& backend, const Streams& streams, std::span<const int64_t> lengths,
                        Workspace& workspace) const;
 
@@ -120,6 +134,7 @@ class Transformer {
   std::vector<NormWeights> bare_norms_;  // Likewise.
   int64_t vocabulary_;
   int64_t max_positions_;
+  int32_t first_position_ = 0;  // As in EncoderSpec.
   KvCache::Rules cache_rules_;
   std::vector<DType> kv_types_;  // For each block of the whole model.
 };

@@ -18,6 +18,7 @@ ingot_library(
         ":normalizer",
         ":pre_tokenizer",
         ":sentencepiece",
+        ":subwords",
         ":token_table",
         ":tokenizer_spec",
         ":unicode",
@@ -73,6 +74,11 @@ ingot_library(
 )
 
 ingot_library(
+    name = "tokenizer_types",
+    hdrs = ["tokenizer_spec.h"],
+)
+
+ingot_library(
     name = "tokenizer_spec",
     srcs = ["tokenizer_spec.cc"],
     hdrs = ["tokenizer_spec.h"],
@@ -80,8 +86,73 @@ ingot_library(
     visibility = ["//:runtime_and_above"],
     deps = [
         ":sentencepiece",
+        ":subwords",
+        ":tokenizer_json",
         ":tokenizer_version",
         "//core:error",
+        "//core/io:json",
+        "//core/io:limits",
+    ],
+)
+
+ingot_library(
+    name = "tokenizer_json",
+    srcs = ["tokenizer_json.cc"],
+    hdrs = ["tokenizer_json.h"],
+    copts = SMALL,
+    deps = [
+        ":sentencepiece",
+        ":tokenizer_types",
+        "//core/io:json",
+        "//core/io:limits",
+    ],
+)
+
+ingot_library(
+    name = "subwords",
+    srcs = [
+        "aligned_text.cc",
+        "bert_characters.cc",
+        "character_map.cc",
+        "character_map.h",
+        "subword_normalizer.cc",
+        "subword_normalizer.h",
+        "subwords.cc",
+        "word_models.cc",
+        "word_models.h",
+    ],
+    hdrs = [
+        "aligned_text.h",
+        "bert_characters.h",
+        "subwords.h",
+    ],
+    visibility = ["//runtime:__subpackages__"],
+    deps = [
+        ":added_tokens",
+        ":bpe",
+        ":regex",
+        ":sentencepiece",
+        ":tokenizer_json",
+        ":unicode",
+        "//core:error",
+        "//core/io:json",
+        "//core/io:limits",
+        "@utf8proc",
+    ],
+)
+
+ingot_library(
+    name = "framer",
+    srcs = ["framer.cc"],
+    hdrs = ["framer.h"],
+    copts = SMALL,
+    visibility = ["//:runtime_and_above"],
+    deps = [
+        ":subwords",
+        ":token_table",
+        ":tokenizer",
+        ":tokenizer_json",
+        ":unicode",
         "//core/io:json",
         "//core/io:limits",
     ],
@@ -94,7 +165,7 @@ ingot_library(
     copts = SMALL,
     deps = [
         ":regex",
-        ":tokenizer_spec",
+        ":tokenizer_types",
         ":unicode",
     ],
 )
@@ -173,7 +244,7 @@ ingot_library(
     visibility = ["//runtime:__subpackages__"],
     deps = [
         ":sentencepiece",
-        ":tokenizer_spec",
+        ":tokenizer_types",
         ":unicode",
         "//core:error",
         "//core:tensor",
@@ -259,6 +330,16 @@ ingot_test(
         ":unicode",
         "//core:testing",
         "//core:util",
+        "//core/io:file",
+    ],
+)
+
+ingot_test(
+    name = "framer_test",
+    data = ["//testdata/tokenizers"],
+    deps = [
+        ":framer",
+        "//core:testing",
         "//core/io:file",
     ],
 )

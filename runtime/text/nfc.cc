@@ -7,20 +7,16 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/text/unicode.h"
 #include "runtime/text/utf8.h"
 
 namespace ingot::runtime {
 namespace {
 
-struct Range {
-  char32_t first;
-  char32_t last;
-};
-
 // Covers each character of Unicode 10 to 17 that has a combining class or takes part in a canonical
 // composition, and no such one of Unicode 9. A newer utf8proc may need more rows, which
 // `check_tokenizer.py --exhaustive` reveals.
-constexpr auto kAfterUnicode9 = std::to_array<Range>({
+constexpr auto kAfterUnicode9 = std::to_array<CharacterRange>({
     {0x07FD, 0x07FD},   {0x0897, 0x089F},   {0x08CA, 0x08D3},   {0x09FE, 0x09FE},
     {0x0C3C, 0x0C3C},   {0x0D3B, 0x0D3C},   {0x0EBA, 0x0EBA},   {0x1715, 0x1715},
     {0x1ABF, 0x1AEB},   {0x1DF6, 0x1DFA},   {0xA82C, 0xA82C},   {0x105C0, 0x105FF},
@@ -33,16 +29,11 @@ constexpr auto kAfterUnicode9 = std::to_array<Range>({
 // Nothing below U+0300 changes in NFC, or joins the character before it.
 constexpr char32_t kFirstMark = 0x300;
 
-bool is_after_unicode_9(char32_t character) {
-  const auto* range = std::ranges::lower_bound(kAfterUnicode9, character, {}, &Range::last);
-  return range != kAfterUnicode9.end() && range->first <= character;
-}
-
 int combining_class(int32_t character) { return utf8proc_get_property(character)->combining_class; }
 
 // Normalizes a stretch that nothing outside it affects, appends it to `result`, and empties it.
-void flush(std::vector<char32_t>& stretch, std::string& result) {
-  if (stretch.size() == 1 && stretch[0] < kFirstMark) {
+void flush(std::vector<char32_t>& stretch, bool composes, std::string& result) {
+  if (composes && stretch.size() == 1 && stretch[0] < kFirstMark) {
     append_character(stretch[0], result);
     stretch.clear();
   }
@@ -66,28 +57,32 @@ void flush(std::vector<char32_t>& stretch, std::string& result) {
   }
 
   constexpr auto kCompose = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  parts.resize(utf8proc_normalize_utf32(parts.data(), std::ssize(parts), kCompose));
+  if (composes) parts.resize(utf8proc_normalize_utf32(parts.data(), std::ssize(parts), kCompose));
   for (const int32_t part : parts) append_character(part, result);
 }
 
-}  // namespace
-
-std::string to_nfc(std::string_view text) {
+std::string normalized(std::string_view text, bool composes) {
   std::string result;
   result.reserve(text.size());
   std::vector<char32_t> stretch;
   for (size_t offset = 0; offset < text.size();) {
     const char32_t character = next_character(text, offset);
-    const bool untouched = character >= kFirstMark && is_after_unicode_9(character);
-    if (character < kFirstMark || untouched) flush(stretch, result);
+    const bool untouched = character >= kFirstMark && is_in(kAfterUnicode9, character);
+    if (character < kFirstMark || untouched) flush(stretch, composes, result);
     if (untouched) {
       append_character(character, result);
     } else {
       stretch.push_back(character);
     }
   }
-  flush(stretch, result);
+  flush(stretch, composes, result);
   return result;
 }
+
+}  // namespace
+
+std::string to_nfc(std::string_view text) { return normalized(text, /*composes=*/true); }
+
+std::string to_nfd(std::string_view text) { return normalized(text, /*composes=*/false); }
 
 }  // namespace ingot::runtime

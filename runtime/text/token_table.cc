@@ -20,19 +20,31 @@ TokenInfo read_marked(std::string_view token, const DecoderSpec& decoder) {
   return info;
 }
 
+// A word gets a space before it, unless it is a mark that closes a clause.
+TokenInfo read_word_piece(std::string_view token, const DecoderSpec& decoder) {
+  TokenInfo info = {
+      .bytes = std::string(token), .opening_bytes = std::string(token), .exists = true};
+  if (token.starts_with(decoder.continuation)) {
+    info.bytes.erase(0, decoder.continuation.size());
+  } else if (token.find_first_of(".,!?") != 0) {
+    info.bytes.insert(0, " ");
+  }
+  return info;
+}
+
 }  // namespace
 
 TokenTable::TokenTable(Vocabulary vocabulary, const TokenizerSpec& spec,
                        const std::vector<AddedToken>& added)
     : vocabulary_(std::move(vocabulary)),
       decoder_(spec.decoder),
-      is_marked_(spec.style == TokenizerStyle::kSentencePiece),
+      style_(spec.style),
       size_(vocabulary_.id_count()) {
   for (const AddedToken& token : added) {
     size_ = std::max(size_, token.id + 1);
     TokenInfo info = (*this)[token.id];
-    if (is_marked_) {
-      info = read_marked(token.content, spec.decoder);
+    if (style_ != TokenizerStyle::kByteLevel) {
+      info = read(token.content);
     } else if (!info.exists || info.bytes != from_byte_level(token.content)) {
       // It is not the vocabulary's token, so its content is plain text. `tokenizers` reads it as
       // byte-level, which garbles an "é".
@@ -48,9 +60,14 @@ TokenTable::TokenTable(Vocabulary vocabulary, const TokenizerSpec& spec,
 TokenInfo TokenTable::operator[](int32_t id) const {
   if (const auto found = added_.find(id); found != added_.end()) return found->second;
   const std::optional<std::string_view> token = vocabulary_.token_of(id);
-  if (!token) return {};
-  return is_marked_ ? read_marked(*token, decoder_)
-                    : TokenInfo{.bytes = from_byte_level(*token), .exists = true};
+  return token ? read(*token) : TokenInfo();
+}
+
+TokenInfo TokenTable::read(std::string_view token) const {
+  if (style_ == TokenizerStyle::kByteLevel)
+    return {.bytes = from_byte_level(token), .exists = true};
+  return style_ == TokenizerStyle::kWordPiece ? read_word_piece(token, decoder_)
+                                              : read_marked(token, decoder_);
 }
 
 }  // namespace ingot::runtime

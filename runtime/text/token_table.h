@@ -38,10 +38,12 @@ class TokenTable {
   bool strips_space() const { return decoder_.strips_space; }
 
  private:
+  TokenInfo read(std::string_view token) const;
+
   Vocabulary vocabulary_;
   std::map<int32_t, TokenInfo> added_;
   DecoderSpec decoder_;
-  bool is_marked_;
+  TokenizerStyle style_;
   int32_t size_;
 };
 

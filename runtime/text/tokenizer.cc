@@ -9,6 +9,7 @@
 #include "runtime/text/normalizer.h"
 #include "runtime/text/pre_tokenizer.h"
 #include "runtime/text/sentencepiece.h"
+#include "runtime/text/subwords.h"
 #include "runtime/text/text_stream.h"
 #include "runtime/text/token_table.h"
 #include "runtime/text/utf8.h"
@@ -100,7 +101,8 @@ struct Tokenizer::Pipeline {
   std::vector<int32_t> prefix;
   std::vector<int32_t> suffix;
   TokenTable table;
-  Tensor tables;
+  Vocabulary vocabulary;
+  std::shared_ptr<const Subwords> subwords;  // If there is one, it does all but the frame.
 
   // Appends the tokens of normalized text that holds no added token.
   void encode_ordinary(std::string_view text, Follows follows, TokenLimit& limit,
@@ -122,6 +124,30 @@ struct Tokenizer::Pipeline {
       split_at_markers(marked, visit);
     } else {
       visit(marked);
+    }
+  }
+
+  void encode_by_bpe(std::string_view text, std::span<const ByteRange> literal, Follows follows,
+                     TokenLimit& limit, std::vector<int32_t>& tokens) const {
+    const auto append_added = [&](std::optional<int32_t> token) {
+      if (!token) return;
+      limit.check(tokens, 0);
+      tokens.push_back(*token);
+      follows = position_after(table[*token]);
+    };
+    const bool tracks_ranges = !literal.empty() && normalized_tokens.has_special();
+    for (const auto& outer : raw_tokens.split(text, literal)) {
+      const bool with_prefix = follows == Follows::kNothing || follows == Follows::kRawToken;
+      std::vector<ByteRange> moved;
+      const std::string normalized =
+          tracks_ranges
+              ? normalize_in_pieces(normalizer, text, outer.text, with_prefix, literal, moved)
+              : normalizer.apply(outer.text, with_prefix);
+      for (const auto& inner : normalized_tokens.split(normalized, moved)) {
+        encode_ordinary(inner.text, follows, limit, tokens);
+        append_added(inner.token);
+      }
+      append_added(outer.token);
     }
   }
 };
@@ -160,7 +186,8 @@ Tokenizer Tokenizer::from_json(std::string_view json, const Tensor& tables) {
       .prefix = spec.prefix,
       .suffix = spec.suffix,
       .table = std::move(table),
-      .tables = vocabulary.array(),
+      .vocabulary = vocabulary,
+      .subwords = is_bpe(spec.style) ? nullptr : make_subwords(spec, vocabulary, added),
   }));
 }
 
@@ -175,30 +202,15 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
                                                       : position_after(table()[*options.after]);
   }
   TokenLimit limit(table(), options.most_tokens);
-  const auto append_added = [&](std::optional<int32_t> token) {
-    if (!token) return;
-    limit.check(tokens, 0);
-    tokens.push_back(*token);
-    follows = position_after(table()[*token]);
-  };
-
   if (options.post_process) tokens = pipeline.prefix;
   const ByteRange everything = {0, SIZE_MAX};
-  std::span<const ByteRange> literal =
+  const std::span<const ByteRange> literal =
       options.parse_special ? options.literal : std::span(&everything, 1);
-  const bool tracks_ranges = !literal.empty() && pipeline.normalized_tokens.has_special();
-  for (const auto& outer : pipeline.raw_tokens.split(text, literal)) {
-    const bool with_prefix = follows == Follows::kNothing || follows == Follows::kRawToken;
-    std::vector<ByteRange> moved;
-    const std::string normalized = tracks_ranges
-                                       ? normalize_in_pieces(pipeline.normalizer, text, outer.text,
-                                                             with_prefix, literal, moved)
-                                       : pipeline.normalizer.apply(outer.text, with_prefix);
-    for (const auto& inner : pipeline.normalized_tokens.split(normalized, moved)) {
-      pipeline.encode_ordinary(inner.text, follows, limit, tokens);
-      append_added(inner.token);
-    }
-    append_added(outer.token);
+  if (pipeline.subwords) {
+    pipeline.subwords->encode(text, literal, tokens, nullptr);
+    limit.check(tokens, 0);
+  } else {
+    pipeline.encode_by_bpe(text, literal, follows, limit, tokens);
   }
   if (options.post_process) {
     tokens.insert(tokens.end(), pipeline.suffix.begin(), pipeline.suffix.end());
@@ -229,7 +241,7 @@ std::string Tokenizer::decode(std::span<const int32_t> tokens, DecodeOptions opt
   return text;
 }
 
-const Tensor& Tokenizer::tables() const { return pipeline_->tables; }
+const Tensor& Tokenizer::tables() const { return pipeline_->vocabulary.array(); }
 
 int32_t Tokenizer::size() const { return table().size(); }
 
@@ -240,5 +252,9 @@ bool Tokenizer::is_added(int32_t token) const { return table()[token].added; }
 TokenizerStyle Tokenizer::style() const { return pipeline_->style; }
 
 const TokenTable& Tokenizer::table() const { return pipeline_->table; }
+
+const Subwords* Tokenizer::subwords() const { return pipeline_->subwords.get(); }
+
+std::string_view Tokenizer::settings_json() const { return pipeline_->vocabulary.settings_json(); }
 
 }  // namespace ingot::runtime

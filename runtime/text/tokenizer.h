@@ -15,6 +15,7 @@
 
 namespace ingot::runtime {
 
+class Subwords;
 class TokenTable;
 
 struct EncodeOptions {
@@ -48,8 +49,8 @@ struct ChatSettings {
   std::vector<int32_t> stop_tokens;
 };
 
-// A BPE tokenizer, byte-level or SentencePiece-style, that gives the ids of Hugging Face's
-// `tokenizers` library. Immutable and thread-safe; copies share their tables.
+// A tokenizer of any TokenizerStyle, which gives the ids of Hugging Face's `tokenizers` library.
+// Immutable and thread-safe; copies share their tables.
 class Tokenizer {
  public:
   // Reads the contents of a tokenizer.json. A malformed file is Error(kCorrupt); a step that is not
@@ -87,12 +88,15 @@ class Tokenizer {
   TokenizerStyle style() const;
 
  private:
+  friend class Framer;
   friend class TextStream;
   struct Pipeline;
 
   explicit Tokenizer(std::shared_ptr<const Pipeline> pipeline);
 
   const TokenTable& table() const;
+  const Subwords* subwords() const;  // Null in the styles of BPE.
+  std::string_view settings_json() const;
 
   std::shared_ptr<const Pipeline> pipeline_;
   std::shared_ptr<const ChatSettings> chat_ = std::make_shared<const ChatSettings>();

@@ -8,51 +8,14 @@
 #include "core/io/json.h"
 #include "core/io/limits.h"
 #include "runtime/text/sentencepiece.h"
+#include "runtime/text/subwords.h"
+#include "runtime/text/tokenizer_json.h"
 #include "runtime/text/tokenizer_version.h"
 
 namespace ingot::runtime {
 namespace {
 
-[[noreturn]] void refuse(std::string_view what) {
-  fail(ErrorCode::kUnsupported,
-       "{} is not supported; Ingot reads byte-level and SentencePiece-style BPE tokenizers, such "
-       "as those of GPT-2, SmolLM2, Llama 2 and 3, Mistral and Qwen2",
-       what);
-}
-
-// Files write an unset option as null, or leave it out.
-const Json& member(const Json& object, const char* key) {
-  static const Json kNull;
-  const auto found = object.find(key);
-  return found == object.end() ? kNull : *found;
-}
-
-bool flag(const Json& object, const char* key, bool otherwise = false) {
-  const Json& value = member(object, key);
-  return value.is_null() ? otherwise : value.get<bool>();
-}
-
-const std::string& text_of(const Json& value) { return value.get_ref<const std::string&>(); }
-const std::string& type_of(const Json& step) { return text_of(step.at("type")); }
-const Json::array_t& list_of(const Json& value) { return value.get_ref<const Json::array_t&>(); }
-
-int32_t read_id(const Json& value) {
-  if (!value.is_number_unsigned() || value.get<uint64_t>() >= limits::kTokenIds) {
-    fail(ErrorCode::kCorrupt, "{} is not a token id", value.dump());
-  }
-  return value.get<int32_t>();
-}
-
-// A stage is null, one step, or a Sequence that lists further stages under `list_key`.
-std::vector<const Json*> steps_of(const Json& stage, const char* list_key) {
-  if (stage.is_null()) return {};
-  if (type_of(stage) != "Sequence") return {&stage};
-  std::vector<const Json*> steps;
-  for (const Json& child : list_of(stage.at(list_key))) {
-    for (const Json* step : steps_of(child, list_key)) steps.push_back(step);
-  }
-  return steps;
-}
+using namespace tokenizer_json;
 
 void read_merges(const Json& merges, BpeSpec& bpe) {
   bpe.merges.reserve(merges.size());
@@ -74,8 +37,8 @@ void read_merges(const Json& merges, BpeSpec& bpe) {
 void read_model(const Json& model, TokenizerSpec& spec) {
   if (model.is_null()) fail(ErrorCode::kCorrupt, "missing; is this a tokenizer.json?");
   // Old files, GPT-2's among them, do not name the type.
-  if (model.contains("type") && type_of(model) != "BPE") refuse(type_of(model));
-  if (!model.contains("type") && !model.contains("merges")) refuse("a model without merges");
+  if (model.contains("type") ? type_of(model) != "BPE" : !model.contains("merges"))
+    return read_subword_model(model, spec);
   if (const Json& dropout = member(model, "dropout"); !dropout.is_null()) {
     if (dropout.get<double>() != 0) refuse("dropout");
   }
@@ -86,8 +49,8 @@ void read_model(const Json& model, TokenizerSpec& spec) {
 
   BpeSpec& bpe = spec.bpe;
   const auto& vocabulary = model.at("vocab").get_ref<const Json::object_t&>();
-  bpe.vocabulary.reserve(vocabulary.size());
-  for (const auto& [token, id] : vocabulary) bpe.vocabulary.emplace_back(token, read_id(id));
+  spec.vocabulary.reserve(vocabulary.size());
+  for (const auto& [token, id] : vocabulary) spec.vocabulary.emplace_back(token, read_id(id));
   read_merges(model.at("merges"), bpe);
   if (const Json& unknown = member(model, "unk_token"); !unknown.is_null()) {
     bpe.unknown_token = text_of(unknown);
@@ -120,11 +83,6 @@ void check_replace(const Json& step, std::string_view from, std::string_view to)
   }
 }
 
-void check_marker(const Json& step, const char* key) {
-  if (text_of(step.at(key)) == kSpaceMarker) return;
-  refuse(format("{} with the marker {}", type_of(step), step.at(key).dump()));
-}
-
 void read_normalizer(const Json& stage, TokenizerSpec& spec) {
   for (const Json* step : steps_of(stage, "normalizers")) {
     const std::string& type = type_of(*step);
@@ -140,27 +98,6 @@ void read_normalizer(const Json& stage, TokenizerSpec& spec) {
       refuse(type);
     }
   }
-}
-
-MetaspaceSpec read_metaspace(const Json& step) {
-  check_marker(step, "replacement");
-  // Older files have this flag in place of the scheme.
-  const bool add_prefix_space = flag(step, "add_prefix_space", true);
-  MetaspaceSpec metaspace = {
-      .prefix = add_prefix_space ? MetaspaceSpec::kAlways : MetaspaceSpec::kNever,
-      .split = flag(step, "split", true)};
-  const Json& scheme = member(step, "prepend_scheme");
-  if (scheme.is_null()) return metaspace;
-  if (text_of(scheme) == "never") {
-    metaspace.prefix = MetaspaceSpec::kNever;
-  } else if (!add_prefix_space) {
-    fail(ErrorCode::kCorrupt, "add_prefix_space is false, but prepend_scheme is {}", scheme.dump());
-  } else if (text_of(scheme) == "first") {
-    metaspace.prefix = MetaspaceSpec::kFirst;
-  } else if (text_of(scheme) != "always") {
-    refuse("Metaspace with prepend_scheme " + scheme.dump());
-  }
-  return metaspace;
 }
 
 SplitSpec read_split(const Json& step) {
@@ -238,10 +175,17 @@ void read_template(const Json& step, TokenizerSpec& spec) {
 void read_post_processor(const Json& stage, TokenizerSpec& spec) {
   bool framed = false;
   for (const Json* step : steps_of(stage, "processors")) {
-    if (type_of(*step) == "ByteLevel") continue;  // It only adjusts offsets.
-    if (type_of(*step) != "TemplateProcessing") refuse(type_of(*step));
-    if (std::exchange(framed, true)) refuse("a second TemplateProcessing");
-    read_template(*step, spec);
+    const std::string& type = type_of(*step);
+    if (type == "ByteLevel") continue;  // It only adjusts offsets.
+    if (std::exchange(framed, true)) refuse("a second " + type);
+    if (type == "TemplateProcessing") {
+      read_template(*step, spec);
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      spec.prefix.push_back(read_id(step->at("cls").at(1)));
+      spec.suffix.push_back(read_id(step->at("sep").at(1)));
+    } else {
+      refuse(type);
+    }
   }
 }
 
@@ -300,11 +244,15 @@ TokenizerSpec parse_tokenizer_json(std::string_view text) {
   // The model comes first, since its kind is the most telling reason to refuse a file.
   read("model", read_model);
   read("added_tokens", read_added_tokens);
-  read("normalizer", read_normalizer);
-  read("pre_tokenizer", read_pre_tokenizer);
   read("post_processor", read_post_processor);
-  read("decoder", read_decoder);
-  file["model"].update({{"vocab", Json::object()}, {"merges", Json::array()}});
+  // Subwords reads these three stages for the other styles.
+  if (is_bpe(spec.style)) {
+    read("normalizer", read_normalizer);
+    read("pre_tokenizer", read_pre_tokenizer);
+    read("decoder", read_decoder);
+    file["model"]["merges"].clear();
+  }
+  file["model"]["vocab"].clear();
   spec.settings_json = file.dump();
   return spec;
 }

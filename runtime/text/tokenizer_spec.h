@@ -17,7 +17,14 @@ namespace ingot::runtime {
 enum class TokenizerStyle : uint8_t {
   kByteLevel,      // BPE over bytes, in the alphabet of byte_level.h: GPT-2, Llama 3, Mistral NeMo.
   kSentencePiece,  // BPE over characters, spelled as in sentencepiece.h: Llama 2, Mistral 7B.
+  // These two are the encoders'. subwords.h runs them.
+  kWordPiece,  // BERT, DistilBERT, MPNet.
+  kUnigram,    // XLM-R. It is spelled as in sentencepiece.h.
 };
+
+inline bool is_bpe(TokenizerStyle style) {
+  return style == TokenizerStyle::kByteLevel || style == TokenizerStyle::kSentencePiece;
+}
 
 struct AddedToken {
   std::string content;
@@ -55,9 +62,8 @@ struct MetaspaceSpec {
   bool split = true;  // Cuts before each marker.
 };
 
-// Tokens are spelled as the file spells them. A symbol is a byte or a character, by the style.
+// A symbol is a byte or a character, by the style.
 struct BpeSpec {
-  std::vector<std::pair<std::string, int32_t>> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  // The earliest applies first.
   std::optional<std::string> unknown_token;  // Without one, a symbol with no token is dropped.
   bool fuse_unknown = false;                 // A run of such symbols gives one unknown token.
@@ -65,16 +71,20 @@ struct BpeSpec {
   bool byte_fallback = false;                // A character with no token gives "<0xNN>" tokens.
 };
 
-// For the SentencePiece style. Markers always become spaces.
+// The flags are for the styles that mark spaces. Markers always become spaces.
 struct DecoderSpec {
   bool byte_fallback = false;          // "<0xNN>" tokens become bytes.
   bool strips_space = false;           // One space at the start of the text is dropped.
   bool drops_opening_markers = false;  // All markers in the first token are dropped.
+  std::string continuation;            // What starts a WordPiece token within a word: "##".
 };
 
 struct TokenizerSpec {
   TokenizerStyle style = TokenizerStyle::kByteLevel;
-  std::vector<AddedToken> added_tokens;  // Their ids are not yet assigned.
+  std::vector<std::pair<std::string, int32_t>> vocabulary;  // Spelled as the file spells them.
+  std::vector<double> scores;                               // Unigram's log-probabilities, by id.
+  std::vector<AddedToken> added_tokens;                     // Their ids are not yet assigned.
+  // From here to `bpe`, the fields are only for the styles of BPE.
   bool nfc = false;
   // The SentencePiece style marks spaces in the normalizer (older files), or with Metaspace.
   bool marks_spaces = false;

@@ -237,7 +237,7 @@ TEST(Tokenizer, RefusesOtherVersionsAndTheirStepsByName) {
   const std::string regex = "/pre_tokenizer/pretokenizers/1/pattern/Regex/";
   expect_refused(ErrorCode::kUnsupported,
                  {{"/version", R"("3.0")", R"(version "3.0")"},
-                  {"/model", R"({"type": "Unigram"})", "model: Unigram"},
+                  {"/model", R"({"type": "WordLevel"})", "model: WordLevel"},
                   {"/piece_normalizer", R"({"type": "Other"})", "piece_normalizer Other"},
                   {"/piece_normalizer", R"({"type": "PrefixSpace"})", "PrefixSpace before Digits"},
                   {"/pre_tokenizer", R"({"type": "Punctuation"})", "pre_tokenizer: Punctuation"},
@@ -260,7 +260,7 @@ TEST(Tokenizer, RefusesOtherPipelinesByName) {
   expect_refused(
       ErrorCode::kUnsupported,
       {
-          {"/model", R"({"type": "Unigram", "vocab": [["a", -1.5]]})", "model: Unigram"},
+          {"/model", R"({"type": "Unigram", "vocab": [["a", -1.5]]})", "Unigram without an unk_id"},
           {"/model", R"({"vocab": {"a": 0}})", "without merges"},
           {"/model/byte_fallback", "true", "byte_fallback"},
           {"/model/dropout", "0.1", "dropout"},
@@ -280,7 +280,7 @@ TEST(Tokenizer, RefusesOtherPipelinesByName) {
           {pattern, R"("(?m:.)a")", R"("(?m:")"},
           {pattern, R"("a*")", "the empty string"},
           {pattern, R"("(a")", "cannot compile"},
-          {"/post_processor", R"({"type": "BertProcessing"})", "post_processor: BertProcessing"},
+          {"/post_processor", R"({"type": "Other"})", "post_processor: Other"},
           {"/post_processor/processors/1/single", "[]", "exactly once"},
           {"/decoder", R"({"type": "WordPiece"})", "decoder: WordPiece"},
           {"/decoder", "null", "decoder: "},

@@ -66,15 +66,17 @@ bool take_split(Json::array_t& steps, const char* behavior, const char* kind, co
 }
 
 // Version 1.0 marks the spaces and cuts at the markers in one step.
-void add_metaspace(const Json& piece_normalizer, Json::array_t& steps) {
+void add_metaspace(const Json& piece_normalizer, bool is_bpe, Json::array_t& steps) {
   const std::string& match = text_of(piece_normalizer.at("whitespace_match"));
-  if (match != "only_space") refuse("Metaspace with whitespace_match " + match);
+  const bool cuts_first = match == "any_unicode" && !is_bpe;
+  if (match != "only_space" && !cuts_first) refuse("Metaspace with whitespace_match " + match);
   Json step;
   step["type"] = "Metaspace";
   step["replacement"] = piece_normalizer.at("replacement");
   step["prepend_scheme"] = piece_normalizer.at("prepend");
   step["split"] = take_split(steps, "MergedWithNext", "String", step["replacement"]);
   steps.insert(steps.begin(), std::move(step));
+  if (cuts_first) (*steps.emplace(steps.begin()))["type"] = "WhitespaceSplit";
 }
 
 // In version 1.0 this step comes last, so its prefix space would go before each piece that another
@@ -90,7 +92,8 @@ void add_byte_level(bool prefix_space, Json::array_t& steps) {
 }
 
 // The piece normalizer and the model's byte_level flag become steps of the pre-tokenizer.
-void rewrite_pre_tokenizer(Json& stage, const Json& piece_normalizer, bool byte_level) {
+void rewrite_pre_tokenizer(Json& stage, const Json& piece_normalizer, bool is_bpe,
+                           bool byte_level) {
   Json::array_t steps;
   if (stage.contains("pretokenizers")) {
     steps = std::move(list_of(stage["pretokenizers"]));
@@ -105,7 +108,7 @@ void rewrite_pre_tokenizer(Json& stage, const Json& piece_normalizer, bool byte_
   }
   const std::string first = piece_normalizer.is_null() ? "" : text_of(piece_normalizer.at("type"));
   if (first == "Metaspace") {
-    add_metaspace(piece_normalizer, steps);
+    add_metaspace(piece_normalizer, is_bpe, steps);
   } else if (!piece_normalizer.is_null() && !(first == "PrefixSpace" && byte_level)) {
     refuse("the piece_normalizer " + first);
   }
@@ -177,14 +180,15 @@ bool rewrite_as_version_1(Json& file) {
     if (file["added_tokens"].is_null()) file["added_tokens"] = Json::array();
     for (Json& token : list_of(file["added_tokens"])) token.erase("control");
   });
+  bool is_bpe = false;
   const bool byte_level = reading_json("model", [&] {
     Json& model = file.at("model");
-    if (text_of(model.at("type")) != "BPE") refuse(text_of(model["type"]));
-    return take(model, "byte_level").get<bool>();
+    is_bpe = text_of(model.at("type")) == "BPE";
+    return is_bpe && take(model, "byte_level").get<bool>();
   });
   reading_json("pre_tokenizer", [&] {
     const Json piece_normalizer = take(file, "piece_normalizer");
-    rewrite_pre_tokenizer(file["pre_tokenizer"], piece_normalizer, byte_level);
+    rewrite_pre_tokenizer(file["pre_tokenizer"], piece_normalizer, is_bpe, byte_level);
   });
   reading_json("post_processor", [&] {
     Json& step = file["post_processor"];

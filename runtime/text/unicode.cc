@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "runtime/text/utf8.h"
@@ -20,6 +21,19 @@ bool between(char32_t character, char32_t first, char32_t last) {
 }
 
 }  // namespace
+
+bool is_in(std::span<const CharacterRange> ranges, char32_t character) {
+  const auto range = std::ranges::lower_bound(ranges, character, {}, &CharacterRange::last);
+  return range != ranges.end() && range->first <= character;
+}
+
+bool is_letter(char32_t character) {
+  return in_categories(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO);
+}
+
+bool is_mark(char32_t character) {
+  return in_categories(character, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME);
+}
 
 bool is_number(char32_t character) {
   if (character < 0x80) return between(character, '0', '9');

@@ -18,6 +18,8 @@ std::string repair_utf8(std::string_view bytes);
 // How many bytes at the end, 0 to 3, begin a character that further bytes could complete.
 size_t unfinished_utf8_size(std::string_view bytes);
 
+inline bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
+
 // These two take valid UTF-8. They return the character that starts, or ends, at `offset`, and move
 // `offset` over it.
 char32_t next_character(std::string_view text, size_t& offset);

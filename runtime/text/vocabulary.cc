@@ -23,14 +23,14 @@ struct Header {
   uint32_t merges;
   uint32_t spelling_bytes;
   uint32_t settings_bytes;
-  uint32_t unused;
+  uint32_t scores;
 
   static int64_t slots_for(uint32_t entries) {
     return static_cast<int64_t>(std::bit_ceil(uint64_t{entries} + entries / 2 + 1));
   }
   int64_t words() const {
     return static_cast<int64_t>(sizeof(Header) / 4) + 2 * int64_t{tokens} + ids +
-           slots_for(tokens) + slots_for(merges) + 4 * int64_t{merges} +
+           slots_for(tokens) + slots_for(merges) + 4 * int64_t{merges} + 2 * int64_t{scores} +
            ceil_div(int64_t{spelling_bytes} + settings_bytes, 4);
   }
 };
@@ -71,17 +71,19 @@ Vocabulary::Vocabulary(Tensor array) : array_(std::move(array)) {
   token_slots_ = take(Header::slots_for(header.tokens));
   merge_slots_ = take(Header::slots_for(header.merges));
   merges_ = {reinterpret_cast<Merge*>(take(4 * size_t{header.merges}).data()), header.merges};
+  scores_ = take(2 * size_t{header.scores});
   spellings_ = {reinterpret_cast<const char*>(rest.data()), header.spelling_bytes};
   settings_ = {spellings_.end(), header.settings_bytes};
 }
 
 [[gnu::cold]] Vocabulary Vocabulary::build(const TokenizerSpec& spec, std::string_view json) {
   if (json.size() > INT32_MAX) fail(ErrorCode::kUnsupported, "it has {} bytes", json.size());
-  const auto& tokens = spec.bpe.vocabulary;
+  const auto& tokens = spec.vocabulary;
   std::string text;
   Header header = {.tokens = static_cast<uint32_t>(tokens.size()),
                    .merges = static_cast<uint32_t>(spec.bpe.merges.size()),
-                   .settings_bytes = static_cast<uint32_t>(spec.settings_json.size())};
+                   .settings_bytes = static_cast<uint32_t>(spec.settings_json.size()),
+                   .scores = static_cast<uint32_t>(spec.scores.size())};
   for (const auto& [token, id] : tokens) {
     text += token;
     header.ids = std::max<uint32_t>(header.ids, id + 1);
@@ -94,6 +96,8 @@ Vocabulary::Vocabulary(Tensor array) : array_(std::move(array)) {
 
   Vocabulary built(array);
   std::ranges::copy(text, const_cast<char*>(built.spellings_.data()));
+  std::ranges::copy(std::as_bytes(std::span(spec.scores)),
+                    std::as_writable_bytes(built.scores_).begin());
   for (int32_t i = 0, end = 0; i < std::ssize(tokens); ++i) {
     const auto& [token, id] = tokens[i];
     built.ids_[i] = id;
@@ -156,6 +160,12 @@ std::optional<std::string_view> Vocabulary::token_of(int32_t id) const {
   if (id < 0 || id >= id_count()) return std::nullopt;
   const int32_t token = tokens_by_id_[id];
   return token >= 0 && token < token_count() ? std::optional(spelling(token)) : std::nullopt;
+}
+
+double Vocabulary::score_of(int32_t id) const {
+  double score = 0;
+  std::memcpy(&score, &scores_[2 * size_t{static_cast<uint32_t>(id)}], sizeof score);
+  return score;
 }
 
 const Vocabulary::Merge* Vocabulary::find_merge(int32_t left, int32_t right) const {

@@ -37,6 +37,9 @@ class Vocabulary {
 
   std::optional<int32_t> find(std::string_view token) const;
   std::optional<std::string_view> token_of(int32_t id) const;
+  // Unigram's, for an id below score_count(). Other styles have none.
+  double score_of(int32_t id) const;
+  int32_t score_count() const { return static_cast<int32_t>(scores_.size() / 2); }
   // Null if no rule joins them.
   const Merge* find_merge(int32_t left, int32_t right) const;
 
@@ -57,6 +60,7 @@ class Vocabulary {
   std::span<int32_t> token_slots_;
   std::span<int32_t> merge_slots_;
   std::span<Merge> merges_;
+  std::span<int32_t> scores_;  // Two words for each double, which may be unaligned.
   std::string_view spellings_;
   std::string_view settings_;
 };

@@ -41,6 +41,10 @@ class ProfilingBackend final : public Backend {
                  Tensor& output) override {
     timed("attend", &Backend::attention, shape, queries, keys, values, sequences, output);
   }
+  void attend_within(const AttentionShape& shape, const TextsToAttend& texts,
+                     Tensor& output) override {
+    timed("attend", &Backend::attend_within, shape, texts, output);
+  }
   void convolve(const RecurrentWeights& weights, const Tensor& input,
                 std::span<const SequenceRows> sequences, Tensor& output) override {
     timed("convolve", &Backend::convolve, weights, input, sequences, output);

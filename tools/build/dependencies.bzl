@@ -117,6 +117,7 @@ def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
         headers = ["include/mpi.h", "include/mpi_portable_platform.h"],
         tools = ["bin/mpirun"],
     )
+    _prefix_library(name = "xxhash_archive", libraries = ["lib/libxxhash.a"])
     _prefix_library(name = "patchelf", tools = ["bin/patchelf"])
     _prefix_library(
         name = "protobuf",

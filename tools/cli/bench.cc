@@ -139,6 +139,7 @@ class Bench {
 Report run_bench_model(const CommonFlags& common, const BenchFlags& flags) {
   const std::shared_ptr<Backend> backend = common.job->make_backend();
   const runtime::Model model = qat::open_model(common.model, *common.job, flags.dtype);
+  model.spec().check_task(runtime::Task::kGenerate);
   note_unused_dtype(flags.dtype, !model.data().is_quantized());
   const int64_t room = model.spec().max_positions - flags.depth;
   const int64_t prefill = flags.prefill.value_or(std::min<int64_t>(512, room));

@@ -30,6 +30,7 @@ struct Flags {
   PromptFlags prompt;
   GenerateFlags chatting = {.max_tokens = 512};
   ChatFlags chat;
+  EncodeFlags encode;
   EvalFlags eval;
   BenchFlags bench;
   LinearBenchFlags linear;
@@ -263,6 +264,37 @@ void define_tokenize(const Verb& verb, TokenizeFlags& flags) {
     option->needs(messages);
 }
 
+void define_encoding(const Verb& verb, EncodeFlags& flags) {
+  const Verb input = verb.exactly_one_of("The texts");
+  input.text("--file", "FILE", flags.file, "A text on each line");
+  input.several("--text", "TEXT", flags.texts, "One text; may be repeated");
+  verb.count("--max-tokens", flags.max_tokens, 1, "Cut a longer text here (the model's own limit)");
+  verb.flag("--special-tokens", flags.special_tokens,
+            "Take [SEP] and the like in a text for special tokens");
+}
+
+void define_embed(const Verb& verb, EncodeFlags& flags) {
+  define_encoding(verb, flags);
+  verb.text("--prompt-name", "NAME", flags.prompt_name,
+            "Put this one of the model's prompts before each text (its default one)");
+  verb.option("--prompt", "TEXT", "Put this before each text instead",
+              [&](const std::string& text) { flags.prompt = text; })
+      ->excludes("--prompt-name");
+  verb.text("-o,--output", "FILE", flags.output,
+            "Write the embeddings as safetensors, and do not print them");
+}
+
+void define_classify(const Verb& verb, EncodeFlags& flags) {
+  define_encoding(verb, flags);
+  verb.text("--pairs", "FILE", flags.pairs_file, "On each line, the second text of a pair");
+}
+
+void define_rerank(const Verb& verb, EncodeFlags& flags) {
+  define_encoding(verb, flags);
+  verb.text("--query", "TEXT", flags.query, "What the texts should answer")->required();
+  verb.count("--top", flags.top, 1, "List only this many of the best (all)");
+}
+
 void define_eval(const Verb& verb, EvalFlags& flags) {
   CLI::Option* data =
       verb.text("--data", "FILE", flags.data, "Text or records to score, as `qat` takes them")
@@ -332,7 +364,7 @@ int print_help(const CLI::App& app, const std::vector<std::string>& verbs) {
 std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   const auto flags = std::make_shared<Flags>();
   Invocation invocation;
-  CLI::App app("Makes language models small, and runs them.", "ingot");
+  CLI::App app("Makes language models and encoders small, and runs them.", "ingot");
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", format("ingot {} (reads .ingot files up to format version {})",
                                            INGOT_VERSION, kNewestFormatVersion));
@@ -386,6 +418,15 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
   define_chat(add(app, "chat", "Answer each line of standard input, in one conversation", any_model,
                   [](const Flags& f) { return run_chat(f.common, f.chatting, f.chat); }),
               flags->chatting, flags->chat);
+  define_embed(add(app, "embed", "Turn texts into vectors, with an encoder", any_model,
+                   [](const Flags& f) { return run_embed(f.common, f.encode); }),
+               flags->encode);
+  define_classify(add(app, "classify", "Label texts, or the spans in them, with an encoder",
+                      any_model, [](const Flags& f) { return run_classify(f.common, f.encode); }),
+                  flags->encode);
+  define_rerank(add(app, "rerank", "Order texts by how well they fit a query, with an encoder",
+                    any_model, [](const Flags& f) { return run_rerank(f.common, f.encode); }),
+                flags->encode);
   define_eval(
       add(
           app, "eval", "Measure perplexity, KL to a reference, and right answers", any_model,

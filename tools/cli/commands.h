@@ -99,6 +99,20 @@ struct TokenizeFlags {
   ptq::TemplateChoice chat;
 };
 
+// What `embed`, `classify` and `rerank` take. Either the texts or their file is given.
+struct EncodeFlags {
+  std::vector<std::string> texts;
+  std::optional<std::string> file;
+  std::optional<std::string> pairs_file;
+  std::string query;
+  std::optional<std::string> prompt_name;
+  std::optional<std::string> prompt;
+  int64_t max_tokens = 0;
+  bool special_tokens = false;
+  std::optional<std::string> output;
+  int64_t top = INT64_MAX;
+};
+
 struct EvalFlags {
   std::string data;
   std::optional<std::string> text_column;
@@ -141,6 +155,9 @@ Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
                     const PromptFlags& prompt);
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating, const ChatFlags& flags);
+Report run_embed(const CommonFlags& common, const EncodeFlags& flags);
+Report run_classify(const CommonFlags& common, const EncodeFlags& flags);
+Report run_rerank(const CommonFlags& common, const EncodeFlags& flags);
 Report run_eval(const CommonFlags& common, const EvalFlags& flags);
 Report run_tokenize(const CommonFlags& common, const TokenizeFlags& flags);
 Report run_inspect(const CommonFlags& common, bool verify);

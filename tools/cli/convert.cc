@@ -5,6 +5,7 @@
 #include "ptq/job/outputs.h"
 #include "qat/checkpoint.h"
 #include "qat/job/open_model.h"
+#include "runtime/encoder.h"
 #include "runtime/interchange/import/import.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/report_text.h"
@@ -52,6 +53,7 @@ Report run_convert(const CommonFlags& common, const ConvertFlags& flags) {
   // What cannot be run is not written.
   const runtime::Model model(is_own ? own_model(path, flags, job)
                                     : imported_model(path, flags, job));
+  if (model.spec().encoder) runtime::runnable_encoder_of(model);
   if (!model.has_tokenizer()) {
     std::cerr << "There is no tokenizer.json, so the model works on token ids. --tokenizer "
                  "supplies one.\n";

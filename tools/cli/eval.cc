@@ -52,6 +52,7 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& 
   }
   ptq::verify_download(path, job);
   const runtime::Model model = qat::open_model(path, job, flags.dtype);
+  model.spec().check_task(runtime::Task::kGenerate);
   model.data().verify();  // Its message names the file already.
   with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),

@@ -6,6 +6,7 @@
 #include "qat/checkpoint.h"
 #include "qat/job/open_model.h"
 #include "runtime/interchange/import/import.h"
+#include "runtime/model/encoder_json.h"
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/model_file.h"
@@ -22,7 +23,8 @@ constexpr int64_t kManyRows = 512;
 
 Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, Backend& backend) {
   const bool tied = layer.weight_name != layer.name + ".weight";
-  const LinearWeights weights = runtime::linear_weights(model, layer.name);
+  LinearWeights weights = runtime::linear_weights(model, layer.name);
+  if (model.info.spec.encoder) weights.fixed_order = true;  // As Encoder runs it.
   Json json = {{"name", layer.name},
                {"shape", layer.shape},
                {"scheme", report::scheme_text(weights)},
@@ -31,6 +33,7 @@ Json describe(const runtime::ModelData& model, const runtime::LayerSpec& layer, 
                {"kernel", "lookup"}};
   if (tied) json["tied_to"] = runtime::kEmbeddingName;
   if (layer.kind == runtime::LayerKind::kConvolution) json["kernel"] = "convolution";
+  if (layer.kind == runtime::LayerKind::kDistanceBias) json["kernel"] = "attention";
   if (layer.kind == runtime::LayerKind::kScalar) json["kernel"] = "scale";
   if (layer.is_linear_module()) {
     json["kernel"] = backend.kernel_name(weights, 1);
@@ -69,6 +72,17 @@ void describe_text(const runtime::ModelInfo& info, Report& report) {
   report.text +=
       format("It has {} chat template, and its stop tokens are {}.\n",
              info.chat_template.empty() ? "no" : "a", Json(generation.stop_tokens).dump());
+}
+
+void describe_encoder(const runtime::ModelSpec& spec, const runtime::EncoderSpec& encoder,
+                      Report& report) {
+  const Json& json = report.json["encoder"] = runtime::json_of(encoder);
+  report.text += format("Its task is to {}, with the pooling '{}'. It cuts a text at {} tokens.\n",
+                        json["task"].get<std::string>(), json["pooling"].get<std::string>(),
+                        encoder.max_tokens != 0 ? encoder.max_tokens : spec.max_positions);
+  for (const char* key : {"labels", "prompts"}) {
+    if (!json[key].empty()) report.text += format("Its {} are {}.\n", key, json[key].dump());
+  }
 }
 
 std::string training_text(const Json& run) {
@@ -140,8 +154,9 @@ Report run_inspect(const CommonFlags& common, bool verify) {
   if (verify) runtime::check_values(model);
   report.text = format(
       "{}, {}, {}, with {:.1f}% of its parameters quantized; {} KV cache, up to {} tokens.{}\n",
-      spec.family, scheme, size_text(bytes), 100 * model.quantized_share(), kv_text(model.info),
-      spec.max_positions, verify ? " Every checksum matches." : "");
+      spec.family, scheme, size_text(bytes), 100 * model.quantized_share(),
+      spec.encoder ? "no" : kv_text(model.info), spec.max_positions,
+      verify ? " Every checksum matches." : "");
   report.text += reading_json(common.model, [&] { return origin_text(model.info); });
   // It takes reading every byte, and other models name only a float one's.
   if (verify || (!is_file && !model.is_quantized())) {
@@ -149,7 +164,7 @@ Report run_inspect(const CommonFlags& common, bool verify) {
     report.json["identity"] = identity;
     report.text += format("Its identity is {}.\n", identity);
   }
-  describe_text(model.info, report);
+  spec.encoder ? describe_encoder(spec, *spec.encoder, report) : describe_text(model.info, report);
   if (!model.info.recipe.empty()) report.text += "\nRecipe:\n" + model.info.recipe;
   report.text += format("\n{:34} {:14} {:29} {:>5} {:>9}  {}\n", "layer", "shape",
                         "weights x inputs", "bits", "size", "kernel");

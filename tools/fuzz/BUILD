@@ -30,6 +30,7 @@ ingot_library(
     name = "targets",
     srcs = [
         "data_targets.cc",
+        "encoder_targets.cc",
         "model_targets.cc",
         "pytorch_targets.cc",
         "quantized_targets.cc",
@@ -42,6 +43,7 @@ ingot_library(
     copts = QUICK,
     data = [
         "//testdata:checkpoints",
+        "//testdata:encoders",
         "//testdata:jinja",
         "//testdata:tiny_models",
         "//testdata/tokenizers",
@@ -57,6 +59,8 @@ ingot_library(
         "//core/io:pytorch_file",
         "//ptq/data:dataset",
         "//ptq/data:reader",
+        "//runtime:encoder",
+        "//runtime/cpu:backend",
         "//runtime/interchange/export",
         "//runtime/interchange/export:gguf_file",
         "//runtime/interchange/gguf:blocks",

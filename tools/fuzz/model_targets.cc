@@ -106,6 +106,7 @@ void run_config(std::string_view input) {
   const runtime::Graph graph = runtime::graph_of(spec);
   // A delta net has a convolution too.
   expect(std::ssize(graph.all<runtime::op::Attend>()) +
+                 std::ssize(graph.all<runtime::op::AttendWithin>()) +
                  std::ssize(graph.all<runtime::op::Convolve>()) ==
              spec.layers(),
          "each block mixes its tokens");

@@ -30,6 +30,9 @@ extern const Target kPytorch;
 extern const Target kTokenizer;
 extern const Target kTables;
 extern const Target kText;
+extern const Target kSubwords;
+extern const Target kEncoderFolder;
+extern const Target kEncoderSpec;
 extern const Target kTemplate;
 extern const Target kRecords;
 extern const Target kPlainText;
@@ -37,7 +40,7 @@ extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
 
-inline constexpr Names<const Target*, 20> kTargets = {{
+inline constexpr Names<const Target*, 23> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
@@ -52,6 +55,9 @@ inline constexpr Names<const Target*, 20> kTargets = {{
     {&kTokenizer, "tokenizer"},
     {&kTables, "tables"},
     {&kText, "text"},
+    {&kSubwords, "subwords"},
+    {&kEncoderFolder, "encoder_folder"},
+    {&kEncoderSpec, "encoder_spec"},
     {&kTemplate, "template"},
     {&kRecords, "records"},
     {&kPlainText, "plain_text"},

@@ -13,6 +13,8 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 NAMES = ("gpt2", "smollm2", "llama3", "llama2", "mistral", "metaspace_always")
+# Their golden files hold other cases, from subword_golden.py, and so are not checked here.
+ENCODERS = ("word_piece", "unigram")
 
 
 def check(tokenizer: Tokenizer, golden: Path) -> None:
@@ -34,10 +36,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    for name in NAMES:
+    for name in NAMES + ENCODERS:
         saved = json.loads(Tokenizer.from_file(folder / f"{name}.json").to_str())
         text = json.dumps(saved, ensure_ascii=False, separators=(",", ":")) + "\n"
-        check(Tokenizer.from_str(text), folder / f"{name}.golden.jsonl")
+        if name in NAMES:
+            check(Tokenizer.from_str(text), folder / f"{name}.golden.jsonl")
         (folder / f"{name}.v2.json").write_text(text, encoding="utf-8")
 
 

@@ -2,7 +2,7 @@
 # ingot::ingot_cuda.
 
 get_filename_component(_ingot_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-set(_ingot_needs libpcre2-8.so.0 libutf8proc.so.3 libxxhash.so.0)
+set(_ingot_needs libpcre2-8.so.0 libutf8proc.so.3)
 
 foreach(_ingot_name ingot_lean ingot_cuda ingot)
   if(_ingot_name STREQUAL "ingot")

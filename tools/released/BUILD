@@ -26,13 +26,19 @@ ingot_test(
 
 ingot_test(
     name = "command_test",
-    data = ["//testdata:embedding"],
+    data = [
+        "//testdata:embedding",
+        "//testdata:encoders",
+    ],
     deps = ["//tools:command_testing"],
 )
 
 ingot_test(
     name = "toolkit_test",
-    data = ["//testdata:embedding"],
+    data = [
+        "//testdata:embedding",
+        "//testdata:encoders",
+    ],
     deps = [
         "//core:testing",
         "//tools/toolkit",

@@ -46,6 +46,9 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
        "--data --ids --reference --context --max-tokens --chunk --dtype --save-logits --answers "
        "--max-answer-tokens --text-column --chat-format --template-var" +
            splits},
+      {"embed", "--file --text --max-tokens --special-tokens --prompt --prompt-name -o --output"},
+      {"classify", "--file --text --max-tokens --special-tokens --pairs"},
+      {"rerank", "--file --text --max-tokens --special-tokens --query --top"},
       {"tokenize", "--file --messages --chat-format --template-var"},
       {"inspect", "--verify"},
       {"export", "--format -o --output --target"},
@@ -69,6 +72,20 @@ void expect_keys(const Json& result, const std::string& keys) {
     ASSERT_TRUE(result.contains(pointer)) << key << " in " << result;
     EXPECT_EQ(result[pointer].type_name()[0], key[0]) << key << " in " << result;
   }
+}
+
+TEST_F(ReleasedCommand, KeepsTheJsonKeysOfEncoders) {
+  const auto encode = [&](const char* model, const std::string& verb) {
+    return json(words_of(verb) +
+                Arguments{fs::absolute("testdata/encoders") / model, "--file", "data.txt"});
+  };
+  expect_keys(encode("bert_embed", "embed"), "n/embeddings/0/0 n/cut_tokens/0");
+  expect_keys(encode("xlmr_classify", "classify"),
+              "s/labels/0 n/scores/0 s/all_labels/0 n/all_scores/0/0");
+  expect_keys(
+      encode("roberta_tag", "classify"),
+      "s/spans/0/0/label s/spans/0/0/text n/spans/0/0/start n/spans/0/0/end n/spans/0/0/score");
+  expect_keys(encode("bert_rerank", "rerank --query why"), "n/scores/0 n/order/0");
 }
 
 TEST_F(ReleasedCommand, KeepsItsJsonKeys) {

@@ -62,6 +62,26 @@ TEST_F(ReleasedToolkit, Generates) {
   EXPECT_EQ(session.generate(tokens_, {.max_tokens = 4}).tokens, first.tokens);
 }
 
+TEST_F(ReleasedToolkit, Encodes) {
+  const auto open = [&](const std::string& name) {
+    return runtime::Encoder(runtime::Model::open("testdata/encoders/" + name),
+                            {.backend = forward_of(training_), .chunk = 64});
+  };
+  const std::vector<std::string_view> texts = {"Tin melts.", text_};
+  const runtime::Encoder embedder = open("bert_embed");
+  const runtime::Scores scores =
+      embedder.embed(texts, {.max_tokens = 12, .prompt_name = "query", .parses_special = false});
+  EXPECT_EQ(scores.values.shape(), (Shape{2, embedder.width()}));
+  EXPECT_GT(scores.cut_tokens[1], 0);
+  const runtime::Encoder classifier = open("xlmr_classify");
+  EXPECT_EQ(classifier.classify(texts, texts).values.columns(),
+            std::ssize(classifier.spec().labels));
+  EXPECT_EQ(open("bert_rerank").rerank("Why?", texts).values.size(), 2);
+  const runtime::Encoder tagger = open("roberta_tag");
+  const runtime::Span span = tagger.tag(texts).spans[1].at(0);
+  EXPECT_TRUE(span.bytes.begin < span.bytes.end && !span.label.empty() && span.score > 0);
+}
+
 TEST_F(ReleasedToolkit, FeedsSavesAndRestores) {
   runtime::Session session(model_);
   const Tensor all = session.feed_all(tokens_).on_host();

@@ -24,6 +24,7 @@ ingot_library(
         "//qat:trainer",
         "//qat/job:open_model",
         "//qat/job:run",
+        "//runtime:encoder",
         "//runtime:network",
         "//runtime:session",
         "//runtime/cpu:backend",

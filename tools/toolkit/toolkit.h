@@ -27,6 +27,7 @@
 #include "runtime/cpu/training_backend.h"
 #include "runtime/cuda/backend.h"
 #include "runtime/cuda/training_backend.h"
+#include "runtime/encoder.h"
 #include "runtime/generator.h"
 #include "runtime/interchange/export/export.h"
 #include "runtime/interchange/import/import.h"

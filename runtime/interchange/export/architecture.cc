@@ -6,6 +6,8 @@
 namespace ingot::exporting {
 
 Json config_of(const runtime::ModelSpec& spec) {
+  if (spec.encoder)
+    fail(ErrorCode::kUnsupported, "an encoder cannot be exported; write an .ingot file");
   if (!runtime::graph_of(spec).all<runtime::op::Hadamard>().empty())
     fail(ErrorCode::kUnsupported,
          "neither llama.cpp nor transformers has SpinQuant's Hadamard transform");

@@ -17,9 +17,9 @@ std::vector<Vocabulary::Token> tokens_by_id(const runtime::TokenizerSpec& spec, 
     if (id >= std::ssize(tokens)) tokens.resize(id + 1);
     tokens[id] = {text, kind};
   };
-  for (const auto& [text, id] : spec.bpe.vocabulary) place(id, text, Kind::kLearned);
-  const std::unordered_map<std::string_view, int32_t> ids(spec.bpe.vocabulary.begin(),
-                                                          spec.bpe.vocabulary.end());
+  for (const auto& [text, id] : spec.vocabulary) place(id, text, Kind::kLearned);
+  const std::unordered_map<std::string_view, int32_t> ids(spec.vocabulary.begin(),
+                                                          spec.vocabulary.end());
   const auto find = [&](std::string_view text) {
     return ids.contains(text) ? std::optional(ids.at(text)) : std::nullopt;
   };

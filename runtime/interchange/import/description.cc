@@ -7,10 +7,12 @@
 #include "runtime/interchange/import/meta_params.h"
 #include "runtime/interchange/import/other_quantizers.h"
 #include "runtime/interchange/import/weight_files.h"
+#include "runtime/model/encoder_files.h"
 #include "runtime/model/family.h"
 #include "runtime/model/generation_config.h"
 #include "runtime/model/hugging_face.h"
 #include "runtime/model/multimodal.h"
+#include "runtime/model/sentence_modules.h"
 #include "runtime/model/tokenizer_files.h"
 #include "runtime/text/tokenizer.h"
 
@@ -84,6 +86,23 @@ void read_older_quantizer_files(const fs::path& folder, Description& description
   }
 }
 
+void settle_encoder(const fs::path& folder, const std::optional<fs::path>& adapter,
+                    Description& description) {
+  runtime::ModelSpec& spec = description.info.spec;
+  runtime::read_encoder_files(folder, spec);
+  if (adapter && (spec.encoder || is_present(*adapter / runtime::kModulesFile)))
+    fail(ErrorCode::kUnsupported,
+         "an encoder's adapter is not supported; merge it with PEFT first");
+  if (!spec.encoder) return;
+  if (spec.encoder->sees_ahead && (description.words || description.compressed))
+    fail(ErrorCode::kUnsupported, "a {} model is read only in float", spec.family);
+  if (spec.task() == runtime::Task::kEmbed && !is_present(folder / runtime::kModulesFile)) {
+    description.notes.push_back(format(
+        "It has no {} and no classifier, so its embedding is the mean of its tokens' states.",
+        runtime::kModulesFile));
+  }
+}
+
 }  // namespace
 
 bool Description::has_adjacent_pairs(Naming naming) const {
@@ -134,6 +153,7 @@ Description describe(const fs::path& checkpoint, const std::optional<fs::path>& 
   Description description = read_description(config);
   read_older_quantizer_files(folder, description);
   with_subject(config.string(), [&] { settle_spinquant(options.spinquant, description); });
+  settle_encoder(folder, adapter, description);
   runtime::ModelInfo& info = description.info;
   // A model that is saved beside its adapter often has no tokenizer.
   if (adapter == folder && !options.tokenizer && runtime::tokenizer_in(folder).empty()) {

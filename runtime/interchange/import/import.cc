@@ -17,6 +17,7 @@
 #include "runtime/interchange/import/torchao_layers.h"
 #include "runtime/interchange/import/weight_files.h"
 #include "runtime/interchange/import/word_layers.h"
+#include "runtime/model/encoder_files.h"
 #include "runtime/model/family.h"
 #include "runtime/model/health.h"
 #include "runtime/model/hugging_face.h"
@@ -219,9 +220,11 @@ Imported read_checkpoint(const fs::path& path, ThreadPool& threads, const Option
            "it holds LoRA matrices, which Ingot merges only from a folder with PEFT's "
            "adapter_config.json");
     }
-    tensors = unwrapped(std::move(tensors));
+    // An encoder's names have parts that would be taken for a decoder's outermost layers.
+    if (!spec.encoder || !spec.encoder->sees_ahead) tensors = unwrapped(std::move(tensors));
     const Naming naming = naming_of(tensors);
     tensors = runtime::family_named(spec.family).rename(renamed(std::move(tensors), naming));
+    if (spec.encoder) runtime::settle_encoder_tensors(folder_of(source), spec, tensors);
     if (const auto embedding = tensors.find(runtime::kEmbeddingName + ".weight");
         embedding != tensors.end()) {
       take_vocabulary_from(embedding->second, description, imported);

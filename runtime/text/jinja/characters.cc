@@ -204,7 +204,7 @@ bool has_case(std::string_view text, Case wanted) {
 
 int64_t count_characters(std::string_view text) {
   spend(text.size() / (2 * kScannedPerStep));
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  return std::ranges::count_if(text, starts_character);
 }
 
 size_t offset_of(std::string_view text, int64_t index) {
