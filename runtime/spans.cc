@@ -33,7 +33,6 @@ struct Word {
 
 std::vector<Word> words_of(std::string_view text, std::span<const ByteRange> places) {
   std::vector<Word> words;
-
   for (int64_t token = 0; token < std::ssize(places); ++token) {
     const size_t begin =
         skip_forward(text.substr(0, places[token].end), places[token].begin, is_space);
@@ -41,7 +40,6 @@ std::vector<Word> words_of(std::string_view text, std::span<const ByteRange> pla
     // Marks that a normalizer has dropped stay with their letter.
     const size_t end =
         skip_forward(text, skip_backward(text, places[token].end, is_space), is_mark);
-
     if (!words.empty() && continues_word(text, words.back().bytes.end, begin)) {
       words.back().bytes.end = std::max(words.back().bytes.end, end);
     } else {

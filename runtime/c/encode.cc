@@ -129,8 +129,10 @@ ingot_status ingot_tag(const ingot_model* model, const ingot_text* texts, size_t
     std::vector<ingot_span> found;
     for (size_t text = 0; text < count; ++text) {
       // A span's label is the end of a string, and so has that string's NUL after it.
-      for (const auto& [bytes, label, score] : tags.spans[text])
+      for (const auto& [bytes, label, score] : tags.spans[text]) {
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
         found.push_back({text, bytes.begin, bytes.end, label.data(), score, 0});
+      }
     }
     report_size(found.size(), capacity, span_count);
     call.report(tags.cut_tokens);

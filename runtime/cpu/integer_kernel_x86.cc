@@ -12,11 +12,19 @@ namespace {
 
 using namespace x86;
 
-// kUnpacked is the kernel's own copy of either, with a biased code in each byte.
-enum class Codes : uint8_t { kInt4, kInt8, kUnpacked };
+// The last two are the kernel's own copies, in a panel. kUnpacked has a biased code of either kind
+// in each byte. kSplit has, for each block of int8, 8 lines of their low nibbles and then 8 of the
+// high.
+enum class Codes : uint8_t { kInt4, kInt8, kUnpacked, kSplit };
+
+constexpr bool is_in_panel(Codes codes) {
+  return codes == Codes::kUnpacked || codes == Codes::kSplit;
+}
 
 template <Codes kCodes>
-constexpr int kLinesPerBlock = kCodes == Codes::kInt4 ? 4 : 8;
+constexpr int kLinesPerBlock = kCodes == Codes::kInt4    ? 4
+                               : kCodes == Codes::kSplit ? 16
+                                                         : 8;
 
 constexpr int64_t kFewestPanelTokens = 17;
 
@@ -24,6 +32,9 @@ constexpr int64_t kFewestPanelTokens = 17;
 // bits. So int8 is multiplied as two nibbles.
 template <Codes kCodes>
 constexpr bool kHasTwoSums = !INGOT_VNNI && kCodes == Codes::kInt8;
+
+template <Codes kCodes>
+constexpr Codes kPanelCodes = kHasTwoSums<kCodes> ? Codes::kSplit : Codes::kUnpacked;
 
 // Seven tokens fill AVX-512's registers. Where weights come from memory and VNNI needs no 16-bit
 // sums, spilling those of an eighth costs less than a second pass. A lone last tile is not worth
@@ -37,9 +48,9 @@ template <Codes kCodes, int kWidth>
 constexpr int kMostTokens = most_tokens(kCodes, kWidth);
 // Even shares of a panel's many tokens are never smaller.
 template <Codes kCodes>
-constexpr int kFewestTokens = kCodes != Codes::kUnpacked ? 1
-                              : kLanes == 8              ? 3
-                                                         : 5;
+constexpr int kFewestTokens = !is_in_panel(kCodes) ? 1
+                              : kLanes == 8        ? 3
+                                                   : 5;
 
 // Some blocks of a few strips: in the matrix, or in an unpacked panel.
 struct Strips {
@@ -58,10 +69,10 @@ struct Strips {
 
   template <Codes kCodes>
   Floats scale(int strip, int64_t span) const {
-    const int64_t group = kCodes == Codes::kUnpacked ? span : span >> group_shift;
+    const int64_t group = is_in_panel(kCodes) ? span : span >> group_shift;
     const int64_t at =
         (strip / kStripsPerTile * groups + group) * 16 + strip % kStripsPerTile * kLanes;
-    if (kCodes == Codes::kUnpacked || scale_bytes == 4)
+    if (is_in_panel(kCodes) || scale_bytes == 4)
       return load(static_cast<const float*>(scales) + at);
     return load_f16(static_cast<const uint16_t*>(scales) + at);
   }
@@ -78,9 +89,10 @@ Integers load_step(const Strips& w, int strip, int64_t block, int step) {
   return step % 2 == 0 ? low_nibbles(bytes) : high_nibbles(bytes);
 }
 
+// Without VNNI, it adds the products `worth` times.
 template <Codes kCodes, int kTokens, int kWidth>
 void add_block(const Strips& w, int64_t block, const int8_t* x, int64_t x_stride,
-               Integers (&sums)[kTokens][kWidth]) {
+               Integers (&sums)[kTokens][kWidth], int16_t worth = 1) {
   constexpr bool kInNibbles = kHasTwoSums<kCodes>;
   Integers pairs[2][kTokens][kWidth] = {};
 #pragma GCC unroll 16
@@ -100,7 +112,7 @@ void add_block(const Strips& w, int64_t block, const int8_t* x, int64_t x_stride
   }
   for (int t = 0; !INGOT_VNNI && t < kTokens; ++t) {
     for (int s = 0; s < kWidth; ++s) {
-      add_widened(sums[t][s], pairs[0][t][s], 1);
+      add_widened(sums[t][s], pairs[0][t][s], worth);
       if (kInNibbles) add_widened(sums[t][s], pairs[1][t][s], 16);
     }
   }
@@ -143,8 +155,19 @@ template <Codes kCodes, bool kOneBlockSpans, int kWidth, int kTokens>
       for (int s = 0; s < kWidth; ++s) sums[t][s] = repeat(inputs[t * p.spans + span].offset);
     }
     do {
-      if (kCodes != Codes::kUnpacked) prefetch_block<kCodes, kWidth>(w, block, span, is_streamed);
-      add_block<kCodes>(w, block, x + block * 32, x_stride, sums);
+      if (!is_in_panel(kCodes)) prefetch_block<kCodes, kWidth>(w, block, span, is_streamed);
+      if constexpr (kCodes == Codes::kSplit) {
+#pragma GCC unroll 1
+        for (int half = 0; half < 2; ++half) {
+          // Hides that both halves read the same inputs, which GCC would otherwise hold and spill.
+          const int8_t* codes = x + block * 32;
+          asm volatile("" : "+r"(codes));
+          add_block<Codes::kUnpacked>(w, 2 * block + half, codes, x_stride, sums,
+                                      static_cast<int16_t>(1 + 15 * half));
+        }
+      } else {
+        add_block<kCodes>(w, block, x + block * 32, x_stride, sums);
+      }
       ++block;
     } while (!kOneBlockSpans && block < part.blocks && block < (span + 1) * p.blocks_per_span);
     for (int s = 0; s < kWidth; ++s) {
@@ -167,7 +190,7 @@ void multiply_tokens(const IntegerProduct& p, const Strips& w, const Part& part,
   }
   // Spans of one block save the inner loop, which shows where the multipliers are the limit.
   if constexpr (kWidth == kStrips && kTokens + 1 >= kMostTokens<kCodes, kWidth>) {
-    if (p.blocks_per_span == 1)
+    if (kCodes == Codes::kSplit || p.blocks_per_span == 1)
       return multiply_strips<kCodes, true, kWidth, kTokens>(p, w, part, token);
   }
   multiply_strips<kCodes, false, kWidth, kTokens>(p, w, part, token);
@@ -199,9 +222,13 @@ struct Panel {
       const int lane = s % kStripsPerTile * kLanes;
       for (int64_t block = 0; block < part.blocks; ++block) {
 #pragma GCC unroll 8
-        for (int step = 0; step < 8; ++step)
-          store(load_step<kCodes>(w, s, first_block + block, step),
-                &lines[tile][(block * 8 + step) * 64 + lane * 4]);
+        for (int step = 0; step < 8; ++step) {
+          const Integers codes = load_step<kCodes>(w, s, first_block + block, step);
+          uint8_t* line =
+              &lines[tile][(block * kLinesPerBlock<kPanelCodes<kCodes>> + step) * 64 + lane * 4];
+          store(kHasTwoSums<kCodes> ? low_nibbles(codes) : codes, line);
+          if (kHasTwoSums<kCodes>) store(high_nibbles(codes), line + 8 * 64);
+        }
       }
       for (int64_t span = 0; span < part.spans; ++span)
         store(w.scale<kCodes>(s, part.first_span + span), &scales[tile][span * 16 + lane]);
@@ -214,7 +241,8 @@ template <Codes kCodes>
 void multiply_unpacked(const IntegerProduct& p, const Strips& w, float* output) {
   Panel panel;
   const Strips unpacked = {panel.lines[0], sizeof panel.lines[0], panel.scales, kPanelBlocks};
-  const int64_t most_spans = kPanelBlocks / p.blocks_per_span;
+  const int64_t most_spans =
+      kPanelBlocks * 8 / kLinesPerBlock<kPanelCodes<kCodes>> / p.blocks_per_span;
   for (int64_t span = 0; span < p.spans; span += most_spans) {
     const int64_t first_block = span * p.blocks_per_span;
     const bool is_last = span + most_spans >= p.spans;
@@ -225,19 +253,22 @@ void multiply_unpacked(const IntegerProduct& p, const Strips& w, float* output) 
     const int64_t lines = kPanelTiles * part.blocks * kLinesPerBlock<kCodes>;
     const uint8_t* next =
         w.lines + kPanelTiles * (w.tile_stride + first_block * kLinesPerBlock<kCodes> * 64);
-    multiply_part<Codes::kUnpacked, kStrips>(p, unpacked, part, [&](int64_t share, int64_t shares) {
-      const int64_t each = (lines + shares - 1) / shares;
-      for (int64_t line = share * each; line < (share + 1) * each; ++line)
-        __builtin_prefetch(next + line * 64, 0, 2);
-    });
+    multiply_part<kPanelCodes<kCodes>, kStrips>(
+        p, unpacked, part, [&](int64_t share, int64_t shares) {
+          const int64_t each = (lines + shares - 1) / shares;
+          for (int64_t line = share * each; line < (share + 1) * each; ++line)
+            __builtin_prefetch(next + line * 64, 0, 2);
+        });
   }
 }
 
 template <Codes kCodes>
 void multiply(const IntegerProduct& p) {
   const int64_t tile_stride = p.blocks * kLinesPerBlock<kCodes> * 64;
+  // To save code, a panel is split only for AVX2, and only for spans of one block.
+  const int64_t longest_span = !kHasTwoSums<kCodes> ? kPanelBlocks : kLanes == 8 ? 1 : 0;
   const bool unpacks =
-      !kHasTwoSums<kCodes> && p.tokens >= kFewestPanelTokens && p.blocks_per_span <= kPanelBlocks;
+      longest_span > 0 && p.tokens >= kFewestPanelTokens && p.blocks_per_span <= longest_span;
   for (int64_t tile = 0; tile < p.tiles;) {
     const Strips w = {p.codes + tile * tile_stride,
                       tile_stride,

@@ -27,7 +27,12 @@ inline void add_to_block(const float* source, int64_t source_stride, const Outpu
   for (int64_t token = block.first_token; token < block.first_token + block.tokens; ++token) {
     const float* addend = source + token * source_stride + block.first_output;
     float* y = target.row(token) + block.first_output;
-    for (int64_t i = 0; i < block.outputs; ++i) y[i] += addend[i];
+    // GCC would leave a plain loop scalar, for fear that the two overlap.
+    using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+    int64_t i = 0;
+    for (; i + 4 <= block.outputs; i += 4)
+      *reinterpret_cast<Four*>(y + i) += *reinterpret_cast<const Four*>(addend + i);
+    for (; i < block.outputs; ++i) y[i] += addend[i];
   }
 }
 

@@ -81,9 +81,9 @@ std::optional<std::string> gather_modules(const fs::path& snapshot, const Obtain
   obtain(runtime::kPromptsFile);
   for (const auto& [kind, folder] : runtime::read_sentence_modules(snapshot)) {
     if (!is_plain_name(folder)) continue;
-    const std::string config = format("{}/{}", folder, kConfig);
+    std::string config = format("{}/{}", folder, kConfig);
     if (!obtain(config) && (kind == "Pooling" || kind == "Dense")) return config;
-    if (const std::string weights = format("{}/{}", folder, kWeights);
+    if (std::string weights = format("{}/{}", folder, kWeights);
         kind == "Dense" && !obtain(weights))
       return weights;
   }

@@ -58,7 +58,7 @@ void read_pooling(const Json& json, EncoderSpec& encoder) {
       modes.push_back(value_in(kModes, name.get<std::string>(), "pooling_mode"));
   } else {
     for (const auto& [mode, key] : kModeFlags) {
-      if (config.value(key.data(), false)) modes.push_back(mode);
+      if (config.value(std::string(key).c_str(), false)) modes.push_back(mode);
     }
   }
   if (modes.size() > 1)

@@ -26,7 +26,7 @@ constexpr auto kStoredNames = std::to_array<StoredName>({
 // theta.
 RopeSpec rope_of(const Config& config, bool slides, int64_t head_size, int64_t& max_positions) {
   const Json by_type = config.value("rope_parameters", Json::object_t());
-  Json parameters = Config(by_type).value(name_in(kSlides, slides).data(),
+  Json parameters = Config(by_type).value(std::string(name_in(kSlides, slides)).c_str(),
                                           Json::object_t{{"rope_type", "default"}});
   parameters.update(config.value("rope_scaling", Json::object_t()));
   const Json own = {{"rope_parameters", parameters}};
