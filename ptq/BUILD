@@ -381,19 +381,28 @@ ingot_test(
 
 ingot_library(
     name = "taped_model",
-    srcs = ["taped_model.cc"],
+    srcs = [
+        "taped_model.cc",
+        "taped_pooling.cc",
+        "taped_pooling.h",
+    ],
     hdrs = ["taped_model.h"],
     deps = [
         "//core:error",
         "//core/autograd:modules",
         "//core/autograd:ops",
+        "//runtime:pooling",
         "//runtime/model:model_data",
     ],
 )
 
 ingot_library(
     name = "curvature",
-    srcs = ["curvature.cc"],
+    srcs = [
+        "curvature.cc",
+        "random_gradient.cc",
+        "random_gradient.h",
+    ],
     hdrs = ["curvature.h"],
     deps = [
         ":calibration_data",
@@ -481,5 +490,48 @@ ingot_test(
         "//core:tensor_testing",
         "//core/cluster:ranks_testing",
         "//runtime/cpu:training_backend",
+    ],
+)
+
+ingot_library(
+    name = "encoder_task",
+    srcs = ["encoder_task.cc"],
+    hdrs = ["encoder_task.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//core/autograd:training_backend",
+        "//ptq/data:reader",
+        "//runtime:encoder",
+    ],
+)
+
+ingot_library(
+    name = "made_up_text",
+    srcs = ["made_up_text.cc"],
+    hdrs = ["made_up_text.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//ptq/data:reader",
+        "//runtime:model",
+        "//runtime/text:unicode",
+    ],
+)
+
+ingot_library(
+    name = "evaluate_encoder",
+    srcs = [
+        "evaluate_encoder.cc",
+        "measures.cc",
+    ],
+    hdrs = [
+        "evaluate_encoder.h",
+        "measures.h",
+    ],
+    deps = [
+        ":encoder_task",
+        "//core/autograd:training_backend",
+        "//ptq/report:figure",
     ],
 )

@@ -13,6 +13,7 @@
 #include "ptq/methods/eigen_views.h"
 #include "ptq/methods/input_factor.h"
 #include "ptq/methods/method.h"
+#include "ptq/random_gradient.h"
 #include "ptq/taped_model.h"
 
 namespace ingot::ptq {
@@ -183,27 +184,6 @@ class ProbeSetter final : public ModuleVisitor {
   bool measures_costs_;
 };
 
-// Turns logits into the sum over v of s[v] sqrt(p[v]) (p - the unit vector of v), for random signs
-// s. It has the second moment of the gradient under a label drawn from p, with far less variance,
-// and varies smoothly with the logits.
-void to_random_gradient(Tensor& logits, Random random, ThreadPool& threads) {
-  const int64_t vocabulary = logits.columns();
-  Channels signs(2 * vocabulary);
-  for (float& sign : signs) sign = random.bits() % 2 == 0 ? 1 : -1;
-  std::vector<int64_t> starts(logits.rows());
-  for (int64_t& start : starts) start = random.below(vocabulary);
-  threads.for_ranges(logits.rows(), vocabulary, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      Eigen::Map<Channels> roots(logits.row(row), vocabulary);
-      // The floor keeps denormal numbers, which are slow, out of the backward pass.
-      roots = ((roots - roots.maxCoeff()).max(-40.0f) / 2).exp();
-      roots /= std::sqrt(roots.square().sum());
-      const auto own = signs.segment(starts[row], vocabulary);
-      roots = roots * (roots * (own * roots).sum() - own);
-    }
-  });
-}
-
 // An error in a row of a table is itself the change in its output.
 void add_rows(const Tensor& gradient, std::span<const int32_t> tokens, Tally& tally) {
   for (int64_t i = 0; tally.rows && i < gradient.rows(); ++i) {
@@ -225,12 +205,20 @@ void tally_layer_table(TapedModel& model, int64_t tokens, const CurvatureOptions
   model.watch_layer_table(&tallies.layer_rows);
 }
 
+Variable logits_of(TapedModel& model, const runtime::ModelInfo& info, const WindowGroup& group,
+                   Tape& tape) {
+  return info.spec.encoder
+             ? model.encode(tape, info, {.tokens = group.tokens, .lengths = group.lengths}).logits
+             : model.logits(tape, info, group.tokens, group.lengths);
+}
+
 void add_group(TapedModel& model, const runtime::ModelInfo& info, const WindowGroup& group,
                Random random, Tape& tape, Tallies& tallies) {
   TrainingBackend& backend = tape.backend();
-  Variable logits = model.logits(tape, info, group.tokens, group.lengths);
-  Tensor gradient = logits.value().on_host();
-  to_random_gradient(gradient, random, backend.forward().threads());
+  Variable logits = logits_of(model, info, group, tape);
+  // An encoder's last operation may need its result for its own gradient.
+  Tensor gradient = info.spec.encoder ? logits.value().clone() : logits.value().on_host();
+  to_random_gradient(info.spec, gradient, random, backend.forward().threads());
   gradient = gradient.on(backend.forward().device());
   tape.backward_from(std::move(logits), std::move(gradient));
 
@@ -358,7 +346,7 @@ Curvature measure_curvature(const runtime::ModelData& model, const CurvatureOpti
     // The first group decides which inputs are sampled.
     Tape tape(borrowed, Tape::Mode::kForwardOnly);
     tape.set_quantizing(false);
-    taped.logits(tape, model.info, options.groups.front().tokens, options.groups.front().lengths);
+    logits_of(taped, model.info, options.groups.front(), tape);
   }
   {
     Tape tape(borrowed);
@@ -407,9 +395,8 @@ int64_t curvature_memory(const runtime::ModelData& model, int64_t length, int64_
   // A matrix is in memory as it is stored and in f32, while its gradient is computed.
   const int64_t stored_size =
       size_of(model.parameters.at(kEmbeddingName + ".weight").dense()->dtype());
-  return 4 * (length *
-                  (kept + (spec.logit_cap != 0 ? 3 : 1) * spec.vocabulary + 6 * graph.widest()) +
-              tallies) +
+  const int64_t logits = graph.has_logits() ? (spec.logit_cap != 0 ? 3 : 1) * spec.vocabulary : 0;
+  return 4 * (length * (kept + logits + 6 * graph.widest()) + tallies) +
          (4 + stored_size) * largest_matrix;
 }
 

@@ -157,10 +157,13 @@ int64_t writing_memory(const runtime::ModelData& model, const CalibrationSize& s
 
 int64_t scoring_memory(const runtime::ModelData& model, int64_t length) {
   const runtime::ModelSpec& spec = model.info.spec;
-  // Each has logits, and a cache that is counted in f32, with a snapshot of its states.
+  // Each has logits, and a cache that is counted in f32, with a snapshot of its states. An
+  // encoder has a whole text's activations instead.
   const runtime::Graph graph = runtime::graph_of(spec);
   return int64_t{2} * 4 *
-         (length * (spec.vocabulary + graph.cached_per_token()) + 2 * graph.state_floats());
+         (length * ((graph.has_logits() ? spec.vocabulary : 4 * graph.widest()) +
+                    graph.cached_per_token()) +
+          2 * graph.state_floats());
 }
 
 int64_t result_bytes(const runtime::ModelData& model, const Plan& plan) {

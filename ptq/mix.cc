@@ -188,8 +188,7 @@ void MixSearch::list_items(std::span<const std::string_view> grid_names) {
   // Matrices that are one tensor in GGUF take one grid, in any mix that can be exported.
   const bool joins = for_gguf || !has_budget(plan_.recipe);
   std::map<std::string, size_t> stacks;  // By a tensor's name, its item.
-  const runtime::ModelSpec& spec = model_.info.spec;
-  const auto places = gguf::places_of(spec, runtime::interchange_of(spec.family).gguf);
+  const auto places = gguf::places_of(model_.info.spec);
   for (const LayerSpec& matrix : stored_matrices(model_, plan_)) {
     if (plan_.layers.at(matrix.name).is_pinned) continue;
     const auto [stack, is_new] =

@@ -6,8 +6,10 @@
 #include <string>
 #include <utility>
 
+#include "core/autograd/encoder_ops.h"
 #include "core/autograd/ops.h"
 #include "core/error.h"
+#include "ptq/taped_pooling.h"
 
 namespace ingot::ptq {
 
@@ -18,14 +20,22 @@ namespace op = runtime::op;
 class TapedModel::Pass {
  public:
   Pass(TapedModel& model, const runtime::ModelInfo& info, std::span<const int32_t> tokens,
-       const std::vector<int64_t>& lengths, Device* device)
-      : model_(model), info_(info), tokens_(tokens.begin(), tokens.end()), lengths_(lengths) {
+       const std::vector<int64_t>& lengths, Device* device, std::span<const int32_t> types = {})
+      : model_(model),
+        info_(info),
+        tokens_(tokens.begin(), tokens.end()),
+        types_(types.begin(), types.end()),
+        lengths_(lengths) {
+    types_.resize(tokens.size());
+    const auto first =
+        static_cast<int32_t>(info.spec.encoder ? info.spec.encoder->first_position : 0);
     const int64_t limit = info.spec.max_positions;
     std::vector<int32_t> totals;  // The length of each token's sequence.
     for (const int64_t length : lengths) {
       require(length >= 1 && length <= limit,
               "this model takes a context of 1 to {} tokens, not {}", limit, length);
-      for (int32_t position = 0; position < length; ++position) positions_.push_back(position);
+      for (int32_t position = 0; position < length; ++position)
+        positions_.push_back(first + position);
       totals.resize(positions_.size(), static_cast<int32_t>(length));
     }
     if (positions_.empty()) return;
@@ -86,12 +96,14 @@ class TapedModel::Pass {
   }
   Variable apply(const op::Embed& embed, const Call& call) const {
     // The embedding, which comes first, has checked the tokens.
-    if (const runtime::LayerSpec& spec = model_.graph_.layers[embed.layer];
-        spec.kind == runtime::LayerKind::kLayerTable)
+    const runtime::LayerSpec& spec = model_.graph_.layers[embed.layer];
+    if (spec.kind == runtime::LayerKind::kLayerTable)
       return read_constant(model_.constants_.at(spec.weight_name), call.tape);
     const Layer& layer = model_.layers_[embed.layer];
-    if (const auto* table = std::get_if<Plain>(&layer))
-      return ops::embed(call.tape, table->weight, table->weight.value(), positions_);
+    if (const auto* table = std::get_if<Plain>(&layer)) {
+      return ops::embed(call.tape, table->weight, table->weight.value(),
+                        spec.kind == runtime::LayerKind::kTypes ? types_ : positions_);
+    }
     return std::get<std::unique_ptr<Embedding>>(layer)->forward(call.tape, tokens_);
   }
   Variable apply(const op::Norm& norm, const Call& call) const {
@@ -148,6 +160,17 @@ class TapedModel::Pass {
     const auto& [queries, keys, values] = call.inputs;
     return ops::attention(call.tape, attend.shape, lengths_, type, queries, keys, values);
   }
+  Variable apply(const op::AttendWithin& attend, const Call& call) const {
+    const Tensor bias =
+        attend.layer < 0
+            ? Tensor()
+            : *model_.constants_.at(model_.graph_.layers[attend.layer].weight_name).dense();
+    const auto& [queries, keys, values] = call.inputs;
+    return ops::attention_within(call.tape, attend.shape, lengths_, bias, queries, keys, values);
+  }
+  static Variable apply(const op::Rectify& /*rectify*/, const Call& call) {
+    return ops::rectify(call.tape, call.inputs[0]);
+  }
   static Variable apply(const op::Activate& activate, const Call& call) {
     return ops::activate(call.tape, activate.activation, call.inputs[0], call.inputs[1]);
   }
@@ -157,11 +180,9 @@ class TapedModel::Pass {
   static Variable apply(const op::Add& /*add*/, const Call& call) {
     return ops::add(call.tape, call.inputs[0], call.inputs[1]);
   }
-  // The constructor has refused a model with any of these but Gather, which only a shard's graph
-  // has.
+  // The constructor has refused a model with the first, and only a shard's graph has the second.
   template <class Op>
-    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Gather> ||
-             std::same_as<Op, op::AttendWithin> || std::same_as<Op, op::Rectify>
+    requires std::same_as<Op, op::Hadamard> || std::same_as<Op, op::Gather>
   static Variable apply(const Op& /*op*/, const Call& /*call*/) {
     fail(ErrorCode::kUnsupported, "the model has an operation without a gradient");
   }
@@ -169,19 +190,23 @@ class TapedModel::Pass {
   TapedModel& model_;
   const runtime::ModelInfo& info_;
   std::vector<int32_t> tokens_;
+  std::vector<int32_t> types_;
   std::vector<int64_t> lengths_;
   std::vector<int32_t> positions_;
   std::vector<Tensor> rotations_;  // For each of the graph's ropes.
 };
 
 bool has_gradients(const runtime::ModelSpec& spec) {
-  return !spec.encoder && runtime::graph_of(spec).all<op::Hadamard>().empty();
+  return runtime::graph_of(spec).all<op::Hadamard>().empty();
 }
 
 void check_trainable(const runtime::ModelSpec& spec) {
-  if (spec.encoder) fail(ErrorCode::kUnsupported, "an encoder cannot be trained; use `quantize`");
   if (!has_gradients(spec))
     fail(ErrorCode::kUnsupported, "a model with SpinQuant's Hadamard transform cannot be trained");
+}
+
+bool never_trains(const runtime::ModelSpec& spec, std::string_view name) {
+  return spec.encoder && name.starts_with(runtime::kEmbeddingName);
 }
 
 TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices) {
@@ -203,15 +228,17 @@ TapedModel::TapedModel(const runtime::ModelData& model, bool freezes_matrices) {
   for (const runtime::LayerSpec& layer : graph_.layers) {
     const bool is_matrix = layer.takes_grid();
     if (layer.kind == runtime::LayerKind::kLayerTable ||
-        layer.kind == runtime::LayerKind::kScalar) {
+        layer.kind == runtime::LayerKind::kScalar ||
+        layer.kind == runtime::LayerKind::kDistanceBias) {
       const Weight& stored = model.parameters.at(layer.weight_name);
       constants_[layer.weight_name] = is_matrix ? stored : Weight(stored.dense()->to(DType::kF32));
       layers_.emplace_back(Plain());
       continue;
     }
+    const bool is_frozen = is_matrix && (freezes_matrices || never_trains(spec, layer.name));
     const Variable weight = layer.kind == runtime::LayerKind::kHead && spec.tied_head
                                 ? std::get<std::unique_ptr<Embedding>>(layers_.front())->weight()
-                                : parameter(layer.weight_name, is_matrix && freezes_matrices);
+                                : parameter(layer.weight_name, is_frozen);
     const Variable bias = parameter(layer.name + ".bias");
     if (layer.multiplies()) {
       layers_.emplace_back(std::make_unique<Linear>(weight, bias));
@@ -260,8 +287,27 @@ Variable TapedModel::branch(Tape& tape, const runtime::ModelInfo& info, int segm
 Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
                             std::span<const int32_t> tokens, const std::vector<int64_t>& lengths,
                             std::span<const int32_t> scored_rows) {
-  const auto pass =
-      std::make_shared<const Pass>(*this, info, tokens, lengths, tape.backend().forward().device());
+  info.spec.check_task(runtime::Task::kGenerate);
+  Variable stream =
+      run_blocks(tape, std::make_shared<const Pass>(*this, info, tokens, lengths,
+                                                    tape.backend().forward().device()));
+  if (!scored_rows.empty() && scored_rows.size() < tokens.size())
+    stream = ops::embed(tape, stream, stream.value(), scored_rows);
+  return stream;
+}
+
+TapedModel::Encoded TapedModel::encode(Tape& tape, const runtime::ModelInfo& info,
+                                       const runtime::TextBatch& texts) {
+  require(info.spec.encoder.has_value(), "this model is no encoder");
+  const Variable states = run_blocks(
+      tape,
+      std::make_shared<const Pass>(*this, info, texts.tokens, texts.lengths, nullptr, texts.types));
+  return {states, head(tape, info,
+                       taped_pool(tape, info.spec.encoder.value().pooling, states, texts.lengths,
+                                  texts.skipped))};
+}
+
+Variable TapedModel::run_blocks(Tape& tape, const std::shared_ptr<const Pass>& pass) const {
   const std::span<const runtime::Segment> segments = graph_.segments;
   std::vector<Variable> streams(1);
   pass->run(tape, segments.first(1), streams);
@@ -279,10 +325,7 @@ Variable TapedModel::stream(Tape& tape, const runtime::ModelInfo& info,
       return pass->run(on, branches, own);
     });
   }
-  Variable stream = std::move(streams.front());
-  if (!scored_rows.empty() && scored_rows.size() < tokens.size())
-    stream = ops::embed(tape, stream, stream.value(), scored_rows);
-  return stream;
+  return std::move(streams.front());
 }
 
 }  // namespace ingot::ptq

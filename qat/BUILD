@@ -51,7 +51,9 @@ ingot_library(
     srcs = ["lora.cc"],
     hdrs = ["lora.h"],
     deps = [
+        ":encoder_head",
         ":fake_quant",
+        ":language_model",
         "//core:error",
         "//core:util",
         "//core/autograd:modules",
@@ -114,6 +116,7 @@ ingot_library(
         ":parameter_owners",
         ":rates",
         ":teacher",
+        ":token_loss",
         "//core:error",
         "//core:util",
         "//core/autograd:adamw",
@@ -383,6 +386,7 @@ ingot_library(
         ":block_distiller",
         ":checkpoint",
         ":run_proto",
+        ":token_loss",
         ":trainer",
         "//core/autograd:delta_gradient",
         "//ptq:memory_estimate",
@@ -399,6 +403,7 @@ ingot_library(
     hdrs = ["training_report.h"],
     deps = [
         "//core:error",
+        "//ptq/report:figure",
         "//ptq/report:html",
         "//ptq/report:mix_section",
         "//ptq/report:plot",
@@ -550,5 +555,64 @@ ingot_test(
         ":block_testing",
         "//core/cluster:ranks_testing",
         "//runtime/model:identity",
+    ],
+)
+
+ingot_library(
+    name = "micro_batch",
+    hdrs = ["micro_batch.h"],
+    deps = [":language_model"],
+)
+
+ingot_library(
+    name = "token_loss",
+    srcs = ["token_loss.cc"],
+    hdrs = ["token_loss.h"],
+    deps = [
+        ":micro_batch",
+        ":teacher",
+        "//core/autograd:ops",
+    ],
+)
+
+ingot_library(
+    name = "encoder_loss",
+    srcs = ["encoder_loss.cc"],
+    hdrs = ["encoder_loss.h"],
+    deps = [
+        ":micro_batch",
+        "//core:error",
+        "//core/autograd:ops",
+        "//ptq:encoder_task",
+    ],
+)
+
+ingot_library(
+    name = "encoder_head",
+    srcs = ["encoder_head.cc"],
+    hdrs = ["encoder_head.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//core/io:limits",
+        "//ptq:encoder_task",
+        "//runtime/model:model_data",
+    ],
+)
+
+ingot_test(
+    name = "encoder_loss_test",
+    size = "medium",
+    data = ["//testdata:encoders"],
+    deps = [
+        ":encoder_loss",
+        ":prepare",
+        ":trainer",
+        "//core:tensor_testing",
+        "//core:testing",
+        "//core/io:file",
+        "//core/io:json",
+        "//runtime/cpu:training_backend",
+        "//runtime/model:hugging_face",
     ],
 )

@@ -53,6 +53,9 @@ void insert(TensorMap& tensors, std::string_view prefix, const TensorMap& added)
 // Codes that cannot change need no latent matrix.
 bool needs_latents(const Run& run, const runtime::ModelData& start, const std::string& name) {
   const auto found = start.parameters.find(name);
+  if (found != start.parameters.end() && found->second.packed() != nullptr &&
+      ptq::never_trains(start.info.spec, name))
+    return false;
   const bool is_table =
       name.starts_with(runtime::kEmbeddingName + ".") || name.starts_with(runtime::kHeadName + ".");
   return train_of(run) != Train::kScales || found == start.parameters.end() ||

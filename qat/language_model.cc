@@ -18,7 +18,7 @@ LanguageModel LanguageModel::load(const std::filesystem::path& folder, Matrices 
 
 void LanguageModel::adopt(const Scheme& scheme) {
   info_.scheme = scheme.name;
-  info_.kv_types = {scheme.kv_type};
+  if (!info_.spec.encoder) info_.kv_types = {scheme.kv_type};
   const auto table = constants().find(runtime::kLayerTableName + ".weight");
   if (table == constants().end() || table->second.dense() == nullptr) return;
   const Tensor values = *table->second.dense();

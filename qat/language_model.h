@@ -41,6 +41,11 @@ class LanguageModel final : public Module {
   }
   Variable head(Tape& tape, const Variable& stream) { return layers_.head(tape, info_, stream); }
 
+  // An encoder has this in place of those.
+  ptq::TapedModel::Encoded encode(Tape& tape, const runtime::TextBatch& texts) {
+    return layers_.encode(tape, info_, texts);
+  }
+
   // Keeps only each block's input for the backward pass, which runs the block again. The model must
   // then stay where it is until that pass has run.
   void recompute_blocks(bool recomputes) { layers_.recompute_blocks(recomputes); }

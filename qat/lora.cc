@@ -6,7 +6,9 @@
 
 #include "core/error.h"
 #include "core/random.h"
+#include "qat/encoder_head.h"
 #include "qat/fake_quant.h"
+#include "qat/language_model.h"
 
 namespace ingot::qat {
 namespace {
@@ -33,7 +35,12 @@ void add_lora(Module& prepared, int64_t rank, uint64_t seed) {
   for (const auto& [name, parameter] : prepared.parameters()) {
     require(!name.ends_with(kLoraUpSuffix), "the network has adapters already");
   }
-  for (const auto& [name, parameter] : prepared.parameters()) parameter.freeze();
+  // An encoder's head is small, stays in float, and may be new.
+  const auto* model = dynamic_cast<const LanguageModel*>(&prepared);
+  const bool is_encoder = model != nullptr && model->info().spec.encoder;
+  for (const auto& [name, parameter] : prepared.parameters()) {
+    if (!is_encoder || !is_of_encoder_head(name)) parameter.freeze();
+  }
   Random random(seed);
   for (FakeQuantWeight* weight : found.of_linears) {
     if (!found.taken.insert(weight).second) continue;

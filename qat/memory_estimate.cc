@@ -9,7 +9,7 @@
 #include "ptq/plan.h"
 #include "qat/block_distiller.h"
 #include "qat/checkpoint.h"
-#include "qat/trainer.h"
+#include "qat/token_loss.h"
 
 namespace ingot::qat {
 namespace {
@@ -35,14 +35,15 @@ class Estimate {
         given_(circumstances),
         plan_(ptq::plan_of(run.recipe(), spec_)),
         packed_(ptq::result_bytes(model, plan_)),
-        longest_(std::max(run.context(), circumstances.longest_sequence)),
-        tokens_(std::max(ceil_div(run.batch(), given_.ranks) * run.context(), longest_)) {
+        longest_(std::max(spec_.encoder ? 0 : run.context(), circumstances.longest_sequence)),
+        tokens_(pass_tokens()) {
     for (const auto& [name, weight] : model.parameters) {
       const int64_t count = weight.rows() * weight.columns();
       // It never trains, and a pass reads only a few of its rows.
       if (name == runtime::kLayerTableName + ".weight") continue;
-      parameters_ += count;
       if (weight.dense()->is_mapped()) mapped_ += weight.byte_size();
+      if (ptq::never_trains(spec_, name)) continue;
+      parameters_ += count;
       const auto layer = plan_.layers.find(name.substr(0, name.rfind(".weight")));
       if (layer == plan_.layers.end()) continue;
       adapters_ += run.lora_rank() * (weight.rows() + weight.columns());
@@ -58,7 +59,8 @@ class Estimate {
     // Otherwise a matrix's pages are released once it has been copied or packed.
     const bool keeps_teacher =
         loss_of(run_) == Loss::kKl || run_.own_text() > 0 || needs_start(run_);
-    const int64_t in_training = run_.chose_stages() ? in_eight_bits() : keeps_teacher ? teacher : 0;
+    int64_t in_training = run_.chose_stages() ? in_eight_bits() : keeps_teacher ? teacher : 0;
+    if (spec_.encoder) in_training = teacher + in_eight_bits();
     const int64_t largest =
         std::max({starting(teacher), run_.distils_blocks() ? distilling() : 0,
                   run_.steps() > 0 ? training() + in_training : 0, scoring() + teacher});
@@ -75,7 +77,14 @@ class Estimate {
   }
 
  private:
-  int64_t table() const { return spec_.vocabulary * spec_.width; }
+  // An encoder's batch counts examples, and its context is only where they are cut.
+  int64_t pass_tokens() const {
+    if (spec_.encoder) return std::min(run_.batch() * longest_, given_.most_pass_tokens);
+    return std::max(ceil_div(run_.batch(), given_.ranks) * run_.context(), longest_);
+  }
+  // Those that logits have, and the table that trains.
+  int64_t vocabulary() const { return graph_.has_logits() ? spec_.vocabulary : 0; }
+  int64_t table() const { return vocabulary() * spec_.width; }
   int64_t base() const { return ptq::base_memory(model_); }
   bool is_lora() const { return train_of(run_) == Train::kLora; }
 
@@ -87,6 +96,7 @@ class Estimate {
   int64_t in_eight_bits() const { return parameters_ * 9 / 8; }
 
   int64_t writing(int64_t sequences, int64_t length) const {
+    if (spec_.encoder) return 0;
     return ptq::writing_memory(model_, {sequences, length}, given_.threads) - base() -
            model_.byte_size();
   }
@@ -162,7 +172,7 @@ class Estimate {
     // A block's backward pass has up to 6 of its widest values alive, and 8 as wide as the stream.
     const int64_t passing = kFloat * (6 * graph_.widest() + 8 * spec_.width);
     // Beside their gradient, there are the logits, and for distillation the teacher's.
-    const int64_t logits = kFloat * spec_.vocabulary * std::min(tokens_, kScoredAtOnce);
+    const int64_t logits = kFloat * vocabulary() * std::min(tokens_, kScoredAtOnce);
     const int64_t freed = (loss_of(run_) == Loss::kKl || run_.own_text() > 0 ? 2 : 1) * logits +
                           (spec_.logit_cap != 0 ? logits : 0);
     // The backward pass widens the head to floats, which may fit where those two were.
@@ -180,7 +190,7 @@ class Estimate {
     const int64_t gradients =
         gradient_bytes() * trained() / given_.ranks +
         (train_of(run_) == Train::kAll && !run_.has_lean_moments() ? 0 : of_table);
-    const bool adds_up = run_.accumulate() > 1 || longest_ > run_.context();
+    const bool adds_up = spec_.encoder || run_.accumulate() > 1 || longest_ > run_.context();
     return adds_up ? activations + gradients + of_table
                    : std::max(activations + of_table, gradients + tokens_ * passing + of_table);
   }

@@ -16,6 +16,7 @@ struct Circumstances {
   bool is_on_gpu = false;  // The estimate is then the host's.
   int threads = 1;
   int ranks = 1;
+  int64_t most_pass_tokens = INT64_MAX;  // Of one of an encoder's micro-batches.
 };
 
 // How many of the run's calibration windows the backward pass reads, for the mix and the tables.

@@ -131,6 +131,9 @@ void prepare(LanguageModel& model, const runtime::ModelData& start, Trained trai
       [&](const std::string& name) { return runtime::linear_weights(start, name); });
   model.visit(preparer);
   model.adopt(start);
+  for (const auto& [name, parameter] : model.parameters()) {
+    if (ptq::never_trains(start.info.spec, name)) parameter.freeze();
+  }
 }
 
 runtime::Network convert(Module& network, ThreadPool& threads) {

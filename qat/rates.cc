@@ -55,7 +55,8 @@ float default_learning_rate(LanguageModel& model, bool distils) {
   std::vector<double> sizes;
   std::set<std::string> small;  // These say nothing of the matrices' size.
   for (const runtime::LayerSpec& layer : runtime::layers_of(model.info().spec)) {
-    if (layer.kind == runtime::LayerKind::kGate || layer.kind == runtime::LayerKind::kConvolution)
+    if (layer.kind == runtime::LayerKind::kGate || layer.kind == runtime::LayerKind::kConvolution ||
+        layer.kind == runtime::LayerKind::kDense || layer.kind == runtime::LayerKind::kTypes)
       small.insert(layer.weight_name);
   }
   bool has_adapters = false;

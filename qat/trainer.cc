@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "core/autograd/ops.h"
 #include "core/cluster/exchange.h"
 #include "core/error.h"
 #include "core/standard_floats.h"
@@ -15,12 +14,6 @@ namespace {
 
 constexpr int64_t kStepsPerWarmupStep = 16;
 
-// Each piece of the loss reads the whole head and writes its whole gradient. A device multiplies so
-// fast that it needs longer pieces to make that worth while: their logits are as large as the head.
-int64_t tokens_in_a_piece(Backend& backend, const runtime::ModelSpec& spec) {
-  return backend.device() == nullptr ? kScoredAtOnce : std::max(kScoredAtOnce, spec.width);
-}
-
 AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options) {
   return {.rates = relative_rates(model, options.scale_learning_rate / options.learning_rate,
                                   options.code_learning_rate / options.learning_rate,
@@ -29,21 +22,21 @@ AdamWOptions adamw_options(LanguageModel& model, const Trainer::Options& options
           .is_lean = options.has_lean_moments};
 }
 
-int64_t count_targets(std::span<const RaggedBatch> batches) {
+int64_t count_targets(std::span<const MicroBatch> batches) {
   int64_t count = 0;
-  for (const RaggedBatch& batch : batches) count += std::ssize(batch.targets);
+  for (const MicroBatch& batch : batches) count += batch.targets;
   return count;
 }
 
 // Calls loss(batch, its share of all the ranks' targets), and returns the sum weighted by those
 // shares.
 template <class Loss>
-double weighted_sum(Communicator& ranks, std::span<const RaggedBatch> batches, const Loss& loss) {
+double weighted_sum(Communicator& ranks, std::span<const MicroBatch> batches, const Loss& loss) {
   const auto total =
       static_cast<double>(std::max<int64_t>(sum_over(ranks, count_targets(batches)), 1));
   double sum = 0;
-  for (const RaggedBatch& batch : batches) {
-    const double share = static_cast<double>(batch.targets.size()) / total;
+  for (const MicroBatch& batch : batches) {
+    const double share = static_cast<double>(batch.targets) / total;
     sum += share * loss(batch, static_cast<float>(share));
   }
   return sum;
@@ -52,6 +45,16 @@ double weighted_sum(Communicator& ranks, std::span<const RaggedBatch> batches, c
 }  // namespace
 
 Trainer::Trainer(LanguageModel& model, BatchSource batches,
+                 std::shared_ptr<TrainingBackend> backend, const Options& options)
+    : Trainer(
+          model,
+          [batches = std::move(batches), loss = TokenLoss{options.teacher, options.learns_data},
+           most = options.most_tokens_at_once](int64_t number) {
+            return loss.on(without_padding(batches(number), most));
+          },
+          std::move(backend), options) {}
+
+Trainer::Trainer(LanguageModel& model, MicroBatchSource batches,
                  std::shared_ptr<TrainingBackend> backend, const Options& options)
     : model_(model),
       batches_(std::move(batches)),
@@ -67,34 +70,14 @@ Trainer::Trainer(LanguageModel& model, BatchSource batches,
   owners_.publish_weights(tape_.backend(), is_quantizing());
 }
 
-double Trainer::loss_of(Tape& tape, const RaggedBatch& batch, float weight,
-                        const Tape::Listener& on_complete) {
-  const bool distils =
-      options_.teacher != nullptr && (!options_.learns_data || batch.teacher_states);
-  const Tensor states = distils ? options_.teacher->states_of(batch) : Tensor();
-  const auto piece_loss = [&](Tape& on, const Variable& stream, int64_t first) {
-    const int64_t count = stream.value().rows();
-    const Variable logits = model_.head(on, stream);
-    if (!distils)
-      return ops::cross_entropy(on, logits, std::span(batch.targets).subspan(first, count));
-    Tensor reference = on.allocate(logits.value().shape());
-    options_.teacher->logits_of(states.slice_rows(first, count), reference);
-    return ops::kl_divergence(on, logits, reference);
-  };
-  return tape.backward_in_pieces(model_.stream(tape, batch),
-                                 tokens_in_a_piece(tape.backend().forward(), model_.info().spec),
-                                 piece_loss, weight, on_complete);
-}
-
 float Trainer::compute_gradients() {
   const StandardFloats mode;
   Communicator& ranks = *options_.ranks;
-  std::vector<RaggedBatch> batches;
+  MicroBatches batches;
   int64_t tokens = 0;
   for (int64_t i = 0; i < options_.accumulate; ++i) {
-    const Batch batch = batches_(steps_done() * options_.accumulate + i);
-    for (RaggedBatch& part : without_padding(batch, options_.most_tokens_at_once)) {
-      tokens += std::ssize(part.inputs);
+    for (MicroBatch& part : batches_(steps_done() * options_.accumulate + i)) {
+      tokens += part.tokens;
       batches.push_back(std::move(part));
     }
   }
@@ -116,8 +99,8 @@ float Trainer::compute_gradients() {
       buckets_.finish(backend);
       optimizer_.narrow_gradients(backend);
     };
-    const double own = weighted_sum(ranks, batches, [&](const RaggedBatch& batch, float share) {
-      const double loss = loss_of(tape_, batch, share, on_complete);
+    const double own = weighted_sum(ranks, batches, [&](const MicroBatch& batch, float share) {
+      const double loss = batch.loss(model_, tape_, share, on_complete);
       finish_round();
       return loss;
     });
@@ -150,12 +133,18 @@ float Trainer::step() {
 }
 
 double Trainer::loss_on(std::span<const RaggedBatch> batches, const Progress& progress) {
+  return loss_on(
+      TokenLoss{options_.teacher, options_.learns_data}.on({batches.begin(), batches.end()}),
+      progress);
+}
+
+double Trainer::loss_on(std::span<const MicroBatch> batches, const Progress& progress) {
   const StandardFloats mode;
   owners_.publish_weights(tape_.backend(), true);
   const double own =
-      weighted_sum(*options_.ranks, batches, [&](const RaggedBatch& batch, float /*share*/) {
+      weighted_sum(*options_.ranks, batches, [&](const MicroBatch& batch, float /*share*/) {
         if (progress) progress(&batch - batches.data(), std::ssize(batches));
-        return loss_of(scoring_tape_, batch);
+        return batch.loss(model_, scoring_tape_, 1, {});
       });
   return sum_over(*options_.ranks, own);
 }

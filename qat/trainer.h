@@ -13,12 +13,9 @@
 #include "qat/language_model.h"
 #include "qat/parameter_owners.h"
 #include "qat/rates.h"
-#include "qat/teacher.h"
+#include "qat/token_loss.h"
 
 namespace ingot::qat {
-
-// On the host, the loss holds the logits of this many tokens at a time.
-inline constexpr int64_t kScoredAtOnce = 256;
 
 // Runs optimizer steps on every parameter of a model.
 class Trainer {
@@ -57,6 +54,10 @@ class Trainer {
   // The model outlives the trainer. Its parameters move to the back end's device.
   Trainer(LanguageModel& model, BatchSource batches, std::shared_ptr<TrainingBackend> backend,
           const Options& options);
+  // For micro-batches that bring their own loss, such as an encoder's. It does not read `teacher`,
+  // `learns_data` or `most_tokens_at_once`.
+  Trainer(LanguageModel& model, MicroBatchSource batches, std::shared_ptr<TrainingBackend> backend,
+          const Options& options);
 
   // Returns the loss before the update. If the source of batches throws, or the loss or a gradient
   // is not finite, the parameters and the optimizer stay as they were.
@@ -67,6 +68,7 @@ class Trainer {
 
   // The mean over the batches' targets, always with fake quantization. It changes no parameter.
   double loss_on(std::span<const RaggedBatch> batches, const Progress& progress = {});
+  double loss_on(std::span<const MicroBatch> batches, const Progress& progress = {});
   // Stretches or shortens the schedule.
   void set_steps(int64_t steps) { options_.steps = steps; }
 
@@ -83,12 +85,9 @@ class Trainer {
 
  private:
   bool is_quantizing() const { return steps_done() >= options_.quantize_after; }
-  // A tape that records also adds `weight` times its gradient.
-  double loss_of(Tape& tape, const RaggedBatch& batch, float weight = 1,
-                 const Tape::Listener& on_complete = {});
 
   LanguageModel& model_;
-  BatchSource batches_;
+  MicroBatchSource batches_;
   Options options_;
   Tape tape_;
   Tape scoring_tape_;

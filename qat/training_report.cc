@@ -54,6 +54,21 @@ std::string answers_section(const Comparison& comparison) {
   return out;
 }
 
+std::string encoders_section(const Comparison& comparison) {
+  std::string out = ingot::format(
+      "<p>Scored on {} held-out examples of {}.</p>\n<div class='card scroll'><table>\n<tr><th "
+      "class='text'>Model</th><th>MB</th>",
+      comparison.examples, escape(comparison.source));
+  for (const Figure& figure : comparison.models.back().figures)
+    out += ingot::format("<th>{}</th>", escape(figure.label));
+  for (const ComparedModel& model : comparison.models) {
+    out += ingot::format("</tr>\n<tr><td class='text'>{}</td><td>{}</td>", escape(model.label),
+                         number(static_cast<double>(model.bytes) / 1e6));
+    for (const Figure& figure : model.figures) out += ingot::format("<td>{}</td>", figure.text());
+  }
+  return out + "</tr>\n</table></div>\n";
+}
+
 std::string curves_section(const TrainingReport& report) {
   return ingot::format(
       "<h2>Curves</h2>\n{}<div class='grid'>{}{}</div>\n",
@@ -74,6 +89,14 @@ std::string Comparison::verdict() const {
   if (models.empty()) return "Nothing was held out, so the models were not compared.";
   const ComparedModel& trained = models.back();
   std::string text;
+  if (has_measure) {
+    const Figure& own = trained.figures.front();
+    text = ingot::format("QAT's {} is {}", own.label, own.text());
+    text += models.size() > 1 ? ingot::format(", and {}'s {}. ", models.front().label,
+                                              models.front().figures.front().text())
+                              : ".";
+  }
+  if (models.size() == 1) return text;
   if (trained.exact_match) {
     text = ingot::format("QAT answers {} exactly, and float {}. ",
                          share_text(*trained.exact_match, questions),
@@ -112,7 +135,9 @@ std::string render_html(const TrainingReport& report) {
   std::string body = ingot::format(
       "<p>Ingot training report</p>\n<h1>{}</h1>\n<p>Scheme <b>{}</b></p>\n<h2>{}</h2>\n",
       escape(report.model), escape(report.scheme), escape(comparison.verdict()));
-  if (!comparison.models.empty()) {
+  if (comparison.examples > 0) {
+    body += encoders_section(comparison);
+  } else if (!comparison.models.empty()) {
     body += ingot::format(
         "<p>Scored on {} held-out tokens of {}. Lower is better.</p>\n<div "
         "class='grid'>{}{}{}</div>\n",

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ptq/report/figure.h"
 #include "ptq/report/mix_section.h"
 #include "ptq/report/plot.h"
 
@@ -25,6 +26,8 @@ struct ComparedModel {
   std::optional<double> ended;
   // After training on data: its KL to float on text that the float model wrote, unlike that data.
   std::optional<double> general_kl;
+  // All that an encoder has, beside its bytes and its distance from float in `kl`.
+  std::vector<Figure> figures;
 };
 
 struct AnswerSample {
@@ -51,6 +54,10 @@ struct Comparison {
   bool ships_start = false;  // Since the steps ended worse. The last two models are then the same.
   int64_t questions = 0;     // The held-out records whose answers were generated.
   std::vector<AnswerSample> samples;
+  // For an encoder, in place of the tokens. After it has learned with a new head, QAT is the only
+  // model.
+  int64_t examples = 0;
+  bool has_measure = false;  // Whether each model's first figure is the task's own.
 
   // Each is a sentence or two. The second is empty if the run learned no data.
   std::string verdict() const;

@@ -78,11 +78,20 @@ ingot_library(
 
 # It leaves that choice open too.
 ingot_library(
+    name = "pooling",
+    srcs = ["pooling.cc"],
+    hdrs = ["pooling.h"],
+    deps = [
+        "//core:backend",
+        "//runtime/model:model_data",
+        "//runtime/text:framer",
+    ],
+)
+
+ingot_library(
     name = "encoder",
     srcs = [
         "encoder.cc",
-        "pooling.cc",
-        "pooling.h",
         "spans.cc",
     ],
     hdrs = [
@@ -91,6 +100,7 @@ ingot_library(
     ],
     deps = [
         ":model",
+        ":pooling",
         "//core:backend",
         "//core:error",
         "//core:util",

@@ -8,7 +8,7 @@
 #include "core/standard_floats.h"
 #include "runtime/cpu/backend.h"
 #include "runtime/model/health.h"
-#include "runtime/pooling.h"
+
 #include "runtime/text/bert_characters.h"
 #include "runtime/text/utf8.h"
 
@@ -22,22 +22,13 @@ std::string lowered(std::string_view text) {
   return result;
 }
 
-// Some texts, one after another.
-struct Batch {
-  std::vector<int32_t> tokens;
-  std::vector<int32_t> types;
-  std::vector<int64_t> lengths;
-};
-
 // The first of the texts, and as many more as fit.
-Batch batch_of(std::span<const FramedText> texts, int64_t most_tokens) {
-  Batch batch;
+TextBatch batch_of(std::span<const FramedText> texts, int64_t most_tokens, int64_t skipped) {
+  TextBatch batch = {.skipped = skipped};
   for (const FramedText& text : texts) {
     if (!batch.lengths.empty() && std::ssize(batch.tokens) + std::ssize(text.tokens) > most_tokens)
       break;
-    batch.tokens.insert(batch.tokens.end(), text.tokens.begin(), text.tokens.end());
-    batch.types.insert(batch.types.end(), text.types.begin(), text.types.end());
-    batch.lengths.push_back(std::ssize(text.tokens));
+    batch.add(text);
   }
   return batch;
 }
@@ -92,6 +83,11 @@ int64_t Encoder::limit_of(const ReadingOptions& options) const {
                                   : most;
 }
 
+void Encoder::check(const ReadingOptions& options) const {
+  prompt_of(options);
+  limit_of(options);
+}
+
 std::vector<int32_t> Encoder::tokens_of(std::string_view prompt, std::string_view text,
                                         const ReadingOptions& options) const {
   std::string whole = spec_->lowercases ? lowered(prompt) : std::string(prompt);
@@ -102,29 +98,70 @@ std::vector<int32_t> Encoder::tokens_of(std::string_view prompt, std::string_vie
                            std::string_view(whole).substr(trusted));
 }
 
+FramedText Encoder::checked(FramedText text) const {
+  const int64_t types = spec_->token_types;
+  require(!text.tokens.empty(), "it has no tokens");
+  model_.check_rows(text.tokens);
+  // A model with one type has it for both texts, whatever its tokenizer's template says.
+  if (types <= 1) std::ranges::fill(text.types, 0);
+  require(types <= 1 || std::ranges::max(text.types) < types,
+          "the tokenizer has more than the model's {} token types", types);
+  return text;
+}
+
 FramedText Encoder::read(std::string_view text, const ReadingOptions& options) const {
-  return framer_.frame(tokens_of(prompt_of(options), text, options), limit_of(options));
+  return checked(framer_.frame(tokens_of(prompt_of(options), text, options), limit_of(options)));
+}
+
+FramedText Encoder::read_pair(std::string_view first, std::string_view second,
+                              const ReadingOptions& options) const {
+  return checked(framer_.frame(tokens_of(prompt_of(options), first, options),
+                               tokens_of({}, second, options), limit_of(options)));
+}
+
+FramedText Encoder::read_placed(std::string_view text, std::vector<ByteRange>& places,
+                                const ReadingOptions& options) const {
+  const std::vector<PlacedToken> placed = framer_.placed_tokens_of(text, options.parses_special);
+  std::vector<int32_t> tokens(placed.size());
+  std::ranges::transform(placed, tokens.begin(), &PlacedToken::id);
+  FramedText framed = checked(framer_.frame(tokens, limit_of(options)));
+  places.resize(placed.size() - framed.cut_tokens);
+  std::ranges::transform(std::span(placed).first(places.size()), places.begin(),
+                         &PlacedToken::bytes);
+  return framed;
+}
+
+// As sentence-transformers counts them: the opening marks, and the prompt's tokens when it is
+// alone.
+int64_t Encoder::skipped_tokens(const ReadingOptions& options) const {
+  const std::string_view prompt = prompt_of(options);
+  if (spec_->task != Task::kEmbed || spec_->pools_prompt || prompt.empty()) return 0;
+  return opening_size() + std::ssize(tokens_of(prompt, {}, options));
 }
 
 std::vector<FramedText> Encoder::read_all(size_t count,
-                                          const std::function<FramedText(size_t)>& read_one) const {
-  const int64_t types = spec_->token_types;
+                                          const std::function<FramedText(size_t)>& read_one) {
   std::vector<FramedText> texts(count);
   for (size_t i = 0; i < count; ++i) {
-    FramedText& text = texts[i];
     try {
-      text = read_one(i);
-      require(!text.tokens.empty(), "it has no tokens");
-      model_.check_rows(text.tokens);
-      // A model with one type has it for both texts, whatever its tokenizer's template says.
-      if (types <= 1) std::ranges::fill(text.types, 0);
-      require(types <= 1 || std::ranges::max(text.types) < types,
-              "the tokenizer has more than the model's {} token types", types);
+      texts[i] = read_one(i);
     } catch (const Error& error) {
       fail(error.code(), "text {} of {}: {}", i + 1, count, error.what());
     }
   }
   return texts;
+}
+
+Tensor Encoder::logits(const TextBatch& batch, Workspace& workspace, Tensor* states) const {
+  const StandardFloats mode;
+  const Tensor& last =
+      transformer_.encode(*backend_, batch.tokens, batch.types, batch.lengths, workspace);
+  if (states != nullptr) *states = last.clone();
+  Tensor outputs = transformer_.run_head(
+      *backend_, pool(spec_->pooling, last, batch.lengths, batch.skipped), workspace);
+  if (!std::ranges::all_of(outputs.values(), [](float value) { return std::isfinite(value); }))
+    fail_on_logits_of(model_.data());
+  return outputs;
 }
 
 void Encoder::run(std::span<const FramedText> texts, int64_t skipped, const Progress& progress,
@@ -133,14 +170,8 @@ void Encoder::run(std::span<const FramedText> texts, int64_t skipped, const Prog
   Workspace workspace;
   for (size_t done = 0; done < texts.size();) {
     if (progress) progress(static_cast<int64_t>(done), std::ssize(texts));
-    const Batch batch = batch_of(texts.subspan(done), chunk_);
-    const Tensor pooled =
-        pool(spec_->pooling,
-             transformer_.encode(*backend_, batch.tokens, batch.types, batch.lengths, workspace),
-             batch.lengths, skipped);
-    Tensor outputs = transformer_.run_head(*backend_, pooled, workspace);
-    if (!std::ranges::all_of(outputs.values(), [](float value) { return std::isfinite(value); }))
-      fail_on_logits_of(model_.data());
+    const TextBatch batch = batch_of(texts.subspan(done), chunk_, skipped);
+    Tensor outputs = logits(batch, workspace);
     finish(spec_->finish, *backend_, outputs);
     for (int64_t row = 0; const int64_t length : batch.lengths) {
       const int64_t rows = spec_->pooling == Pooling::kNone ? length : 1;
@@ -162,31 +193,18 @@ Scores Encoder::score(std::span<const FramedText> texts, int64_t skipped,
 
 Scores Encoder::embed(Texts texts, const ReadingOptions& options) const {
   model_.spec().check_task(Task::kEmbed);
-  const std::string_view prompt = prompt_of(options);
-  const int64_t limit = limit_of(options);
-  // As sentence-transformers counts it: the opening marks, and the prompt's tokens when it is
-  // alone.
-  const int64_t skipped = spec_->pools_prompt || prompt.empty()
-                              ? 0
-                              : framer_.opening_size() + std::ssize(tokens_of(prompt, {}, options));
-  return score(read_all(texts.size(),
-                        [&](size_t i) {
-                          return framer_.frame(tokens_of(prompt, texts[i], options), limit);
-                        }),
-               skipped, options.progress);
+  check(options);
+  return score(read_all(texts.size(), [&](size_t i) { return read(texts[i], options); }),
+               skipped_tokens(options), options.progress);
 }
 
 Scores Encoder::classify(Texts texts, Texts seconds, const ReadingOptions& options) const {
   model_.spec().check_task(Task::kClassify);
-  const std::string_view prompt = prompt_of(options);
+  check(options);
   require(seconds.empty() || seconds.size() == texts.size(), "{} texts cannot be paired with {}",
           texts.size(), seconds.size());
-  const int64_t limit = limit_of(options);
   const auto read_one = [&](size_t i) {
-    std::vector<int32_t> first = tokens_of(prompt, texts[i], options);
-    return seconds.empty()
-               ? framer_.frame(first, limit)
-               : framer_.frame(std::move(first), tokens_of({}, seconds[i], options), limit);
+    return seconds.empty() ? read(texts[i], options) : read_pair(texts[i], seconds[i], options);
   };
   return score(read_all(texts.size(), read_one), 0, options.progress);
 }
@@ -199,28 +217,21 @@ Scores Encoder::rerank(std::string_view query, Texts documents,
   const int64_t limit = limit_of(options);
   const std::vector<int32_t> first =
       with_subject("the query", [&] { return tokens_of(prompt_of(options), query, options); });
-  return score(read_all(documents.size(),
-                        [&](size_t i) {
-                          return framer_.frame(first, tokens_of({}, documents[i], options), limit);
-                        }),
-               0, options.progress);
+  return score(
+      read_all(documents.size(),
+               [&](size_t i) {
+                 return checked(framer_.frame(first, tokens_of({}, documents[i], options), limit));
+               }),
+      0, options.progress);
 }
 
 Tags Encoder::tag(Texts texts, const ReadingOptions& options) const {
   model_.spec().check_task(Task::kTag);
   require(!options.prompt && !options.prompt_name, "a model that labels tokens takes no prompt");
-  const int64_t limit = limit_of(options);
+  check(options);
   std::vector<std::vector<ByteRange>> places(texts.size());
-  const std::vector<FramedText> framed = read_all(texts.size(), [&](size_t i) {
-    const std::vector<PlacedToken> placed =
-        framer_.placed_tokens_of(texts[i], options.parses_special);
-    std::vector<int32_t> tokens(placed.size());
-    std::ranges::transform(placed, tokens.begin(), &PlacedToken::id);
-    FramedText text = framer_.frame(tokens, limit);
-    for (const PlacedToken& token : std::span(placed).first(placed.size() - text.cut_tokens))
-      places[i].push_back(token.bytes);
-    return text;
-  });
+  const std::vector<FramedText> framed =
+      read_all(texts.size(), [&](size_t i) { return read_placed(texts[i], places[i], options); });
   Tags tags;
   run(framed, 0, options.progress, [&](size_t i, const Tensor& rows) {
     tags.spans.push_back(spans_of(texts[i], places[i],

@@ -13,6 +13,7 @@
 
 #include "core/progress.h"
 #include "runtime/model.h"
+#include "runtime/pooling.h"
 #include "runtime/spans.h"
 #include "runtime/text/framer.h"
 
@@ -74,17 +75,36 @@ class Encoder {
   // What the model reads for one text, after its prompt.
   FramedText read(std::string_view text, const ReadingOptions& options = {}) const;
 
+  // The rest are the steps of those calls, for training and scoring.
+
+  FramedText read_pair(std::string_view first, std::string_view second,
+                       const ReadingOptions& options = {}) const;
+  // For tag(). `places` gets the bytes of each token between the marks, which start at
+  // opening_size().
+  FramedText read_placed(std::string_view text, std::vector<ByteRange>& places,
+                         const ReadingOptions& options = {}) const;
+  int64_t opening_size() const { return framer_.opening_size(); }
+  // TextBatch::skipped, for texts that are read with these options.
+  int64_t skipped_tokens(const ReadingOptions& options = {}) const;
+  // The head's outputs before their Finish, in the workspace: a row for each text, or in a tagger
+  // for each token. Unless `states` is null, it gets each token's state after the last block.
+  Tensor logits(const TextBatch& batch, Workspace& workspace, Tensor* states = nullptr) const;
+
  private:
   // Gets a text's index, and its rows of the head's finished outputs, which last for the call.
   using TakeRows = std::function<void(size_t text, const Tensor& rows)>;
 
   std::string_view prompt_of(const ReadingOptions& options) const;
   int64_t limit_of(const ReadingOptions& options) const;
+  // Fails as those two do, so that no text is blamed for it.
+  void check(const ReadingOptions& options) const;
   std::vector<int32_t> tokens_of(std::string_view prompt, std::string_view text,
                                  const ReadingOptions& options) const;
+  // Fails unless the model has a row for each token and type.
+  FramedText checked(FramedText text) const;
   // Reads all the texts before it runs any, so that a bad one costs no time.
-  std::vector<FramedText> read_all(size_t count,
-                                   const std::function<FramedText(size_t)>& read_one) const;
+  static std::vector<FramedText> read_all(size_t count,
+                                          const std::function<FramedText(size_t)>& read_one);
   // Pooling passes over the first `skipped` tokens of each text.
   void run(std::span<const FramedText> texts, int64_t skipped, const Progress& progress,
            const TakeRows& take) const;

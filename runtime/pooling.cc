@@ -22,15 +22,13 @@ void pool_text(Pooling pooling, const Tensor& text, int64_t first, float* result
     return;
   }
   std::vector<double> sums(width);
-  double total = 0;
+  const TokenShares shares(pooling, first, text.rows());
   for (int64_t token = first; token < text.rows(); ++token) {
-    const double weight = pooling == Pooling::kWeightedMean ? static_cast<double>(token + 1) : 1;
+    const double weight = shares.weight(token);
     const float* state = text.row(token);
     for (int64_t i = 0; i < width; ++i) sums[i] += weight * state[i];
-    total += weight;
   }
-  const double divisor = pooling == Pooling::kRootMean ? std::sqrt(total) : total;
-  for (int64_t i = 0; i < width; ++i) result[i] = static_cast<float>(sums[i] / divisor);
+  for (int64_t i = 0; i < width; ++i) result[i] = static_cast<float>(sums[i] / shares.divisor());
 }
 
 // The back end's is the same on every processor, which the C library's exponential is not.
@@ -45,6 +43,24 @@ void divide(std::span<float> row, double divisor) {
 }
 
 }  // namespace
+
+void TextBatch::add(const FramedText& text) {
+  tokens.insert(tokens.end(), text.tokens.begin(), text.tokens.end());
+  types.insert(types.end(), text.types.begin(), text.types.end());
+  lengths.push_back(std::ssize(text.tokens));
+}
+
+TokenShares::TokenShares(Pooling pooling, int64_t first, int64_t length)
+    : pooling_(pooling), first_(first), length_(length) {
+  for (int64_t token = first; token < length; ++token) divisor_ += weight(token);
+  if (pooling == Pooling::kRootMean) divisor_ = std::sqrt(divisor_);
+}
+
+double TokenShares::weight(int64_t token) const {
+  if (pooling_ == Pooling::kFirst) return token == first_ ? 1 : 0;
+  if (pooling_ == Pooling::kLast) return token == length_ - 1 ? 1 : 0;
+  return pooling_ == Pooling::kWeightedMean ? static_cast<double>(token + 1) : 1;
+}
 
 Tensor pool(Pooling pooling, const Tensor& states, std::span<const int64_t> lengths,
             int64_t skipped) {

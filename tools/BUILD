@@ -161,3 +161,10 @@ ingot_test(
         "//runtime/model:model_file",
     ],
 )
+
+ingot_test(
+    name = "encoder_training_command_test",
+    size = "medium",
+    data = ["//testdata:encoders"],
+    deps = [":command_testing"],
+)

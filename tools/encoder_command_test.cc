@@ -159,16 +159,16 @@ TEST_F(EncoderCommand, OtherVerbsSayWhatToDo) {
   const std::string encoder = model("bert_embed");
   for (const Arguments& arguments : std::vector<Arguments>{{"generate", encoder, "--prompt", "a"},
                                                            {"chat", encoder},
-                                                           {"eval", encoder, "--data", "data.txt"},
+
                                                            {"bench", "model", encoder},
                                                            {"classify", encoder, "--text", "a"}})
     expect_refusal(arguments, 1, "use `embed`");
   expect_refusal({"embed", llama_, "--text", "a"}, 1, "use `generate`");
-  expect_refusal({"qat", encoder, "-o", "out.ingot"}, 1, "use `quantize`");
-  expect_refusal({"export", encoder, "-o", "out.gguf"}, 1, "an encoder cannot be exported");
+  expect_refusal({"export", encoder, "-o", "out", "--format", "compressed-tensors"}, 1,
+                 "only as GGUF");
   const Arguments quantize = {"quantize", encoder, "-o", "out.ingot"};
-  expect_refusal(quantize + Arguments{"--scheme", "w4a8"}, 1, "give --data");
-  expect_refusal(quantize + Arguments{"--bits", "4"}, 1, "--bits is not supported for an encoder");
+  expect_refusal(quantize + Arguments{"--prompts", "a"}, 1,
+                 "--prompts is not supported for an encoder");
   expect_refusal(quantize + Arguments{"--kv-cache", "int8"}, 1, "no KV cache");
   EXPECT_FALSE(fs::exists(work_ / "out.ingot"));
 }

@@ -77,12 +77,14 @@ ingot_library(
 ingot_library(
     name = "ops",
     srcs = [
+        "encoder_ops.cc",
         "linear_ops.cc",
         "loss_ops.cc",
         "recurrent_ops.cc",
         "transformer_ops.cc",
     ],
     hdrs = [
+        "encoder_ops.h",
         "op_support.h",
         "ops.h",
     ],

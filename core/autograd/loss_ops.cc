@@ -15,15 +15,8 @@ Variable mean_loss(Tape& tape, const Variable& logits, int64_t counted_rows, con
   std::vector<float> losses(logits.value().rows());
   Tensor gradient = tape.tracks(logits) ? tape.allocate(logits.value().shape()) : Tensor();
   kernel(RowLosses{losses, gradient ? &gradient : nullptr, static_cast<float>(scale)});
-  Tensor mean = Tensor::empty(DType::kF32, {});
-  mean.data()[0] = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0) * scale);
-  return tape.record(
-      mean, {logits},
-      [gradient, logits = logits.without_value()](Tape& tape, const Tensor& outer) mutable {
-        const float factor = outer.on_host().data()[0];
-        if (factor != 1) tape.backend().forward().scale(factor, gradient);
-        tape.accumulate(logits, gradient);
-      });
+  return record_loss(tape, std::accumulate(losses.begin(), losses.end(), 0.0) * scale, logits,
+                     gradient);
 }
 
 // Clears a run of rows at a time, since on a device each clearing is a call.

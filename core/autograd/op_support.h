@@ -3,6 +3,7 @@
 // What the files of operations share.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <span>
 #include <string_view>
@@ -30,6 +31,43 @@ inline void expect_lengths(std::string_view what, std::span<const int64_t> lengt
   require(!lengths.empty() && std::ranges::min(lengths) > 0 &&
               std::reduce(lengths.begin(), lengths.end()) == rows,
           "{}: the lengths of {} sequences do not make up {} rows", what, lengths.size(), rows);
+}
+
+inline void expect_attention(const AttentionShape& shape, std::span<const int64_t> lengths,
+                             const QueriesKeysValues& inputs) {
+  const int64_t rows = inputs.queries.rows();
+  expect_lengths("attention", lengths, rows);
+  require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
+          "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
+  expect_shape("attention: the queries", inputs.queries, {rows, shape.heads * shape.head_size});
+  expect_shape("attention: the keys", inputs.keys, {rows, shape.kv_heads * shape.head_size});
+  expect_shape("attention: the values", inputs.values, inputs.keys.shape());
+}
+
+// `variables` are the queries, the keys and the values.
+inline void accumulate_attention(Tape& tape, const AttentionShape& shape,
+                                 std::span<const int64_t> lengths, const QueriesKeysValues& inputs,
+                                 const Tensor& gradient, const std::array<Variable, 3>& variables) {
+  QueriesKeysValues gradients = {tape.allocate(inputs.queries.shape()),
+                                 tape.allocate(inputs.keys.shape()),
+                                 tape.allocate(inputs.values.shape())};
+  tape.backend().attention_gradient(shape, lengths, inputs, gradient, gradients);
+  tape.accumulate(variables[0], gradients.queries);
+  tape.accumulate(variables[1], gradients.keys);
+  tape.accumulate(variables[2], gradients.values);
+}
+
+// A loss whose gradient by `input` is known already.
+inline Variable record_loss(Tape& tape, double loss, const Variable& input, Tensor gradient) {
+  Tensor value = Tensor::empty(DType::kF32, {});
+  value.data()[0] = static_cast<float>(loss);
+  return tape.record(
+      value, {input},
+      [gradient, input = input.without_value()](Tape& tape, const Tensor& outer) mutable {
+        const float factor = outer.on_host().data()[0];
+        if (factor != 1) tape.backend().forward().scale(factor, gradient);
+        tape.accumulate(input, gradient);
+      });
 }
 
 inline Tensor copy_of(Tape& tape, const Tensor& tensor) {

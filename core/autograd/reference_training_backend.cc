@@ -115,8 +115,11 @@ void ReferenceTrainingBackend::attention_gradient(const AttentionShape& shape,
       for (int64_t i = 0; i < length; ++i) {
         Row row = Row::Zero(length);
         const int64_t begin = shape.first_visible(i);
-        row.segment(begin, i + 1 - begin) =
-            log_softmax(weights.row(i).segment(begin, i + 1 - begin)).exp().cast<float>();
+        const int64_t end = shape.end_of_visible(i, length);
+        for (int64_t key = begin; inputs.distance_bias && key < end; ++key)
+          weights(i, key) += bias_at(inputs.distance_bias, head, key - i);
+        row.segment(begin, end - begin) =
+            log_softmax(weights.row(i).segment(begin, end - begin)).exp().cast<float>();
         const Row d_weights = d_scores.row(i);
         weights.row(i) = row;
         d_scores.row(i) = row * (d_weights - (row * d_weights).sum()) * scale;

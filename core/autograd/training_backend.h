@@ -2,6 +2,7 @@
 
 // The kernels that only training and scoring need. A product that runs models links none of them.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -30,7 +31,14 @@ struct QueriesKeysValues {
   Tensor queries;
   Tensor keys;
   Tensor values;
+  Tensor distance_bias;  // As in TextsToAttend. It has no gradient.
 };
+
+// What a head's row of a distance bias adds to the score of a key that far after the query.
+inline float bias_at(const Tensor& distance_bias, int64_t head, int64_t distance) {
+  const int64_t reach = distance_bias.columns() / 2;
+  return distance_bias.row(head)[reach + std::clamp(distance, -reach, reach)];
+}
 
 // Where a loss puts its results.
 struct RowLosses {
@@ -128,7 +136,8 @@ class TrainingBackend {
                                    const Tensor& output_gradient, Tensor& input_gradient,
                                    Tensor& factor_gradient) = 0;
 
-  // The rows are whole sequences of these lengths, one after another.
+  // The rows are whole sequences of these lengths, one after another. A back end that has
+  // Backend::attend_within() takes its shapes and its bias too.
   virtual void attention_gradient(const AttentionShape& shape, std::span<const int64_t> lengths,
                                   const QueriesKeysValues& inputs, const Tensor& output_gradient,
                                   QueriesKeysValues& gradients) = 0;

@@ -124,16 +124,8 @@ Variable rotate(Tape& tape, const Variable& heads, int64_t head_size, const Tens
 Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<int64_t>& lengths,
                    DType kv_type, const Variable& queries, const Variable& keys,
                    const Variable& values) {
-  const int64_t rows = queries.value().rows();
-  expect_lengths("attention", lengths, rows);
-  require(shape.kv_heads > 0 && shape.heads % shape.kv_heads == 0,
-          "attention: {} heads cannot share {} key heads", shape.heads, shape.kv_heads);
+  expect_attention(shape, lengths, {queries.value(), keys.value(), values.value()});
   require(KvLayer::holds(kv_type), "attention: no cache holds {}", name_of(kv_type));
-  const Shape query_shape = {rows, shape.heads * shape.head_size};
-  const Shape key_shape = {rows, shape.kv_heads * shape.head_size};
-  expect_shape("attention: the queries", queries.value(), query_shape);
-  expect_shape("attention: the keys", keys.value(), key_shape);
-  expect_shape("attention: the values", values.value(), key_shape);
 
   std::vector<KvLayer> caches;
   caches.reserve(lengths.size());
@@ -144,20 +136,15 @@ Variable attention(Tape& tape, const AttentionShape& shape, const std::vector<in
                          first, length, 0});
     first += length;
   }
-  Tensor output = tape.allocate(query_shape);
+  Tensor output = tape.allocate(queries.value().shape());
   tape.backend().forward().attention(shape, queries.value(), keys.value(), values.value(),
                                      sequences, output);
   return tape.record(output, {queries, keys, values}, [=](Tape& tape, const Tensor& gradient) {
     const auto cached = [&](const Variable& x) {
       return as_cached(tape, x.value(), kv_type, shape.head_size);
     };
-    QueriesKeysValues gradients = {tape.allocate(query_shape), tape.allocate(key_shape),
-                                   tape.allocate(key_shape)};
-    tape.backend().attention_gradient(
-        shape, lengths, {queries.value(), cached(keys), cached(values)}, gradient, gradients);
-    tape.accumulate(queries, gradients.queries);
-    tape.accumulate(keys, gradients.keys);
-    tape.accumulate(values, gradients.values);
+    accumulate_attention(tape, shape, lengths, {queries.value(), cached(keys), cached(values)},
+                         gradient, {queries, keys, values});
   });
 }
 

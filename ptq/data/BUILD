@@ -7,6 +7,9 @@ ingot_library(
     srcs = [
         "conversation_builder.cc",
         "conversation_builder.h",
+        "examples.cc",
+        "field_reader.cc",
+        "field_reader.h",
         "fields.cc",
         "fields.h",
         "file_start.cc",
@@ -21,12 +24,16 @@ ingot_library(
         "tool_use.cc",
         "tool_use.h",
     ],
-    hdrs = ["reader.h"],
+    hdrs = [
+        "examples.h",
+        "reader.h",
+    ],
     deps = [
         "//core:error",
         "//core:util",
         "//core/io:csv_rows",
         "//core/io:json_records",
+        "//core/io:limits",
         "//core/io:text_stream",
         "//runtime/text:conversation",
     ],
@@ -85,5 +92,13 @@ ingot_library(
         "//runtime/text:tokenizer",
         "//runtime/text/jinja",
         "@xxhash",
+    ],
+)
+
+ingot_test(
+    name = "examples_test",
+    deps = [
+        ":reader",
+        "//core:testing",
     ],
 )

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "ptq/data/layouts.h"
+#include "ptq/data/fields.h"
 #include "ptq/data/messages.h"
 
 namespace ingot::ptq {
@@ -59,10 +59,11 @@ bool tenths_pass(Rows rows, int64_t tenths, const std::function<bool(const CsvRo
 // The start of a file as one separator cuts it.
 class Candidate {
  public:
-  Candidate(const FileStart& start, char separator, const std::optional<std::string>& text_column)
+  Candidate(const FileStart& start, char separator, const KnownColumns& columns)
       : start_(start),
         separator_(separator),
-        text_column_(text_column),
+        text_column_(columns.text_column),
+        is_other_column_(columns.has),
         rows_(first_csv_rows(start.text, start.is_all, {separator})) {}
 
   // A header that names a layout's field makes a table even of damaged rows, whose fault is then
@@ -125,7 +126,7 @@ class Candidate {
   bool is_known(std::string_view name) const {
     name = after(name, " \"");
     name = name.substr(0, name.find('"'));
-    return (text_column_ && is_named(name, {*text_column_})) || is_layout_field(name);
+    return (text_column_ && is_named(name, {*text_column_})) || is_other_column_(name);
   }
 
   bool heads_table(int64_t index, int64_t known) const {
@@ -166,6 +167,7 @@ class Candidate {
   const FileStart& start_;
   char separator_;
   const std::optional<std::string>& text_column_;
+  bool (*is_other_column_)(std::string_view name);
   std::vector<CsvRow> rows_;
 };
 
@@ -179,17 +181,16 @@ std::optional<char> stated_separator(std::string_view text) {
 
 }  // namespace
 
-std::optional<TableShape> find_table(const FileStart& start,
-                                     const std::optional<std::string>& text_column) {
+std::optional<TableShape> find_table(const FileStart& start, const KnownColumns& columns) {
   const std::optional<char> stated = stated_separator(start.text);
   FileStart table = start;
   table.is_named_as_table |= stated.has_value();
   std::vector<Candidate> candidates;
   for (const char separator : {'\t', ',', ';', '|'}) {
-    if (!stated || separator == *stated) candidates.emplace_back(table, separator, text_column);
+    if (!stated || separator == *stated) candidates.emplace_back(table, separator, columns);
   }
   // The highest header wins, since another separator may find known names within the data.
-  std::optional<TableShape> known = Candidate(table, '\0', text_column).with_one_column();
+  std::optional<TableShape> known = Candidate(table, '\0', columns).with_one_column();
   for (const Candidate& candidate : candidates) {
     const auto shape = candidate.with_known_header();
     if (shape && (!known || shape->header_row < known->header_row)) known = shape;
@@ -203,7 +204,7 @@ std::optional<TableShape> find_table(const FileStart& start,
   std::string unquoted(start.text);
   std::ranges::replace(unquoted, '"', '\'');
   table.text = unquoted;
-  return Candidate(table, '\t', text_column).with_any_header();
+  return Candidate(table, '\t', columns).with_any_header();
 }
 
 }  // namespace ingot::ptq

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/io/csv_rows.h"
 #include "ptq/data/file_start.h"
@@ -16,8 +17,13 @@ struct TableShape {
   int64_t header_row;  // As CsvRow counts. The rows above it are titles.
 };
 
-// Also finds a table whose columns no layout has.
-std::optional<TableShape> find_table(const FileStart& start,
-                                     const std::optional<std::string>& text_column);
+// The columns that the caller would read.
+struct KnownColumns {
+  std::optional<std::string> text_column;
+  bool (*has)(std::string_view name);  // Any others.
+};
+
+// Also finds a table with none of those.
+std::optional<TableShape> find_table(const FileStart& start, const KnownColumns& columns);
 
 }  // namespace ingot::ptq

@@ -90,8 +90,6 @@ ingot_library(
     srcs = [
         "calibration_text.cc",
         "calibration_text.h",
-        "encoder_job.cc",
-        "encoder_job.h",
         "prompts.cc",
         "prompts.h",
         "report_page.cc",
@@ -105,6 +103,7 @@ ingot_library(
     deps = [
         ":budget",
         ":data_files",
+        ":encoder_job",
         ":inputs",
         ":job",
         ":outputs",
@@ -153,5 +152,22 @@ ingot_library(
         "//ptq/report:layer_text",
         "//ptq/report:mix_section",
         "//runtime/interchange/export",
+    ],
+)
+
+ingot_library(
+    name = "encoder_job",
+    srcs = ["encoder_job.cc"],
+    hdrs = ["encoder_job.h"],
+    copts = COLD,
+    deps = [
+        ":data_files",
+        ":job",
+        ":request",
+        "//core:util",
+        "//core/io:limits",
+        "//ptq:calibration_data",
+        "//ptq:encoder_task",
+        "//ptq:made_up_text",
     ],
 )

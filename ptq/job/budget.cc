@@ -43,7 +43,9 @@ bool has_whole_blocks(const runtime::ModelSpec& spec) {
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
                                         const OutputFile& file, bool has_open_grids) {
   const runtime::ModelSpec& spec = model.info.spec;
-  if (has_open_grids && recipe.method() == "gptq" && has_gradients(spec) && has_whole_blocks(spec))
+  // The default mix is chosen for the speed of decoding, and for exports that an encoder lacks.
+  if (has_open_grids && !spec.encoder && recipe.method() == "gptq" && has_gradients(spec) &&
+      has_whole_blocks(spec))
     return MixSearch(model, recipe, file);
   // A mix goes with the target that it was chosen for.
   if (file.is_gguf && has_budget(recipe) && !is_for_gguf(recipe)) {

@@ -46,8 +46,7 @@ CalibrationText::CalibrationText(const Request& request, const Job& job,
   require(request.own_text != 1, "with --own-text 1, --data would never be read; leave out both");
   const int64_t windows = request.calibration_windows.value_or(kDefaultCalibrationWindows);
   if (model.spec().encoder) {
-    options_.windows = encoder_windows(request, job, model, windows * length_);
-    options_.tokens_at_once = length_;
+    take_examples(windows * length_);
     return;
   }
   // Ranges are for the inputs that the user expects, so they come from the data alone.
@@ -55,6 +54,18 @@ CalibrationText::CalibrationText(const Request& request, const Job& job,
       request.data ? request.own_text.value_or(needs_text ? kDefaultOwnCalibration : 0) : 1;
   own_windows_ = static_cast<int64_t>(static_cast<double>(windows) * own_share);
   if (request.data) take_data(*request.data, windows - own_windows_);
+}
+
+void CalibrationText::take_examples(int64_t tokens) {
+  constexpr int64_t kShortestText = 3;  // With its marks.
+  const std::vector<Example> examples =
+      request_.data ? sample_examples(*request_.data, {request_.text_column},
+                                      tokens / kShortestText, request_.seed, job_)
+                    : std::vector<Example>();
+  options_.windows =
+      encoder_windows({runtime::Encoder(model_, {job_.make_backend()}), 0}, examples, tokens,
+                      request_.data ? request_.own_text.value_or(0) : 1, request_.seed);
+  options_.tokens_at_once = length_;
 }
 
 // Whole records in a random order, or windows that are spread evenly over a plain text.
@@ -89,7 +100,7 @@ CalibrationJob CalibrationText::planned() const {
 QuantizeOptions CalibrationText::finish(const Mesh& mesh,
                                         const std::shared_ptr<Backend>& backend) && {
   options_.mesh = mesh;
-  std::string source = options_.windows.empty() ? "" : request_.data.value_or("");
+  std::string source = options_.windows.empty() ? "" : request_.data.value_or("made-up text");
   if (own_windows_ > 0) {
     TextSampler sampler(model_, backend, runtime::split_model(model_.data(), mesh));
     const std::vector<int32_t> tokens = sampler.held_out_text(

@@ -26,6 +26,7 @@ class CalibrationText {
 
  private:
   void take_data(const std::string& path, int64_t windows);
+  void take_examples(int64_t tokens);
 
   const Request& request_;
   const Job& job_;

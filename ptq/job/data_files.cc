@@ -14,9 +14,7 @@ void describe(const std::string& path, const Dataset::Summary& data, const Job& 
                  ? "Chats are laid out by the model's own template."
                  : format("The chat format is {}.", data.chat->format_name));
   }
-  std::string unused;
-  for (const std::string& name : data.file.unused_fields) unused += format(" '{}'", name);
-  if (!unused.empty()) job.note(format("These fields are not read:{}.", unused));
+  note_unused_fields(data.file, job);
   if (data.empty_records > 0)
     job.note(format("{} more records have nothing to learn.", data.empty_records));
   if (data.split_records > 0) {
@@ -28,6 +26,12 @@ void describe(const std::string& path, const Dataset::Summary& data, const Job& 
 }
 
 }  // namespace
+
+void note_unused_fields(const DataFileSummary& file, const Job& job) {
+  std::string unused;
+  for (const std::string& name : file.unused_fields) unused += format(" '{}'", name);
+  if (!unused.empty()) job.note(format("These fields are not read:{}.", unused));
+}
 
 DataEncoding encoding_for(const runtime::Model& model, const TemplateChoice& chat) {
   DataEncoding encoding = {.tokenizer = model.tokenizer(),

@@ -11,6 +11,8 @@
 
 namespace ingot::ptq {
 
+void note_unused_fields(const DataFileSummary& file, const Job& job);
+
 // With the template's clock at the present.
 DataEncoding encoding_for(const runtime::Model& model, const TemplateChoice& chat);
 

@@ -1,104 +1,137 @@
 #include "ptq/job/encoder_job.h"
 
-#include <string>
-#include <utility>
+#include <algorithm>
 #include <vector>
 
 #include "core/io/limits.h"
 #include "core/random.h"
-#include "ptq/data/reader.h"
-#include "ptq/job/outputs.h"
-#include "ptq/job/recipe_choice.h"
-#include "ptq/plan.h"
-#include "runtime/encoder.h"
+#include "ptq/job/data_files.h"
+#include "ptq/made_up_text.h"
 
 namespace ingot::ptq {
 namespace {
 
-// A text has at least this many tokens, with its marks.
-constexpr int64_t kShortestText = 3;
+// Of the texts and targets that are held in memory, with 200 for each example's lists.
+constexpr int64_t kMostExampleBytes = 2'000'000'000;
+constexpr int64_t kBytesOfLists = 200;
 
-// Keeps an even sample of the texts that it is offered, as the encoder reads them.
-class Reservoir {
- public:
-  Reservoir(runtime::Encoder encoder, int64_t size, uint64_t seed)
-      : encoder_(std::move(encoder)), size_(size), random_(seed) {}
+void describe(const std::string& path, const ExampleLayout& layout, int64_t count, const Job& job) {
+  std::string fields;
+  for (const std::string& name : layout.text_fields)
+    fields += format("{}'{:.60}'", fields.empty() ? "" : ", ", name);
+  if (!layout.target_field.empty()) fields += format(" with '{:.60}'", layout.target_field);
+  job.note(format("{} ({}) has {} examples, {}.", path, layout.file.kind, count,
+                  fields.empty() ? "one on each line" : "of " + fields));
+  note_unused_fields(layout.file, job);
+}
 
-  void offer(std::string_view text) {
-    if (text.find_first_not_of(" \t") == std::string_view::npos) return;
-    const int64_t place = random_.below(++offered_);
-    if (offered_ <= size_) {
-      texts_.push_back(encoder_.read(text).tokens);
-    } else if (place < size_) {
-      texts_[place] = encoder_.read(text).tokens;
+// transformers' lists have a 0 or a 1 for every label. They become the places of their ones.
+void resolve_flags(ExampleSet& set) {
+  const size_t width = set.examples.front().targets.size();
+  const bool has_flags =
+      width > 1 && std::ranges::all_of(set.examples, [&](const Example& example) {
+        return std::cmp_equal(std::ranges::count(example.targets, "0") +
+                                  std::ranges::count(example.targets, "1"),
+                              width) &&
+               example.targets.size() == width;
+      });
+  for (Example& example : set.examples) {
+    std::vector<std::string> listed = std::exchange(example.targets, {});
+    for (size_t i = 0; i < listed.size(); ++i) {
+      if (!has_flags || listed[i] == "1")
+        example.targets.push_back(has_flags ? std::to_string(i) : listed[i]);
     }
+    std::ranges::sort(listed);
+    require(has_flags || std::ranges::adjacent_find(listed) == listed.end(),
+            "'{:.60}' has a label twice. Lists of 0 and 1 for every label must all have one length",
+            example.texts.front());
   }
-
-  Windows shuffled() && {
-    random_.shuffle(texts_);
-    return std::move(texts_);
-  }
-
- private:
-  runtime::Encoder encoder_;
-  int64_t size_;
-  Random random_;
-  int64_t offered_ = 0;
-  Windows texts_;
-};
-
-Windows sample_texts(const std::string& path, const Request& request, const Job& job,
-                     Reservoir sample) {
-  std::string line;  // Of a plain text, as far as it has been read.
-  const auto take_block = [&](std::string_view block) {
-    for (size_t end = 0; (end = block.find('\n')) != std::string_view::npos;
-         block.remove_prefix(end + 1))
-      sample.offer(std::exchange(line, {}).append(block.substr(0, end)));
-    line += block;
-    limits::check(line.size(), limits::kRecordBytes, "bytes in a line");
-  };
-  const auto take_record = [&](const Record& record) {
-    const auto* document = std::get_if<Document>(&record);
-    require(document != nullptr,
-            "an encoder calibrates on single texts; name their field with --text-column");
-    sample.offer(document->text);
-  };
-  read_data(path, {request.text_column}, {take_block, take_record}, job.progress("reading"));
-  sample.offer(line);
-  return std::move(sample).shuffled();
 }
 
 }  // namespace
 
-Recipe encoder_recipe(const Request& request, const runtime::Model& model) {
-  runtime::runnable_encoder_of(model);
-  RecipeChoice choice = request.recipe;
-  if (leaves_grids_open(choice)) choice.scheme = "w8a8";
-  Recipe recipe = checked_recipe(choice, resolved);
-  for (const auto& [is_asked, what] :
-       {std::pair(has_budget(recipe), "--size or --bits"),
-        {names_gguf(request.output) || is_for_gguf(recipe), "GGUF"},
-        {!request.prompts.empty(), "--prompts"},
-        {request.report.has_value(), "--report"},
-        {request.own_text.has_value(), "--own-text"},
-        {request.chat.format || !request.chat.variables.empty(), "a chat template"}}) {
-    if (is_asked) fail(ErrorCode::kUnsupported, "{} is not supported for an encoder", what);
+void refuse_for_encoders(std::initializer_list<std::pair<bool, std::string_view>> flags) {
+  for (const auto& [is_given, flag] : flags) {
+    if (is_given) fail(ErrorCode::kUnsupported, "{} is not supported for an encoder", flag);
   }
-  return recipe;
 }
 
-Windows encoder_windows(const Request& request, const Job& job, const runtime::Model& model,
-                        int64_t tokens) {
-  require(request.data.has_value(),
-          "this scheme or method calibrates, and an encoder writes no text of its own; give --data "
-          "with texts like those that it will read, or leave out --scheme and --method");
-  Windows windows = sample_texts(
-      request.data.value_or(""), request, job,
-      {runtime::Encoder(model, {job.make_backend()}), tokens / kShortestText, request.seed});
-  size_t kept = 0;
-  for (; kept < windows.size() && tokens > 0; tokens -= std::ssize(windows[kept++]))
-    model.check_rows(windows[kept]);
-  windows.resize(kept);
+ExampleSet read_example_set(const std::string& path, const ReadOptions& options, const Job& job) {
+  ExampleSet set;
+  uint64_t bytes = 0;
+  const auto take = [&](Example&& example) {
+    bytes += kBytesOfLists + sizeof(std::string) * example.targets.size();
+    for (const std::string& text : example.texts) bytes += text.size();
+    limits::check(bytes, kMostExampleBytes, "bytes of examples");
+    set.examples.push_back(std::move(example));
+  };
+  set.layout = read_examples(path, options, take, job.progress("reading data"));
+  if (set.layout.targets == ExampleLayout::Targets::kLabels)
+    with_subject(path, [&] { resolve_flags(set); });
+  describe(path, set.layout, std::ssize(set.examples), job);
+  return set;
+}
+
+std::vector<Example> sample_examples(const std::string& path, const ReadOptions& options,
+                                     int64_t count, uint64_t seed, const Job& job) {
+  std::vector<Example> sample;
+  Random random(seed);
+  int64_t offered = 0;
+  const auto take = [&](Example&& example) {
+    const int64_t place = random.below(++offered);
+    if (offered <= count) {
+      sample.push_back(std::move(example));
+    } else if (place < count) {
+      sample[place] = std::move(example);
+    }
+  };
+  const ExampleLayout layout = read_examples(path, options, take, job.progress("reading data"));
+  describe(path, layout, offered, job);
+  random.shuffle(sample);
+  return sample;
+}
+
+EncoderTask task_of(const runtime::Encoder& encoder, int64_t max_tokens, const ExampleSet& set,
+                    const Job& job) {
+  EncoderTask task(encoder, max_tokens, set);
+  std::string numbered;
+  for (const auto& [label, index] : task.label_indices()) {
+    if (const std::string& own = encoder.spec().labels[index]; number_in(label) && label != own)
+      numbered += format("{}{} is {}", numbered.empty() ? "" : ", ", label, own);
+  }
+  if (!numbered.empty())
+    job.note(format("The data's numbers count the model's labels: {:.400}.", numbered));
+  return task;
+}
+
+EncoderTask task_or_texts(const runtime::Encoder& encoder, int64_t max_tokens,
+                          const ExampleSet& set, const Job& job) {
+  try {
+    return task_of(encoder, max_tokens, set, job);
+  } catch (const Error& error) {
+    job.note(format("Only the texts are used: {}.", error.what()));
+    return {encoder, max_tokens};
+  }
+}
+
+Windows encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
+                        double own_share, uint64_t seed) {
+  ExampleBatch batch;
+  const std::vector<int32_t>& all = batch.texts.tokens;
+  const auto own = static_cast<int64_t>(static_cast<double>(tokens) * own_share);
+  for (size_t i = 0; i < examples.size() && std::ssize(all) < tokens - own; ++i)
+    task.add(examples[i], batch);
+  if (own > 0) {
+    const MadeUpText writer(task.encoder().model());
+    Random random(seed, /*stream=*/1);
+    for (const int64_t end = std::ssize(all) + own; std::ssize(all) < end;)
+      task.add(writer.example(random), batch);
+  }
+  Windows windows;
+  for (auto first = all.begin(); const int64_t length : batch.texts.lengths) {
+    windows.emplace_back(first, first + length);
+    first += length;
+  }
   return windows;
 }
 

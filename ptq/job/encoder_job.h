@@ -1,25 +1,42 @@
 #pragma once
 
-// Where quantizing an encoder differs: it writes no text, and it has no gradients to choose a mix
-// by.
+// What `quantize`, `qat` and `eval` share for an encoder, which reads examples and writes no text.
 
 #include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
 #include "ptq/calibration_data.h"
+#include "ptq/encoder_task.h"
 #include "ptq/job/job.h"
 #include "ptq/job/request.h"
-#include "ptq/recipe.pb.h"
-#include "runtime/model.h"
 
 namespace ingot::ptq {
 
-// The request's recipe, with 8 bits if it leaves the grids open. Refuses what only a language model
-// can do.
-Recipe encoder_recipe(const Request& request, const runtime::Model& model);
+// Each is a flag, after whether it was given. Fails on the first that was.
+void refuse_for_encoders(std::initializer_list<std::pair<bool, std::string_view>> flags);
 
-// Texts of the request's data, drawn at random up to that many tokens, each as the encoder reads
-// it. A plain text has one on each line.
-Windows encoder_windows(const Request& request, const Job& job, const runtime::Model& model,
-                        int64_t tokens);
+// Holds all of a file's examples, and notes what they are.
+ExampleSet read_example_set(const std::string& path, const ReadOptions& options, const Job& job);
+
+// Up to `count` of them, drawn evenly from a file of any size, in a random order.
+std::vector<Example> sample_examples(const std::string& path, const ReadOptions& options,
+                                     int64_t count, uint64_t seed, const Job& job);
+
+// The task of the set. A note says which of the model's labels any numbers stand for.
+EncoderTask task_of(const runtime::Encoder& encoder, int64_t max_tokens, const ExampleSet& set,
+                    const Job& job);
+// The same, or if the model cannot give the set's targets, one without a goal, and a note.
+EncoderTask task_or_texts(const runtime::Encoder& encoder, int64_t max_tokens,
+                          const ExampleSet& set, const Job& job);
+
+// About that many tokens to calibrate on, as the task reads them: the first of `examples`, and for
+// `own_share` of the tokens, text that is made up.
+Windows encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
+                        double own_share, uint64_t seed);
 
 }  // namespace ingot::ptq

@@ -49,6 +49,12 @@ void check_files(const Request& request, const Job& job,
                 {request.statistics.begin(), request.statistics.end()});
 }
 
+// An encoder's default, since its vectors are often compared with those of the float model.
+Recipe eight_bit_recipe(RecipeChoice choice) {
+  choice.scheme = "w8a8";
+  return checked_recipe(choice, resolved);
+}
+
 }  // namespace
 
 Result run(const Request& request, Job& job) {
@@ -65,9 +71,17 @@ Result run(const Request& request, Job& job) {
 
   const Stopwatch watch;
   const runtime::Model original = read_float_model(source, job);
-  if (original.spec().encoder) recipe = encoder_recipe(request, original);
-  const std::optional<MixSearch> search = mix_search_for(
-      original.data(), recipe, {names_gguf(request.output)}, leaves_grids_open(request.recipe));
+  const bool has_open_grids = leaves_grids_open(request.recipe);
+  if (original.spec().encoder) {
+    runtime::runnable_encoder_of(original);
+    refuse_for_encoders(
+        {{!request.prompts.empty(), "--prompts"},
+         {request.report.has_value(), "--report"},
+         {request.chat.format || !request.chat.variables.empty(), "a chat template"}});
+    if (has_open_grids) recipe = eight_bit_recipe(request.recipe);
+  }
+  const std::optional<MixSearch> search =
+      mix_search_for(original.data(), recipe, {names_gguf(request.output)}, has_open_grids);
   Plan plan = plan_of(search ? search->rough_recipe() : recipe, original.spec());
   check_prompts(request.prompts, original);
   Recipe settings = plan.recipe;

@@ -56,3 +56,9 @@ ingot_library(
     hdrs = ["layer_text.h"],
     deps = ["//core:backend"],
 )
+
+ingot_library(
+    name = "figure",
+    hdrs = ["figure.h"],
+    deps = ["//core:error"],
+)

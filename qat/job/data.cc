@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/cluster/exchange.h"
 #include "ptq/job/data_files.h"
 #include "qat/checkpoint.h"
 #include "qat/record_batches.h"
@@ -50,6 +51,18 @@ ptq::Passages own_text(const ptq::Job& job, Teacher& teacher, const Run& run, in
 
 }  // namespace
 
+void take_data(const Request& request, const ptq::Job& job, uint64_t fingerprint, Run& run) {
+  require(!request.resume || request.new_data || fingerprint == run.data(),
+          "cannot resume: the checkpoint was trained {}",
+          run.data() == 0
+              ? "without --data"
+              : "with other --data, or with this data laid out or read in another way. To "
+                "go on all the same, add --new-data");
+  require(as_first_rank(*job.machine().ranks, fingerprint) == fingerprint,
+          "its --data is not what rank 0 has read");
+  run.set_data(fingerprint);
+}
+
 RunData read_run_data(const Request& request, const ptq::Job& job, const runtime::Model& model,
                       const std::optional<runtime::ModelData>& start, Run& run) {
   const auto read = [&](const std::string& path, const ptq::Dataset::Options& options) {
@@ -74,14 +87,7 @@ RunData read_run_data(const Request& request, const ptq::Job& job, const runtime
     options.held_out_tokens = run.trains_on_all_data() ? 0 : run.eval_tokens();
     advise(request, job, run, data.training.emplace(read(*request.data, options)).summary());
   }
-  const uint64_t fingerprint = data.training ? data.training->summary().fingerprint : 0;
-  require(!request.resume || request.new_data || fingerprint == run.data(),
-          "cannot resume: the checkpoint was trained {}",
-          run.data() == 0
-              ? "without --data"
-              : "with other --data, or with this data laid out or read in another way. To "
-                "go on all the same, add --new-data");
-  run.set_data(fingerprint);
+  take_data(request, job, data.training ? data.training->summary().fingerprint : 0, run);
   if (data.training) {
     run.set_data_records(data.training->summary().records);
     run.set_data_tokens(data.training->summary().tokens);

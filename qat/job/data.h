@@ -20,8 +20,11 @@ struct RunData {
   std::optional<ptq::Dataset> test;      // From --eval-data.
 };
 
-// Reads --data and --eval-data, says what they hold, and notes the fingerprint of the first in
-// `run`. A resumed run must have that fingerprint already, unless --new-data says otherwise.
+// Notes the fingerprint of --data in `run`, or 0 for none. A resumed run must have it already,
+// unless --new-data says otherwise. Every rank makes the call.
+void take_data(const Request& request, const ptq::Job& job, uint64_t fingerprint, Run& run);
+
+// Reads --data and --eval-data, says what they hold, and takes the first.
 RunData read_run_data(const Request& request, const ptq::Job& job, const runtime::Model& model,
                       const std::optional<runtime::ModelData>& start, Run& run);
 

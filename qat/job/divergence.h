@@ -2,9 +2,8 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "qat/job/loop.h"
+#include "qat/run_kinds.h"
 #include "qat/trainer.h"
 
 namespace ingot::qat {
@@ -15,7 +14,7 @@ namespace ingot::qat {
 class DivergenceCheck {
  public:
   // Between the first step's gradients and its update. The trainer outlives it.
-  DivergenceCheck(Trainer& trainer, const TrainingInputs& inputs, const Run& run);
+  DivergenceCheck(Trainer& trainer, MicroBatches fixed_text, Loss loss);
 
   // If the weights are now ruined: the evidence, for people.
   std::optional<std::string> complaint();
@@ -23,7 +22,7 @@ class DivergenceCheck {
  private:
   Trainer& trainer_;
   bool distils_;
-  std::vector<RaggedBatch> batches_;
+  MicroBatches batches_;
   int64_t first_step_;
   double first_loss_;
 };

@@ -8,31 +8,27 @@
 #include "core/cluster/exchange.h"
 #include "qat/job/divergence.h"
 #include "qat/job/metrics_log.h"
-#include "qat/record_batches.h"
+
 #include "qat/trainer.h"
 
 namespace ingot::qat {
 namespace {
 
 constexpr int64_t kValidationsInARun = 4;
-// What follows the last step, the closing table above all, takes about as long as training on this
-// many times the held-out text.
-constexpr double kClosingCost = 3;
 
 Trainer::Options trainer_options(Checkpoint& current, const TrainingInputs& inputs) {
   const Run& run = current.state.run();
   const bool has_stepped = current.optimizer.steps > 0;
   return {.steps = run.steps(),
           .learning_rate = run.learning_rate(),
-          .teacher = loss_of(run) == Loss::kKl || run.data() != 0 ? &inputs.teacher : nullptr,
+
           .resume_from = has_stepped ? &current.optimizer : nullptr,
           .scale_learning_rate = run.scale_learning_rate(),
           .code_learning_rate = run.code_learning_rate(),
           .accumulate = run.accumulate(),
           .quantize_after = run.quantize_after(),
           .ranks = inputs.ranks,
-          .learns_data = loss_of(run) == Loss::kCrossEntropy,
-          .most_tokens_at_once = run.batch() * run.context(),
+
           .has_lean_moments = run.has_lean_moments()};
 }
 
@@ -44,8 +40,7 @@ class Loop {
         ranks_(*inputs.ranks),
         current_(current),
         run_(*current.state.mutable_run()),
-        // The divergence check reads the same source, so that a batch is made only once.
-        trainer_(current.model, std::cref(inputs.batches), inputs.backend,
+        trainer_(current.model, inputs.objective.batches, inputs.backend,
                  trainer_options(current, inputs)),
         log_(ranks_.rank() == 0 ? request.log : std::nullopt, inputs.job),
         checkpoints_(inputs.checkpoints) {
@@ -145,7 +140,9 @@ class Loop {
     const Stopwatch gradients;
     metrics.set_loss(trainer_.compute_gradients());
     double seconds = gradients.seconds();
-    if (!divergence_) divergence_.emplace(trainer_, inputs_, run_);
+    if (!divergence_)
+      divergence_.emplace(trainer_, inputs_.objective.fixed_text(trainer_.steps_done()),
+                          loss_of(run_));
     // Only here are the weights known to give finite gradients.
     if (checkpoints_.take_turn() && !divergence_->complaint()) checkpoints_.save_in_passing();
     const Stopwatch updating;
@@ -172,8 +169,7 @@ class Loop {
 
   bool is_validation_due() const {
     const int64_t done = trainer_.steps_done();
-    if (inputs_.held_out.test.passages.count == 0 || run_.eval_tokens() == 0 ||
-        request_.eval_every == 0)
+    if (!inputs_.objective.validation || run_.eval_tokens() == 0 || request_.eval_every == 0)
       return false;
     if (done == 0 || done == run_.steps()) return true;
     if (request_.eval_every) return done % *request_.eval_every == 0;
@@ -182,8 +178,7 @@ class Loop {
   }
 
   double validate() {
-    if (validation_.empty())
-      validation_ = own_batches(inputs_.held_out.test.passages, run_.eval_tokens(), run_, inputs_);
+    if (validation_.empty()) validation_ = inputs_.objective.validation();
     const double loss =
         trainer_.loss_on(validation_, [&](auto...) { inputs_.job.stop_if_asked(); });
     if (!std::isfinite(loss))
@@ -196,7 +191,7 @@ class Loop {
 
   // From the pace so far, which includes validations and checkpoints.
   void fit_steps_into(double seconds) {
-    if (!closing_tokens_) closing_tokens_ = inputs_.held_out.closing_tokens(kClosingCost);
+    if (!closing_tokens_) closing_tokens_ = inputs_.objective.closing_tokens();
     const double closing =
         checkpoints_.save_seconds() +
         *closing_tokens_ * step_seconds_ / static_cast<double>(trainer_.tokens_done());
@@ -228,28 +223,12 @@ class Loop {
   std::optional<double> closing_tokens_;
   double began_at_ = 0;
 
-  std::vector<RaggedBatch> validation_;
+  MicroBatches validation_;
   int64_t validated_step_ = trainer_.steps_done();
   std::string validation_note_;
 };
 
 }  // namespace
-
-std::vector<RaggedBatch> own_batches(const ptq::Passages& passages, int64_t wanted, const Run& run,
-                                     const TrainingInputs& inputs) {
-  std::vector<ptq::Passage> own;
-  for (int64_t i = 0, tokens = 0; i < passages.count && tokens < wanted; ++i) {
-    ptq::Passage passage = passages.at(i);
-    tokens += std::ssize(passage.tokens);
-    if (i % inputs.ranks->size() == inputs.ranks->rank()) own.push_back(std::move(passage));
-  }
-  std::vector<RaggedBatch> batches = without_padding(batch_of(own), run.batch() * run.context());
-  for (RaggedBatch& batch : batches) {
-    inputs.job.stop_if_asked();
-    if (loss_of(run) == Loss::kKl) inputs.teacher.read(batch);
-  }
-  return batches;
-}
 
 std::string train(const Request& request, const TrainingInputs& inputs, Checkpoint& current,
                   const std::function<void()>& ship) {

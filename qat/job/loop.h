@@ -5,18 +5,16 @@
 
 #include "core/stopwatch.h"
 #include "ptq/job/job.h"
-#include "qat/batches.h"
+
 #include "qat/checkpoint.h"
 #include "qat/job/checkpointer.h"
+#include "qat/job/objective.h"
 #include "qat/job/request.h"
-#include "qat/job/verdict.h"
 
 namespace ingot::qat {
 
 struct TrainingInputs {
-  BatchSource batches;
-  const HeldOut& held_out;
-  Teacher& teacher;
+  Objective objective;
   std::shared_ptr<TrainingBackend> backend;
   const Stopwatch& command_time;  // What --minutes counts.
   std::shared_ptr<Communicator> ranks;
@@ -24,10 +22,6 @@ struct TrainingInputs {
   Checkpointer& checkpoints;
   bool recomputes = false;
 };
-
-// This rank's share of the first passages that make up `wanted` tokens, ready for Trainer::loss_on.
-std::vector<RaggedBatch> own_batches(const ptq::Passages& passages, int64_t wanted, const Run& run,
-                                     const TrainingInputs& inputs);
 
 // Runs the remaining steps of `current`, with their validations, log and checkpoints, and brings
 // its state up to date. Unless the run has diverged, it then calls `ship`, and last writes the

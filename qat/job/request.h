@@ -17,6 +17,10 @@ inline constexpr int64_t kDefaultSteps = 80;
 inline constexpr int64_t kDefaultBatch = 4;
 inline constexpr int64_t kDefaultTrainingContext = 128;
 inline constexpr int64_t kDefaultEvalTokens = 4096;
+// An encoder's batch counts examples, and each gives its measure one figure, whatever its tokens.
+inline constexpr int64_t kDefaultEncoderSteps = 300;
+inline constexpr int64_t kDefaultEncoderBatch = 32;
+inline constexpr int64_t kDefaultEncoderEvalTokens = 16384;
 
 // What is not given comes from the checkpoint when resuming, and from the defaults otherwise.
 struct Request {

@@ -69,6 +69,18 @@ std::string what_would_fit(const Request& request, const ptq::MemoryRoom& room,
 
 }  // namespace
 
+Circumstances circumstances_of(const Request& request, const ptq::Job& job, const Run& run,
+                               int64_t longest, TrainingBackend& backend) {
+  return {.longest_sequence = longest,
+          .recomputes = request.recompute,
+          .keeps_bf16 = request.precision != DType::kF32,
+          .multiplies_bytes =
+              backend.product_type() != DType::kF32 && run.precision() != name_of(DType::kBf16),
+          .is_on_gpu = job.machine().on_gpu,
+          .threads = backend.forward().threads().size(),
+          .ranks = job.machine().ranks->size()};
+}
+
 int64_t fit_into_memory(const Request& request, const runtime::ModelData& model, Run& run,
                         Circumstances& circumstances, const ptq::Job& job) {
   const ptq::MemoryRoom room(ptq::bytes_of_mebibytes(request.memory_budget_mib),

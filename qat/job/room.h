@@ -8,6 +8,10 @@
 
 namespace ingot::qat {
 
+// `longest` is as Circumstances::longest_sequence.
+Circumstances circumstances_of(const Request& request, const ptq::Job& job, const Run& run,
+                               int64_t longest, TrainingBackend& backend);
+
 // Makes the changes that the request leaves open and that the run needs to fit, and returns the
 // estimate of this rank's peak. If they are not enough, it fails and says what would be. Every rank
 // makes the call.

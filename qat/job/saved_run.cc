@@ -28,6 +28,22 @@ SavedRun read_saved_run(const Request& request, const runtime::Model& original,
   return saved;
 }
 
+Run agreed_run(Communicator& ranks, const Run& own) {
+  Run first;
+  require(first.ParseFromString(gather_bytes(ranks, own.SerializeAsString()).front()) &&
+              first.model() == own.model() && first.given_start() == own.given_start(),
+          "its model or its --start is not the one that rank 0 has read");
+  return first;
+}
+
+void check_steps_left(const Run& run, const SavedRun& saved) {
+  require(run.steps() >= saved.steps_done(), "cannot resume with {}: the checkpoint has done {}",
+          run.epochs() > 0
+              ? format("--epochs {:g}, which are {} steps on this data", run.epochs(), run.steps())
+              : format("--steps {}", run.steps()),
+          saved.steps_done());
+}
+
 void check_ranks_agree(Communicator& ranks, const SavedRun& saved) {
   const int64_t steps_done = saved.steps_done();
   require(as_first_rank(ranks, steps_done) == steps_done,

@@ -27,6 +27,12 @@ struct SavedRun {
 SavedRun read_saved_run(const Request& request, const runtime::Model& original,
                         const std::optional<runtime::ModelData>& start);
 
+// Rank 0's, since some of it follows from a clock, a timing or the last bits of a score.
+Run agreed_run(Communicator& ranks, const Run& own);
+
+// Fails if the checkpoint has done more steps than the run has.
+void check_steps_left(const Run& run, const SavedRun& saved);
+
 // Fails unless this rank goes on from where rank 0 does.
 void check_ranks_agree(Communicator& ranks, const SavedRun& saved);
 

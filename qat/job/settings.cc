@@ -41,6 +41,12 @@ Run default_run(const runtime::ModelSpec& spec) {
   run.set_eval_tokens(kDefaultEvalTokens);
   run.set_runs_own_template(true);
   run.set_template_time(ptq::local_time());
+  if (!spec.encoder) return run;
+  run.set_steps(kDefaultEncoderSteps);
+  run.set_batch(kDefaultEncoderBatch);
+  run.set_context(spec.encoder->max_tokens != 0 ? spec.encoder->max_tokens : spec.max_positions);
+  run.set_eval_tokens(kDefaultEncoderEvalTokens);
+  run.set_calibration_windows(ptq::kDefaultCalibrationWindows);
   return run;
 }
 
@@ -119,20 +125,19 @@ bool gains_from_gptq(const ptq::Recipe& recipe) {
   return Scheme::preset(recipe.preset()).has_few_bits();
 }
 
-double default_epochs(const Run& run, const ptq::Dataset& data) {
-  const auto batches = static_cast<double>(
-      count_batches(data, {.sequences = run.batch(), .seed = run.seed(), .epochs = 1}));
+// For data that has this many batches.
+double default_epochs(const Run& run, int64_t count) {
+  const auto batches = static_cast<double>(count);
   if (batches >= kBatchesOfLargeData) return 1;
   return std::clamp(
       std::ceil(kFewestLearningSteps * static_cast<double>(run.accumulate()) / batches), 2.0,
       kMostDefaultEpochs);
 }
 
-// The fewest steps that hold all the batches of the run's epochs, among those of its own text.
-int64_t steps_of_epochs(const Run& run, const ptq::Dataset& data) {
+// The fewest steps that hold the `wanted` batches of the run's epochs, among those of its own text.
+int64_t steps_of_epochs(const Run& run, int64_t wanted) {
   require(run.own_text() < 1, "with --own-text 1 the data is never read, so it has no epochs");
-  const int64_t wanted =
-      count_batches(data, {.sequences = run.batch(), .seed = run.seed(), .epochs = run.epochs()});
+
   auto all = static_cast<int64_t>(static_cast<double>(wanted - 1) / (1 - run.own_text()));
   while (all - count_of_second(all, run.own_text()) < wanted) ++all;
   return ceil_div(all, run.accumulate());
@@ -159,7 +164,6 @@ void settle_start(const Request& request, const std::optional<runtime::ModelData
         std::clamp<double>(start_windows(run), kFewestStartWindows, kMostStartWindows)));
   }
   *run.mutable_recipe() = start_recipe(request, start, run);
-  run.set_distils_blocks(!start && run.recipe().method() == "gptq" && !request.recipe.method);
 }
 
 }  // namespace
@@ -193,7 +197,8 @@ Run new_run(const Request& request, const runtime::Model& model,
   apply_request(request, model, start, run);
   run.set_keeps_records_whole(!request.context);
   run.set_trains_on_all_data(request.eval_data.has_value());
-  if (loss_of(run) != Loss::kKl || start || asks_for_steps(request) || request.recipe.method)
+  if (model.spec().encoder || loss_of(run) != Loss::kKl || start || asks_for_steps(request) ||
+      request.recipe.method)
     return run;
   if (const ptq::Recipe recipe = start_recipe(request, start, run); recipe.method() == "gptq")
     choose_stages(request, recipe, model.data(), run);
@@ -204,17 +209,42 @@ void settle_run(const Request& request, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
                 const std::optional<ptq::Dataset>& data,
                 const std::shared_ptr<TrainingBackend>& backend, int ranks, Run& run) {
+  const auto batches_in = [&](double epochs) {
+    return count_batches(data.value(),
+                         {.sequences = run.batch(), .seed = run.seed(), .epochs = epochs});
+  };
   const bool learns_data = data && loss_of(run) == Loss::kCrossEntropy && run.own_text() < 1;
   if (!request.resume && learns_data && !request.steps && !request.minutes && !request.epochs)
-    run.set_epochs(default_epochs(run, *data));
-  if (data && run.epochs() > 0) run.set_steps(steps_of_epochs(run, *data));
+    run.set_epochs(default_epochs(run, batches_in(1)));
+  if (data && run.epochs() > 0) run.set_steps(steps_of_epochs(run, batches_in(run.epochs())));
   if (request.resume) return;
   if (!run.chose_stages() && request.minutes)
     run.set_steps(steps_within(*request.minutes, run, model, forward_of(backend)));
   if (run.chose_stages()) choose_block_text(request, model, forward_of(backend), ranks, run);
   settle_start(request, start, run);
+  run.set_distils_blocks(!start && run.recipe().method() == "gptq" && !request.recipe.method);
   if (!learns_data) return;
   for (const int32_t token : find_new_tokens(model, *data, backend)) run.add_new_tokens(token);
+}
+
+void settle_encoder_run(const Request& request, const std::optional<runtime::ModelData>& start,
+                        int64_t examples, const std::function<double()>& seconds_per_example,
+                        Run& run) {
+  const auto batches_in = [&](double epochs) {
+    return std::llround(std::ceil(epochs * static_cast<double>(examples) /
+                                  static_cast<double>(std::min(run.batch(), examples))));
+  };
+  if (!request.resume && loss_of(run) == Loss::kCrossEntropy && !request.steps &&
+      !request.minutes && !request.epochs)
+    run.set_epochs(default_epochs(run, batches_in(1)));
+  if (examples > 0 && run.epochs() > 0)
+    run.set_steps(steps_of_epochs(run, batches_in(run.epochs())));
+  if (request.resume) return;
+  if (request.minutes) {
+    const double step = seconds_per_example() * static_cast<double>(run.batch() * run.accumulate());
+    run.set_steps(std::llround(std::max(1.0, 60 * *request.minutes / step)));
+  }
+  settle_start(request, start, run);
 }
 
 Run resumed_run(const Request& request, const runtime::Model& model,

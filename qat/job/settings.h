@@ -2,6 +2,7 @@
 
 // From a request, defaults and a checkpoint to the settings of a run.
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -33,5 +34,11 @@ void settle_run(const Request& request, const runtime::Model& model,
                 const std::optional<runtime::ModelData>& start,
                 const std::optional<ptq::Dataset>& data,
                 const std::shared_ptr<TrainingBackend>& backend, int ranks, Run& run);
+
+// The same for an encoder that trains on this many examples of data. It is timed only for
+// --minutes.
+void settle_encoder_run(const Request& request, const std::optional<runtime::ModelData>& start,
+                        int64_t examples, const std::function<double()>& seconds_per_example,
+                        Run& run);
 
 }  // namespace ingot::qat

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "ptq/job/budget.h"
 #include "qat/job/imported_start.h"
 #include "qat/job/request.h"
-#include "qat/memory_estimate.h"
+
 #include "runtime/model/health.h"
 #include "runtime/model/identity.h"
 #include "runtime/model/origin.h"
@@ -69,6 +70,14 @@ bool has_base(const runtime::ModelData& start, const runtime::Model& original) {
 
 bool have_same_spec(const runtime::ModelSpec& quantized, runtime::ModelSpec original) {
   original.tied_head = quantized.tied_head;
+  if (original.encoder && quantized.encoder) {
+    const runtime::EncoderSpec& theirs = *quantized.encoder;
+    runtime::EncoderSpec& ours = *original.encoder;
+    std::tie(ours.task, ours.pooling, ours.dense, ours.finish, ours.kept_width, ours.labels,
+             ours.default_prompt) =
+        std::tie(theirs.task, theirs.pooling, theirs.dense, theirs.finish, theirs.kept_width,
+                 theirs.labels, theirs.default_prompt);
+  }
   return original == quantized;
 }
 
@@ -113,8 +122,7 @@ runtime::ModelData StartMaker::rounded() {
 }
 
 runtime::ModelData StartMaker::rounded_weights() const {
-  const ptq::Plan plan = ptq::weights_alone(ptq::plan_of(run_.recipe(), original_.spec()));
-  return ptq::quantize_model(original_.data(), plan, backend_,
+  return ptq::quantize_model(original_.data(), ptq::weights_alone(plan()), backend_,
                              {.memory_budget = options_.memory_budget});
 }
 
@@ -132,16 +140,12 @@ runtime::ModelData StartMaker::quantized(const ptq::Recipe& recipe, bool only_ta
 }
 
 ptq::Mix StartMaker::best_mix(const ptq::MixSearch& search) {
-  const ptq::Plan rough = ptq::plan_of(run_.recipe(), original_.spec());
-  return ptq::measure_layers(original_.data(), rough, search, backend_, job_, calibration())
+  return ptq::measure_layers(original_.data(), plan(), search, backend_, job_, calibration())
       .value();
 }
 
 ptq::QuantizeOptions& StartMaker::calibration() {
-  if (!options_.windows.empty()) return options_;
-  options_.windows = text_.windows(gradient_windows(run_));
-  if (text_.data() && (text_.data()->summary().records > 0 || run_.distils_blocks()))
-    options_.tokens_at_once = ptq::kCalibrationWindowLength;
+  if (options_.windows.empty()) fill_text_(options_);
   return options_;
 }
 

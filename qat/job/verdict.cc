@@ -131,7 +131,9 @@ std::vector<report::AnswerSample> samples_of(const ptq::Passages& questions,
 }
 
 std::string training_page(report::TrainingReport page, const TrainerState& state) {
-  page.loss = loss_of(state.run()) == Loss::kKl ? "KL to float" : "Cross-entropy";
+  page.loss = page.comparison.examples > 0        ? "Loss"
+              : loss_of(state.run()) == Loss::kKl ? "KL to float"
+                                                  : "Cross-entropy";
   page.recipe = ptq::to_text(state.run().recipe());
   for (const Metrics& metrics : state.history()) {
     const auto step = static_cast<double>(metrics.step());

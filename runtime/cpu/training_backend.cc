@@ -116,9 +116,10 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
         for (int64_t first = 0; first < length; first += kQueriesAtOnce) {
           add_query_block(shape,
                           {.first_row = first_rows[task / shape.kv_heads],
+                           .length = length,
                            .first_position = first,
                            .queries = std::min(kQueriesAtOnce, length - first),
-                           .query_column = head * shape.head_size,
+                           .head = head,
                            .kv_column = kv_head * shape.head_size},
                           inputs, output_gradient, gradients);
         }
@@ -160,9 +161,10 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
   // Some queries of one head, in the sequence that starts at first_row.
   struct QueryBlock {
     int64_t first_row;
+    int64_t length;
     int64_t first_position;
     int64_t queries;
-    int64_t query_column;
+    int64_t head;
     int64_t kv_column;
   };
 
@@ -171,11 +173,13 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
                        const QueriesKeysValues& inputs, const Tensor& output_gradient,
                        QueriesKeysValues& gradients) {
     const int64_t first_key = shape.first_visible(block.first_position);
-    const int64_t seen = block.first_position + block.queries - first_key;
+    const int64_t seen =
+        shape.end_of_visible(block.first_position + block.queries - 1, block.length) - first_key;
     const int64_t size = shape.head_size;
+    const float root = std::sqrt(static_cast<float>(size));
     const int64_t q_stride = inputs.queries.columns();
     const int64_t kv_stride = inputs.keys.columns();
-    const int64_t q_at = (block.first_row + block.first_position) * q_stride + block.query_column;
+    const int64_t q_at = (block.first_row + block.first_position) * q_stride + block.head * size;
     const int64_t kv_at = (block.first_row + first_key) * kv_stride + block.kv_column;
     const GemmOperand q = {inputs.queries.data() + q_at, q_stride};
     const GemmOperand dy = {output_gradient.data() + q_at, q_stride};
@@ -189,9 +193,14 @@ class CpuTrainingBackend final : public ReferenceTrainingBackend {
     onednn_gemm(threads_, block.queries, seen, size, dy, {v, kv_stride, true}, 0, d_scores, seen);
     for (int64_t i = 0; i < block.queries; ++i) {
       const int64_t begin = shape.first_visible(block.first_position + i) - first_key;
-      const int64_t end = block.first_position + i + 1 - first_key;
+      const int64_t end = shape.end_of_visible(block.first_position + i, block.length) - first_key;
+      // The bias is added to scores that are scaled already.
+      for (int64_t key = begin; inputs.distance_bias && key < end; ++key) {
+        weights[i * seen + key] += root * bias_at(inputs.distance_bias, block.head,
+                                                  first_key + key - block.first_position - i);
+      }
       kernels_.softmax(weights + i * seen + begin, d_scores + i * seen + begin, end - begin,
-                       1 / std::sqrt(static_cast<float>(size)));
+                       1 / root);
       for (float* row : {weights + i * seen, d_scores + i * seen}) {
         std::fill(row, row + begin, 0.0f);
         std::fill(row + end, row + seen, 0.0f);

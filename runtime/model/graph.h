@@ -150,7 +150,8 @@ struct Node {
   bool has_state() const { return is<op::Attend>() || is_recurrent(); }
   // Whether its gradient needs its inputs in f32.
   bool keeps_inputs() const {
-    return has_state() || is<op::Norm>() || is<op::BareNorm>() || is<op::Gate>();
+    return has_state() || is<op::AttendWithin>() || is<op::Norm>() || is<op::BareNorm>() ||
+           is<op::Gate>();
   }
 };
 

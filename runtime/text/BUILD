@@ -114,7 +114,6 @@ ingot_library(
         "aligned_text.cc",
         "bert_characters.cc",
         "character_map.cc",
-        "character_map.h",
         "subword_normalizer.cc",
         "subword_normalizer.h",
         "subwords.cc",
@@ -124,6 +123,7 @@ ingot_library(
     hdrs = [
         "aligned_text.h",
         "bert_characters.h",
+        "character_map.h",
         "subwords.h",
     ],
     visibility = ["//runtime:__subpackages__"],
@@ -265,7 +265,7 @@ ingot_library(
         "unicode.h",
         "utf8.h",
     ],
-    visibility = ["//runtime:__subpackages__"],
+    visibility = ["//:runtime_and_above"],
     deps = [
         "//core:error",
         "@utf8proc",

@@ -25,6 +25,8 @@ uint32_t offset_of(uint32_t unit) { return unit >> 10 << ((unit & 0x200) != 0 ? 
 
 [[noreturn]] void fail_damaged() { fail(ErrorCode::kCorrupt, "precompiled_charsmap is damaged"); }
 
+}  // namespace
+
 std::string from_base64(std::string_view text) {
   constexpr std::string_view kDigits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -40,8 +42,6 @@ std::string from_base64(std::string_view text) {
   }
   return bytes;
 }
-
-}  // namespace
 
 CharacterMap::CharacterMap(std::string_view base64) {
   const std::string bytes = from_base64(base64);

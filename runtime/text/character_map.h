@@ -8,6 +8,9 @@
 
 namespace ingot::runtime {
 
+// The bytes of a character map. Fails with kCorrupt on a character that is no digit of base 64.
+std::string from_base64(std::string_view text);
+
 // SentencePiece's normalization rules, as a "Precompiled" normalizer holds them: a 32-bit size, a
 // double-array trie of that many bytes, and then the replacements, each ended by a NUL.
 class CharacterMap {

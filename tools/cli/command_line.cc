@@ -66,19 +66,20 @@ void define_qat_data(const Verb& verb, qat::Request& flags) {
       ->needs(data);
   verb.text("--eval-data", "FILE", flags.eval_data,
             "What to validate and judge on (a part of --data, which is then not trained on)");
-  verb.one_of("--loss", flags.loss, qat::kLossNames,
-              "KL to the float model, or cross-entropy (kl)");
+  verb.one_of(
+      "--loss", flags.loss, qat::kLossNames,
+      "Stay near the float model, or learn the data (kl; for a bare encoder with labels, ce)");
   verb.count("--eval-tokens", flags.eval_tokens, 0,
-             format("Held-out tokens, for validation and the closing table ({})",
-                    qat::kDefaultEvalTokens));
+             format("Held-out tokens, for validation and the closing table ({}; an encoder {})",
+                    qat::kDefaultEvalTokens, qat::kDefaultEncoderEvalTokens));
   verb.seed(flags.seed);
 }
 
 void define_qat_steps(const Verb& verb, qat::Request& flags) {
-  CLI::Option* steps =
-      verb.count("--steps", flags.steps, 1,
-                 format("Optimizer steps (by the bits, or with --loss ce by the data; else {})",
-                        qat::kDefaultSteps));
+  CLI::Option* steps = verb.count(
+      "--steps", flags.steps, 1,
+      format("Optimizer steps (by the bits, or with --loss ce by the data; else {}; an encoder {})",
+             qat::kDefaultSteps, qat::kDefaultEncoderSteps));
   CLI::Option* epochs = verb.number<double>("--epochs", flags.epochs, 0.001, 1e6,
                                             "Instead of --steps: passes over the data")
                             ->excludes(steps)
@@ -88,9 +89,11 @@ void define_qat_steps(const Verb& verb, qat::Request& flags) {
       ->excludes(steps, epochs);
   verb.number<int64_t>(
       "--batch", flags.batch, 1, 65536,
-      format("Sequences in a batch; short records fill as many tokens ({})", qat::kDefaultBatch));
+      format("Sequences in a batch; short records fill as many tokens ({}; an encoder {} examples)",
+             qat::kDefaultBatch, qat::kDefaultEncoderBatch));
   verb.count("--context", flags.context, 2,
-             format("Tokens in a sequence; it cuts longer records ({}, with records kept whole)",
+             format("Tokens in a sequence; it cuts longer records ({}, with records kept whole; an "
+                    "encoder its limit)",
                     qat::kDefaultTrainingContext));
   verb.number<int64_t>("--accumulate", flags.accumulate, 1, 65536, "Batches in a step (1)");
   verb.number<float>("--learning-rate,--lr", flags.learning_rate, 1e-12f, 1,
@@ -151,9 +154,9 @@ void define_quantize(const Verb& verb, QuantizeFlags& all) {
   verb.reading(data, flags.text_column, flags.chat);
   verb.calibration_windows(flags.calibration_windows,
                            std::to_string(ptq::kDefaultCalibrationWindows));
-  verb.number<double>(
-          "--own-text", flags.own_text, 0, 1,
-          "The share of windows that the model writes itself (0.5, or 0 for ranges alone)")
+  verb.number<double>("--own-text", flags.own_text, 0, 1,
+                      "The share of windows that the model writes itself (0.5; 0 for ranges alone, "
+                      "or an encoder)")
       ->needs(data);
   verb.text("--save-recipe", "FILE", flags.save_recipe, "Save the whole recipe, with any mix");
   verb.memory_budget(flags.memory_budget_mib);
@@ -429,8 +432,10 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
                 flags->encode);
   define_eval(
       add(
-          app, "eval", "Measure perplexity, KL to a reference, and right answers", any_model,
-          [](const Flags& f) { return run_eval(f.common, f.eval); }, Ranks::kAllWithSplits),
+          app, "eval",
+          "Measure perplexity or an encoder's task, nearness to a reference, and right answers",
+          any_model, [](const Flags& f) { return run_eval(f.common, f.eval); },
+          Ranks::kAllWithSplits),
       flags->eval);
   define_tokenize(add(app, "tokenize", "Print the token ids of a text or a chat", any_model,
                       [](const Flags& f) { return run_tokenize(f.common, f.tokenize); }),

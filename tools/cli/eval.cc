@@ -18,6 +18,7 @@
 #include "runtime/split.h"
 #include "tools/cli/answer_text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/eval_encoder.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/report_text.h"
 
@@ -31,7 +32,8 @@ struct Subject {
   ptq::Predictor predictor;
 };
 
-// A checkpoint is scored through the training path, a window at a time, unless it is split.
+// A language model's checkpoint is scored through the training path, a window at a time, unless it
+// is split.
 Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& job,
                      const Mesh& mesh, const std::shared_ptr<TrainingBackend>& backend) {
   const std::filesystem::path path = ptq::locate_model(name, job);
@@ -39,6 +41,7 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& 
   if (qat::is_checkpoint(path) && !mesh.splits_model()) {
     auto prepared = std::make_shared<qat::LanguageModel>(qat::read_checkpoint(path).model);
     const runtime::Model converted = qat::convert(*prepared, threads);
+    if (converted.spec().encoder) return {path, converted};
     prepared->move_to(backend->forward().device());
     return {path,
             converted,
@@ -52,13 +55,13 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& 
   }
   ptq::verify_download(path, job);
   const runtime::Model model = qat::open_model(path, job, flags.dtype);
-  model.spec().check_task(runtime::Task::kGenerate);
+
   model.data().verify();  // Its message names the file already.
   with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),
                                            .chunk = flags.chunk,
                                            .shard = runtime::split_model(model.data(), mesh)};
-  return {path, model, options, ptq::predictor_of(model, options)};
+  return {path, model, options, model.spec().encoder ? nullptr : ptq::predictor_of(model, options)};
 }
 
 Report report_of(const ptq::Scores& scores) {
@@ -147,6 +150,10 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
     reference = load_subject(*flags.reference, flags, job, mesh, backend);
     limit = std::min(limit, reference->model.spec().max_positions);
   }
+  if (subject.model.spec().encoder)
+    return evaluate_encoder(subject.model,
+                            reference ? std::optional(reference->model) : std::nullopt, flags, job);
+  if (reference) reference->model.spec().check_task(runtime::Task::kGenerate);
   const auto either = [&](const auto& holds) {
     return holds(subject) || (reference && holds(*reference));
   };

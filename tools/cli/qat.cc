@@ -34,12 +34,9 @@ Report training_report(const qat::Result& result) {
   }
   report.text += "\n";
   if (run.epochs() > 0) report.json["epochs"] = run.epochs();
-  if (result.data) {
-    const ptq::Dataset::Summary& summary = *result.data;
-    report.json.update({{"records", summary.records},
-                        {"answer_tokens", summary.answers},
-                        {"data_tokens", summary.tokens}});
-  }
+  if (run.data() != 0)
+    report.json.update({{"records", run.data_records()}, {"data_tokens", run.data_tokens()}});
+  if (result.data) report.json["answer_tokens"] = result.data->answers;
   return report;
 }
 
@@ -65,7 +62,29 @@ Report answers_table(const report::Comparison& comparison) {
   return report;
 }
 
+// Each model has the same figures.
+Report encoders_table(const report::Comparison& comparison) {
+  Report report = {{{"held_out_records", comparison.examples},
+                    {"worse_than_start", comparison.is_worse_than_start},
+                    {"ships_start", comparison.ships_start}},
+                   format("{:16}  {:>9}", "", "size")};
+  for (const report::Figure& figure : comparison.models.back().figures)
+    report.text += format("  {:>13}", figure.label);
+  for (const report::ComparedModel& row : comparison.models) {
+    Json& figures = report.json["comparison"][row.key] = {{"bytes", row.bytes}};
+    report.text += format("\n{:16}  {:>9}", row.label, size_text(row.bytes));
+    for (const report::Figure& figure : row.figures) {
+      figures[figure.key] = figure.value;
+      report.text += format("  {:>13}", figure.text());
+    }
+  }
+  report.text += format("\nScored on {} held-out examples of {}.\n{}\n", comparison.examples,
+                        comparison.source, comparison.verdict());
+  return report;
+}
+
 Report comparison_table(const report::Comparison& comparison) {
+  if (comparison.examples > 0) return encoders_table(comparison);
   if (comparison.models.empty()) return {{{"held_out_tokens", 0}}, comparison.verdict() + "\n"};
   Report report = {{{"held_out_tokens", comparison.tokens},
                     {"worse_than_start", comparison.is_worse_than_start},

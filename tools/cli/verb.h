@@ -161,7 +161,7 @@ class Verb {
 
   void recipe(ptq::RecipeChoice& recipe) const {
     scheme(recipe.scheme, recipe.group_size,
-           "w4a8, or under gptq a mix of its size; for an encoder w8a8");
+           "w4a8, or under gptq a mix of its size; w8a8 to `quantize` an encoder");
     text("--recipe", "FILE", recipe.file, "A recipe as protobuf text or JSON; flags override it");
     option("--size", "SIZE", "Mix 2 to 8 bits into a file of at most this size, such as 70MB",
            [&](const std::string& text) { recipe.size = parse_size(text); });

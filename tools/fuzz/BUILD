@@ -57,6 +57,7 @@ ingot_library(
         "//core/io:json",
         "//core/io:json_records",
         "//core/io:pytorch_file",
+        "//ptq:evaluate_encoder",
         "//ptq/data:dataset",
         "//ptq/data:reader",
         "//runtime:encoder",

@@ -6,6 +6,7 @@
 #include "core/io/container.h"
 #include "core/io/file.h"
 #include "core/reference_backend.h"
+#include "ptq/evaluate_encoder.h"
 #include "runtime/encoder.h"
 #include "runtime/model/encoder_files.h"
 #include "runtime/model/encoder_tokenizer.h"
@@ -133,8 +134,46 @@ void run_spec(std::string_view input) {
          "each text has a result");
 }
 
+std::vector<std::string> example_seeds() {
+  return {"text,label\n\"Tin, soft\",hot\nCafé,1.0\n",
+          "sentence1;sentence2;score\na;b;0.5\nc;d;1\n",
+          "A line.\r\nAnother.",
+          R"({"anchor": "a", "positive": "b", "negative": "c"})",
+          R"([{"text": "a", "labels": ["cold", 2]}, {"text": "b", "labels": []}])",
+          R"({"tokens": ["An", " iron-clad", "", "é"], "tags": ["O", "B-METAL", "O", "b-tool"]})"};
+}
+
+// A file of examples. Whichever models take it must also score it.
+void run_examples(std::string_view input) {
+  static const std::vector<runtime::Encoder> kModels = [] {
+    std::vector<runtime::Encoder> models;
+    for (const std::string name :
+         {"mpnet_embed", "bert_rerank", "distilbert_classify", "xlmr_classify", "roberta_tag"})
+      models.emplace_back(runtime::Model::open("testdata/encoders/" + name),
+                          runtime::EncoderOptions{std::make_shared<ReferenceBackend>()});
+    return models;
+  }();
+  ptq::ExampleSet set;
+  set.layout = ptq::read_examples(
+      file_holding(input, input.size() % 3 == 0 ? "input.csv" : "input"), {},
+      [&](ptq::Example&& example) { set.examples.push_back(std::move(example)); });
+  expect(!set.examples.empty(), "a file has an example");
+  for (const runtime::Encoder& model : kModels) {
+    try {
+      const std::span<const ptq::Example> few =
+          std::span(set.examples).first(std::min<size_t>(set.examples.size(), 2));
+      const std::optional<double> measure =
+          ptq::evaluate_encoders({&model, 1}, nullptr, {model, 12, set}, few).front().measure;
+      expect(std::abs(measure.value_or(0)) <= 1 + 1e-9, "a measure is within its range");
+    } catch (const Error&) {
+      continue;
+    }
+  }
+}
+
 }  // namespace
 
+const Target kExamples = {example_seeds, run_examples};
 const Target kSubwords = {subword_seeds, run_subwords};
 const Target kEncoderFolder = {folder_seeds, run_folder};
 const Target kEncoderSpec = {spec_seeds, run_spec};

@@ -39,8 +39,9 @@ extern const Target kPlainText;
 extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
+extern const Target kExamples;
 
-inline constexpr Names<const Target*, 23> kTargets = {{
+inline constexpr Names<const Target*, 24> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
@@ -64,6 +65,7 @@ inline constexpr Names<const Target*, 23> kTargets = {{
     {&kJsonData, "json_data"},
     {&kCsvData, "csv_data"},
     {&kConversation, "conversation"},
+    {&kExamples, "examples"},
 }};
 
 // For what must hold of any input that was accepted. It throws std::logic_error.

@@ -33,16 +33,19 @@ ingot_library(
     srcs = [
         "architecture.cc",
         "differences.cc",
+        "gguf_encoder.cc",
         "stored_grids.cc",
         "vocabulary.cc",
     ],
     hdrs = [
         "architecture.h",
         "differences.h",
+        "gguf_encoder.h",
         "stored_grids.h",
         "vocabulary.h",
     ],
     deps = [
+        ":gguf_file",
         "//core:error",
         "//core/io:json",
         "//runtime/model:family",
@@ -104,6 +107,8 @@ ingot_library(
     srcs = [
         "gguf_chat.cc",
         "gguf_chat.h",
+        "gguf_subwords.cc",
+        "gguf_subwords.h",
         "gguf_tokenizer.cc",
     ],
     hdrs = ["gguf_tokenizer.h"],
@@ -111,9 +116,11 @@ ingot_library(
         ":gguf_file",
         ":model_facts",
         "//core:error",
+        "//core/io:json",
         "//runtime/interchange/gguf:tokens",
         "//runtime/model:model_data",
         "//runtime/text:sentencepiece",
+        "//runtime/text:subwords",
     ],
 )
 
@@ -186,10 +193,8 @@ ingot_library(
 
 ingot_test(
     name = "gguf_test",
-    data = ["//testdata/tokenizers"],
     deps = [
-        ":export",
-        ":testing",
+        ":gguf_testing",
         "//core/quant:scheme",
     ],
 )
@@ -201,4 +206,29 @@ ingot_test(
         ":testing",
         "//core/quant:scheme",
     ],
+)
+
+ingot_library(
+    name = "gguf_testing",
+    testonly = True,
+    hdrs = ["gguf_testing.h"],
+    deps = [
+        ":export",
+        ":testing",
+    ],
+)
+
+ingot_test(
+    name = "gguf_tokenizer_test",
+    data = ["//testdata/tokenizers"],
+    deps = [":gguf_testing"],
+)
+
+ingot_test(
+    name = "gguf_encoder_test",
+    data = [
+        "//testdata:encoders",
+        "//testdata/tokenizers",
+    ],
+    deps = [":gguf_testing"],
 )

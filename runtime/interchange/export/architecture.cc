@@ -1,13 +1,13 @@
 #include "runtime/interchange/export/architecture.h"
 
 #include "core/error.h"
+#include "runtime/interchange/export/gguf_encoder.h"
 #include "runtime/model/hugging_face.h"
 
 namespace ingot::exporting {
 
 Json config_of(const runtime::ModelSpec& spec) {
-  if (spec.encoder)
-    fail(ErrorCode::kUnsupported, "an encoder cannot be exported; write an .ingot file");
+  if (spec.encoder) fail(ErrorCode::kUnsupported, "an encoder can be exported only as GGUF");
   if (!runtime::graph_of(spec).all<runtime::op::Hadamard>().empty())
     fail(ErrorCode::kUnsupported,
          "neither llama.cpp nor transformers has SpinQuant's Hadamard transform");
@@ -28,7 +28,12 @@ Json config_of(const runtime::ModelSpec& spec) {
 }
 
 const runtime::GgufForm& gguf_form_of(const runtime::ModelSpec& spec) {
-  config_of(spec);
+  if (spec.encoder && spec.encoder->sees_ahead) return encoder_form_of(spec);
+  // Where a decoder makes embeddings, llama.cpp takes it for one with a tied head.
+  runtime::ModelSpec decoder = spec;
+  decoder.tied_head = spec.tied_head || spec.encoder;
+  decoder.encoder.reset();
+  config_of(decoder);
   return runtime::interchange_of(spec.family).gguf;
 }
 

@@ -6,6 +6,7 @@
 #include "core/io/json.h"
 #include "runtime/interchange/export/architecture.h"
 #include "runtime/interchange/export/export.h"
+#include "runtime/interchange/export/gguf_encoder.h"
 #include "runtime/interchange/export/gguf_tensors.h"
 #include "runtime/interchange/export/gguf_tokenizer.h"
 #include "runtime/model/health.h"
@@ -21,9 +22,11 @@ constexpr float kYarnFastTurns = 32;
 constexpr float kYarnSlowTurns = 1;
 
 // A config.json can ask for each of these, but llama.cpp's graph would go on without it.
-void check_graph(const ModelSpec& spec, const runtime::GgufForm& form) {
+void check_graph(const ModelSpec& spec, const runtime::GgufForm& form, Notes& notes) {
   const Activation activation = spec.mixers<runtime::MlpSpec>().front()->activation;
-  if (activation != form.activation) {
+  if (spec.encoder && activation == Activation::kGelu && form.activation == Activation::kGeluTanh) {
+    notes.add("Activations will differ a little: llama.cpp approximates GELU with tanh");
+  } else if (activation != form.activation) {
     form.refuse(activation == Activation::kSilu   ? "SiLU"
                 : activation == Activation::kGelu ? "exact GELU"
                                                   : "GELU");
@@ -58,7 +61,7 @@ void describe_rope(const runtime::RopeSpec& rope, int64_t head_size, const std::
 // Most of llama.cpp's graphs have no sliding window, so they are exact only within it.
 int64_t exact_context(const ModelSpec& spec) {
   int64_t context = spec.max_positions;
-  if (runtime::interchange_of(spec.family).gguf.has_windows) return context;
+  if (gguf_form_of(spec).has_windows) return context;
   for (const AttentionSpec* attention : spec.mixers<AttentionSpec>())
     context = attention->window > 0 ? std::min(context, attention->window) : context;
   return context;
@@ -66,7 +69,7 @@ int64_t exact_context(const ModelSpec& spec) {
 
 void describe_graph(const ModelSpec& spec, GgufMetadata& metadata, Notes& notes) {
   const runtime::GgufForm& form = gguf_form_of(spec);
-  check_graph(spec, form);
+  check_graph(spec, form, notes);
   // Where other blocks have other sizes, the family has keys for those.
   const AttentionSpec& attention = spec.main_attention();
   const std::string name(form.architecture);
@@ -155,11 +158,15 @@ struct Layout {
   explicit Layout(const runtime::ModelData& model) {
     model.check();
     describe_graph(model.info.spec, metadata, notes);
+
+    if (const ModelSpec& spec = model.info.spec; spec.encoder)
+      describe_encoder_head(spec, gguf_form_of(spec), metadata, notes);
     tensors = gguf_tensors(model, notes);
     note_kv_cache(model.info, notes);
     metadata.set_count("general.file_type", file_type_of(tensors));
+
     metadata.set_count("general.quantization_version", kQuantizationVersion);
-    describe_sampling(model.info, metadata, notes);
+    if (!model.info.spec.encoder) describe_sampling(model.info, metadata, notes);
     describe_tokenizer(model.info, metadata, notes);
   }
 

@@ -14,6 +14,7 @@ constexpr int64_t kAlignment = 32;
 
 template <class Value>
 constexpr int32_t kTypeId = [] {
+  if (std::is_same_v<Value, uint8_t>) return 0;
   if (std::is_same_v<Value, uint32_t>) return 4;
   if (std::is_same_v<Value, int32_t>) return 5;
   if (std::is_same_v<Value, float>) return 6;
@@ -89,6 +90,9 @@ void GgufMetadata::set_real(std::string_view key, float value) { set(key, value)
 void GgufMetadata::set_flag(std::string_view key, bool value) { set(key, value); }
 void GgufMetadata::set_text(std::string_view key, std::string_view value) { set(key, value); }
 void GgufMetadata::set_list(std::string_view key, const std::vector<int32_t>& values) {
+  set(key, values);
+}
+void GgufMetadata::set_list(std::string_view key, const std::vector<uint8_t>& values) {
   set(key, values);
 }
 void GgufMetadata::set_list(std::string_view key, const std::vector<bool>& values) {

@@ -26,6 +26,7 @@ class GgufMetadata {
   void set_flag(std::string_view key, bool value);
   void set_text(std::string_view key, std::string_view value);
   void set_list(std::string_view key, const std::vector<int32_t>& values);
+  void set_list(std::string_view key, const std::vector<uint8_t>& values);
   void set_list(std::string_view key, const std::vector<bool>& values);
   void set_list(std::string_view key, const std::vector<float>& values);
   void set_list(std::string_view key, const std::vector<std::string>& values);

@@ -85,6 +85,9 @@ class TensorList {
       note_activations(model_, layer.name, type.input_grid(), notes_);
     }
     if (is_tied_head(layer)) return;
+    if (const auto& encoder = model_.info.spec.encoder;
+        encoder && layer.kind == LayerKind::kPositions)
+      return add_positions(weight, encoder->first_position, place);
     if (place.columns.is_reordered() && place.columns.size % type.block_values != 0) {
       fail(ErrorCode::kUnsupported,
            "GGUF has its heads of {} columns in another order, so it cannot hold blocks of {}; "
@@ -124,6 +127,17 @@ class TensorList {
     };
   }
 
+  // llama.cpp's start at row 0.
+  void add_positions(const Weight& table, int64_t first, const Place& place) {
+    const Shape shape = {table.rows() - first, table.columns()};
+    tensors_.push_back(
+        {place.weight_name(), &f32_type(), shape, [&table, first, shape](const ByteSink& sink) {
+           std::vector<float> values(shape[0] * shape[1]);
+           table.read_rows(first, shape[0], values.data());
+           sink(std::as_bytes(std::span(values)));
+         }});
+  }
+
   void add_tensor_scale(const LayerSpec& layer, const Place& place, const PackedMatrix& matrix) {
     // Anywhere else llama.cpp loads the scale, and computes wrong logits without a word.
     if (layer.kind != LayerKind::kLinear || layer.has_bias || !form_.takes_tensor_scales) {
@@ -146,7 +160,7 @@ std::vector<GgufTensor> gguf_tensors(const ModelData& model, Notes& notes) {
   const ModelSpec& spec = model.info.spec;
   const runtime::GgufForm& form = gguf_form_of(spec);
   const runtime::Graph graph = runtime::graph_of(spec);
-  const std::map<std::string, Place> places = gguf::places_of(spec, form);
+  const std::map<std::string, Place> places = gguf::places_of(spec);
   TensorList list(model, form, notes);
   for (const LayerSpec& layer : graph.layers)
     with_subject(layer.name, [&] { list.add_layer(layer, places.at(layer.name)); });

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "runtime/interchange/export/gguf_chat.h"
+#include "runtime/interchange/export/gguf_subwords.h"
 #include "runtime/interchange/export/vocabulary.h"
 #include "runtime/interchange/gguf/tokens.h"
 #include "runtime/text/sentencepiece.h"
@@ -34,7 +35,7 @@ std::string_view split_name(const TokenizerSpec& tokenizer) {
   fail(ErrorCode::kUnsupported,
        "tokenizer.json: GGUF can only name a pre-tokenizer that llama.cpp has built in, and this "
        "one is none of GPT-2's, SmolLM2's, Llama 3's, Qwen2's, GPT-4o's or Mistral Nemo's; "
-       "compressed-tensors takes any");
+       "an .ingot file takes any, as compressed-tensors does for a language model");
 }
 
 void describe_byte_level(const TokenizerSpec& tokenizer, GgufMetadata& metadata, Notes& notes) {
@@ -94,10 +95,12 @@ void describe_sentencepiece(const Vocabulary& vocabulary, GgufMetadata& metadata
 
 TokenType type_of(const Vocabulary::Token& token, const TokenizerSpec& tokenizer) {
   using enum Vocabulary::Kind;
-  if (tokenizer.style == runtime::TokenizerStyle::kSentencePiece) {
-    if (token.text == tokenizer.bpe.unknown_token) return kUnknown;
-    if (runtime::from_byte_token(token.text)) return kByte;
-  }
+  if (tokenizer.style != runtime::TokenizerStyle::kByteLevel &&
+      token.text == tokenizer.bpe.unknown_token)
+    return kUnknown;
+  if (tokenizer.style == runtime::TokenizerStyle::kSentencePiece &&
+      runtime::from_byte_token(token.text))
+    return kByte;
   if (token.kind == kSpecial) return kControl;
   if (token.kind == kAdded) return kUserDefined;
   return token.kind == kLearned ? kNormal : TokenType::kUnused;
@@ -184,11 +187,21 @@ void describe_tokenizer(const runtime::ModelInfo& info, GgufMetadata& metadata, 
   drop_tokens_without_rows(vocabulary, notes);
   if (vocabulary.tokenizer.style == runtime::TokenizerStyle::kByteLevel) {
     describe_byte_level(vocabulary.tokenizer, metadata, notes);
-  } else {
+  } else if (vocabulary.tokenizer.style == runtime::TokenizerStyle::kSentencePiece) {
     describe_sentencepiece(vocabulary, metadata, notes);
+  } else {
+    describe_subwords(vocabulary, metadata, notes);
   }
+  const auto& encoder = info.spec.encoder;
+  if (encoder && encoder->lowercases &&
+      vocabulary.tokenizer.style != runtime::TokenizerStyle::kWordPiece)
+    fail(ErrorCode::kUnsupported, "llama.cpp has no do_lower_case; write an .ingot file");
   describe_tokens(vocabulary, metadata);
-  describe_chat(info, vocabulary, metadata, notes);
+  if (encoder) {
+    describe_frame(*encoder, vocabulary, metadata);
+  } else {
+    describe_chat(info, vocabulary, metadata, notes);
+  }
   describe_text_handling(vocabulary.tokenizer, metadata, notes);
 }
 

@@ -88,6 +88,7 @@ class GgufReader {
   }
 
   Json value(uint32_t type) {
+    if (type == 0) return next<uint8_t>();
     if (type == 4) return next<uint32_t>();
     if (type == 5) return next<int32_t>();
     if (type == 6) return next<float>();

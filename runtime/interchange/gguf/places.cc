@@ -66,4 +66,23 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
   return places;
 }
 
+std::map<std::string, Place> places_of(const runtime::ModelSpec& spec) {
+  if (!spec.encoder || !spec.encoder->sees_ahead)
+    return places_of(spec, runtime::interchange_of(spec.family).gguf);
+  const bool is_modern = !spec.encoder->post_norm;
+  std::map<std::string, Place> places =
+      places_of(spec, {.stacks_qkv = is_modern, .stacks_mlp = is_modern});
+  places[runtime::kTypesName] = {"token_types"};
+  places[runtime::kEmbeddingNormName] = {"token_embd_norm"};
+  places[runtime::kPoolerName] = {"cls"};
+  places[std::string(runtime::kPoolerName) + "_norm"] = {"cls.norm"};
+  places[runtime::kClassifierName] = {"cls.output"};
+  for (int64_t i = 0; i < spec.layers(); ++i) {
+    const runtime::BlockNames names(i);
+    places[names.attention_output_norm] = {format("blk.{}.attn_output_norm", i)};
+    places[names.mlp_output_norm] = {format("blk.{}.layer_output_norm", i)};
+  }
+  return places;
+}
+
 }  // namespace ingot::gguf

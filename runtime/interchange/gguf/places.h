@@ -73,5 +73,7 @@ struct Place {
 // By the names of layers_of(spec), and of layers that this model may lack.
 std::map<std::string, Place> places_of(const runtime::ModelSpec& spec,
                                        const runtime::GgufForm& form);
+// By the form of its family, or as llama.cpp's `bert` and `modern-bert` have an encoder's.
+std::map<std::string, Place> places_of(const runtime::ModelSpec& spec);
 
 }  // namespace ingot::gguf
