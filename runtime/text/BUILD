@@ -100,6 +100,7 @@ ingot_library(
     srcs = ["tokenizer_json.cc"],
     hdrs = ["tokenizer_json.h"],
     copts = SMALL,
+    visibility = ["//runtime:__subpackages__"],
     deps = [
         ":sentencepiece",
         ":tokenizer_types",

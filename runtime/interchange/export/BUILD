@@ -121,6 +121,7 @@ ingot_library(
         "//runtime/model:model_data",
         "//runtime/text:sentencepiece",
         "//runtime/text:subwords",
+        "//runtime/text:tokenizer_json",
     ],
 )
 

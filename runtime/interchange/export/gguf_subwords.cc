@@ -8,9 +8,13 @@
 #include "core/io/json.h"
 #include "runtime/text/character_map.h"
 #include "runtime/text/sentencepiece.h"
+#include "runtime/text/tokenizer_json.h"
 
 namespace ingot::exporting {
 namespace {
+
+using namespace runtime::tokenizer_json;
+using Steps = std::vector<const Json*>;
 
 // For the rows that no token has.
 constexpr float kNeverScore = -10000;
@@ -21,22 +25,23 @@ void expect(bool holds, std::string_view what) {
          "tokenizer.json: llama.cpp {}, unlike this tokenizer; write an .ingot file", what);
 }
 
-// The steps of a stage: none, itself, or those of its Sequence.
-Json steps_of(const Json& settings, const char* stage, const char* list) {
-  const Json own = settings.value(stage, Json());
-  return own.is_null() ? Json::array() : own.value(list, Json::array({own}));
+Steps normalizers_of(const Json& settings) {
+  return steps_of(member(settings, "normalizer"), "normalizers");
+}
+Steps splits_of(const Json& settings) {
+  return steps_of(member(settings, "pre_tokenizer"), "pretokenizers");
 }
 
 // llama.cpp marks the tokens that begin a word, where WordPiece marks the others.
 void describe_word_piece(const Json& settings, Vocabulary& vocabulary, GgufMetadata& metadata,
                          Notes& notes) {
-  const Json normalizers = steps_of(settings, "normalizer", "normalizers");
-  const Json splits = steps_of(settings, "pre_tokenizer", "pretokenizers");
-  expect(normalizers.size() == 1 && normalizers[0]["type"] == "BertNormalizer" &&
-             splits.size() == 1 && splits[0]["type"] == "BertPreTokenizer",
+  const Steps normalizers = normalizers_of(settings);
+  const Steps splits = splits_of(settings);
+  expect(normalizers.size() == 1 && type_of(*normalizers[0]) == "BertNormalizer" &&
+             splits.size() == 1 && type_of(*splits[0]) == "BertPreTokenizer",
          "has only BERT's normalizer and pre-tokenizer for WordPiece");
   for (const char* key : {"lowercase", "strip_accents", "clean_text", "handle_chinese_chars"})
-    expect(normalizers[0].value(key, Json()) != false, format("always has {} for WordPiece", key));
+    expect(member(*normalizers[0], key) != false, format("always has {} for WordPiece", key));
   vocabulary.tokenizer.bpe.unknown_token = settings.at("model").at("unk_token").get<std::string>();
   const std::string& continuation = vocabulary.tokenizer.decoder.continuation;
   for (auto& [text, kind] : vocabulary.tokens) {
@@ -53,8 +58,9 @@ void describe_word_piece(const Json& settings, Vocabulary& vocabulary, GgufMetad
 
 void describe_unigram(const Json& settings, Vocabulary& vocabulary, GgufMetadata& metadata) {
   int maps = 0;
-  for (const Json& step : steps_of(settings, "normalizer", "normalizers")) {
-    if (step["type"] == "Precompiled" && ++maps == 1) {
+  for (const Json* listed : normalizers_of(settings)) {
+    const Json& step = *listed;
+    if (type_of(step) == "Precompiled" && ++maps == 1) {
       const std::string bytes =
           runtime::from_base64(step.at("precompiled_charsmap").get<std::string>());
       metadata.set_list("tokenizer.ggml.precompiled_charsmap",
@@ -62,15 +68,15 @@ void describe_unigram(const Json& settings, Vocabulary& vocabulary, GgufMetadata
       continue;
     }
     const bool joins_spaces =
-        step["type"] == "Replace" && step["pattern"] == Json{{"Regex", " {2,}"}};
-    expect(joins_spaces || step["type"] == "Strip",
+        type_of(step) == "Replace" && member(step, "pattern") == Json{{"Regex", " {2,}"}};
+    expect(joins_spaces || type_of(step) == "Strip",
            "normalizes for Unigram only by a character map");
   }
-  const Json splits = steps_of(settings, "pre_tokenizer", "pretokenizers");
-  expect(!splits.empty() && splits.back()["type"] == "Metaspace" &&
-             splits.back().value("add_prefix_space", true) &&
-             splits.back().value("prepend_scheme", "always") != "never" &&
-             (splits.size() == 1 || splits[0]["type"] == "WhitespaceSplit"),
+  const Steps splits = splits_of(settings);
+  expect(!splits.empty() && type_of(*splits.back()) == "Metaspace" &&
+             splits.back()->value("add_prefix_space", true) &&
+             splits.back()->value("prepend_scheme", "always") != "never" &&
+             (splits.size() == 1 || type_of(*splits[0]) == "WhitespaceSplit"),
          "puts a space before each word for Unigram");
   vocabulary.tokenizer.bpe.unknown_token =
       vocabulary.tokens.at(settings.at("model").at("unk_id").get<size_t>()).text;

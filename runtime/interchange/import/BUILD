@@ -109,6 +109,19 @@ ingot_test(
     ],
 )
 
+ingot_library(
+    name = "quantized_files_testing",
+    testonly = True,
+    hdrs = ["quantized_files_testing.h"],
+    deps = [
+        ":import",
+        "//core/io:safetensors",
+        "//runtime/interchange/export",
+        "//runtime/interchange/export:testing",
+        "@zlib",
+    ],
+)
+
 ingot_test(
     name = "quantized_files_test",
     data = [
@@ -116,13 +129,23 @@ ingot_test(
         "//testdata/tokenizers",
     ],
     deps = [
-        ":import",
-        "//core/io:safetensors",
+        ":quantized_files_testing",
         "//runtime:session",
-        "//runtime/interchange/export",
         "//runtime/interchange/export:gguf_file",
-        "//runtime/interchange/export:testing",
         "//runtime/interchange/gguf:contents",
-        "@zlib",
+    ],
+)
+
+ingot_test(
+    name = "gguf_files_test",
+    data = [
+        "//testdata:checkpoints",
+        "//testdata/tokenizers",
+    ],
+    deps = [
+        ":quantized_files_testing",
+        "//runtime:session",
+        "//runtime/interchange/export:gguf_file",
+        "//runtime/interchange/gguf:contents",
     ],
 )

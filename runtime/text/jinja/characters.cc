@@ -14,25 +14,21 @@
 namespace ingot::runtime::jinja {
 namespace {
 
-struct Range {
-  char32_t first, last;
-};
-
 // These are properties of Unicode that utf8proc does not have: Numeric_Type=Digit, Other_Lowercase,
 // Other_Uppercase, and the punctuation that is Case_Ignorable.
-constexpr Range kOtherDigits[] = {
+constexpr CharacterRange kOtherDigits[] = {
     {0xB2, 0xB3},       {0xB9, 0xB9},       {0x1369, 0x1371},   {0x19DA, 0x19DA},
     {0x2070, 0x2070},   {0x2074, 0x2079},   {0x2080, 0x2089},   {0x2460, 0x2468},
     {0x2474, 0x247C},   {0x2488, 0x2490},   {0x24EA, 0x24EA},   {0x24F5, 0x24FD},
     {0x24FF, 0x24FF},   {0x2776, 0x277E},   {0x2780, 0x2788},   {0x278A, 0x2792},
     {0x10A40, 0x10A43}, {0x10E60, 0x10E68}, {0x11052, 0x1105A}, {0x1F100, 0x1F10A}};
-constexpr Range kOtherLowercase[] = {
+constexpr CharacterRange kOtherLowercase[] = {
     {0xAA, 0xAA},       {0xBA, 0xBA},      {0x2B0, 0x2B8},   {0x2C0, 0x2C1},   {0x2E0, 0x2E4},
     {0x345, 0x345},     {0x37A, 0x37A},    {0x1D2C, 0x1D6A}, {0x1D78, 0x1D78}, {0x1D9B, 0x1DBF},
     {0x2071, 0x2071},   {0x207F, 0x207F},  {0x2090, 0x209C}, {0x2170, 0x217F}, {0x24D0, 0x24E9},
     {0x2C7C, 0x2C7D},   {0xA69C, 0xA69D},  {0xA770, 0xA770}, {0xA7F8, 0xA7F9}, {0xAB5C, 0xAB5F},
     {0x10780, 0x10780}, {0x10783, 0x107BA}};
-constexpr Range kOtherUppercase[] = {
+constexpr CharacterRange kOtherUppercase[] = {
     {0x2160, 0x216F}, {0x24B6, 0x24CF}, {0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189}};
 constexpr std::u32string_view kInsideWords =
     U"'.:\u00B7\u0387\u055F\u05F4\u2018\u2019\u2024\u2027\uFE13\uFE52\uFE55\uFF07\uFF0E\uFF1A";
@@ -42,13 +38,6 @@ constexpr char32_t kFinalSigma = 0x3C2;
 constexpr char32_t kDottedCapitalI = 0x130;
 constexpr char32_t kIota = 0x3B9;
 constexpr char32_t kIotaSubscript = 0x345;
-
-bool in_ranges(char32_t character, std::span<const Range> ranges) {
-  for (const Range& range : ranges) {
-    if (character <= range.last) return character >= range.first;
-  }
-  return false;
-}
 
 // Each bit of `categories` stands for one of utf8proc's.
 bool is_among(char32_t character, uint32_t categories) {
@@ -61,11 +50,11 @@ constexpr uint32_t bits(Category... category) {
 }
 
 bool is_lower(char32_t character) {
-  return is_among(character, bits(UTF8PROC_CATEGORY_LL)) || in_ranges(character, kOtherLowercase);
+  return is_among(character, bits(UTF8PROC_CATEGORY_LL)) || is_in(kOtherLowercase, character);
 }
 
 bool is_upper(char32_t character) {
-  return is_among(character, bits(UTF8PROC_CATEGORY_LU)) || in_ranges(character, kOtherUppercase);
+  return is_among(character, bits(UTF8PROC_CATEGORY_LU)) || is_in(kOtherUppercase, character);
 }
 
 bool is_cased(char32_t character) {
@@ -146,7 +135,7 @@ bool is_letter(char32_t character) {
 bool is_decimal(char32_t character) { return is_among(character, bits(UTF8PROC_CATEGORY_ND)); }
 
 bool is_digit(char32_t character) {
-  return is_decimal(character) || in_ranges(character, kOtherDigits);
+  return is_decimal(character) || is_in(kOtherDigits, character);
 }
 
 bool is_alphanumeric(char32_t character) { return is_letter(character) || is_number(character); }
