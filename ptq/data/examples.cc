@@ -197,9 +197,9 @@ class LineReader {
 std::optional<double> number_in(std::string_view target) {
   if (target.starts_with('+')) target.remove_prefix(1);
   double number = 0;
-  const char* end = target.data() + target.size();
-  const auto [stop, error] = std::from_chars(target.data(), end, number);
-  return error == std::errc() && stop == end && std::isfinite(static_cast<float>(number))
+  const auto [stop, error] = std::from_chars(target.data(), target.data() + target.size(), number);
+  return error == std::errc() && stop == target.data() + target.size() &&
+                 std::isfinite(static_cast<float>(number))
              ? std::optional(number)
              : std::nullopt;
 }
