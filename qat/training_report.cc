@@ -107,7 +107,11 @@ std::string Comparison::verdict() const {
                           share_text(*trained.ended, questions));
   }
   // As after a start from a close relative of the model, which a file of version 1 cannot rule out.
-  if (models.size() > 3 && trained.kl > models[1].kl && trained.perplexity > models[1].perplexity)
+  // An encoder has its task's measure, if any, in place of a perplexity.
+  if (models.size() > 3 && trained.kl > models[1].kl &&
+      (examples > 0
+           ? !has_measure || trained.figures.front().value <= models[1].figures.front().value
+           : trained.perplexity > models[1].perplexity))
     text += "Plain rounding is better than this result. ";
   if (ships_start)
     return text + "The steps ended worse than their start, so the output is that start.";
