@@ -6,6 +6,13 @@
 #include "core/error.h"
 
 namespace ingot::ptq {
+namespace {
+
+bool have_same_shape(const auto& lists, const auto& others) {
+  return std::ranges::equal(lists, others, [](auto& a, auto& b) { return a.size() == b.size(); });
+}
+
+}  // namespace
 
 int64_t count_tokens(const Windows& windows) {
   int64_t tokens = 0;
@@ -13,14 +20,18 @@ int64_t count_tokens(const Windows& windows) {
   return tokens;
 }
 
-std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens) {
+std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens,
+                                 const Windows& types) {
+  require(types.empty() || have_same_shape(windows, types), "each token needs a type");
   std::vector<WindowGroup> groups;
-  for (const std::vector<int32_t>& window : windows) {
+  for (size_t i = 0; i < windows.size(); ++i) {
+    const std::vector<int32_t>& window = windows[i];
     require(!window.empty(), "a window to calibrate on has no tokens");
     if (groups.empty() || std::ssize(groups.back().tokens) + std::ssize(window) > most_tokens)
       groups.emplace_back();
     groups.back().tokens.insert(groups.back().tokens.end(), window.begin(), window.end());
     groups.back().lengths.push_back(std::ssize(window));
+    if (!types.empty()) std::ranges::copy(types[i], std::back_inserter(groups.back().types));
   }
   return groups;
 }
@@ -44,8 +55,7 @@ Windows cut_windows(std::span<const int32_t> tokens, int64_t count, int64_t leng
 }
 
 Windows without_padding(const Windows& padded, const std::vector<std::vector<uint8_t>>& masks) {
-  require(std::ranges::equal(padded, masks, [](auto& a, auto& b) { return a.size() == b.size(); }),
-          "each token needs an entry in the mask");
+  require(have_same_shape(padded, masks), "each token needs an entry in the mask");
   Windows windows;
   for (size_t i = 0; i < padded.size(); ++i) {
     std::vector<int32_t> window;

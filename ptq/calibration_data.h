@@ -16,10 +16,13 @@ int64_t count_tokens(const Windows& windows);
 struct WindowGroup {
   std::vector<int32_t> tokens;
   std::vector<int64_t> lengths;
+  std::vector<int32_t> types;  // Of each token, for an encoder. If empty, all are 0.
 };
 
 // Consecutive runs of windows, each with at most `most_tokens` or with a single window.
-std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens);
+// `types` is empty, or has the shape of `windows`.
+std::vector<WindowGroup> grouped(const Windows& windows, int64_t most_tokens,
+                                 const Windows& types = {});
 
 // Up to `count` windows of `length` tokens that do not overlap, spread evenly over the text. A text
 // that has fewer is used whole.

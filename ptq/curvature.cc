@@ -208,7 +208,10 @@ void tally_layer_table(TapedModel& model, int64_t tokens, const CurvatureOptions
 Variable logits_of(TapedModel& model, const runtime::ModelInfo& info, const WindowGroup& group,
                    Tape& tape) {
   return info.spec.encoder
-             ? model.encode(tape, info, {.tokens = group.tokens, .lengths = group.lengths}).logits
+             ? model
+                   .encode(tape, info,
+                           {.tokens = group.tokens, .types = group.types, .lengths = group.lengths})
+                   .logits
              : model.logits(tape, info, group.tokens, group.lengths);
 }
 

@@ -137,10 +137,8 @@ class Quantizer {
     const Method& method = options_.only_tables ? kRtn : *plan_.method;
     const bool keeps_ranges = plan_.needs_statistics() || options_.statistics != nullptr;
     if (!walker_ && !options_.windows.empty() && (keeps_ranges || !options_.only_tables)) {
-      walker_.emplace(
-          model_, split_,
-          StreamWalker::Options{grouped(options_.windows, options_.tokens_at_once), keeps_ranges},
-          backend_);
+      walker_.emplace(model_, split_, StreamWalker::Options{options_.groups(), keeps_ranges},
+                      backend_);
     }
     Problem problem = {
         .range_rule = plan_.range_rule, .smoothing = plan_.recipe.smoothing(), .tokens = tokens_};
@@ -265,15 +263,15 @@ std::shared_ptr<const Curvature> curvature_for(const ModelData& model, const Pla
   runtime::check_values(model);
   return std::make_shared<const Curvature>(
       measure_curvature(model,
-                        {grouped(options.windows, options.tokens_at_once), plan.has_one_table,
-                         measures_costs, options.recomputes_blocks, options.progress, input_grids},
+                        {options.groups(), plan.has_one_table, measures_costs,
+                         options.recomputes_blocks, options.progress, input_grids},
                         backend, options.mesh));
 }
 
 CalibrationSize calibration_size(const QuantizeOptions& options) {
   CalibrationSize size = {.keeps_statistics = options.statistics != nullptr,
                           .recomputes_blocks = options.recomputes_blocks};
-  for (const WindowGroup& group : grouped(options.windows, options.tokens_at_once))
+  for (const WindowGroup& group : options.groups())
     size.length = std::max(size.length, std::ssize(group.tokens));
   if (size.length > 0) size.windows = ceil_div(count_tokens(options.windows), size.length);
   return size;

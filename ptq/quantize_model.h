@@ -42,6 +42,10 @@ struct QuantizeOptions {
   bool only_tables = false;
   // Of these windows, if it has been measured already. A method that weighs tokens needs it.
   std::shared_ptr<const Curvature> curvature;
+  // For an encoder, the type of each token of `windows`. If empty, all are 0.
+  Windows token_types;
+
+  std::vector<WindowGroup> groups() const { return grouped(windows, tokens_at_once, token_types); }
 };
 
 // Norms, biases and learned positions stay in float. With under 8 bits, the embedding and the head

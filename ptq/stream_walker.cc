@@ -32,9 +32,9 @@ StreamWalker::StreamWalker(const runtime::ModelData& model, std::shared_ptr<runt
   for (int64_t i = 0; i < cuts[replicas.rank()]; ++i)
     first_token_ += std::ssize(options.groups[i].tokens);
   for (int64_t i = cuts[replicas.rank()]; i < cuts[replicas.rank() + 1]; ++i) {
-    const auto& [tokens, lengths] = options.groups[i];
+    const auto& [tokens, lengths, types] = options.groups[i];
     lengths_.push_back(lengths);
-    streams_.push_back(transformer_.embed(backend.forward(), tokens, lengths, workspace_));
+    streams_.push_back(transformer_.embed(backend.forward(), tokens, lengths, workspace_, types));
   }
 }
 

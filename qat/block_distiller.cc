@@ -74,9 +74,9 @@ BlockDistiller::BlockDistiller(const runtime::ModelData& original, runtime::Mode
   const runtime::Transformer teacher(original_);
   const runtime::Transformer pupil(student_);
   for (size_t i = mesh.all->rank(); i < groups_.size(); i += mesh.all->size()) {
-    const auto& [tokens, lengths] = groups_[i];
-    streams_.push_back({i, teacher.embed(backend.forward(), tokens, lengths, workspace_),
-                        pupil.embed(backend.forward(), tokens, lengths, workspace_)});
+    const auto& [tokens, lengths, types] = groups_[i];
+    streams_.push_back({i, teacher.embed(backend.forward(), tokens, lengths, workspace_, types),
+                        pupil.embed(backend.forward(), tokens, lengths, workspace_, types)});
   }
   original_.release_pages();
 }

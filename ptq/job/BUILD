@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "COLD", "ingot_library")
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:ptq_and_above"])
 
@@ -166,8 +166,18 @@ ingot_library(
         ":request",
         "//core:util",
         "//core/io:limits",
-        "//ptq:calibration_data",
         "//ptq:encoder_task",
         "//ptq:made_up_text",
+        "//ptq:quantize_model",
+    ],
+)
+
+ingot_test(
+    name = "encoder_job_test",
+    data = ["//testdata:encoders"],
+    deps = [
+        ":encoder_job",
+        "//core:testing",
+        "//runtime/cpu:backend",
     ],
 )

@@ -43,7 +43,7 @@ bool has_whole_blocks(const runtime::ModelSpec& spec) {
 std::optional<MixSearch> mix_search_for(const runtime::ModelData& model, Recipe recipe,
                                         const OutputFile& file, bool has_open_grids) {
   const runtime::ModelSpec& spec = model.info.spec;
-  // The default mix is chosen for the speed of decoding, and for exports that an encoder lacks.
+  // The default mix is chosen for the speed of decoding, which an encoder does not do.
   if (has_open_grids && !spec.encoder && recipe.method() == "gptq" && has_gradients(spec) &&
       has_whole_blocks(spec))
     return MixSearch(model, recipe, file);

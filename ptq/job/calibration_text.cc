@@ -62,9 +62,8 @@ void CalibrationText::take_examples(int64_t tokens) {
       request_.data ? sample_examples(*request_.data, {request_.text_column},
                                       tokens / kShortestText, request_.seed, job_)
                     : std::vector<Example>();
-  options_.windows =
-      encoder_windows({runtime::Encoder(model_, {job_.make_backend()}), 0}, examples, tokens,
-                      request_.data ? request_.own_text.value_or(0) : 1, request_.seed);
+  set_encoder_windows({runtime::Encoder(model_, {job_.make_backend()}), 0}, examples, tokens,
+                      request_.data ? request_.own_text.value_or(0) : 1, request_.seed, options_);
   options_.tokens_at_once = length_;
 }
 

@@ -48,6 +48,15 @@ void resolve_flags(ExampleSet& set) {
   }
 }
 
+Windows divided(const std::vector<int32_t>& values, const std::vector<int64_t>& lengths) {
+  Windows windows;
+  for (auto first = values.begin(); const int64_t length : lengths) {
+    windows.emplace_back(first, first + length);
+    first += length;
+  }
+  return windows;
+}
+
 }  // namespace
 
 void refuse_for_encoders(std::initializer_list<std::pair<bool, std::string_view>> flags) {
@@ -114,8 +123,8 @@ EncoderTask task_or_texts(const runtime::Encoder& encoder, int64_t max_tokens,
   }
 }
 
-Windows encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
-                        double own_share, uint64_t seed) {
+void set_encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
+                         double own_share, uint64_t seed, QuantizeOptions& options) {
   ExampleBatch batch;
   const std::vector<int32_t>& all = batch.texts.tokens;
   const auto own = static_cast<int64_t>(static_cast<double>(tokens) * own_share);
@@ -127,12 +136,8 @@ Windows encoder_windows(const EncoderTask& task, std::span<const Example> exampl
     for (const int64_t end = std::ssize(all) + own; std::ssize(all) < end;)
       task.add(writer.example(random), batch);
   }
-  Windows windows;
-  for (auto first = all.begin(); const int64_t length : batch.texts.lengths) {
-    windows.emplace_back(first, first + length);
-    first += length;
-  }
-  return windows;
+  options.windows = divided(all, batch.texts.lengths);
+  options.token_types = divided(batch.texts.types, batch.texts.lengths);
 }
 
 }  // namespace ingot::ptq

@@ -10,10 +10,10 @@
 #include <string_view>
 #include <utility>
 
-#include "ptq/calibration_data.h"
 #include "ptq/encoder_task.h"
 #include "ptq/job/job.h"
 #include "ptq/job/request.h"
+#include "ptq/quantize_model.h"
 
 namespace ingot::ptq {
 
@@ -34,9 +34,9 @@ EncoderTask task_of(const runtime::Encoder& encoder, int64_t max_tokens, const E
 EncoderTask task_or_texts(const runtime::Encoder& encoder, int64_t max_tokens,
                           const ExampleSet& set, const Job& job);
 
-// About that many tokens to calibrate on, as the task reads them: the first of `examples`, and for
-// `own_share` of the tokens, text that is made up.
-Windows encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
-                        double own_share, uint64_t seed);
+// Gives `options` about that many tokens to calibrate on, with their types, as the task reads them:
+// the first of `examples`, and for `own_share` of the tokens, text that is made up.
+void set_encoder_windows(const EncoderTask& task, std::span<const Example> examples, int64_t tokens,
+                         double own_share, uint64_t seed, QuantizeOptions& options);
 
 }  // namespace ingot::ptq

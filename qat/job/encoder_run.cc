@@ -24,11 +24,15 @@ namespace {
 
 using Targets = ptq::ExampleLayout::Targets;
 
-// A teacher in 8 bits is about three times as fast, and its errors hide behind those of a student
+// A teacher in 8 bits is faster, and its errors hide behind those of a student
 // whose blocks have fewer bits than this.
 constexpr int kFewestBitsOfFloatTeacher = 6;
 
-bool has_few_bits(const ptq::Plan& plan) {
+// A label or a score is one number, which GPTQ's start has nearly right. Moving codes, or scales at
+// the usual rates, adds more noise to it than the steps take away.
+constexpr float kRateShareForLabels = 0.3f;
+
+bool hides_teachers_errors(const ptq::Plan& plan) {
   return std::ranges::any_of(plan.layers, [](const auto& named) {
     return named.second.weights &&
            bits_of(named.second.weights->format) < kFewestBitsOfFloatTeacher;
@@ -61,8 +65,8 @@ class EncoderRun : OpenedRun {
         known_ && !known_->info.scheme.empty() ? known_->info.scheme : plan.name;
     std::optional<runtime::Encoder> teacher;
     if (distils())
-      teacher = encoder_of(has_few_bits(plan) ? in_eight_bits(model_.data(), forward_->threads())
-                                              : model_);
+      teacher = encoder_of(
+          hides_teachers_errors(plan) ? in_eight_bits(model_.data(), forward_->threads()) : model_);
     const EncoderLoss loss(task, teacher);
     const EncoderLoss held_out_loss(distils() ? reader_ : judged, teacher);
     Circumstances circumstances = circumstances_of(request, job, run, data_.longest, *backend);
@@ -79,8 +83,10 @@ class EncoderRun : OpenedRun {
 
     Checkpointer checkpoints(request, job, *mesh.all, saved.steps_done(), saved.raises_rates);
     Checkpoint current = saved.steps ? std::move(*saved.steps) : begun(maker);
-    if (run.learning_rate() == 0)
-      run.set_learning_rate(default_learning_rate(current.model, distils()));
+    if (run.learning_rate() == 0) {
+      run.set_learning_rate(default_learning_rate(current.model, distils()) *
+                            (distils_labels() ? kRateShareForLabels : 1));
+    }
     *current.state.mutable_run() = run;
     announce(scheme);
     const EncoderSources sources = {data_, loss, held_out_loss, reader_, forward_, *mesh.all};
@@ -97,6 +103,9 @@ class EncoderRun : OpenedRun {
 
  private:
   bool distils() const { return loss_of(run) == Loss::kKl; }
+  bool distils_labels() const {
+    return distils() && original.spec().task() != runtime::Task::kEmbed;
+  }
   runtime::Encoder encoder_of(runtime::Model model) const {
     return runtime::Encoder(std::move(model), {forward_});
   }
@@ -140,6 +149,11 @@ class EncoderRun : OpenedRun {
             "for an encoder, --loss ce needs --data, and takes no --own-text");
     require(!distils() || !start || start->info.spec == original.spec(),
             "--start has another head than the model, so it cannot copy that; add --loss ce");
+    if (!distils_labels() || request.resume) return;
+    if (!request.train && !request.code_learning_rate && run.quantize_after() == 0)
+      run.set_train(name_in(kTrainNames, Train::kScales));
+    if (!request.scale_learning_rate)
+      run.set_scale_learning_rate(kRateShareForLabels * kDefaultScaleLearningRate);
   }
 
   // The float model as the run trains it, once the loss is settled. Any start gets its head too.
@@ -188,9 +202,9 @@ class EncoderRun : OpenedRun {
 
   void fill_calibration(ptq::QuantizeOptions& options) const {
     options.tokens_at_once = ptq::window_length(model_.spec().max_positions);
-    options.windows = ptq::encoder_windows(reader_, data_.training(),
-                                           run.calibration_windows() * options.tokens_at_once,
-                                           data_.trained == 0 ? 1 : run.own_text(), run.seed());
+    ptq::set_encoder_windows(reader_, data_.training(),
+                             run.calibration_windows() * options.tokens_at_once,
+                             data_.trained == 0 ? 1 : run.own_text(), run.seed(), options);
   }
 
   Checkpoint begun(StartMaker& maker) const {

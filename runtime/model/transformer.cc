@@ -316,7 +316,8 @@ const Tensor& Transformer::run_head(Backend& backend, const Tensor& rows,
 }
 
 Streams Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
-                           std::span<const int64_t> lengths, Workspace& workspace) const {
+                           std::span<const int64_t> lengths, Workspace& workspace,
+                           std::span<const int32_t> types) const {
   check_tokens(tokens, vocabulary_);
   check_lengths(lengths, max_positions_);
   Streams streams;
@@ -328,6 +329,7 @@ Streams Transformer::embed(Backend& backend, std::span<const int32_t> tokens,
   }
   allocate_around(backend, streams, lengths, workspace);
   workspace.tokens_.assign(tokens.begin(), tokens.end());
+  if (!types.empty()) workspace.types_.assign(types.begin(), types.end());
   Pass(*this, backend, workspace).run(0);
   return streams;
 }

@@ -98,8 +98,9 @@ class Transformer {
   // through the model, and stops at each of graph().linear_groups().
 
   // Their streams before the first block. Those that a block makes hold anything until then.
+  // `types` has one for each token, or is empty if all are 0.
   Streams embed(Backend& backend, std::span<const int32_t> tokens, std::span<const int64_t> lengths,
-                Workspace& workspace) const;
+                Workspace& workspace, std::span<const int32_t> types = {}) const;
   // What the group's layers read, from the streams before their segment. It lives in the workspace,
   // or is the residual stream.
   Tensor input_of(Backend& backend, const LinearGroup& group, const Streams& streams,

@@ -212,6 +212,7 @@ TEST_F(QuantizedFiles, WhatAGgufFileCannotMeanIsRefusedByName) {
   expect_refusal("GGUF", 4, kHuge, "tensors, which is Ingot's limit");
   expect_refusal("GGUF", 12, kHuge, "keys, which is Ingot's limit");
   expect_refusal("general.architecture", 12, 'g', "unknown architecture 'glama'");
+  expect_refusal("general.architecture", 13, std::array{'b', 'e', 'r', 't'}, "it is an encoder");
   expect_refusal("tokenizer.ggml.tokens", 8, kHuge, "tokenizer.ggml.tokens: the file is cut short");
   expect_refusal("tokenizer.ggml.token_type", 8, kHuge, "token_type: the file is cut short");
   expect_refusal("llama.block_count", 4, -1, "number of layers");

@@ -105,6 +105,12 @@ std::string family_of(const gguf::Metadata& metadata) {
   INGOT_FAMILIES(INGOT_ADD_ARCHITECTURE)
 #undef INGOT_ADD_ARCHITECTURE
   if (known.contains(*architecture)) return known.at(*architecture);
+  if (architecture->ends_with("bert")) {
+    fail(ErrorCode::kUnsupported,
+         "it is an encoder ('{:.80}'), and Ingot reads only language models from GGUF; open the "
+         "Hugging Face folder or the .ingot file that it came from",
+         *architecture);
+  }
   std::string list;
   for (const auto& [name, family] : known) list += format("{}{}", list.empty() ? "" : ", ", name);
   fail(ErrorCode::kUnsupported, "unknown architecture '{:.80}'; Ingot knows {}", *architecture,
