@@ -7,6 +7,12 @@ cc_binary(
 )
 
 cc_binary(
+    name = "batch",
+    srcs = ["batch.c"],
+    deps = ["//runtime:ingot"],
+)
+
+cc_binary(
     name = "chat",
     srcs = ["chat.cc"],
     copts = ["-std=c++17"],
@@ -40,6 +46,7 @@ sh_test(
     srcs = ["examples_test.sh"],
     data = [
         "generate.py",
+        ":batch",
         ":chat",
         ":generate",
         ":qat",

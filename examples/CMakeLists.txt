@@ -6,6 +6,9 @@ find_package(ingot 1 REQUIRED)
 add_executable(generate generate.c)
 target_link_libraries(generate ingot::ingot)
 
+add_executable(batch batch.c)
+target_link_libraries(batch ingot::ingot)
+
 add_executable(chat chat.cc)
 target_compile_features(chat PRIVATE cxx_std_17)
 target_link_libraries(chat ingot::ingot)

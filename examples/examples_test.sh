@@ -19,6 +19,8 @@ printf '\xEF\xBB\xBFHello\r\n\r\nAnd then?' |
 (($(wc -c <"$expected") > 20))
 printf 'Hello\nAnd then?\n' | examples/chat $model | cmp - "$expected"
 
+(($(examples/batch $model Why? How? | grep -c '"is_certain"') == 2))
+
 tools/ingot qat testdata/tiny_llama -o "$expected" >/dev/null
 examples/qat testdata/tiny_llama "$TEST_TMPDIR/made"
 cmp "$expected" "$TEST_TMPDIR/made"

@@ -13,7 +13,8 @@ runtime::Model tireless(const runtime::Model& model) {
   runtime::ModelData data = model.data();
   data.info.generation = {};
   data.info.tokenizer_json.clear();
-  return runtime::Model(data);
+  runtime::Model plain(data);
+  return model.adapter() == nullptr ? plain : plain.with_adapter({model.adapter()->layers});
 }
 
 }  // namespace

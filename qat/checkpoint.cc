@@ -58,7 +58,7 @@ bool needs_latents(const Run& run, const runtime::ModelData& start, const std::s
     return false;
   const bool is_table =
       name.starts_with(runtime::kEmbeddingName + ".") || name.starts_with(runtime::kHeadName + ".");
-  return train_of(run) != Train::kScales || found == start.parameters.end() ||
+  return !keeps_codes(train_of(run)) || found == start.parameters.end() ||
          found->second.packed() == nullptr || (is_table && !run.new_tokens().empty());
 }
 
@@ -161,7 +161,7 @@ Train train_of(const Run& run) {
 
 bool needs_start(const Run& run) {
   const ptq::Recipe& recipe = run.recipe();
-  if (run.given_start() != 0 || run.keeps_grids() || train_of(run) == Train::kScales ||
+  if (run.given_start() != 0 || run.keeps_grids() || keeps_codes(train_of(run)) ||
       !recipe.rules().empty() || !recipe.mix().empty() || ptq::has_budget(recipe) ||
       !recipe.weights().empty() || (!recipe.method().empty() && recipe.method() != "rtn"))
     return true;
@@ -173,7 +173,7 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
                            const std::optional<runtime::ModelData>& start) {
   require(start || !needs_start(run), "this run needs a quantized model to start from");
   const bool is_lora = train_of(run) == Train::kLora;
-  const bool keeps_codes = train_of(run) == Train::kScales;
+  const bool is_frozen = keeps_codes(train_of(run));
   runtime::ModelData described = latents;
   for (auto& [name, weight] : described.parameters) {
     // Zeros that are never read take no memory.
@@ -182,19 +182,25 @@ LanguageModel prepared_for(const Run& run, const runtime::ModelData& latents,
   }
   if (start) described = latents_of(described, first_latents(run));
   described.info.recipe = ptq::to_text(run.recipe());
-  LanguageModel model(described, is_lora || keeps_codes ? LanguageModel::Matrices::kFrozen
-                                                        : LanguageModel::Matrices::kCopied);
+  LanguageModel model(described, is_lora || is_frozen ? LanguageModel::Matrices::kFrozen
+                                                      : LanguageModel::Matrices::kCopied);
   if (start) {
-    prepare(model, *start, keeps_codes ? Trained::kScales : Trained::kAll);
+    prepare(model, *start, is_frozen ? Trained::kScales : Trained::kAll);
   } else {
     prepare(model, scheme_of(run.recipe()));
   }
   if (is_lora) add_lora(model, run.lora_rank(), run.seed());
+  if (train_of(run) == Train::kAdapter) add_adapter(model, run.lora_rank(), run.seed());
   train_new_tokens(model, run.new_tokens());
   return model;
 }
 
 runtime::Model result_of(Checkpoint& checkpoint, ThreadPool& threads) {
+  if (train_of(checkpoint.state.run()) == Train::kAdapter) {
+    runtime::Model adapted = convert(checkpoint.model, threads);
+    if (!checkpoint.state.ships_start()) return adapted;
+    return adapted.with_adapter({.base = adapted.adapter()->base});
+  }
   const std::optional<runtime::ModelData>& start = checkpoint.model.start();
   return with_origin(
       checkpoint.state.ships_start() && start ? *start : convert(checkpoint.model, threads).data(),
@@ -220,7 +226,7 @@ void check_checkpoint_writable(const fs::path& folder, const Run& run,
     }
     const bool is_packed = weight.packed() != nullptr;
     const bool is_lean = run.has_lean_moments() && AdamW::can_be_lean(weight.shape());
-    if (train_of(run) == Train::kLora)
+    if (has_low_rank(train_of(run)))
       bytes += 3 * (4 * run.lora_rank() * (weight.rows() + weight.columns()) + 1024);
     const int64_t each = !needs_latents(run, quantized, name)        ? 2
                          : is_packed && train_of(run) != Train::kAll ? 4
@@ -263,7 +269,7 @@ void write_checkpoint(const fs::path& folder, LanguageModel& model, const AdamW:
   }
   // A reader of version 1 would go on with other batches, miss the rows of new tokens, or convert
   // to something else than the run has shipped.
-  if (state.run().data() != 0 || train_of(state.run()) == Train::kScales ||
+  if (state.run().data() != 0 || keeps_codes(train_of(state.run())) ||
       state.run().has_lean_moments() || state.ships_start())
     container.version = 2;
   TrainerState stored = state;

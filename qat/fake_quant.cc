@@ -154,10 +154,23 @@ Weight FakeQuantWeight::shipped(ThreadPool& threads) const {
 Variable FakeQuantLinear::forward(Tape& tape, const Variable& input) {
   const bool rounds = tape.is_quantizing();
   const Variable scaled = input_scales_ ? ops::scale_columns(tape, input, input_scales_) : input;
-  const Variable output = ops::quantized_linear(
+  Variable output = ops::quantized_linear(
       tape, scaled, quantized_->trained(tape), bias(), quantized_->stored(tape.backend(), rounds),
       rounds ? grids_.inputs : std::nullopt, quantized_->adapters());
-  return rounds && grids_.outputs ? ops::fake_quantize(tape, output, *grids_.outputs) : output;
+  if (rounds && grids_.outputs) output = ops::fake_quantize(tape, output, *grids_.outputs);
+  if (!beside_.up) return output;
+  const auto times = [&](const Variable& factor, const Variable& matrix) {
+    return ops::quantized_linear(tape, factor, matrix, {}, matrix.value(), std::nullopt);
+  };
+  return ops::add(tape, output, times(times(input, beside_.down), beside_.up));
+}
+
+NamedVariables FakeQuantLinear::extra_parameters() const {
+  NamedVariables extras = quantized_->extra_parameters();
+  if (!beside_.up) return extras;
+  extras[std::string(kLoraDownSuffix)] = beside_.down;
+  extras[std::string(kLoraUpSuffix)] = beside_.up;
+  return extras;
 }
 
 Variable FakeQuantEmbedding::forward(Tape& tape, std::span<const int32_t> ids) {

@@ -104,7 +104,10 @@ class FakeQuantLinear final : public Linear {
         input_scales_(std::move(input_scales)) {}
 
   Variable forward(Tape& tape, const Variable& input) override;
-  NamedVariables extra_parameters() const override { return quantized_->extra_parameters(); }
+  NamedVariables extra_parameters() const override;
+  // From now on their product is added to the layer's output, as in runtime::AdapterData.
+  void add_beside(ops::Adapters adapters) { beside_ = std::move(adapters); }
+  const ops::Adapters& beside() const { return beside_; }
   FakeQuantWeight& quantized() const { return *quantized_; }
   const runtime::ActivationGrids& grids() const { return grids_; }
   const Tensor& input_scales() const { return input_scales_; }
@@ -113,6 +116,7 @@ class FakeQuantLinear final : public Linear {
   std::shared_ptr<FakeQuantWeight> quantized_;
   runtime::ActivationGrids grids_;
   Tensor input_scales_;
+  ops::Adapters beside_;
 };
 
 class FakeQuantEmbedding final : public Embedding {

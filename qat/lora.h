@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/autograd/modules.h"
+#include "qat/language_model.h"
 
 namespace ingot::qat {
 
@@ -13,5 +14,9 @@ inline constexpr int64_t kDefaultLoraRank = 16;
 // weight plus their product, so converting merges them and changes no code. That product starts as
 // zero.
 void add_lora(Module& prepared, int64_t rank = kDefaultLoraRank, uint64_t seed = 0);
+
+// The same for a language model that was prepared from a start, except that the adapters stay apart
+// from the weights. It converts to that start with runtime::Model::with_adapter().
+void add_adapter(LanguageModel& prepared, int64_t rank = kDefaultLoraRank, uint64_t seed = 0);
 
 }  // namespace ingot::qat

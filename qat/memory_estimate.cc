@@ -73,7 +73,7 @@ class Estimate {
   int64_t untouched() const {
     if (run_.steps() == 0) return 0;
     return std::min<int64_t>(buffers(), int64_t{1} << 30) +
-           (train_of(run_) == Train::kScales ? kFloat * parameters_ : 0);
+           (keeps_codes(train_of(run_)) ? kFloat * parameters_ : 0);
   }
 
  private:
@@ -86,11 +86,11 @@ class Estimate {
   int64_t vocabulary() const { return graph_.has_logits() ? spec_.vocabulary : 0; }
   int64_t table() const { return vocabulary() * spec_.width; }
   int64_t base() const { return ptq::base_memory(model_); }
-  bool is_lora() const { return train_of(run_) == Train::kLora; }
+  bool is_lora() const { return has_low_rank(train_of(run_)); }
 
   // How many weights have a copy in f32.
   int64_t latents() const {
-    if (train_of(run_) == Train::kScales) return run_.new_tokens().empty() ? 0 : 2 * table();
+    if (keeps_codes(train_of(run_))) return run_.new_tokens().empty() ? 0 : 2 * table();
     return is_lora() && !needs_start(run_) ? 0 : parameters_;
   }
   int64_t in_eight_bits() const { return parameters_ * 9 / 8; }

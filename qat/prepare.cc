@@ -77,6 +77,15 @@ class Converter final : public ModuleVisitor {
   ThreadPool& threads_;
 };
 
+struct AdapterCollector final : ModuleVisitor {
+  void linear(const std::string& name, std::unique_ptr<Linear>& layer) override {
+    if (const auto& [down, up] = as_prepared<FakeQuantLinear>(name, *layer).beside(); up)
+      adapter.layers[name] = {down.value().on_host().clone(), up.value().on_host().clone()};
+  }
+
+  runtime::AdapterData adapter;
+};
+
 }  // namespace
 
 void prepare(Module& network, const Scheme& scheme) {
@@ -145,6 +154,15 @@ runtime::Network convert(Module& network, ThreadPool& threads) {
 
 runtime::Model convert(LanguageModel& model, ThreadPool& threads) {
   const StandardFloats mode;
+  AdapterCollector collector;
+  model.visit(collector);
+  if (runtime::AdapterData& adapter = collector.adapter; !adapter.layers.empty()) {
+    const runtime::Model base(model.start().value());
+    adapter.base = base.identity();
+    adapter.chat = runtime::chat_settings_of(model.info());
+    adapter.rules_json = model.info().generation.rules_json;
+    return base.with_adapter(std::move(adapter));
+  }
   runtime::ModelData result = {model.info(), model.constants()};
   Converter converter(result, threads);
   model.visit(converter);

@@ -12,6 +12,7 @@ ingot_library(
     deps = [
         "//core:error",
         "//core:util",
+        "//runtime/model:adapter",
         "//runtime/model:hugging_face",
         "//runtime/model:identity",
         "//runtime/model:model_data",
@@ -58,6 +59,8 @@ ingot_library(
     ],
     copts = SMALL,
     deps = [
+        ":constraint",
+        ":logprobs",
         ":model",
         "//core:backend",
         "//core:error",
@@ -131,6 +134,7 @@ embedded_library(
     deps = [
         "//runtime/c:api",
         "//runtime/c:gpu_absent",
+        "//runtime/constraints",
         "//runtime/cpu:onednn",
     ],
 )
@@ -145,6 +149,7 @@ embedded_library(
     deps = [
         "//runtime/c:api",
         "//runtime/c:gpu_absent",
+        "//runtime/constraints:absent",
         "//runtime/cpu:onednn_absent",
     ],
 )
@@ -158,6 +163,7 @@ embedded_library(
     deps = [
         "//runtime/c:api",
         "//runtime/c:gpu",
+        "//runtime/constraints",
         "//runtime/cpu:onednn_absent",
         "//runtime/cuda:backend",
     ],
@@ -267,5 +273,29 @@ ingot_test(
         "//core/io:file",
         "//core/io:json",
         "//runtime/cpu:backend",
+    ],
+)
+
+ingot_library(
+    name = "constraint",
+    hdrs = ["constraint.h"],
+)
+
+ingot_library(
+    name = "logprobs",
+    srcs = ["logprobs.cc"],
+    hdrs = ["logprobs.h"],
+    deps = ["//core:sampling"],
+)
+
+ingot_library(
+    name = "metadata",
+    srcs = ["metadata.cc"],
+    hdrs = ["metadata.h"],
+    copts = SMALL,
+    deps = [
+        ":model",
+        "//core/io:json",
+        "//runtime/model:origin",
     ],
 )

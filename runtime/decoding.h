@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,7 @@ class Decoding {
   Generator::Id id() const { return id_; }
   Session& session() const { return session_; }
   const Session* draft() const { return options_.speculation.draft; }
+  const Generation& so_far() const { return result_; }
   bool is_over() const { return is_done_ || failure_; }
 
   // Runs `work`, unless the request is over. An exception then becomes this request's failure.
@@ -53,9 +55,13 @@ class Decoding {
   Generator::Finished finish() noexcept;
 
  private:
+  // Takes the prompt's scores up to a chunk further.
+  void score_prompt();
   void sample(Tensor& logits);
+  // From the logits of the `index`th of the pass's predictions, which it changes.
+  int32_t choose_on_host(size_t index, std::span<float> logits);
   int64_t room() const;
-  void append(int32_t token);
+  void append(size_t index);  // That one of chosen_.
   void stop_at_limits();
   void stop(StopReason reason);
   void emit(const std::string& piece);
@@ -73,9 +79,12 @@ class Decoding {
   std::optional<TextStream> stream_;
   std::vector<int32_t> pass_;  // The tokens of the next pass; until the first step, the prompt.
   std::span<const int32_t> guesses_;
-  std::vector<int32_t> chosen_;   // After the newest token, and after each guess.
-  std::vector<double> draws_;     // For each of those.
-  std::vector<int32_t> earlier_;  // The conversation with the guesses that have proved right.
+  std::vector<int32_t> chosen_;     // After the newest token, and after each guess.
+  std::vector<double> draws_;       // For each of those.
+  std::vector<int32_t> earlier_;    // The conversation with the guesses that have proved right.
+  std::vector<Logprobs> logprobs_;  // For each of chosen_, if they are wanted.
+  std::unique_ptr<Constraint::Matcher> matcher_;
+  int64_t matched_ = 0;  // The new tokens that it has accepted. It may be ahead by right guesses.
   Generation result_;
   bool is_done_ = false;
   std::exception_ptr failure_;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +12,8 @@
 #include <vector>
 
 #include "core/sampling.h"
+#include "runtime/constraint.h"
+#include "runtime/logprobs.h"
 
 namespace ingot::runtime {
 
@@ -50,6 +53,12 @@ struct GenerateOptions {
   std::vector<int32_t> stop_tokens;  // Beside the model's own.
   // They run in order, after the model's own rules and the penalty, and before the temperature.
   std::vector<LogitProcessor> logit_processors;
+  // It applies after those. The text is complete only if it ends with StopReason::kStopToken.
+  std::shared_ptr<const Constraint> constraint;
+  // If set, each new token gets its Logprobs, with this many of the likeliest tokens.
+  std::optional<int64_t> logprobs;
+  // So do this many of the prompt's last tokens. A conversation's first token can have none.
+  int64_t scored_prompt_tokens = 0;
 };
 
 enum class StopReason : uint8_t { kStopToken, kMaxTokens, kContextFull, kStopString };
@@ -65,6 +74,11 @@ struct Generation {
   int64_t right_guesses = 0;
   // How many of the tokens are rows of the embedding that the tokenizer lacks. They have no text.
   int64_t textless_tokens = 0;
+  // If they were asked for: those of each of `tokens`, of the stop token if one was chosen, and of
+  // the prompt's scored tokens.
+  std::vector<Logprobs> logprobs;
+  std::optional<Logprobs> stop_logprobs;
+  std::vector<Logprobs> prompt_logprobs;
 };
 
 // Gets new text after each token, in whole UTF-8 characters, so a piece may be empty. It may throw

@@ -91,9 +91,16 @@ void Generator::run_pass() {
   }
 }
 
-Generation Generator::cancel(Id id) {
+Generator::Requests::const_iterator Generator::find(Id id) const {
   const auto found = std::ranges::find(requests_, id, &Decoding::id);
   if (found == requests_.end()) fail(ErrorCode::kNotFound, "no request {} is running", id);
+  return found;
+}
+
+const Generation& Generator::so_far(Id id) const { return (*find(id))->so_far(); }
+
+Generation Generator::cancel(Id id) {
+  const auto found = find(id);
   Generation generation = (*found)->finish().generation;
   requests_.erase(found);
   if (is_idle()) logits_ = {};

@@ -32,8 +32,9 @@ class Generator {
   Generator& operator=(const Generator&) = delete;
 
   // Checks the request and copies it, with its prompt, and does no work yet. If it fails, nothing
-  // has changed. The session shares its model and back end with those of the other requests. It
-  // must stay where it is, and be left alone, until the request has finished.
+  // has changed. The session shares its weights and back end with those of the other requests, and
+  // may have another adapter. It must stay where it is, and be left alone, until the request has
+  // finished.
   Id add(const Request& request);
 
   // Takes each request further: by a chunk of its prompt, or by a token and any right guesses after
@@ -45,12 +46,18 @@ class Generator {
   // or neither if there is no token yet. Fails with kNotFound if the request has finished.
   Generation cancel(Id id);
 
+  // What a request has written so far. It lasts until the next step, and fails as cancel() does.
+  const Generation& so_far(Id id) const;
+
   bool is_idle() const { return requests_.empty(); }
 
  private:
+  using Requests = std::vector<std::unique_ptr<Decoding>>;
+
+  Requests::const_iterator find(Id id) const;
   void run_pass();
 
-  std::vector<std::unique_ptr<Decoding>> requests_;
+  Requests requests_;
   Id next_id_ = 0;
   // Of one pass. They are members so that a request that runs alone allocates nothing.
   std::vector<Decoding*> ready_;

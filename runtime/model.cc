@@ -38,6 +38,14 @@ struct Model::Parts {
   mutable std::atomic<uint64_t> identity = 0;  // Until it is asked for.
 };
 
+struct Model::Adapted {
+  AdapterData adapter;
+  Transformer transformer;
+  GenerationDefaults generation;
+  std::optional<Tokenizer> tokenizer;
+  uint64_t identity;
+};
+
 Model::Model(ModelData data) {
   const StandardFloats mode;
   parts_ = std::make_shared<const Parts>(std::move(data));
@@ -51,18 +59,54 @@ Model Model::open(const std::filesystem::path& path) {
   return with_subject(path.string(), [&] { return Model(std::move(data)); });
 }
 
-void Model::save(const std::filesystem::path& path) const { write_model_file(path, data()); }
+void Model::save(const std::filesystem::path& path) const {
+  adapted_ ? write_adapter_file(path, adapted_->adapter) : write_model_file(path, data());
+}
+
+Model Model::with_adapter(AdapterData adapter) const {
+  const StandardFloats mode;
+  if (spec().encoder) fail(ErrorCode::kUnsupported, "an encoder takes no adapter at run time");
+  require(adapter.base == 0 || adapter.base == base_identity(),
+          "the adapter was trained over another file than this model's; give the one that was its "
+          "--start");
+  Adapted parts = {{},
+                   parts_->transformer.with_adapter(adapter),
+                   data().info.generation,
+                   parts_->tokenizer,
+                   identity_of(adapter)};
+  if (adapter.chat) {
+    parts.generation.stop_tokens = adapter.chat->stop_tokens;
+    parts.generation.rules_json = adapter.rules_json;
+    if (parts.tokenizer) parts.tokenizer = parts.tokenizer->with_chat(*adapter.chat);
+  }
+  parts.adapter = std::move(adapter);
+  Model model = *this;
+  model.adapted_ = std::make_shared<const Adapted>(std::move(parts));
+  return model;
+}
+
+const AdapterData* Model::adapter() const { return adapted_ ? &adapted_->adapter : nullptr; }
+
+const GenerationDefaults& Model::generation() const {
+  return adapted_ ? adapted_->generation : data().info.generation;
+}
 
 const ModelData& Model::data() const { return parts_->data; }
 
-uint64_t Model::identity() const {
+uint64_t Model::identity() const { return base_identity() ^ (adapted_ ? adapted_->identity : 0); }
+
+uint64_t Model::base_identity() const {
   if (parts_->identity == 0) parts_->identity = identity_of(data());
   return parts_->identity;
 }
 
-const Transformer& Model::transformer() const { return parts_->transformer; }
+const Transformer& Model::transformer() const {
+  return adapted_ ? adapted_->transformer : parts_->transformer;
+}
 
 Transformer Model::transformer_for(const std::shared_ptr<Shard>& shard) const {
+  if (shard && adapted_)
+    fail(ErrorCode::kUnsupported, "a model that is split among ranks cannot have an adapter");
   return shard ? Transformer(shard->narrow(data()), shard) : transformer();
 }
 
@@ -71,7 +115,7 @@ const Tokenizer& Model::tokenizer() const {
     fail(ErrorCode::kNotFound,
          "the model has no tokenizer.json, so it works on token ids, not on text");
   }
-  return *parts_->tokenizer;
+  return adapted_ ? *adapted_->tokenizer : *parts_->tokenizer;
 }
 
 void Model::check_rows(std::span<const int32_t> tokens) const {

@@ -95,7 +95,8 @@ void Session::restore(std::span<const std::byte> saved) {
   expect_whole(header.checksum == checksum_of(saved) && header.cached >= 0 &&
                header.cached <= header.tokens);
   const bool is_certain = header.model == model_.identity();
-  require(is_certain || header.model == sampled_identity_of(model_.data()),
+  require(is_certain ||
+              (model_.adapter() == nullptr && header.model == sampled_identity_of(model_.data())),
           "another model saved this conversation");
   if (header.tokens > capacity()) {
     fail(ErrorCode::kContextFull, "the conversation has {} tokens, and the context takes {}",

@@ -33,9 +33,11 @@ Session::Session(Model model, const SessionOptions& options)
       chunk_(options.chunk.value_or(backend_->device() != nullptr ? 2048 : 192)),
       cancelled_(options.cancelled),
       runs_whole_blocks_(options.runs_whole_blocks),
+      in_fixed_order_(options.in_fixed_order),
       cache_(transformer_.make_cache(options.context == 0 ? model_.spec().max_positions
                                                           : options.context)) {
   require(chunk_ >= 1, "a chunk holds at least one token, not {}", chunk_);
+  if (in_fixed_order_) transformer_ = transformer_.in_fixed_order();
 }
 
 void Session::check(std::span<const int32_t> tokens) const {
@@ -189,11 +191,26 @@ std::span<const int32_t> Session::reuse_prefix(std::span<const int32_t> wanted) 
   return wanted.subspan(shared);
 }
 
-Session Session::fork() const {
-  Session copy(model_, {backend_, capacity(), chunk_, cancelled_, runs_whole_blocks_, shard_});
-  copy.tokens_ = tokens_;
-  copy.cache_ = cache_.clone();
+Session Session::fork(int64_t length) const {
+  require(length >= 0, "cannot keep {} tokens", length);
+  Session copy(model_, {backend_, capacity(), chunk_, cancelled_, runs_whole_blocks_, shard_,
+                        in_fixed_order_});
+  copy.tokens_.assign(tokens_.begin(), tokens_.begin() + std::min(length, this->length()));
+  copy.cache_ = cache_.clone(length);
   return copy;
+}
+
+std::vector<float> Session::score(std::span<const int32_t> tokens) {
+  require(length() > 0, "there are no tokens for those to continue");
+  std::vector<float> scores(tokens.size());
+  const int64_t before = length();
+  const Generation result = generate(
+      tokens,
+      {.max_tokens = 0, .sampling = Sampling(), .scored_prompt_tokens = std::ssize(tokens)});
+  rewind(before);
+  std::ranges::transform(result.prompt_logprobs, scores.begin(),
+                         [](const Logprobs& each) { return each.chosen.logprob; });
+  return scores;
 }
 
 }  // namespace ingot::runtime

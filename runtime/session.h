@@ -30,6 +30,9 @@ struct SessionOptions {
   // From split_model(). Each of its ranks then makes the same calls, and generates the same tokens.
   // Only those with the head get logits; the others get none.
   std::shared_ptr<Shard> shard;
+  // Whether a float model's results are as independent of threads, chunks and other sessions as a
+  // quantized one's always are. That is slower.
+  bool in_fixed_order = false;
 };
 
 // One conversation with a model. Use it from one thread at a time. Tokens that are refused, being
@@ -59,6 +62,8 @@ class Session {
 
   std::span<const int32_t> tokens() const { return tokens_; }
   int64_t length() const { return std::ssize(tokens_); }
+  // How many of them have been run, and need not be again.
+  int64_t read_length() const { return cache_.length(); }
   int64_t capacity() const { return cache_.capacity(); }
   // For EncodeOptions::most_tokens. It is above the capacity, so that a text which is only somewhat
   // too long is refused with its exact length.
@@ -72,8 +77,13 @@ class Session {
   // Rewinds to the start that this conversation shares with `wanted`, and returns the rest of
   // `wanted`, which is never empty: feed it, or generate from it.
   std::span<const int32_t> reuse_prefix(std::span<const int32_t> wanted);
-  // A copy that goes on by itself, and need not read the tokens so far again.
-  Session fork() const;
+  // A copy that goes on by itself, and need not read the tokens so far again. With a `length`, it
+  // is rewound to that many.
+  Session fork(int64_t length = INT64_MAX) const;
+
+  // The log-probability of each of these tokens, after the conversation and those before it. The
+  // conversation is not empty, and stays as it is.
+  std::vector<float> score(std::span<const int32_t> tokens);
 
   // The conversation with its cache, for a session of the same model. `target` has saved_size().
   size_t saved_size() const;
@@ -111,6 +121,7 @@ class Session {
   int64_t chunk_;
   const std::atomic<bool>* cancelled_;
   bool runs_whole_blocks_;
+  bool in_fixed_order_;
   // The cache holds a start of them. A sampled token is not run until another is wanted.
   std::vector<int32_t> tokens_;
   KvCache cache_;

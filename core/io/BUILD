@@ -220,7 +220,18 @@ ingot_library(
     hdrs = ["json_records.h"],
     deps = [
         ":limits",
+        ":record_json",
         ":text_stream",
+        "//core:error",
+    ],
+)
+
+ingot_library(
+    name = "record_json",
+    srcs = ["record_json.cc"],
+    hdrs = ["record_json.h"],
+    deps = [
+        ":limits",
         "//core:error",
         "@nlohmann_json",
     ],

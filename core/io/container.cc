@@ -81,8 +81,14 @@ Container container_of(Safetensors file, std::string_view kind, bool verify) {
          version, kNewestFormatVersion);
   }
   if (const auto found = manifest.at("kind").get<std::string>(); found != kind) {
-    fail(ErrorCode::kInvalidArgument, "this is a {} file, not a {} file{}", found, kind,
-         found == "checkpoint" ? "; name its folder" : "");
+    const auto with_article = [](std::string_view name) {
+      return format("{} {}", name == "adapter" ? "an" : "a", name);
+    };
+    fail(ErrorCode::kInvalidArgument, "this is {} file, not {} file{}", with_article(found),
+         with_article(kind),
+         found == "checkpoint" ? "; name its folder"
+         : found == "adapter"  ? "; open its base, and give this as the adapter"
+                               : "");
   }
   const Json& checksums = manifest.at("xxh3");
   for (const auto& [name, tensor] : file.tensors) {

@@ -51,9 +51,9 @@ ingot_library(
         "//core:error",
         "//core:util",
         "//core/io:file",
+        "//runtime:model",
         "//runtime/interchange/export",
         "//runtime/interchange/import",
-        "//runtime/model:model_data",
         "//runtime/model:model_file",
     ],
 )

@@ -109,4 +109,17 @@ int64_t save_model(const Job& job, const runtime::ModelData& model, const std::s
   return static_cast<int64_t>(fs::file_size(output));
 }
 
+int64_t save_model(const Job& job, const runtime::Model& model, const std::string& output,
+                   bool took_long) {
+  if (model.adapter() == nullptr) return save_model(job, model.data(), output, took_long);
+  check_holds_adapter(output);
+  const auto remove_the_temporary = job.defer_exit();
+  model.save(output);
+  return static_cast<int64_t>(fs::file_size(output));
+}
+
+void check_holds_adapter(const std::string& output) {
+  require(!names_gguf(output), "an adapter is written as an .ingot file, not as GGUF");
+}
+
 }  // namespace ingot::ptq

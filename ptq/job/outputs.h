@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "ptq/job/job.h"
-#include "runtime/model/model_data.h"
+#include "runtime/model.h"
 
 namespace ingot::ptq {
 
@@ -38,5 +38,10 @@ void write_optional(std::string& failure, const std::string& output,
 // a wish to stop waits until it is written.
 int64_t save_model(const Job& job, const runtime::ModelData& model, const std::string& output,
                    bool took_long = false);
+// The same, except that of a model with an adapter it writes the adapter alone.
+int64_t save_model(const Job& job, const runtime::Model& model, const std::string& output,
+                   bool took_long = false);
+// Fails if the output's name asks for a format that cannot.
+void check_holds_adapter(const std::string& output);
 
 }  // namespace ingot::ptq

@@ -274,7 +274,8 @@ Result run_encoder(const OpenedRun& opened) {
   const Request& request = opened.request;
   runtime::runnable_encoder_of(opened.original);
   ptq::refuse_for_encoders(
-      {{request.chat.format || !request.chat.variables.empty(), "a chat template"}});
+      {{request.chat.format || !request.chat.variables.empty(), "a chat template"},
+       {request.train == Train::kAdapter, "--train adapter"}});
   return EncoderRun(opened).finish();
 }
 

@@ -23,6 +23,13 @@ runtime::Model open_model(const std::string& name, const ptq::Job& job,
   return runtime::Model(model.data().with_float_type(*dtype));
 }
 
+runtime::Model with_adapter(const runtime::Model& model, const std::string& adapter) {
+  runtime::AdapterData data = importing::is_importable(adapter)
+                                  ? importing::read_peft_adapter(adapter, model.spec())
+                                  : runtime::read_adapter_file(adapter);
+  return with_subject(adapter, [&] { return model.with_adapter(std::move(data)); });
+}
+
 runtime::ModelInfo open_text_info(const std::string& name, const ptq::Job& job) {
   const auto fetch = [&](const std::string& id) {
     return ptq::fetch_model(id, job, /*only_text=*/true);

@@ -26,7 +26,7 @@ Outcome train_and_save(const Request& request, const TrainingInputs& inputs, Che
       trained.result = result_of(current, threads);
     }
     trained.bytes =
-        ptq::save_model(inputs.job, trained.result->data(), request.output, /*took_long=*/true);
+        ptq::save_model(inputs.job, *trained.result, request.output, /*took_long=*/true);
   });
   trained.state = current.state;
   if (const auto& start = current.model.start();

@@ -31,6 +31,13 @@ void Request::check() const {
           "--data");
   require(checkpoint || !(resume || checkpoint_every),
           "--resume and --checkpoint-every need --checkpoint");
+  if (train == Train::kAdapter) {
+    require(resume || (start && std::string_view(*start).ends_with(".ingot")),
+            "--train adapter needs --start, with the .ingot file that the adapter is to run on");
+    require(!quantize_after && !code_learning_rate && !scale_learning_rate,
+            "--train adapter changes no weight, so it takes no --quantize-after, --code-lr or "
+            "--scale-lr");
+  }
   require(!chat.date, "a run takes no --date: its template's clock shows when it began");
   require(!start || recipe == ptq::RecipeChoice(),
           "--start has a recipe of its own, so it takes no other");

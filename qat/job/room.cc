@@ -3,6 +3,7 @@
 #include "core/cluster/exchange.h"
 #include "core/io/file.h"
 #include "ptq/job/budget.h"
+#include "ptq/job/outputs.h"
 #include "qat/checkpoint.h"
 #include "qat/job/schedule.h"
 #include "qat/job/settings.h"
@@ -45,6 +46,8 @@ std::string what_would_fit(const Request& request, const ptq::MemoryRoom& room,
   const int64_t batch = run.batch();
   const int64_t sequences = batch * run.accumulate();
   for (const std::string& train : {run.train(), std::string("lora")}) {
+    // That would need more, and make another kind of file.
+    if (train == "lora" && train_of(run) == Train::kAdapter) break;
     std::string changes = train == run.train() ? "" : " --train lora";
     run.set_train(train);
     // LoRA may start from plain rounding, which has no default mix.
@@ -112,6 +115,7 @@ int64_t fit_into_memory(const Request& request, const runtime::ModelData& model,
 
 void check_results_writable(const Request& request, const ptq::Job& job, const Run& run,
                             const runtime::ModelData& like_output, int ranks) {
+  if (train_of(run) == Train::kAdapter) ptq::check_holds_adapter(request.output);
   ptq::check_fits_gguf(run.recipe(), request.output, [&] { return like_output; });
   const auto remove_the_trials = job.defer_exit();
   AtomicFile trial(request.output);

@@ -114,7 +114,8 @@ void apply_request(const Request& request, const runtime::Model& model,
   require(run.context() <= model.spec().max_positions,
           "--context {} passes the model's limit of {} tokens", run.context(),
           model.spec().max_positions);
-  require(!request.lora_rank || train_of(run) == Train::kLora, "--lora-rank needs --train lora");
+  require(!request.lora_rank || has_low_rank(train_of(run)),
+          "--lora-rank needs --train lora or adapter");
   require(run.quantize_after() == 0 || train_of(run) != Train::kScales,
           "--quantize-after cannot go with --train scales, since a float step has none");
 }
@@ -223,7 +224,8 @@ void settle_run(const Request& request, const runtime::Model& model,
   if (run.chose_stages()) choose_block_text(request, model, forward_of(backend), ranks, run);
   settle_start(request, start, run);
   run.set_distils_blocks(!start && run.recipe().method() == "gptq" && !request.recipe.method);
-  if (!learns_data) return;
+  // An adapter cannot change a token's rows.
+  if (!learns_data || train_of(run) == Train::kAdapter) return;
   for (const int32_t token : find_new_tokens(model, *data, backend)) run.add_new_tokens(token);
 }
 

@@ -21,10 +21,15 @@ ingot_library(
 ingot_library(
     name = "api",
     srcs = [
+        "batch.cc",
         "boundary.cc",
         "encode.cc",
         "generate.cc",
+        "generate_options.cc",
+        "generate_options.h",
         "model.cc",
+        "requests.cc",
+        "requests.h",
         "session.cc",
     ],
     hdrs = [
@@ -37,10 +42,15 @@ ingot_library(
         ":gpu_api",
         "//core:error",
         "//core:util",
+        "//core/io:json",
         "//runtime:conversations",
         "//runtime:encoder",
+        "//runtime:metadata",
+        "//runtime/constraints:guide",
         "//runtime/cpu:own_kernels",
         "//runtime/model:model_file",
+        "//runtime/queries",
+        "//runtime/text:unicode",
     ],
 )
 
@@ -164,6 +174,7 @@ ingot_test_cases(
         ":api",
         ":gpu",
         ":testing",
+        "//runtime/constraints:absent",
         "//runtime/cuda:testing",
     ],
 )
@@ -194,6 +205,7 @@ ingot_test(
         ":api",
         ":gpu_absent",
         ":testing",
+        "//runtime/constraints:absent",
         "//runtime/cpu:onednn_absent",
     ],
 )
@@ -204,6 +216,7 @@ ingot_test(
         ":api",
         ":gpu_absent",
         ":testing",
+        "//runtime/constraints:absent",
         "//runtime/cpu:onednn_absent",
     ],
 )
@@ -278,4 +291,12 @@ ingot_binary(
     testonly = True,
     srcs = ["write_f32_model.cc"],
     deps = ["//runtime:model"],
+)
+
+ingot_test(
+    name = "batch_test",
+    deps = [
+        ":testing",
+        "//runtime:ingot",
+    ],
 )

@@ -17,6 +17,7 @@ namespace {
 using Model = ingot_model;
 using Session = ingot_session;
 using Chat = ingot_chat;
+using Batch = ingot_batch;
 using Status = ingot_status;
 using Generating = const ingot_generate_options;
 using Encoding = const ingot_encode_options;
@@ -64,6 +65,15 @@ TEST(ReleasedAbi, Functions) {
       TYPED(ingot_chat_reply, Status(Chat*, const char*, size_t, Generating*, ingot_stop_reason*)),
       TYPED(ingot_chat_add_turn, Status(Chat*, const char*, size_t, const char*, size_t)),
       TYPED(ingot_chat_turns, size_t(Chat*)),
+      TYPED(ingot_model_open_adapter, Status(const Model*, const char*, Model**)),
+      TYPED(ingot_model_metadata, Status(const Model*, const char*, char*, size_t, size_t*)),
+      TYPED(ingot_session_score, Status(Session*, const int32_t*, size_t, float*)),
+      TYPED(ingot_batch_open, Status(const Model*, const ingot_batch_options*, Batch**)),
+      TYPED(ingot_batch_close, void(Batch*)),
+      TYPED(ingot_batch_add, Status(Batch*, const ingot_request*, Generating*, int64_t*)),
+      TYPED(ingot_batch_cancel, void(Batch*, int64_t)),
+      TYPED(ingot_batch_size, size_t(Batch*)),
+      TYPED(ingot_batch_step, Status(Batch*, const ingot_update* const**, size_t*)),
       TYPED(ingot_model_task, ingot_task(const Model*)),
       TYPED(ingot_model_output_size, size_t(const Model*)),
       TYPED(ingot_model_label, const char*(const Model*, size_t)),
@@ -119,7 +129,72 @@ TEST(ReleasedAbi, GenerateOptions) {
   EXPECT_FIELD(ingot_generate_options, stop_string_count, 56, size_t);
   EXPECT_FIELD(ingot_generate_options, on_text, 64, int (*)(void*, const char*, size_t));
   EXPECT_FIELD(ingot_generate_options, user, 72, void*);
-  EXPECT_EQ(sizeof(ingot_generate_options), 80U);
+  EXPECT_FIELD(ingot_generate_options, schema, 80, const char*);
+  EXPECT_FIELD(ingot_generate_options, regex, 88, const char*);
+  EXPECT_FIELD(ingot_generate_options, grammar, 96, const char*);
+  EXPECT_FIELD(ingot_generate_options, choices, 104, const char* const*);
+  EXPECT_FIELD(ingot_generate_options, choice_count, 112, size_t);
+  EXPECT_EQ(sizeof(ingot_generate_options), 120U);
+}
+
+TEST(ReleasedAbi, Requests) {
+  EXPECT_FIELD(ingot_batch_options, size, 0, size_t);
+  EXPECT_FIELD(ingot_batch_options, places, 8, size_t);
+  EXPECT_FIELD(ingot_batch_options, context, 16, size_t);
+  EXPECT_FIELD(ingot_batch_options, chunk, 24, size_t);
+  EXPECT_EQ(sizeof(ingot_batch_options), 32U);
+  EXPECT_FIELD(ingot_tool_call, id, 0, const char*);
+  EXPECT_FIELD(ingot_tool_call, name, 8, const char*);
+  EXPECT_FIELD(ingot_tool_call, arguments, 16, const char*);
+  EXPECT_EQ(sizeof(ingot_tool_call), 24U);
+  EXPECT_FIELD(ingot_message, role, 0, const char*);
+  EXPECT_FIELD(ingot_message, content, 8, const char*);
+  EXPECT_FIELD(ingot_message, reasoning, 16, const char*);
+  EXPECT_FIELD(ingot_message, tool_calls, 24, const ingot_tool_call*);
+  EXPECT_FIELD(ingot_message, tool_call_count, 32, size_t);
+  EXPECT_FIELD(ingot_message, tool_call_id, 40, const char*);
+  EXPECT_EQ(sizeof(ingot_message), 48U);
+  EXPECT_FIELD(ingot_request, size, 0, size_t);
+  EXPECT_FIELD(ingot_request, messages, 8, const ingot_message*);
+  EXPECT_FIELD(ingot_request, message_count, 16, size_t);
+  EXPECT_FIELD(ingot_request, prompt, 24, const char*);
+  EXPECT_FIELD(ingot_request, tokens, 32, const int32_t*);
+  EXPECT_FIELD(ingot_request, token_count, 40, size_t);
+  EXPECT_FIELD(ingot_request, model, 48, const ingot_model*);
+  EXPECT_FIELD(ingot_request, tools, 56, const char*);
+  EXPECT_FIELD(ingot_request, tool_choice, 64, const char*);
+  EXPECT_FIELD(ingot_request, format, 72, const char*);
+  EXPECT_FIELD(ingot_request, date, 80, const char*);
+  EXPECT_FIELD(ingot_request, variables, 88, const char*);
+  EXPECT_FIELD(ingot_request, at_most_one_call, 96, int32_t);
+  EXPECT_FIELD(ingot_request, logprobs, 100, int32_t);
+  EXPECT_EQ(sizeof(ingot_request), 104U);
+}
+
+TEST(ReleasedAbi, Updates) {
+  EXPECT_FIELD(ingot_logprob, token, 0, int32_t);
+  EXPECT_FIELD(ingot_logprob, logprob, 4, float);
+  EXPECT_EQ(sizeof(ingot_logprob), 8U);
+  EXPECT_FIELD(ingot_update, request, 0, int64_t);
+  EXPECT_FIELD(ingot_update, content, 8, const char*);
+  EXPECT_FIELD(ingot_update, content_size, 16, size_t);
+  EXPECT_FIELD(ingot_update, reasoning, 24, const char*);
+  EXPECT_FIELD(ingot_update, reasoning_size, 32, size_t);
+  EXPECT_FIELD(ingot_update, logprobs, 40, const ingot_logprob*);
+  EXPECT_FIELD(ingot_update, logprob_rows, 48, size_t);
+  EXPECT_FIELD(ingot_update, logprob_columns, 56, size_t);
+  EXPECT_FIELD(ingot_update, is_last, 64, int32_t);
+  EXPECT_FIELD(ingot_update, status, 68, ingot_status);
+  EXPECT_FIELD(ingot_update, error, 72, const char*);
+  EXPECT_FIELD(ingot_update, stop_reason, 80, ingot_stop_reason);
+  EXPECT_FIELD(ingot_update, is_cut_short, 84, int32_t);
+  EXPECT_FIELD(ingot_update, tool_calls, 88, const ingot_tool_call*);
+  EXPECT_FIELD(ingot_update, tool_call_count, 96, size_t);
+  EXPECT_FIELD(ingot_update, tokens, 104, const int32_t*);
+  EXPECT_FIELD(ingot_update, token_count, 112, size_t);
+  EXPECT_FIELD(ingot_update, prompt_tokens, 120, size_t);
+  EXPECT_FIELD(ingot_update, reused_tokens, 128, size_t);
+  EXPECT_EQ(sizeof(ingot_update), 136U);
 }
 
 TEST(ReleasedAbi, ChatOptions) {

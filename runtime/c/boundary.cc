@@ -45,6 +45,23 @@ ingot_status status_of(ErrorCode code) {
   return INGOT_INTERNAL;
 }
 
+// Of the exception that is being handled. It allocates nothing.
+Failure current_failure() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return {status_of(error.code()), error.what()};
+  } catch (const BufferTooSmall&) {
+    return {INGOT_BUFFER_TOO_SMALL, "the buffer is too small"};
+  } catch (const std::bad_alloc&) {
+    return {INGOT_OUT_OF_MEMORY, "out of memory"};
+  } catch (const std::exception& error) {
+    return {INGOT_INTERNAL, error.what()};
+  } catch (...) {
+    return {INGOT_INTERNAL, "a callback threw an exception"};
+  }
+}
+
 }  // namespace
 
 ingot_status record_lack_of_storage() noexcept {
@@ -52,20 +69,17 @@ ingot_status record_lack_of_storage() noexcept {
   return INGOT_OUT_OF_MEMORY;
 }
 
-ingot_status record_failure() noexcept {
+Failure failure_of(const std::exception_ptr& exception) noexcept {
   try {
-    throw;
-  } catch (const Error& error) {
-    return recorded(status_of(error.code()), error.what());
-  } catch (const BufferTooSmall&) {
-    return recorded(INGOT_BUFFER_TOO_SMALL, "the buffer is too small");
-  } catch (const std::bad_alloc&) {
-    return recorded(INGOT_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return recorded(INGOT_INTERNAL, error.what());
+    std::rethrow_exception(exception);
   } catch (...) {
-    return recorded(INGOT_INTERNAL, "a callback threw an exception");
+    return current_failure();
   }
+}
+
+ingot_status record_failure() noexcept {
+  const Failure failure = current_failure();
+  return recorded(failure.status, failure.message);
 }
 
 }  // namespace ingot::c_api

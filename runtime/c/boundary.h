@@ -17,6 +17,12 @@ namespace ingot::c_api {
 
 struct BufferTooSmall {};
 
+struct Failure {
+  ingot_status status;
+  const char* message;  // It lasts as long as the exception.
+};
+Failure failure_of(const std::exception_ptr& exception) noexcept;
+
 // Call it while handling an exception. It allocates nothing.
 ingot_status record_failure() noexcept;
 

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "runtime/c/generate_options.h"
 #include "runtime/c/handles.h"
 #include "runtime/chat.h"
 
@@ -15,35 +16,12 @@ using namespace ingot::c_api;
 
 struct StoppedByCallback {};
 
-runtime::GenerateOptions translated(const ingot_generate_options& options,
-                                    const runtime::GenerationDefaults& own) {
-  // NaN is not negative, so it goes on to be refused.
-  const auto given = [](auto value) { return value < 0 ? std::nullopt : std::optional(value); };
-  const Sampling sampling = runtime::sampling_of(
-      own, {given(options.temperature), given(options.top_k), given(options.top_p),
-            given(options.min_p), given(options.repetition_penalty)});
-  runtime::GenerateOptions result = {
-      count_of(options.max_tokens), sampling, options.seed, {.lookup = options.lookup != 0}};
-  for (const char* text : array_of(options.stop_strings, options.stop_string_count, "stop_strings"))
-    result.stop_strings.emplace_back(&not_null(text, "a stop string"));
-  return result;
-}
-
-ingot_stop_reason reason_of(runtime::StopReason reason) {
-  if (reason == runtime::StopReason::kStopToken) return INGOT_STOP_TOKEN;
-  if (reason == runtime::StopReason::kStopString) return INGOT_STOP_STRING;
-  return reason == runtime::StopReason::kMaxTokens ? INGOT_STOP_MAX_TOKENS
-                                                   : INGOT_STOP_CONTEXT_FULL;
-}
-
 // `run` takes the translated options and callback.
 template <class Run>
 ingot_status generate(ingot_session* session, const ingot_generate_options* given,
                       ingot_stop_reason* reason, const Run& run) {
   return with_session(session, [&](Conversation& c) {
-    const ingot_generate_options options =
-        options_of(given, ingot_generate_options INGOT_GENERATE_OPTIONS_INIT,
-                   offsetof(ingot_generate_options, user) + sizeof(void*));
+    const ingot_generate_options options = whole_options(given);
     std::string terminated;
     const auto on_text = [&](std::string_view piece) {
       if (piece.empty() || options.on_text == nullptr) return;
@@ -54,8 +32,12 @@ ingot_status generate(ingot_session* session, const ingot_generate_options* give
     ingot_stop_reason ending = INGOT_STOP_CALLBACK;
     c.logits = {};
     try {
-      const runtime::GenerationDefaults& own = c.model.model.data().info.generation;
-      ending = reason_of(run(c, translated(options, own), on_text).stop_reason);
+      runtime::GenerateOptions settings = translated(options, c.model.model.generation());
+      if (runtime::AnswerFormat format = format_of(options); !format.is_free()) {
+        c.model.model.tokenizer();  // Fails if there is none, and so no guide.
+        settings.constraint = c.model.guide->guide({std::move(format)}).constraint;
+      }
+      ending = reason_of(run(c, settings, on_text).stop_reason);
     } catch (const StoppedByCallback&) {  // NOLINT(bugprone-empty-catch): `ending` says so.
     }
     if (reason != nullptr) *reason = ending;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "runtime/c/boundary.h"
+#include "runtime/constraints/guide.h"
 #include "runtime/session.h"
 
 namespace ingot::runtime {
@@ -20,6 +21,7 @@ struct ingot_model {
   ingot_log_sink sink;
   void* user;
   std::shared_ptr<const ingot::runtime::Encoder> encoder;  // Null if the model generates.
+  std::shared_ptr<const ingot::runtime::Guide> guide;      // Null without a tokenizer.
 
   void log(const std::string& line) const {
     const ingot::StandardFloats mode;  // The sink may change it.
@@ -39,6 +41,16 @@ inline void check_outside_executor() {
 // Sets model.encoder, if the model is one.
 void open_encoder(ingot_model& model);
 
+// Runs body() unless another call holds `busy`. `what` is that call's object.
+template <class Body>
+void exclusively(std::atomic<bool>& busy, std::string_view what, const Body& body) {
+  check_outside_executor();
+  require(!busy.exchange(true), "the {} is in another call", what);
+  const auto release = [](std::atomic<bool>* flag) { *flag = false; };
+  const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy, release);
+  body();
+}
+
 // Shared by a session's handle and its chats.
 class Conversation {
  public:
@@ -48,12 +60,10 @@ class Conversation {
   // Runs body() as the one call on this conversation.
   template <class Body>
   void exclusively(const Body& body) {
-    check_outside_executor();
-    require(!busy_.exchange(true), "the session is in another call");
-    const auto release = [](std::atomic<bool>* flag) { *flag = false; };
-    const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy_, release);
-    cancelled = false;
-    body();
+    c_api::exclusively(busy_, "session", [&] {
+      cancelled = false;
+      body();
+    });
   }
 
   std::atomic<bool> cancelled = false;

@@ -86,12 +86,23 @@ ingot_status ingot_model_open(const char* path, const ingot_model_options* optio
 // closed. They are read fastest from a multiple of 64.
 ingot_status ingot_model_open_memory(const void* bytes, size_t size,
                                      const ingot_model_options* options, ingot_model** model);
+// Gives a model that shares the base's weights and threads, and applies the adapter of an .ingot
+// file, in place of any that the base has. The first call on a base may read all its weights.
+ingot_status ingot_model_open_adapter(const ingot_model* base, const char* path,
+                                      ingot_model** model);
 // Like the other functions that close, it takes null too.
 void ingot_model_close(ingot_model* model);
 
 // The number of logits, and the most tokens that a session can hold. Each is 0 for null.
 size_t ingot_model_vocabulary_size(const ingot_model* model);
 size_t ingot_model_max_context(const ingot_model* model);
+
+// Writes one fact as text, with a NUL after it, and the size that both need to `count`. The keys
+// are "family", "scheme", "chat_template", "parameters", "bytes", "layers", "width",
+// "vocabulary_size", "max_context", "has_adapter", "stop_tokens" (a JSON list) and "origin" (a JSON
+// object of how it was made). Any other is INGOT_NOT_FOUND. Null gives them all, as a JSON object.
+ingot_status ingot_model_metadata(const ingot_model* model, const char* key, char* value,
+                                  size_t capacity, size_t* count);
 
 enum {
   INGOT_TOKENIZE_START = 1,   // Adds the tokens that go around a whole text, such as BOS.
@@ -131,9 +142,14 @@ ingot_status ingot_session_step(ingot_session* session, int32_t token);
 
 // These two point into the session, until a call changes it. There are
 // ingot_model_vocabulary_size() logits, from a prefill or a step until the next call that
-// generates, even in vain, or rewinds.
+// generates, even in vain, scores or rewinds.
 ingot_status ingot_session_logits(ingot_session* session, const float** logits);
 ingot_status ingot_session_tokens(ingot_session* session, const int32_t** tokens, size_t* count);
+
+// Writes the log-probability of each of these tokens, in nats, after the session's and those before
+// it. Their sum scores the continuation. The session holds some tokens, and keeps just those.
+ingot_status ingot_session_score(ingot_session* session, const int32_t* tokens, size_t count,
+                                 float* logprobs);
 
 // Keeps the first `count` tokens.
 ingot_status ingot_session_rewind(ingot_session* session, size_t count);
@@ -172,9 +188,34 @@ typedef struct ingot_generate_options {
   size_t stop_string_count;
   ingot_text_callback on_text;
   void* user;
+  // At most one of these four holds the text to a format. It then fits if it ends with
+  // INGOT_STOP_TOKEN, and is cut short otherwise. What cannot be enforced is INGOT_UNSUPPORTED, as
+  // all of them are in libingot_lean. A model keeps the latest ones compiled.
+  const char* schema;   // A JSON Schema.
+  const char* regex;    // It must match the whole text.
+  const char* grammar;  // GBNF, which starts at the rule `root`.
+  const char* const* choices;
+  size_t choice_count;
 } ingot_generate_options;
 #define INGOT_GENERATE_OPTIONS_INIT \
-  {sizeof(ingot_generate_options), 128, 0, -1, -1, -1, -1, -1, 0, NULL, 0, NULL, NULL}
+  {sizeof(ingot_generate_options),  \
+   128,                             \
+   0,                               \
+   -1,                              \
+   -1,                              \
+   -1,                              \
+   -1,                              \
+   -1,                              \
+   0,                               \
+   NULL,                            \
+   0,                               \
+   NULL,                            \
+   NULL,                            \
+   NULL,                            \
+   NULL,                            \
+   NULL,                            \
+   NULL,                            \
+   0}
 
 typedef enum ingot_stop_reason {
   INGOT_STOP_TOKEN = 0,
@@ -232,6 +273,116 @@ ingot_status ingot_chat_add_turn(ingot_chat* chat, const char* message, size_t m
                                  const char* answer, size_t answer_size);
 // How many of the latest turns it still holds. 0 for null, or while the session is in a call.
 size_t ingot_chat_turns(ingot_chat* chat);
+
+// Batches
+//
+// A batch runs requests as they come, with one pass over the weights for a token of each. A request
+// gets the tokens that it would get alone, and its failure touches no other. A start of the prompt
+// that another request has read is not read again.
+
+typedef struct ingot_batch ingot_batch;
+
+typedef struct ingot_batch_options {
+  size_t size;
+  size_t places;   // How many requests run at once. The others wait, in order.
+  size_t context;  // Of each place. These two are as a session's, and so is each place's memory.
+  size_t chunk;
+} ingot_batch_options;
+#define INGOT_BATCH_OPTIONS_INIT {sizeof(ingot_batch_options), 8, 0, 0}
+
+typedef struct ingot_tool_call {
+  const char* id;
+  const char* name;
+  const char* arguments;  // A JSON object.
+} ingot_tool_call;
+
+// All but the role may be null. No text of it ever becomes a special token.
+typedef struct ingot_message {
+  const char* role;  // "system", "developer", "user", "assistant" or "tool".
+  const char* content;
+  const char* reasoning;
+  const ingot_tool_call* tool_calls;
+  size_t tool_call_count;
+  const char* tool_call_id;  // In a tool's message: the call that it answers.
+} ingot_message;
+
+typedef struct ingot_request {
+  size_t size;
+  // Exactly one of these three. Control tokens in a text prompt count as such.
+  const ingot_message* messages;
+  size_t message_count;
+  const char* prompt;
+  const int32_t* tokens;
+  size_t token_count;
+  // Null, or the batch's model with an adapter, from ingot_model_open_adapter().
+  const ingot_model* model;
+  // These go with messages. The last three are as a chat's.
+  const char* tools;  // A JSON list, as OpenAI's protocol has it. Calls fit their tool's schema.
+  const char* tool_choice;  // Null or "auto", "none", "required", or the name of the one to call.
+  const char* format;
+  const char* date;
+  const char* variables;
+  int32_t at_most_one_call;
+  // Unless it is negative, each new token comes with its log-probability, and those of this many of
+  // the likeliest tokens: 100 at most.
+  int32_t logprobs;
+} ingot_request;
+#define INGOT_REQUEST_INIT \
+  {sizeof(ingot_request), NULL, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, -1}
+
+// In nats, of the model's own distribution: before any penalty, format or temperature.
+typedef struct ingot_logprob {
+  int32_t token;
+  float logprob;
+} ingot_logprob;
+
+// What a step has added to one request. Later versions add fields at the end.
+typedef struct ingot_update {
+  int64_t request;
+  // New text, in whole characters. Neither is null, and each has a NUL after its size.
+  const char* content;
+  size_t content_size;
+  const char* reasoning;
+  size_t reasoning_size;
+  // A row for each new token, if they were asked for: the token's own, and then the likeliest.
+  const ingot_logprob* logprobs;
+  size_t logprob_rows;
+  size_t logprob_columns;
+
+  int32_t is_last;  // The rest is set only then.
+  ingot_status status;
+  const char* error;  // Empty if that is INGOT_OK. The rest is set only then.
+  ingot_stop_reason stop_reason;
+  int32_t is_cut_short;  // It then need not fit its format, and has no calls.
+  const ingot_tool_call* tool_calls;
+  size_t tool_call_count;
+  const int32_t* tokens;  // All that it wrote.
+  size_t token_count;
+  size_t prompt_tokens;
+  size_t reused_tokens;  // Those of the prompt that it did not have to read.
+} ingot_update;
+
+// The batch keeps its model alive. Closing it drops the requests that are left.
+ingot_status ingot_batch_open(const ingot_model* model, const ingot_batch_options* options,
+                              ingot_batch** batch);
+void ingot_batch_close(ingot_batch* batch);
+
+// Any thread may call these three at any time, also during a step.
+//
+// Checks the request, lays it out and compiles its format, and leaves the rest to the steps. The
+// options have no `on_text`. Ids count up from 0, and `id` may be null.
+ingot_status ingot_batch_add(ingot_batch* batch, const ingot_request* request,
+                             const ingot_generate_options* options, int64_t* id);
+// Unless the request has ended, a step soon ends it with INGOT_CANCELLED.
+void ingot_batch_cancel(ingot_batch* batch, int64_t id);
+// How many requests have not had their last update. 0 for null.
+size_t ingot_batch_size(ingot_batch* batch);
+
+// Takes each running request further, by a chunk of its prompt or by a token. It points to `count`
+// pointers, perhaps none, which last until the next step. A second step at the same time is
+// refused.
+ingot_status ingot_batch_step(ingot_batch* batch, const ingot_update* const** updates,
+                              size_t* count);
 
 // Encoders
 //

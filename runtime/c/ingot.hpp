@@ -113,7 +113,18 @@ class Model {
         const ingot_model_options& options = INGOT_MODEL_OPTIONS_INIT)
       : owner_(detail::opened(ingot_model_close, ingot_model_open_memory, bytes, size, &options)) {}
 
+  // The base's weights, shared, with the adapter of that file.
+  Model(const Model& base, const std::string& adapter)
+      : owner_(detail::opened(ingot_model_close, ingot_model_open_adapter, base.handle(),
+                              adapter.c_str())) {}
+
   ingot_model* handle() const { return owner_.get(); }
+
+  std::string metadata(const char* key = nullptr) const {
+    auto text = detail::written<std::string>(ingot_model_metadata, handle(), key);
+    text.pop_back();
+    return text;
+  }
 
   std::vector<int32_t> tokenize(std::string_view text,
                                 uint32_t flags = INGOT_TOKENIZE_START) const {
@@ -201,6 +212,12 @@ class Session {
     return detail::generated(ingot_session_generate, handle(), prompt, on_text, options);
   }
 
+  std::vector<float> score(const std::vector<int32_t>& continuation) {
+    std::vector<float> logprobs(continuation.size());
+    check(ingot_session_score(handle(), continuation.data(), continuation.size(), logprobs.data()));
+    return logprobs;
+  }
+
   void cancel() { ingot_session_cancel(handle()); }
   void rewind(size_t count) { check(ingot_session_rewind(handle(), count)); }
   std::string save() { return detail::written<std::string>(ingot_session_save, handle()); }
@@ -231,6 +248,33 @@ class Chat {
 
  private:
   detail::Owner<ingot_chat> owner_;
+};
+
+class Batch {
+ public:
+  explicit Batch(const Model& model, const ingot_batch_options& options = INGOT_BATCH_OPTIONS_INIT)
+      : owner_(detail::opened(ingot_batch_close, ingot_batch_open, model.handle(), &options)) {}
+
+  ingot_batch* handle() const { return owner_.get(); }
+
+  int64_t add(const ingot_request& request,
+              const ingot_generate_options& options = INGOT_GENERATE_OPTIONS_INIT) {
+    int64_t id = 0;
+    check(ingot_batch_add(handle(), &request, &options, &id));
+    return id;
+  }
+  void cancel(int64_t id) { ingot_batch_cancel(handle(), id); }
+  size_t size() const { return ingot_batch_size(handle()); }
+  // They last until the next step.
+  std::vector<const ingot_update*> step() {
+    const ingot_update* const* updates = nullptr;
+    size_t count = 0;
+    check(ingot_batch_step(handle(), &updates, &count));
+    return {updates, updates + count};
+  }
+
+ private:
+  detail::Owner<ingot_batch> owner_;
 };
 
 }  // namespace ingot::api

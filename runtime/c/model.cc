@@ -4,7 +4,9 @@
 #include "runtime/c/gpu.h"
 #include "runtime/c/handles.h"
 #include "runtime/cpu/backend.h"
+#include "runtime/metadata.h"
 #include "runtime/model/model_file.h"
+#include "runtime/queries/query.h"
 
 namespace {
 
@@ -40,6 +42,7 @@ void open(const ingot_model_options* given, ingot_model** handle, const Read& re
   opened->backend =
       device == "cpu" ? cpu::make_backend(machine) : gpu_backend_for(opened->model, options);
   open_encoder(*opened);
+  opened->guide = runtime::guide_for(opened->model);
   const runtime::ModelInfo& info = opened->model.data().info;
   opened->log(format("Opened a {} model in {}. It runs {} kernels on {} threads.", info.spec.family,
                      info.scheme.empty() ? "float" : info.scheme,
@@ -70,6 +73,39 @@ ingot_status ingot_model_open_memory(const void* bytes, size_t size,
     const auto file = array_of(static_cast<const std::byte*>(bytes), size, "bytes");
     open(options, model,
          [&](bool verify) { return runtime::Model(runtime::view_model_file(file, verify)); });
+  });
+}
+
+ingot_status ingot_model_open_adapter(const ingot_model* base, const char* path,
+                                      ingot_model** model) {
+  return guarded([&] {
+    ingot_model*& handle = not_null(model, "model");
+    auto adapted = std::make_unique<ingot_model>(not_null(base, "base"));
+    const std::filesystem::path file = &not_null(path, "path");
+    std::error_code ignored;  // Reading the file reports it.
+    if (std::filesystem::is_directory(file, ignored)) {
+      fail(ErrorCode::kUnsupported,
+           "{} is a folder; `ingot convert --adapter-for` makes a file of a PEFT adapter", path);
+    }
+    adapted->model = base->model.with_adapter(runtime::read_adapter_file(file));
+    handle = adapted.release();
+  });
+}
+
+ingot_status ingot_model_metadata(const ingot_model* model, const char* key, char* value,
+                                  size_t capacity, size_t* count) {
+  return guarded([&] {
+    const std::span<char> target = array_of(value, capacity, "value");
+    const Json facts = runtime::metadata_of(not_null(model, "model").model);
+    const auto found = key == nullptr ? facts.end() : facts.find(std::string(key));
+    if (key != nullptr && found == facts.end())
+      fail(ErrorCode::kNotFound, "no fact has the key '{:.60}'", key);
+    const Json& fact = key == nullptr ? facts : *found;
+    const std::string text = fact.is_string()
+                                 ? fact.get<std::string>()
+                                 : fact.dump(-1, ' ', false, Json::error_handler_t::replace);
+    report_size(text.size() + 1, capacity, count);
+    std::copy_n(text.c_str(), text.size() + 1, target.begin());
   });
 }
 

@@ -68,6 +68,15 @@ ingot_status ingot_session_tokens(ingot_session* session, const int32_t** tokens
   });
 }
 
+ingot_status ingot_session_score(ingot_session* session, const int32_t* tokens, size_t count,
+                                 float* logprobs) {
+  return with_session(session, [&](Conversation& c) {
+    const std::span<float> target = array_of(logprobs, count, "logprobs");
+    c.logits = {};
+    std::ranges::copy(c.session.score(array_of(tokens, count, "tokens")), target.begin());
+  });
+}
+
 ingot_status ingot_session_rewind(ingot_session* session, size_t count) {
   return with_session(session, [&](Conversation& c) {
     c.session.rewind(count_of(count));

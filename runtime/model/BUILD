@@ -187,6 +187,8 @@ ingot_library(
 ingot_library(
     name = "transformer",
     srcs = [
+        "adapter_weights.cc",
+        "adapter_weights.h",
         "kv_cache.cc",
         "pass.cc",
         "pass.h",
@@ -201,12 +203,14 @@ ingot_library(
     ],
     copts = SMALL,
     deps = [
+        ":adapter",
         ":model_data",
         ":spec",
         "//core:backend",
         "//core:error",
         "//core:hadamard",
         "//core:util",
+        "//core/quant:quantizer",
     ],
 )
 
@@ -287,5 +291,18 @@ ingot_test(
         "//core:tensor_testing",
         "//core:testing",
         "//runtime/cpu:backend",
+    ],
+)
+
+ingot_library(
+    name = "adapter",
+    srcs = ["adapter.cc"],
+    hdrs = ["adapter.h"],
+    copts = SMALL,
+    deps = [
+        "//core:tensor",
+        "//core/io:container",
+        "//runtime/text:tokenizer",
+        "@xxhash",
     ],
 )

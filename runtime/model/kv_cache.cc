@@ -221,15 +221,17 @@ void KvCache::extend(int64_t length, Device* device) {
   mark(length);
 }
 
-KvCache KvCache::clone() const {
-  KvCache copy(layouts_, capacity_, rules_);
+KvCache KvCache::clone(int64_t length) const {
+  KvCache copy(layouts_, capacity_, rules_, adapter_);
   copy.expected_ = expected_;
-  if (length_ == 0) return copy;
-  copy.extend(length_, device_);
+  const int64_t copied = keeps_all() ? std::min(length, length_) : length_;
+  if (copied == 0) return copy;
+  copy.extend(copied, device_);
   for (size_t slot = 0; slot < slots_.size(); ++slot) {
-    const std::vector<Tensor> targets = copy.pieces(slot, length_);
-    for (size_t i = 0; const Tensor& piece : pieces(slot, length_)) piece.copy_to(targets[i++]);
+    const std::vector<Tensor> targets = copy.pieces(slot, copied);
+    for (size_t i = 0; const Tensor& piece : pieces(slot, copied)) piece.copy_to(targets[i++]);
   }
+  copy.truncate(length);
   return copy;
 }
 

@@ -11,6 +11,8 @@
 
 namespace ingot::runtime {
 
+struct AdapterWeights;
+
 // The state of one sequence: the keys and values of each op::Attend, and what each recurrent
 // operation carries. Memory is taken as positions are filled, on the device of the first back end
 // that runs it. Transformer::make_cache() makes one.
@@ -36,8 +38,14 @@ class KvCache {
     bool is_recurrent = false;
   };
 
-  KvCache(std::vector<Layout> layouts, int64_t capacity, const Rules& rules)
-      : layouts_(std::move(layouts)), capacity_(capacity), rules_(rules), expected_(capacity) {}
+  // Every pass over the sequence applies `adapter`, if there is one.
+  KvCache(std::vector<Layout> layouts, int64_t capacity, const Rules& rules,
+          std::shared_ptr<const AdapterWeights> adapter = nullptr)
+      : layouts_(std::move(layouts)),
+        capacity_(capacity),
+        rules_(rules),
+        adapter_(std::move(adapter)),
+        expected_(capacity) {}
 
   int64_t length() const { return length_; }
   int64_t capacity() const { return capacity_; }
@@ -73,8 +81,9 @@ class KvCache {
   // The most memory that it takes, snapshots included, with passes of up to that many rows.
   int64_t most_bytes(int64_t rows) const;
 
-  // With memory of its own, and no snapshots.
-  KvCache clone() const;
+  // With memory of its own, and no snapshots. It forgets the positions from `length` on, as
+  // truncate() does.
+  KvCache clone(int64_t length = INT64_MAX) const;
   // What going on after `positions` takes, as bytes. Unless it keeps_all(), write() takes only its
   // whole length or none. read() fills an empty cache. Both spans have bytes_for(positions).
   int64_t bytes_for(int64_t positions) const;
@@ -139,6 +148,7 @@ class KvCache {
   std::vector<Slot> slots_;  // Empty until the first pass.
   int64_t capacity_;
   Rules rules_;
+  std::shared_ptr<const AdapterWeights> adapter_;
   Device* device_ = nullptr;
   int64_t expected_;
   int64_t length_ = 0;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/hadamard.h"
+#include "runtime/model/adapter_weights.h"
 
 namespace ingot::runtime {
 
@@ -35,7 +36,8 @@ void Transformer::Pass::run(int segment, int first, int end) {
   segment_ = segment;
   for (const Program::Step& step : program_.routines[segment].steps) {
     at_ = std::max(first, step.first);
-    if (step.fusion != Program::Fusion::kNone && first <= step.first && step.end <= end) {
+    if (step.fusion != Program::Fusion::kNone && first <= step.first && step.end <= end &&
+        !is_adapted(step)) {
       run_fused(step);
       continue;
     }
@@ -97,6 +99,37 @@ void Transformer::Pass::run_fused(const Program::Step& step) {
   }
 }
 
+bool Transformer::Pass::is_adapted(const Program::Step& step) const {
+  for (const Workspace::AdaptedRows& run : workspace_.adapted_) {
+    for (int ahead = 0; ahead < step.end - step.first; ++ahead) {
+      if (run.adapter->pairs.contains(node(ahead).layer())) return true;
+    }
+  }
+  return false;
+}
+
+void Transformer::Pass::add_adapters(int layer) {
+  const auto product = [&](const Tensor& factor, const LinearWeights& weights, Tensor& storage) {
+    const int64_t size = factor.rows() * weights.weight.rows();
+    if (storage.size() < size || storage.device() != backend_.device())
+      storage = Tensor::empty(DType::kF32, {size}, backend_.device());
+    Tensor result = storage.slice_rows(0, size).reshaped({factor.rows(), weights.weight.rows()});
+    backend_.linear(factor, {{{&weights, &result}}});
+    return result;
+  };
+  auto& [thin, wide] = workspace_.adapter_products_;
+  for (const Workspace::AdaptedRows& run : workspace_.adapted_) {
+    const auto found = run.adapter->pairs.find(layer);
+    if (found == run.adapter->pairs.end() || run.end <= skipped_) continue;
+    const int64_t first = std::max(run.first, skipped_) - skipped_;
+    const int64_t count = run.end - skipped_ - first;
+    const auto& [down, up] = found->second;
+    Tensor total = output().slice_rows(first, count);
+    backend_.add(total, product(product(input(0).slice_rows(first, count), down, thin), up, wide),
+                 total);
+  }
+}
+
 void Transformer::Pass::apply(const op::Keep& /*keep*/) {
   if (&input(0) != &output()) backend_.slice({0, node().width, node().width}, input(0), output());
 }
@@ -118,8 +151,9 @@ void Transformer::Pass::apply(const op::Norm& /*norm*/) {
   backend_.norm(weights<NormWeights>(), input(0), output());
 }
 
-void Transformer::Pass::apply(const op::Linear& /*linear*/) {
+void Transformer::Pass::apply(const op::Linear& linear) {
   backend_.linear(input(0), {{{&weights<LinearWeights>(), &output()}}});
+  add_adapters(linear.layer);
 }
 
 void Transformer::Pass::apply(const op::Rotate& rotate) {

@@ -30,6 +30,10 @@ class Transformer::Pass {
 
  private:
   void run_fused(const Program::Step& step);
+  // Whether an adapter of some row changes a layer of the step, which then runs unfused.
+  bool is_adapted(const Program::Step& step) const;
+  // To the output of the linear node at_.
+  void add_adapters(int layer);
   // Each runs the node at_.
   void apply(const op::Stream& /*stream*/) {}
   void apply(const op::Keep& keep);

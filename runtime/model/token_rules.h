@@ -21,6 +21,7 @@ class TokenRules {
                       std::span<const std::string> stop_strings = {});
 
   bool is_stop(int32_t token) const;
+  const std::vector<int32_t>& stop_tokens() const { return stop_tokens_; }
   const std::vector<std::string>& stop_strings() const { return stop_strings_; }
 
   // If not, apply() does nothing but penalize repeats.

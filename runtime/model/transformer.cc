@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "runtime/model/adapter_weights.h"
 #include "runtime/model/pass.h"
 
 namespace ingot::runtime {
@@ -135,7 +136,15 @@ Transformer Transformer::on(Device* device) const {
   for (Layer& layer : moved.layers_)
     std::visit([&](auto& weights) { weights = weights.mirrored(device); }, layer);
   for (NormWeights& norm : moved.bare_norms_) norm = norm.mirrored(device);
+  if (adapter_ && device != nullptr)
+    moved.adapter_ = std::make_shared<const AdapterWeights>(adapter_->mirrored(device));
   return moved;
+}
+
+Transformer Transformer::with_adapter(const AdapterData& adapter) const {
+  Transformer adapted = *this;
+  adapted.adapter_ = std::make_shared<const AdapterWeights>(adapter, graph());
+  return adapted;
 }
 
 KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) const {
@@ -148,7 +157,7 @@ KvCache Transformer::make_cache(int64_t capacity, std::optional<DType> type) con
         layouts.push_back(layout_of(graph().segments[segment], node, type));
     }
   }
-  return {std::move(layouts), capacity, cache_rules_};
+  return {std::move(layouts), capacity, cache_rules_, adapter_};
 }
 
 KvCache::Layout Transformer::layout_of(const Segment& segment, int node,
@@ -204,8 +213,16 @@ const Tensor& Transformer::states(Backend& backend, std::span<const Continuation
   workspace.tokens_.clear();
   workspace.positions_.clear();
   workspace.lengths_.clear();
+  workspace.adapted_.clear();
   for (const auto& [cache, added] : batch) {
     check(added, cache->length(), cache->capacity());
+    if (const AdapterWeights* adapter = cache->adapter_.get()) {
+      std::vector<Workspace::AdaptedRows>& runs = workspace.adapted_;
+      const int64_t first = std::ssize(workspace.tokens_);
+      if (runs.empty() || runs.back().adapter != adapter || runs.back().end != first)
+        runs.push_back({adapter, first, first});
+      runs.back().end += std::ssize(added);
+    }
     auto position = static_cast<int32_t>(cache->length());
     for (const int32_t token : added) {
       workspace.tokens_.push_back(token);
@@ -281,6 +298,7 @@ void Transformer::allocate_around(Backend& backend, const Streams& streams,
 void Transformer::lay_out(std::span<const int64_t> lengths, Workspace& workspace) const {
   workspace.positions_.clear();
   workspace.lengths_.clear();
+  workspace.adapted_.clear();
   for (const int64_t length : lengths) {
     for (int32_t position = 0; position < length; ++position)
       workspace.positions_.push_back(first_position_ + position);

@@ -2,6 +2,7 @@
 
 // Runs a model's graph for inference. qat::LanguageModel runs the same graph on a tape.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,6 +17,8 @@
 #include "runtime/model/shard.h"
 
 namespace ingot::runtime {
+
+struct AdapterData;
 
 // Tokens that continue the sequence in `cache`.
 struct Continuation {
@@ -44,6 +47,14 @@ class Workspace {
   // Only where sequences are whole.
   std::vector<int32_t> types_;
   std::vector<int64_t> text_lengths_;
+  // The runs of rows that have an adapter, and room for its two products.
+  struct AdaptedRows {
+    const AdapterWeights* adapter;
+    int64_t first;
+    int64_t end;
+  };
+  std::vector<AdaptedRows> adapted_;
+  std::array<Tensor, 2> adapter_products_;
 };
 
 // Running it changes nothing, so any number of threads may use one, each with its own caches and
@@ -61,6 +72,9 @@ class Transformer {
   // The same model, with its weights in that memory. A back end would otherwise copy them to its
   // device on every pass.
   Transformer on(Device* device) const;
+  // The same model, whose caches carry this adapter. states() follows each cache's own, so
+  // sequences with different adapters can share a pass.
+  Transformer with_adapter(const AdapterData& adapter) const;
 
   const Graph& graph() const { return program_->graph; }
   bool has_head() const { return graph().segments.back().kind == Segment::Kind::kHead; }
@@ -133,6 +147,7 @@ class Transformer {
   std::shared_ptr<const Program> program_;
   std::vector<Layer> layers_;  // For each of the graph's. Those of other shards are empty.
   std::vector<NormWeights> bare_norms_;  // Likewise.
+  std::shared_ptr<const AdapterWeights> adapter_;
   int64_t vocabulary_;
   int64_t max_positions_;
   int32_t first_position_ = 0;  // As in EncoderSpec.

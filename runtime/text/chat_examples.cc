@@ -236,6 +236,17 @@ std::vector<ChatTokens> ChatFormat::examples(const Conversation& conversation) c
   return sequences;
 }
 
+std::string ChatFormat::last_answer(const Conversation& conversation) const {
+  std::vector<int32_t> ids = answer_at(conversation, conversation.messages.size() - 1).written;
+  ids.pop_back();
+  std::string text = tokenizer_.decode(ids, {.continuation = true});
+  if (const ReasoningTags* tags = renderer_->written_reasoning_tags()) {
+    const std::string_view close = trimmed(tags->close);
+    if (const size_t at = text.find(close); at != kNowhere) text.erase(0, at + close.size());
+  }
+  return text;
+}
+
 ChatTokens ChatFormat::encode(std::span<const Message> messages) const {
   const Conversation conversation = {{messages.begin(), messages.end()}};
   if (std::vector<ChatTokens> sequences = examples(conversation); !sequences.empty())

@@ -16,6 +16,17 @@ Conversation probe() {
   return {{{Role::kUser, "Question"}, {Role::kAssistant, "Answer"}, {Role::kUser, "Question"}}};
 }
 
+Reasoning reasoning_after(const jinja::Text& prompt, const ReasoningTags* tags) {
+  if (tags == nullptr) return {};
+  Reasoning reasoning = {Reasoning::Start::kOptional, trimmed(tags->open), trimmed(tags->close)};
+  // Only the template's own last words count.
+  const std::string_view header = trimmed(
+      std::string_view(prompt.bytes).substr(prompt.spans.empty() ? 0 : prompt.spans.back().end));
+  if (header.ends_with(reasoning.open)) reasoning.start = Reasoning::Start::kOpened;
+  if (header.ends_with(reasoning.close)) reasoning.start = Reasoning::Start::kNever;
+  return reasoning;
+}
+
 }  // namespace
 
 void ChatPrompt::check_is_whole() const {
@@ -118,7 +129,8 @@ std::optional<int32_t> ChatFormat::find_end_of_answer() const {
 
 ChatPrompt ChatFormat::prompt(const Conversation& conversation, int64_t most_tokens) const {
   RenderedChat chat = renderer_->render(conversation, conversation.messages.size(), true);
-  return {ids_of(chat.text, 0, std::nullopt, most_tokens), std::move(chat.left_out)};
+  return {ids_of(chat.text, 0, std::nullopt, most_tokens), std::move(chat.left_out),
+          reasoning_after(chat.text, renderer_->written_reasoning_tags())};
 }
 
 std::vector<int32_t> ChatFormat::opening() const {

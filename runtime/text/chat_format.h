@@ -24,11 +24,25 @@ struct ChatTokens {
   std::vector<bool> is_answer;
 };
 
+// How an answer may reason before its content.
+struct Reasoning {
+  enum class Start : uint8_t {
+    kNever,
+    kOptional,  // The answer may begin with the opening tag.
+    kOpened,    // The prompt has ended with that.
+  };
+
+  Start start = Start::kNever;
+  std::string_view open;  // Both are static, and have no white space around them.
+  std::string_view close;
+};
+
 struct ChatPrompt {
   std::vector<int32_t> ids;
   // For people: what of the conversation the template has no place for, such as "the tools". The
   // ids then lack it, as those of transformers do. Empty if nothing is left out.
   std::string left_out;
+  Reasoning reasoning;
 
   // Fails unless nothing is.
   void check_is_whole() const;
@@ -56,6 +70,9 @@ class ChatFormat {
   // The messages, and the header of the answer that the model is to write. `most_tokens` is as
   // in EncodeOptions.
   ChatPrompt prompt(const Conversation& conversation, int64_t most_tokens = INT64_MAX) const;
+  // The text that the assistant writes for the conversation's last message, which is its own:
+  // without reasoning, and without the token that ends it.
+  std::string last_answer(const Conversation& conversation) const;
   // What a chat has before the first words of the user.
   std::vector<int32_t> opening() const;
 

@@ -94,6 +94,11 @@ ChatRenderer::ChatRenderer(const ChatSettings& settings, const Variables& variab
   localtime_r(&now, &now_);
 }
 
+const ReasoningTags* ChatRenderer::written_reasoning_tags() const {
+  static constexpr ReasoningTags kOfParts = {"[THINK]", "[/THINK]"};
+  return takes_reasoning_as_part_ ? &kOfParts : reasoning_tags_;
+}
+
 bool ChatRenderer::reads(std::string_view variable) const {
   return template_.mentions(variable) ||
          (tool_use_template_ && tool_use_template_->mentions(variable));

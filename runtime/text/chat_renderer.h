@@ -57,6 +57,8 @@ class ChatRenderer {
   bool reads(std::string_view variable) const;
   // Null unless the template has such tags.
   const ReasoningTags* reasoning_tags() const { return reasoning_tags_; }
+  // Those, or the ones that the template puts around reasoning that is a part of the content.
+  const ReasoningTags* written_reasoning_tags() const;
 
  private:
   struct Spelling {

@@ -245,6 +245,8 @@ const Tensor& Tokenizer::tables() const { return pipeline_->vocabulary.array(); 
 
 int32_t Tokenizer::size() const { return table().size(); }
 
+std::string Tokenizer::bytes_of(int32_t token) const { return table()[token].bytes; }
+
 bool Tokenizer::is_special(int32_t token) const { return table()[token].special; }
 
 bool Tokenizer::is_added(int32_t token) const { return table()[token].added; }

@@ -81,6 +81,9 @@ class Tokenizer {
   // One more than the largest id, added tokens included.
   int32_t size() const;
 
+  // What a token stands for within a text. It may begin or end in the middle of a character, and is
+  // empty for an id that the tokenizer lacks.
+  std::string bytes_of(int32_t token) const;
   bool is_special(int32_t token) const;
   // Whether it is matched whole before BPE runs, as special tokens and markers like "<think>" are.
   bool is_added(int32_t token) const;

@@ -1,7 +1,8 @@
-"""External repositories: views of the prefix that bazelw installs, and of CUDA. Nothing is downloaded."""
+"""External repositories: views of what bazelw and python.sh install, and of CUDA."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
 load(":cuda_repository.bzl", "cuda_repository")
+load(":python_repositories.bzl", "nanobind_repository", "xgrammar_repository")
 
 def _prefix(ctx):
     prefix = ctx.os.environ.get("INGOT_PREFIX")
@@ -108,6 +109,8 @@ def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
     maybe(_prefix_folder, name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
     maybe(_no_python, name = "rules_python")
     cuda_repository(name = "cuda")
+    nanobind_repository(name = "nanobind")
+    xgrammar_repository(name = "xgrammar")
     for library, (headers, libraries) in _LIBRARIES.items():
         _prefix_library(name = library, headers = headers, libraries = libraries)
 

@@ -48,6 +48,10 @@ ADAPTERS: dict[str, tuple[str, int, dict[str, Any]]] = {
         0,
         {"target_modules": ["c_attn", "c_proj"], "bias": "lora_only", "lora_bias": True},
     ),
+    # These can also be applied at run time. Each family stacks, or names, its layers otherwise.
+    "peft_apart_gpt2": ("tiny_gpt2", 0, {"target_modules": ["c_attn", "c_fc"], "use_rslora": True}),
+    "peft_apart_phi3": ("tiny_phi3", 0, {"target_modules": "all-linear"}),
+    "peft_apart_qwen35": ("tiny_qwen35", 0, {"target_modules": "all-linear"}),
 }
 
 

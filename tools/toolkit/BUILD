@@ -27,6 +27,7 @@ ingot_library(
         "//runtime:encoder",
         "//runtime:network",
         "//runtime:session",
+        "//runtime/constraints",
         "//runtime/cpu:backend",
         "//runtime/cpu:training_backend",
         "//runtime/cuda:api",
@@ -34,5 +35,6 @@ ingot_library(
         "//runtime/cuda:training_backend",
         "//runtime/interchange/export",
         "//runtime/interchange/import",
+        "//runtime/queries",
     ],
 )

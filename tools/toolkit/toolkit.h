@@ -32,4 +32,5 @@
 #include "runtime/interchange/export/export.h"
 #include "runtime/interchange/import/import.h"
 #include "runtime/network.h"
+#include "runtime/queries/scheduler.h"
 #include "runtime/session.h"

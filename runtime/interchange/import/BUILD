@@ -65,6 +65,7 @@ ingot_library(
         "//runtime/interchange/gguf:contents",
         "//runtime/interchange/gguf:places",
         "//runtime/interchange/gguf:tokens",
+        "//runtime/model:adapter",
         "//runtime/model:family",
         "//runtime/model:health",
         "//runtime/model:hugging_face",

@@ -9,6 +9,8 @@
 
 #include "core/arithmetic.h"
 #include "runtime/interchange/import/naming.h"
+#include "runtime/model/family.h"
+#include "runtime/model/stored_layers.h"
 
 namespace ingot::importing {
 namespace {
@@ -210,6 +212,47 @@ TensorMap Adapter::merged_into(TensorMap base, bool tied_head, ThreadPool& threa
     with_subject(kHead, [&] { merge(kHead, of_head, tensors, threads); });
   }
   return tensors;
+}
+
+runtime::AdapterData Adapter::apart(const runtime::ModelSpec& spec) const {
+  const auto refuse = [](const std::string& part) {
+    fail(ErrorCode::kUnsupported,
+         "{} cannot be applied at run time. To merge the adapter instead, name its folder as the "
+         "model",
+         part);
+  };
+  if (uses_dora()) refuse("DoRA");
+  const std::vector<runtime::StoredLayerSpec> layers = runtime::stored_layers_of(spec);
+  runtime::AdapterData adapter;
+  for (const auto& [name, module] : modules_) {
+    if (module.is_embedding || name == kHead || module.lora_bias || module.token_rows ||
+        module.magnitudes || !module.replaced.empty() || !module.own_copy.empty())
+      refuse(format("what it does to {}", name));
+    with_subject(name, [&] {
+      const int64_t rank = config_.rank_of(name);
+      expect_shape(module.lora_a, {rank, module.lora_a.columns()}, "lora_A");
+      expect_shape(module.lora_b, {module.lora_b.rows(), rank}, "lora_B");
+      const Tensor down = f32_copy(module.lora_a);
+      Tensor up = f32_copy(module.lora_b);
+      const auto scale = static_cast<float>(config_.scale_of(name));
+      for (float& value : up.values()) value *= scale;
+      // Its rows are the layer's outputs, so the family renames and divides them as it would those.
+      for (const auto& [stored, rows] :
+           runtime::family_named(spec.family)
+               .rename({{name + ".weight", is_conv1d(name) ? up.transposed() : up}})) {
+        const auto layer = std::ranges::find(
+            layers, stored,
+            [](const runtime::StoredLayerSpec& each) { return each.whole.weight_name; });
+        require(layer != layers.end(), "the model has no such layer");
+        expect_shape(rows, {layer->whole.shape[0], rank}, "lora_B");
+        for (int64_t first = 0; const runtime::LayerSpec& part : layer->parts) {
+          adapter.layers[part.name] = {down, rows.slice_rows(first, part.shape[0]).clone()};
+          first += part.shape[0];
+        }
+      }
+    });
+  }
+  return adapter;
 }
 
 double Adapter::share_in(const TensorMap& weights, const TensorMap* base,

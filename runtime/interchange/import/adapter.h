@@ -12,6 +12,8 @@
 #include "core/tensor.h"
 #include "core/thread_pool.h"
 #include "runtime/interchange/import/adapter_config.h"
+#include "runtime/model/adapter.h"
+#include "runtime/model/spec.h"
 
 namespace ingot::importing {
 
@@ -27,6 +29,10 @@ class Adapter {
   // A head that was tied gets a tensor of its own, which is the embedding's if they are still
   // alike.
   TensorMap merged_into(TensorMap base, bool tied_head, ThreadPool& threads) const;
+
+  // The adapter apart from any weights, for a model of this spec. Fails, and names the part, if it
+  // does more than add LoRA to linear layers of the blocks.
+  runtime::AdapterData apart(const runtime::ModelSpec& spec) const;
 
   bool uses_dora() const { return config_.uses_dora(); }
 

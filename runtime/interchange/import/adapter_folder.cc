@@ -121,6 +121,20 @@ fs::path weights_folder_of(const fs::path& adapter, const Options& options) {
   return base;
 }
 
+runtime::AdapterData read_peft_adapter(const fs::path& path, const runtime::ModelSpec& spec) {
+  const std::optional<fs::path> folder = adapter_folder_of(path);
+  const std::optional<fs::path> file = folder ? adapter_file_in(*folder) : std::nullopt;
+  if (!file) {
+    fail(ErrorCode::kNotFound,
+         "{} is no PEFT adapter, which has an adapter_model.safetensors or .bin", path.string());
+  }
+  AdapterConfig config =
+      read_json_file(*folder / kConfig, [](const Json& json) { return AdapterConfig(json); });
+  const TensorMap tensors = read_weight_files(*file, 0);
+  return with_subject(path.string(),
+                      [&] { return Adapter(std::move(config), tensors).apart(spec); });
+}
+
 TensorMap with_adapter(const fs::path& folder, const fs::path& weights_folder, TensorMap weights,
                        const runtime::ModelSpec& spec, const Download& download,
                        ThreadPool& threads, std::vector<std::string>& notes) {

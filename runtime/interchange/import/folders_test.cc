@@ -41,6 +41,18 @@ void expect_logits_of_peft(const ModelData& model, const fs::path& adapter = kAd
   EXPECT_TRUE(Near(Tensor::from(logits, {std::ssize(logits)}), golden.at("logits"), 0, 1e-5));
 }
 
+TEST(PeftAdapter, GivesTheLogitsOfPeftWhenItStaysApart) {
+  for (const std::string family : {"gpt2", "phi3", "qwen35"}) {
+    const fs::path folder = "testdata/checkpoints/peft_apart_" + family;
+    const runtime::Model base(read("testdata/tiny_" + family).with_float_type(DType::kF32));
+    runtime::Session session(base.with_adapter(read_peft_adapter(folder, base.spec())));
+    const TensorMap golden = read_safetensors(folder / "golden.safetensors").tensors;
+    const std::span<const float> logits = session.feed(golden.at("tokens").values<int32_t>());
+    EXPECT_TRUE(Near(Tensor::from(logits, {std::ssize(logits)}), golden.at("logits"), 0, 1e-4))
+        << family;
+  }
+}
+
 class Folder : public ::testing::Test {
  protected:
   void copy(const fs::path& from, std::initializer_list<const char*> names) const {

@@ -10,6 +10,7 @@
 
 #include "core/progress.h"
 #include "core/thread_pool.h"
+#include "runtime/model/adapter.h"
 #include "runtime/model/model_data.h"
 
 namespace ingot::importing {
@@ -54,6 +55,10 @@ bool is_importable(const std::filesystem::path& path);
 // mapped. Quantized ones are packed a layer at a time, and their pages are released behind them.
 Imported read_checkpoint(const std::filesystem::path& path, ThreadPool& threads,
                          const Options& options = {}, const Progress& progress = {});
+
+// A PEFT adapter's folder, to be applied at run time to a model of that spec.
+runtime::AdapterData read_peft_adapter(const std::filesystem::path& path,
+                                       const runtime::ModelSpec& spec);
 
 // What the small files say, for a folder or a checkpoint in one: the tokenizer, its special tokens,
 // the chat templates and the defaults for generating. The spec has only its family.
