@@ -3,13 +3,7 @@ load("//tools/build:rules.bzl", "ingot_binary", "ingot_library", "ingot_test")
 ingot_library(
     name = "main",
     srcs = ["ingot.cc"],
-    deps = [
-        "//core/io:file",
-        "//tools/cli:command_line",
-        "//tools/cli:interrupt",
-        "//tools/cli:launch",
-        "//tools/cli:report_text",
-    ],
+    deps = ["//tools/cli:main"],
 )
 
 ingot_binary(
@@ -167,4 +161,17 @@ ingot_test(
     size = "medium",
     data = ["//testdata:encoders"],
     deps = [":command_testing"],
+)
+
+ingot_test(
+    name = "answers_command_test",
+    data = [
+        "//testdata:checkpoints",
+        "//testdata:embedding",
+    ],
+    deps = [
+        ":command_testing",
+        "//core:tensor_testing",
+        "//core/io:safetensors",
+    ],
 )

@@ -62,6 +62,7 @@ ingot_library(
         "inspect.cc",
         "qat.cc",
         "quantize.cc",
+        "serve.cc",
         "tokenize.cc",
     ],
     copts = COLD,
@@ -81,6 +82,7 @@ ingot_library(
         "//ptq:recipe",
         "//ptq:speed",
         "//ptq/data:dataset",
+        "//ptq/data:reader",
         "//ptq/job:data_files",
         "//ptq/job:encoder_job",
         "//ptq/job:inputs",
@@ -105,11 +107,13 @@ ingot_library(
         "//runtime/model:identity",
         "//runtime/model:model_file",
         "//runtime/model:origin",
+        "//runtime/queries",
         "//runtime/text:chat_format",
         "//tools/bench:limits",
         "//tools/bench:peer",
         "//tools/bench:profile",
         "//tools/gpu:layer_timing",
+        "//tools/serve:server",
     ],
 )
 
@@ -130,6 +134,7 @@ ingot_library(
         "//core/quant:scheme",
         "//ptq/methods",
         "//qat:lora",
+        "//runtime:logprobs",
         "//runtime/c:headers",
         "//runtime/text:chat_format",
         "@cli11",
@@ -175,5 +180,19 @@ ingot_library(
         "//core/cluster:mpi",
         "//ptq:memory_room",
         "//runtime/cpu:thread_count",
+    ],
+)
+
+ingot_library(
+    name = "main",
+    srcs = ["main.cc"],
+    hdrs = ["main.h"],
+    copts = COLD,
+    deps = [
+        ":command_line",
+        ":interrupt",
+        ":launch",
+        ":report_text",
+        "//core/io:file",
     ],
 )

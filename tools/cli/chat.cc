@@ -103,7 +103,7 @@ class Dialogue {
 
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating,
                 const ChatFlags& flags) {
-  Generating setup(common, generating);
+  Generating setup(common, generating, kDefaultChatTokens);
   return Dialogue(setup, {generating.system, generating.chat.format.value_or(""),
                           generating.chat.date.value_or(""), flags.when_full == "drop",
                           generating.chat.variables_json()})

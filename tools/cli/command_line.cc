@@ -8,6 +8,7 @@
 #include "core/io/container.h"
 #include "qat/lora.h"
 #include "runtime/c/ingot.h"
+#include "runtime/logprobs.h"
 #include "tools/cli/launch.h"
 #include "tools/cli/token_ids.h"
 #include "tools/cli/verb.h"
@@ -17,6 +18,8 @@ namespace {
 
 constexpr const char* kMessagesHelp =
     "A JSON object with messages and perhaps tools, to lay out for the assistant's answer";
+
+constexpr const char* kAdapterHelp = "Apply this adapter: an .ingot file of one, or PEFT's folder";
 
 // Which ranks of a job run a verb.
 enum class Ranks : uint8_t { kFirst, kAll, kAllWithSplits };
@@ -28,7 +31,8 @@ struct Flags {
   ConvertFlags convert;
   GenerateFlags generate;
   PromptFlags prompt;
-  GenerateFlags chatting = {.max_tokens = 512};
+  AnswerFlags answer;
+  ServeFlags serve;
   ChatFlags chat;
   EncodeFlags encode;
   EvalFlags eval;
@@ -48,8 +52,10 @@ void define_qat_model(const Verb& verb, qat::Request& flags) {
   verb.text("--start", "FILE", flags.start, "Go on from this quantized copy of the model instead")
       ->excludes("--scheme", "--group-size", "--recipe", "--method", "--kv-cache", "--size",
                  "--bits", "--for");
-  verb.one_of("--train", flags.train, qat::kTrainNames,
-              "What trains: everything, scales and norms alone, or LoRA adapters (all)");
+  verb.one_of(
+      "--train", flags.train, qat::kTrainNames,
+      "What trains: everything, scales and norms alone, LoRA that is merged in, or an adapter "
+      "that stays apart from --start (all)");
   verb.number<int64_t>("--lora-rank", flags.lora_rank, 1, 1024,
                        format("The adapters' rank ({})", qat::kDefaultLoraRank));
   verb.count("--quantize-after", flags.quantize_after, 0,
@@ -209,11 +215,13 @@ void define_convert(const Verb& verb, ConvertFlags& flags) {
   verb.one_of(
       "--spinquant", flags.spinquant, {"yes", "no"},
       "Whether Meta's quantized checkpoint is SpinQuant's, where its params.json does not say");
+  verb.text("--adapter-for", "MODEL", flags.adapter_for,
+            "Keep a PEFT adapter apart, to be applied to this model at run time")
+      ->excludes("--config", "--tokenizer", "--scheme", "--spinquant");
 }
 
-void define_writing(const Verb& verb, GenerateFlags& flags) {
-  verb.count("--max-tokens", flags.max_tokens, 0,
-             format("New tokens at most ({})", flags.max_tokens));
+void define_writing(const Verb& verb, GenerateFlags& flags, const std::string& usual_tokens) {
+  verb.count("--max-tokens", flags.max_tokens, 0, format("New tokens at most ({})", usual_tokens));
   verb.number<float>("--temperature", flags.sampling.temperature, 0, 1000,
                      "0 takes the likeliest token (the model's own, else 0)");
   verb.count("--top-k", flags.sampling.top_k, 0,
@@ -229,11 +237,49 @@ void define_writing(const Verb& verb, GenerateFlags& flags) {
   verb.count("--context", flags.context, 1, "The most tokens to hold (the model's limit)");
   verb.flag("--lookup", flags.lookup, "Guess ahead from the text so far; faster where it repeats");
   verb.text("--draft", "MODEL", flags.draft, "Guess ahead with this smaller model");
+  verb.text("--adapter", "PATH", flags.adapter, kAdapterHelp);
   verb.seed(flags.seed);
   verb.dtype(flags.dtype);
 }
 
-void define_generate(const Verb& verb, GenerateFlags& generating, PromptFlags& flags) {
+void define_answer(const Verb& verb, AnswerFlags& flags, CLI::Option* messages) {
+  CLI::Option* schema =
+      verb.text("--schema", "FILE", flags.schema_file, "Hold the answer to this JSON Schema");
+  CLI::Option* regex =
+      verb.text("--regex", "TEXT", flags.regex, "Or to this regular expression")->excludes(schema);
+  CLI::Option* grammar =
+      verb.text("--grammar", "FILE", flags.grammar_file, "Or to this GBNF grammar")
+          ->excludes(schema, regex);
+  verb.several("--choice", "TEXT", flags.choices, "Or to one of these; may be repeated")
+      ->excludes(schema, regex, grammar);
+  verb.text("--tool-choice", "NAME", flags.tool_choice,
+            "auto, none, required, or the tool to call (auto)")
+      ->needs(messages);
+  verb.number<int64_t>("--logprobs", flags.logprobs, 0, runtime::kMostTopLogprobs,
+                       "Give each token's log-probability, and those of the N likeliest")
+      ->needs("--json");
+}
+
+void define_serve(const Verb& verb, ServeFlags& flags) {
+  verb.text("--host", "ADDRESS", flags.host,
+            "Where to listen; other machines need a key (127.0.0.1)");
+  verb.number<int>("--port", flags.port, 0, 65535, "0 takes any that is free (8080)");
+  verb.text("--api-key-file", "FILE", flags.key_file,
+            "The key that clients must send (INGOT_API_KEY, or none)");
+  verb.several("--allow-origin", "URL", flags.origins,
+               "Let this site's pages call; may be repeated");
+  verb.text("--name", "NAME", flags.name, "The model's name for clients (its file's)");
+  verb.several("--adapter", "NAME=PATH", flags.adapters,
+               "Also serve the model with this adapter; may be repeated");
+  verb.number<int64_t>("--places", flags.places, 1, 256, "Requests that run at once (8)");
+  verb.number<int64_t>("--queue", flags.queue, 0, 1024, "Requests that may wait for a place (64)");
+  verb.count("--context", flags.context, 1,
+             "The most tokens of a request (the model's limit, up to 8192)");
+  verb.chat_template(flags.chat, /*takes_date=*/true);
+}
+
+void define_generate(const Verb& verb, GenerateFlags& generating, PromptFlags& flags,
+                     AnswerFlags& answer) {
   const Verb prompt = verb.exactly_one_of("The prompt");
   prompt.text("--prompt", "TEXT", flags.text, "The text to continue");
   CLI::Option* tokens =
@@ -248,7 +294,9 @@ void define_generate(const Verb& verb, GenerateFlags& generating, PromptFlags& f
   verb.text("--system", "TEXT", generating.system, "The system message (the template's, if any)")
       ->needs(chat);
   verb.chat_template(generating.chat, /*takes_date=*/true);
-  define_writing(verb, generating);
+  define_answer(verb, answer, messages);
+  define_writing(verb, generating,
+                 format("{}; with a format {}", kDefaultNewTokens, kDefaultConstrainedTokens));
 }
 
 void define_chat(const Verb& verb, GenerateFlags& generating, ChatFlags& flags) {
@@ -256,7 +304,7 @@ void define_chat(const Verb& verb, GenerateFlags& generating, ChatFlags& flags) 
   verb.chat_template(generating.chat, /*takes_date=*/true);
   verb.one_of("--when-full", flags.when_full, {"drop", "error"},
               "Whether a full context drops the oldest turns (drop)");
-  define_writing(verb, generating);
+  define_writing(verb, generating, std::to_string(kDefaultChatTokens));
 }
 
 void define_tokenize(const Verb& verb, TokenizeFlags& flags) {
@@ -310,6 +358,7 @@ void define_eval(const Verb& verb, EvalFlags& flags) {
       ->needs(answers);
   verb.flag("--ids", flags.data_is_ids, "The file holds token ids, as `tokenize` prints them")
       ->excludes("--answers", "--text-column", "--chat-format", "--template-var");
+  verb.text("--adapter", "PATH", flags.adapter, kAdapterHelp);
   verb.text("--reference", "MODEL", flags.reference,
             "Also measure KL and agreement with this model");
   verb.count("--context", flags.context, 2,
@@ -364,7 +413,8 @@ int print_help(const CLI::App& app, const std::vector<std::string>& verbs) {
 
 }  // namespace
 
-std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
+std::variant<Invocation, int> parse_command_line(int argc, const char* const* argv,
+                                                 std::ostream& errors) {
   const auto flags = std::make_shared<Flags>();
   Invocation invocation;
   CLI::App app("Makes language models and encoders small, and runs them.", "ingot");
@@ -413,14 +463,18 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
           app, "quantize", "Quantize without training", float_model,
           [](const Flags& f) { return run_quantize(f.common, f.quantize); }, Ranks::kAllWithSplits),
       flags->quantize);
-  define_generate(add(
-                      app, "generate", "Continue a text", any_model,
-                      [](const Flags& f) { return run_generate(f.common, f.generate, f.prompt); },
-                      Ranks::kAllWithSplits),
-                  flags->generate, flags->prompt);
+  define_generate(
+      add(
+          app, "generate", "Continue a text", any_model,
+          [](const Flags& f) { return run_generate(f.common, f.generate, f.prompt, f.answer); },
+          Ranks::kAllWithSplits),
+      flags->generate, flags->prompt, flags->answer);
   define_chat(add(app, "chat", "Answer each line of standard input, in one conversation", any_model,
-                  [](const Flags& f) { return run_chat(f.common, f.chatting, f.chat); }),
-              flags->chatting, flags->chat);
+                  [](const Flags& f) { return run_chat(f.common, f.generate, f.chat); }),
+              flags->generate, flags->chat);
+  define_serve(add(app, "serve", "Answer requests over HTTP, in OpenAI's protocol", any_model,
+                   [](const Flags& f) { return run_serve(f.common, f.serve); }),
+               flags->serve);
   define_embed(add(app, "embed", "Turn texts into vectors, with an encoder", any_model,
                    [](const Flags& f) { return run_embed(f.common, f.encode); }),
                flags->encode);
@@ -460,10 +514,10 @@ std::variant<Invocation, int> parse_command_line(int argc, char** argv) {
       return print_help(app, {argv + 2, argv + argc});
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitUsage;
+    return app.exit(error, std::cout, errors) == 0 ? 0 : kExitUsage;
   }
   if (invocation.run) return invocation;
-  std::cerr << app.help();
+  errors << app.help();
   return kExitUsage;
 }
 

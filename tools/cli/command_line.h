@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <ostream>
 #include <variant>
 
 #include "tools/cli/commands.h"
@@ -14,7 +15,8 @@ struct Invocation {
   bool json = false;
 };
 
-// What to run; or the exit status, once help or a usage error has been printed.
-std::variant<Invocation, int> parse_command_line(int argc, char** argv);
+// What to run; or the exit status, once help has been printed, or a usage error to `errors`.
+std::variant<Invocation, int> parse_command_line(int argc, const char* const* argv,
+                                                 std::ostream& errors);
 
 }  // namespace ingot::cli

@@ -40,6 +40,10 @@ struct CommonFlags {
 };
 
 inline constexpr int64_t kDefaultEvalContext = 512;
+// New tokens at most: of `generate`, of `chat`, and of an answer that must come to its own end.
+inline constexpr int64_t kDefaultNewTokens = 128;
+inline constexpr int64_t kDefaultChatTokens = 512;
+inline constexpr int64_t kDefaultConstrainedTokens = 2048;
 
 // The prompts and their references as the flags spell them, and all the rest.
 struct QuantizeFlags {
@@ -57,6 +61,7 @@ struct ConvertFlags {
   bool quantized_head = false;
   bool float_head = false;
   std::optional<std::string> spinquant;  // "yes" or "no".
+  std::optional<std::string> adapter_for;
 };
 
 struct ExportFlags {
@@ -67,12 +72,13 @@ struct ExportFlags {
 
 // What `generate` and `chat` share.
 struct GenerateFlags {
-  int64_t max_tokens = 128;
+  std::optional<int64_t> max_tokens;
   SamplingChanges sampling;
   std::vector<std::string> stop_strings;
   int64_t context = 0;
   bool lookup = false;
   std::optional<std::string> draft;
+  std::optional<std::string> adapter;
   uint64_t seed = 0;
   std::optional<DType> dtype;
   std::optional<std::string> system;
@@ -86,6 +92,30 @@ struct PromptFlags {
   std::optional<std::string> prompts_file;
   std::optional<std::string> messages_file;
   bool is_user_turn = false;  // The text, or each line of the file.
+};
+
+// What `generate` asks of an answer. At most one of the first four is given.
+struct AnswerFlags {
+  std::optional<std::string> schema_file;
+  std::optional<std::string> regex;
+  std::optional<std::string> grammar_file;
+  std::vector<std::string> choices;
+  std::optional<std::string> tool_choice;
+  std::optional<int64_t> logprobs;
+};
+
+// What is not given takes the default of tools/serve.
+struct ServeFlags {
+  std::optional<std::string> host;
+  std::optional<int> port;
+  std::optional<std::string> name;
+  std::vector<std::string> adapters;  // NAME=PATH
+  std::optional<std::string> key_file;
+  std::vector<std::string> origins;
+  std::optional<int64_t> places;
+  std::optional<int64_t> queue;
+  int64_t context = 0;
+  ptq::TemplateChoice chat;
 };
 
 struct ChatFlags {
@@ -121,6 +151,7 @@ struct EvalFlags {
   std::optional<int64_t> max_answer_tokens;
   bool data_is_ids = false;
   std::optional<std::string> reference;
+  std::optional<std::string> adapter;
   std::optional<int64_t> context;
   std::optional<int64_t> max_tokens;
   std::optional<int64_t> chunk;
@@ -153,7 +184,8 @@ Report run_qat(const CommonFlags& common, qat::Request request);
 Report run_convert(const CommonFlags& common, const ConvertFlags& flags);
 Report run_quantize(const CommonFlags& common, const QuantizeFlags& flags);
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
-                    const PromptFlags& prompt);
+                    const PromptFlags& prompt, const AnswerFlags& answer);
+Report run_serve(const CommonFlags& common, const ServeFlags& flags);
 Report run_chat(const CommonFlags& common, const GenerateFlags& generating, const ChatFlags& flags);
 Report run_embed(const CommonFlags& common, const EncodeFlags& flags);
 Report run_classify(const CommonFlags& common, const EncodeFlags& flags);

@@ -15,12 +15,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-runtime::ModelData own_model(const fs::path& path, const ConvertFlags& flags, const ptq::Job& job) {
+runtime::Model own_model(const fs::path& path, const ConvertFlags& flags, const ptq::Job& job) {
   require(!flags.scheme && !flags.config && !flags.spinquant,
           "{} records its own scheme and configuration, so it takes neither flag", path.string());
-  runtime::ModelData model = qat::open_model(path, job).data();
-  if (flags.tokenizer) importing::adopt_tokenizer(*flags.tokenizer, model.info);
-  return model;
+  if (flags.adapter_for) return qat::with_adapter(qat::open_model(*flags.adapter_for, job), path);
+  runtime::Model model = qat::open_model(path, job);
+  if (!flags.tokenizer) return model;
+  require(model.adapter() == nullptr,
+          "an adapter has its base's tokenizer, so it takes no --tokenizer");
+  runtime::ModelData data = model.data();
+  importing::adopt_tokenizer(*flags.tokenizer, data.info);
+  return runtime::Model(data);
 }
 
 runtime::ModelData imported_model(const fs::path& path, const ConvertFlags& flags,
@@ -47,18 +52,19 @@ Report run_convert(const CommonFlags& common, const ConvertFlags& flags) {
   const Stopwatch watch;
   const ptq::Job& job = *common.job;
   const fs::path path = ptq::locate_model(common.model, job);
-  ptq::check_output(job, flags.output, {path, flags.config, flags.tokenizer});
+  ptq::check_output(job, flags.output, {path, flags.config, flags.tokenizer, flags.adapter_for});
   ptq::verify_download(path, job);
-  const bool is_own = qat::is_checkpoint(path) || !importing::is_importable(path);
+  const bool is_own =
+      flags.adapter_for || qat::is_checkpoint(path) || !importing::is_importable(path);
   // What cannot be run is not written.
-  const runtime::Model model(is_own ? own_model(path, flags, job)
-                                    : imported_model(path, flags, job));
+  const runtime::Model model =
+      is_own ? own_model(path, flags, job) : runtime::Model(imported_model(path, flags, job));
   if (model.spec().encoder) runtime::runnable_encoder_of(model);
   if (!model.has_tokenizer()) {
     std::cerr << "There is no tokenizer.json, so the model works on token ids. --tokenizer "
                  "supplies one.\n";
   }
-  const int64_t bytes = ptq::save_model(job, model.data(), flags.output);
+  const int64_t bytes = ptq::save_model(job, model, flags.output);
   Report report = written_report(flags.output, bytes, watch.seconds());
   report.json["quantized_share"] = model.data().quantized_share();
   return report;

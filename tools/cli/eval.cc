@@ -34,11 +34,12 @@ struct Subject {
 
 // A language model's checkpoint is scored through the training path, a window at a time, unless it
 // is split.
-Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& job,
-                     const Mesh& mesh, const std::shared_ptr<TrainingBackend>& backend) {
+Subject load_subject(const std::string& name, const std::optional<std::string>& adapter,
+                     const EvalFlags& flags, ptq::Job& job, const Mesh& mesh,
+                     const std::shared_ptr<TrainingBackend>& backend) {
   const std::filesystem::path path = ptq::locate_model(name, job);
   ThreadPool& threads = backend->forward().threads();
-  if (qat::is_checkpoint(path) && !mesh.splits_model()) {
+  if (qat::is_checkpoint(path) && !mesh.splits_model() && !adapter) {
     auto prepared = std::make_shared<qat::LanguageModel>(qat::read_checkpoint(path).model);
     const runtime::Model converted = qat::convert(*prepared, threads);
     if (converted.spec().encoder) return {path, converted};
@@ -54,8 +55,8 @@ Subject load_subject(const std::string& name, const EvalFlags& flags, ptq::Job& 
             }};
   }
   ptq::verify_download(path, job);
-  const runtime::Model model = qat::open_model(path, job, flags.dtype);
-
+  runtime::Model model = qat::open_model(path, job, flags.dtype);
+  if (adapter) model = qat::with_adapter(model, *adapter);
   model.data().verify();  // Its message names the file already.
   with_subject(name, [&] { runtime::check_values(model.data()); });
   const runtime::SessionOptions options = {.backend = forward_of(backend),
@@ -143,11 +144,11 @@ Report run_eval(const CommonFlags& common, const EvalFlags& flags) {
   const std::shared_ptr<TrainingBackend> backend = common.job->make_training_backend();
   ptq::Job& job = *common.job;
   const Mesh& mesh = job.make_mesh(forward_of(backend));
-  const Subject subject = load_subject(common.model, flags, job, mesh, backend);
+  const Subject subject = load_subject(common.model, flags.adapter, flags, job, mesh, backend);
   int64_t limit = subject.model.spec().max_positions;
   std::optional<Subject> reference;
   if (flags.reference) {
-    reference = load_subject(*flags.reference, flags, job, mesh, backend);
+    reference = load_subject(*flags.reference, std::nullopt, flags, job, mesh, backend);
     limit = std::min(limit, reference->model.spec().max_positions);
   }
   if (subject.model.spec().encoder)

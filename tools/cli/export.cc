@@ -51,6 +51,9 @@ Report run_export(const CommonFlags& common, const ExportFlags& flags) {
   require(!fs::equivalent(input, output, ignored), "writing {} would replace the input", output);
   ptq::verify_download(input, job);
   const runtime::Model model = qat::open_model(input, job);
+  if (model.adapter() != nullptr)
+    fail(ErrorCode::kUnsupported,
+         "{} trained an adapter, which only Ingot runs; `convert` writes it", common.model);
   const exporting::Exported exported = write(model.data(), as_gguf, flags, job);
 
   Report report = {{{"format", format_name}, {"notes", exported.notes}}};

@@ -5,9 +5,11 @@
 
 #include "core/io/text_file.h"
 #include "core/stopwatch.h"
+#include "ptq/data/reader.h"
+#include "runtime/queries/query.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generating.h"
-#include "tools/cli/inputs.h"
+#include "tools/cli/report_text.h"
 #include "tools/cli/token_ids.h"
 
 namespace ingot::cli {
@@ -16,51 +18,61 @@ namespace {
 // One pass over the weights serves a token of each. Texts do not depend on their company.
 constexpr size_t kPromptsAtOnce = 16;
 
-using Tokens = std::vector<int32_t>;
+runtime::AnswerFormat format_of(const AnswerFlags& flags) {
+  runtime::AnswerFormat format = {.regex = flags.regex};
+  if (flags.schema_file) format.schema = read_settings_file(*flags.schema_file);
+  if (flags.grammar_file) format.grammar = read_settings_file(*flags.grammar_file);
+  if (!flags.choices.empty()) format.choices = flags.choices;
+  return format;
+}
 
-// From a prompt as the user gives it to its tokens.
-class Prompter {
+// From a prompt as the user gives it to a query.
+class Asker {
  public:
-  Prompter(const runtime::Session& session, const GenerateFlags& generating,
-           const PromptFlags& flags)
-      : model_(session.model()),
-        most_tokens_(session.most_to_encode()),
-        system_(generating.system) {
+  Asker(Generating& setup, const GenerateFlags& generating, const PromptFlags& flags,
+        const AnswerFlags& answer, runtime::AnswerFormat format)
+      : session_(setup.session()),
+        guide_(runtime::guide_for(session_.model())),
+        is_user_turn_(flags.is_user_turn),
+        system_(generating.system),
+        query_{.options = setup.options(),
+               .format = std::move(format),
+               .tools = runtime::ToolChoice::named(answer.tool_choice.value_or("auto")),
+               .chat_format = generating.chat.format.value_or(""),
+               .date = generating.chat.date.value_or(""),
+               .variables_json = generating.chat.variables_json()} {
+    query_.options.logprobs = answer.logprobs;
     const ptq::TemplateChoice& chat = generating.chat;
-    if (flags.is_user_turn || flags.messages_file)
-      chat_ = chat_format_for(model_.tokenizer(), chat);
-    require(chat_ || (!chat.format && !chat.date && chat.variables.empty()),
+    require(flags.is_user_turn || flags.messages_file ||
+                (!chat.format && !chat.date && chat.variables.empty()),
             "--chat-format, --template-var and --date need --chat or --messages");
   }
 
-  Tokens of_text(const std::string& text) const {
-    if (!chat_) return model_.tokenizer().encode_prompt(text, most_tokens_);
+  runtime::PreparedQuery of(decltype(runtime::Query::prompt) prompt) const {
+    runtime::Query query = query_;
+    query.prompt = std::move(prompt);
+    return {session_.model(), std::move(query), guide_.get(), session_.capacity()};
+  }
+
+  runtime::PreparedQuery of_text(const std::string& text) const {
+    if (!is_user_turn_) return of(text);
     runtime::Conversation conversation;
     if (system_) conversation.messages.push_back({runtime::Role::kSystem, *system_});
     conversation.messages.push_back({runtime::Role::kUser, text});
-    return whole(chat_->prompt(conversation, most_tokens_));
+    return of(conversation);
   }
 
-  Tokens of_messages(const std::string& path) const {
-    return whole(read_chat_prompt(path, chat_.value(), most_tokens_));
-  }
-
-  runtime::GenerateOptions with_end_of_answer(runtime::GenerateOptions options) const {
-    if (const auto end = chat_ ? chat_->end_of_answer() : std::nullopt)
-      options.stop_tokens.push_back(*end);
-    return options;
+  runtime::PreparedQuery of_messages(const std::string& path) const {
+    const std::string json = read_settings_file(path);
+    return with_subject(path, [&] { return of(ptq::parse_conversation(json)); });
   }
 
  private:
-  static Tokens whole(const runtime::ChatPrompt& prompt) {
-    prompt.check_is_whole();
-    return prompt.ids;
-  }
-
-  const runtime::Model& model_;
-  int64_t most_tokens_;
+  const runtime::Session& session_;
+  std::shared_ptr<const runtime::Guide> guide_;
+  bool is_user_turn_;
   std::optional<std::string> system_;
-  std::optional<runtime::ChatFormat> chat_;
+  runtime::Query query_;
 };
 
 void note_textless_tokens(const runtime::Generation& result, const runtime::Model& model) {
@@ -71,52 +83,116 @@ void note_textless_tokens(const runtime::Generation& result, const runtime::Mode
       result.textless_tokens, model.spec().vocabulary, model.tokenizer().size());
 }
 
-Report generate_one(Generating& setup, const Tokens& prompt,
-                    const runtime::GenerateOptions& options, bool is_quiet) {
+Json json_of(const std::vector<runtime::Logprobs>& all, const runtime::Model& model) {
+  const auto entry_of = [&](const runtime::TokenLogprob& each) {
+    Json entry = {{"token", each.token}, {"logprob", each.logprob}};
+    if (model.has_tokenizer()) entry["text"] = model.tokenizer().bytes_of(each.token);
+    return entry;
+  };
+  Json list = Json::array();
+  for (const runtime::Logprobs& logprobs : all) {
+    Json& top = list.emplace_back(entry_of(logprobs.chosen))["top"] = Json::array();
+    std::ranges::transform(logprobs.top, std::back_inserter(top), entry_of);
+  }
+  return list;
+}
+
+// The keys that one prompt has, and that a file of them has a list for.
+Json json_of(const runtime::Answer& answer, const runtime::PreparedQuery& query) {
+  const runtime::Generation& result = answer.generation;
+  Json json = {{"text", answer.text.content},
+               {"reasoning", answer.text.reasoning},
+               {"tokens", result.tokens},
+               {"stop_reason", name_of(result.stop_reason)},
+               {"cut_short", answer.is_cut_short}};
+  if (query.options().logprobs) json["logprobs"] = json_of(result.logprobs, query.model());
+  return json;
+}
+
+// Without JSON to say so, a script would take the text for one that fits.
+std::string failure_of(const runtime::Answer& answer, const runtime::PreparedQuery& query) {
+  if (!answer.is_cut_short || !query.options().constraint) return {};
+  return format("the answer was cut short, by {}", name_of(answer.generation.stop_reason));
+}
+
+Report generate_one(Generating& setup, runtime::PreparedQuery query, bool is_quiet) {
   runtime::Session& session = setup.session();
-  const runtime::Generation result = session.generate(prompt, options, setup.printer());
+  auto show = [&, print = setup.printer(),
+               is_reasoning = false](const runtime::AnswerText& text) mutable {
+    if (!is_quiet) std::cerr << printable(text.reasoning);
+    is_reasoning = is_reasoning || !text.reasoning.empty();
+    if (!is_quiet && !text.content.empty() && std::exchange(is_reasoning, false))
+      std::cerr << "\n\n";
+    print(text.content);
+  };
+  runtime::AnswerText rest;
+  const runtime::Answer answer =
+      query.finish(session.generate(query.prompt(), query.options(),
+                                    [&](std::string_view piece) { show(query.read(piece)); }),
+                   rest);
+  show(rest);
+  const runtime::Generation& result = answer.generation;
   if (!is_quiet && result.stop_reason == runtime::StopReason::kContextFull)
     std::cerr << "\nThe context is full, at " << session.length() << " tokens.\n";
   note_textless_tokens(result, session.model());
-  return {{{"text", result.text},
-           {"tokens", result.tokens},
-           {"prompt_tokens", prompt},
-           {"stop_reason", name_of(result.stop_reason)},
-           {"guessed_tokens", result.guessed_tokens},
-           {"right_guesses", result.right_guesses}},
-          (session.model().has_tokenizer() ? "" : token_ids_text(result.tokens)) + "\n"};
+  Report report = {json_of(answer, query),
+                   session.model().has_tokenizer() ? "" : token_ids_text(result.tokens),
+                   is_quiet ? "" : failure_of(answer, query)};
+  report.json.update({{"prompt_tokens", query.prompt()},
+                      {"tool_calls", Json::array()},
+                      {"guessed_tokens", result.guessed_tokens},
+                      {"right_guesses", result.right_guesses}});
+  for (const runtime::ToolCall& call : answer.tool_calls) {
+    report.json["tool_calls"].push_back(
+        {{"id", call.id},
+         {"type", "function"},
+         {"function", {{"name", call.name}, {"arguments", call.arguments_json}}}});
+    report.text += format(R"({}{{"name": "{}", "arguments": {}}})",
+                          report.text.empty() && answer.text.content.empty() ? "" : "\n", call.name,
+                          call.arguments_json);
+  }
+  report.text += "\n";
+  return report;
 }
 
 // Each line gives what it gives as --prompt. All are checked before any is run.
-Report generate_each_line(Generating& setup, const std::string& path, const Prompter& prompter,
-                          const runtime::GenerateOptions& options) {
+Report generate_each_line(Generating& setup, const std::string& path, const Asker& asker,
+                          bool is_quiet) {
   Report report;
-  std::vector<Tokens> prompts;
+  std::vector<runtime::PreparedQuery> queries;
   const std::string file = read_text_file(path);
   for (int64_t number = 0; const auto& range : std::views::split(file, '\n')) {
     const std::string line(range.begin(), range.end());
     ++number;
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
     with_subject(format("{}, line {}", path, number),
-                 [&] { setup.session().check(prompts.emplace_back(prompter.of_text(line))); });
+                 [&] { queries.push_back(asker.of_text(line)); });
     report.json["prompts"].push_back(line);
   }
-  require(!prompts.empty(), "{} is empty: it holds no prompt", path);
+  require(!queries.empty(), "{} is empty: it holds no prompt", path);
 
   // A draft model's session serves one text at a time.
-  const size_t at_once = options.speculation.draft != nullptr ? 1 : kPromptsAtOnce;
-  for (size_t first = 0; first < prompts.size(); first += at_once) {
+  const size_t at_once = setup.options().speculation.draft != nullptr ? 1 : kPromptsAtOnce;
+  for (size_t first = 0; first < queries.size(); first += at_once) {
     std::vector<runtime::Session> sessions;
     sessions.reserve(at_once);
     std::vector<runtime::Request> requests;
-    for (size_t i = first; i < std::min(first + at_once, prompts.size()); ++i)
-      requests.push_back({&sessions.emplace_back(setup.session().fork()), prompts[i], options});
-    for (const runtime::Generation& result : runtime::Session::generate_together(requests)) {
-      setup.printer()(result.text + "\n");
+    for (size_t i = first; i < std::min(first + at_once, queries.size()); ++i)
+      requests.push_back({&sessions.emplace_back(setup.session().fork()), queries[i].prompt(),
+                          queries[i].options()});
+    for (size_t i = first;
+         const runtime::Generation& result : runtime::Session::generate_together(requests)) {
+      runtime::PreparedQuery& query = queries[i++];
+      query.read(result.text);
+      runtime::AnswerText rest;
+      const runtime::Answer answer = query.finish(result, rest);
+      setup.printer()(answer.text.content + "\n");
       note_textless_tokens(result, setup.session().model());
-      report.json["text"].push_back(result.text);
-      report.json["tokens"].push_back(result.tokens);
-      report.json["stop_reason"].push_back(name_of(result.stop_reason));
+      const Json json = json_of(answer, query);
+      for (const auto& [key, value] : json.items()) report.json[key].push_back(value);
+      if (const std::string failure = failure_of(answer, query);
+          !is_quiet && report.failure.empty() && !failure.empty())
+        report.failure = format("for prompt {}, {}", i, failure);
     }
   }
   return report;
@@ -125,8 +201,10 @@ Report generate_each_line(Generating& setup, const std::string& path, const Prom
 }  // namespace
 
 Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
-                    const PromptFlags& prompt) {
-  Generating setup(common, flags);
+                    const PromptFlags& prompt, const AnswerFlags& answer) {
+  const runtime::AnswerFormat answer_format = format_of(answer);
+  Generating setup(common, flags,
+                   answer_format.is_free() ? kDefaultNewTokens : kDefaultConstrainedTokens);
   const Mesh& mesh = setup.mesh();
   if (mesh.replicas->rank() != 0) return {};
   if (mesh.replicas->size() > 1) {
@@ -135,15 +213,14 @@ Report run_generate(const CommonFlags& common, const GenerateFlags& flags,
         "--pipeline-parallel and --tensor-parallel split it among more.\n",
         mesh.all->size() - mesh.own_replica->size(), mesh.all->size());
   }
-  const Prompter prompter(setup.session(), flags, prompt);
-  const runtime::GenerateOptions options = prompter.with_end_of_answer(setup.options());
-  Tokens tokens = prompt.tokens;
-  if (prompt.text) tokens = prompter.of_text(*prompt.text);
-  if (prompt.messages_file) tokens = prompter.of_messages(*prompt.messages_file);
+  const Asker asker(setup, flags, prompt, answer, answer_format);
+  std::optional<runtime::PreparedQuery> query;
+  if (prompt.text) query = asker.of_text(*prompt.text);
+  if (prompt.messages_file) query = asker.of_messages(*prompt.messages_file);
+  if (!query && !prompt.prompts_file) query = asker.of(prompt.tokens);
   const Stopwatch watch;
-  Report report = prompt.prompts_file
-                      ? generate_each_line(setup, *prompt.prompts_file, prompter, options)
-                      : generate_one(setup, tokens, options, common.json);
+  Report report = query ? generate_one(setup, std::move(*query), common.json)
+                        : generate_each_line(setup, *prompt.prompts_file, asker, common.json);
   report.json["seconds"] = watch.seconds();
   return report;
 }

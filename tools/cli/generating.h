@@ -11,7 +11,7 @@ namespace ingot::cli {
 // What `generate` and `chat` share: a session, and the flags as its options.
 class Generating {
  public:
-  Generating(const CommonFlags& common, const GenerateFlags& flags);
+  Generating(const CommonFlags& common, const GenerateFlags& flags, int64_t usual_max_tokens);
   Generating(const Generating&) = delete;
   Generating& operator=(const Generating&) = delete;
 

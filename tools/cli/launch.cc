@@ -107,7 +107,7 @@ ptq::Job& Launch::begin_job(const CommonFlags& common, bool in_all_ranks) {
     machine.host = host_;
     share_cores(machine);
   }
-  return job_.emplace(machine, &terminal_);
+  return job_.emplace(machine, observer_ != nullptr ? observer_ : &terminal_);
 }
 
 void Launch::report_memory(Report& report, bool as_json) {

@@ -15,6 +15,9 @@ namespace ingot::cli {
 
 class Launch {
  public:
+  // Its job reports to the terminal, or else to this observer, which outlives it.
+  explicit Launch(ptq::JobObserver* observer = nullptr) : observer_(observer) {}
+
   // Until then, it is one of this process alone.
   void join_if_launched();
 
@@ -38,6 +41,7 @@ class Launch {
   std::shared_ptr<Communicator> all_ = alone();
   std::shared_ptr<Communicator> host_ = alone();
   Terminal terminal_;
+  ptq::JobObserver* observer_;
   std::optional<ptq::Job> job_;
   std::streambuf* errors_ = std::cerr.rdbuf();
 };

@@ -35,10 +35,10 @@ std::string clock_text(double seconds) {
 
 class ProgressBar {
  public:
-  ProgressBar(std::string label, bool& is_line_open)
-      : label_(std::move(label)), is_line_open_(is_line_open) {}
+  ProgressBar(std::string label, std::ostream& stream, bool& is_line_open)
+      : label_(std::move(label)), stream_(stream), is_line_open_(is_line_open) {}
   ~ProgressBar() {
-    if (bar_ && std::exchange(is_line_open_, false)) std::cerr << '\n';
+    if (bar_ && std::exchange(is_line_open_, false)) stream_ << '\n';
   }
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
@@ -47,6 +47,7 @@ class ProgressBar {
 
  private:
   std::string label_;
+  std::ostream& stream_;
   bool& is_line_open_;
   Stopwatch watch_;
   double shown_at_ = 0;
@@ -62,7 +63,7 @@ void ProgressBar::show(int64_t done, int64_t total, const std::string& note) {
     done_at_start_ = done;
     started_at_ = now;
   }
-  const bool terminal = isatty(STDERR_FILENO) != 0;
+  const bool terminal = &stream_ == &std::cerr && isatty(STDERR_FILENO) != 0;
   const double pause = terminal ? kSecondsBetweenDraws : kSecondsBetweenLines;
   const bool due =
       shown_at_ == 0 ? now >= kQuietSeconds : done == total || now - shown_at_ >= pause;
@@ -76,13 +77,13 @@ void ProgressBar::show(int64_t done, int64_t total, const std::string& note) {
       format("{:3}%  {}  {}", percent,
              done == total ? "took " + clock_text(now) : clock_text(left) + " left", note);
   if (!terminal) {
-    std::cerr << label_ << ": " << status << '\n';
+    stream_ << label_ << ": " << status << '\n';
     return;
   }
   namespace option = indicators::option;
   if (!bar_) {
     bar_ = std::make_unique<indicators::ProgressBar>(
-        option::BarWidth(kBarWidth), option::PrefixText(label_ + " "), option::Stream(std::cerr));
+        option::BarWidth(kBarWidth), option::PrefixText(label_ + " "), option::Stream(stream_));
   }
   // A line that wraps could not be drawn over.
   const int64_t room = terminal_width() - std::ssize(label_) - kBarWidth - 5;
@@ -94,12 +95,12 @@ void ProgressBar::show(int64_t done, int64_t total, const std::string& note) {
 }  // namespace
 
 void Terminal::note(const std::string& message) {
-  std::cerr << (std::exchange(is_line_open_, false) ? "\n" : "") + printable(message) + "\n";
+  stream_ << (std::exchange(is_line_open_, false) ? "\n" : "") + printable(message) + "\n";
 }
 
 Terminal::Meter Terminal::begin_task(const std::string& label) {
   return std::bind_front(&ProgressBar::show,
-                         std::make_shared<ProgressBar>(printable(label), is_line_open_));
+                         std::make_shared<ProgressBar>(printable(label), stream_, is_line_open_));
 }
 
 bool Terminal::wants_stop() { return interrupt_mark(); }

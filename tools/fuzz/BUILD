@@ -29,6 +29,7 @@ ingot_library(
 ingot_library(
     name = "targets",
     srcs = [
+        "answer_targets.cc",
         "data_targets.cc",
         "encoder_targets.cc",
         "model_targets.cc",
@@ -61,6 +62,7 @@ ingot_library(
         "//ptq/data:dataset",
         "//ptq/data:reader",
         "//runtime:encoder",
+        "//runtime/constraints:testing",
         "//runtime/cpu:backend",
         "//runtime/interchange/export",
         "//runtime/interchange/export:gguf_file",
@@ -71,8 +73,11 @@ ingot_library(
         "//runtime/model:token_rules",
         "//runtime/model:tokenizer_files",
         "//runtime/model:transformer",
+        "//runtime/queries",
         "//runtime/text:tokenizer",
+        "//runtime/text:unicode",
         "//runtime/text/jinja",
+        "//tools/serve:service",
         "@libzip",
         "@xxhash",
         "@zlib",

@@ -40,8 +40,13 @@ extern const Target kJsonData;
 extern const Target kCsvData;
 extern const Target kConversation;
 extern const Target kExamples;
+extern const Target kSchema;
+extern const Target kRegex;
+extern const Target kGrammar;
+extern const Target kRequest;
+extern const Target kCalls;
 
-inline constexpr Names<const Target*, 24> kTargets = {{
+inline constexpr Names<const Target*, 29> kTargets = {{
     {&kSafetensors, "safetensors"},
     {&kManifest, "manifest"},
     {&kConfig, "config"},
@@ -66,6 +71,11 @@ inline constexpr Names<const Target*, 24> kTargets = {{
     {&kCsvData, "csv_data"},
     {&kConversation, "conversation"},
     {&kExamples, "examples"},
+    {&kSchema, "schema"},
+    {&kRegex, "regex"},
+    {&kGrammar, "grammar"},
+    {&kRequest, "request"},
+    {&kCalls, "calls"},
 }};
 
 // For what must hold of any input that was accepted. It throws std::logic_error.

@@ -22,7 +22,7 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
       " --report";
   const std::string writing =
       " --max-tokens --temperature --top-k --top-p --min-p --repetition-penalty --stop --context"
-      " --lookup --draft --seed --dtype";
+      " --lookup --draft --seed --dtype --adapter";
   const std::map<std::string, std::string> flags = {
       {"qat",
        "--start --train --lora-rank --quantize-after --chat-format --own-text --loss --eval-tokens"
@@ -37,14 +37,18 @@ TEST_F(ReleasedCommand, KeepsItsFlags) {
            recipe + splits},
       {"convert",
        "-o --output --config --tokenizer --scheme --group-size --quantized-head --float-head "
-       "--spinquant"},
+       "--spinquant --adapter-for"},
       {"generate",
-       "--prompt --tokens --chat --system --messages --prompts-file --chat-format --template-var" +
+       "--prompt --tokens --chat --system --messages --prompts-file --chat-format --template-var"
+       " --schema --regex --grammar --choice --tool-choice --logprobs" +
            writing + splits},
+      {"serve",
+       "--host --port --api-key-file --allow-origin --name --adapter --places --queue --context"
+       " --chat-format --date --template-var"},
       {"chat", "--system --chat-format --date --template-var --when-full" + writing},
       {"eval",
        "--data --ids --reference --context --max-tokens --chunk --dtype --save-logits --answers "
-       "--max-answer-tokens --text-column --chat-format --template-var" +
+       "--adapter --max-answer-tokens --text-column --chat-format --template-var" +
            splits},
       {"embed", "--file --text --max-tokens --special-tokens --prompt --prompt-name -o --output"},
       {"classify", "--file --text --max-tokens --special-tokens --pairs"},
@@ -100,8 +104,10 @@ TEST_F(ReleasedCommand, KeepsItsJsonKeys) {
   expect_keys(json(words_of("convert run -o out.ingot")), written);
   expect_keys(json(Arguments{"quantize", llama_} + words_of("-o out.ingot --data data.txt")),
               "s/scheme s/method" + written);
-  expect_keys(json(words_of("generate out.ingot --prompt Bar --max-tokens 2")),
-              "s/text a/tokens s/stop_reason");
+  expect_keys(
+      json(words_of("generate out.ingot --prompt Bar --max-tokens 2 --logprobs 1")),
+      "s/text a/tokens s/stop_reason s/reasoning a/tool_calls b/cut_short n/logprobs/0/token"
+      " s/logprobs/0/text n/logprobs/0/logprob n/logprobs/0/top/0/logprob");
   expect_keys(json(words_of("eval out.ingot --data data.txt --reference run")),
               "n/predictions n/perplexity n/reference_perplexity n/kl n/top1_agreement");
   expect_keys(json(words_of("tokenize out.ingot --file data.txt")), "a/tokens");

@@ -299,6 +299,21 @@ TEST_F(ReleasedToolkit, StepsAGenerator) {
   EXPECT_EQ(finished.generation.tokens, Tokens{7});
 }
 
+TEST_F(ReleasedToolkit, SchedulesQueries) {
+  runtime::Scheduler scheduler(model_,
+                               {.session = {.backend = forward_of(training_)}, .places = 2});
+  const runtime::Query query = {
+      .prompt = tokens_, .options = {.logprobs = 1}, .format = {.regex = "a"}};
+  const auto guide = runtime::guide_for(model_);
+  const runtime::Scheduler::Id id =
+      scheduler.add({model_, query, guide.get(), scheduler.context()});
+  const runtime::Scheduler::Update update = scheduler.step().at(0);
+  scheduler.cancel(id);
+  EXPECT_TRUE(update.id == id && !update.failure && !update.answer.value().is_cut_short);
+  EXPECT_EQ(update.text.content, "a");
+  EXPECT_LE(update.logprobs.at(0).chosen.logprob, update.logprobs.at(0).top.at(0).logprob);
+}
+
 TEST_F(ReleasedToolkit, ReportsErrors) {
   const auto codes = {
       ErrorCode::kInvalidArgument, ErrorCode::kNotFound,    ErrorCode::kCorrupt,
