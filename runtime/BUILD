@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:cuda.bzl", "HAS_CUDA")
 load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
 load(":embedded_library.bzl", "embedded_library")

@@ -1,7 +1,7 @@
 """The libraries that products link: the C API, with all its C++ hidden inside."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_binary", "cc_library")
 
 # One object of all the code that the API reaches. Only ingot_* stays global, so a host's own copies of
 # templates meet no clash. The member of libstdc++ holds what a host with GCC 12's would lack. Its

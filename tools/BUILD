@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:rules.bzl", "ingot_binary", "ingot_library", "ingot_test")
 
 ingot_library(

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:rules.bzl", "SMALL", "ingot_binary", "ingot_library", "ingot_test", "ingot_test_cases")
 
 package(default_visibility = ["//:runtime_and_above"])

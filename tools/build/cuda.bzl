@@ -1,6 +1,7 @@
 """Rules for CUDA kernels."""
 
 load("@cuda//:toolkit.bzl", "HOST_COMPILER", "NCCL", "NVCC", "VERSION")
+load("@rules_cc//cc:defs.bzl", "CcInfo")
 load(":rules.bzl", "ingot_library")
 
 HAS_CUDA = NVCC != None

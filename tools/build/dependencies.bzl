@@ -16,11 +16,15 @@ def _prefix(ctx):
         fail("Ingot's libraries could not be installed: " + result.stderr)
     return ctx.path(result.stdout.strip())
 
-def _no_python_impl(ctx):
-    ctx.file("python/BUILD")
-    ctx.symlink(Label("//tools/build:no_python.bzl"), "python/defs.bzl")
+def _stand_in_impl(ctx):
+    ctx.file(ctx.attr.path.rpartition("/")[0] + "/BUILD")
+    ctx.symlink(ctx.attr.src, ctx.attr.path)
 
-_no_python = repository_rule(implementation = _no_python_impl)
+# A rule set of one file.
+_stand_in = repository_rule(
+    implementation = _stand_in_impl,
+    attrs = {"path": attr.string(), "src": attr.label()},
+)
 
 def _prefix_folder_impl(ctx):
     for entry in _prefix(ctx).get_child(ctx.attr.folder).readdir():
@@ -65,19 +69,23 @@ def _prefix_library_impl(ctx):
         for pattern in patterns:
             for path in _matches(_prefix(ctx), pattern):
                 ctx.symlink(path, folder + "/" + path.basename)
-    ctx.file("BUILD", _LIBRARY_BUILD.format(name = ctx.name))
+    ctx.file("BUILD", _LIBRARY_BUILD.format(name = ctx.attr.target))
 
-_prefix_library = repository_rule(
+_prefix_library_repository = repository_rule(
     implementation = _prefix_library_impl,
     attrs = {
         "headers": attr.string_list(),
         "libraries": attr.string_list(doc = "Shared libraries, named by soname."),
+        "target": attr.string(doc = "The name as given. Bzlmod lengthens the repository's own."),
         "tools": attr.string_list(),
     },
     environ = ["INGOT_PREFIX"],
 )
 
-# Repository name: (headers, libraries). Depend on one as "@name".
+def _prefix_library(name, **kwargs):
+    _prefix_library_repository(name = name, target = name, **kwargs)
+
+# Repository name: (headers, libraries). Depend on one as "@name", and list it in MODULE.bazel.
 _LIBRARIES = {
     "cli11": (["include/CLI"], []),
     "curl": (["include/curl"], ["lib/libcurl.so.4"]),
@@ -103,11 +111,7 @@ _LIBRARIES = {
     "zlib": (["include/zlib.h", "include/zconf.h"], ["lib/libz.so.1"]),
 }
 
-def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
-    """Defines every repository that Ingot needs. Call it from WORKSPACE, after any rule sets of your own."""
-    maybe(_prefix_folder, name = "rules_cc", folder = "usr/share/bazel/rules/cc")
-    maybe(_prefix_folder, name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
-    maybe(_no_python, name = "rules_python")
+def _define_libraries():
     cuda_repository(name = "cuda")
     nanobind_repository(name = "nanobind")
     xgrammar_repository(name = "xgrammar")
@@ -128,3 +132,22 @@ def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
         libraries = ["lib/libprotobuf.so.33.5.0", "lib/libabsl_*.so.2601.0.0"],
         tools = ["bin/protoc"],
     )
+
+def ingot_dependencies(name = None):  # buildifier: disable=unused-variable
+    """Defines every repository that Ingot needs. Call it from WORKSPACE, after any rule sets of your own."""
+    maybe(_prefix_folder, name = "rules_cc", folder = "usr/share/bazel/rules/cc")
+    maybe(_prefix_folder, name = "bazel_skylib", folder = "usr/share/bazel/tools/skylib")
+    maybe(_stand_in, name = "rules_python", path = "python/defs.bzl", src = Label(":no_python.bzl"))
+    maybe(_stand_in, name = "rules_shell", path = "shell/sh_test.bzl", src = Label(":native_shell.bzl"))
+    _define_libraries()
+
+def _libraries_impl(ctx):
+    _define_libraries()
+
+    # It depends on nothing but this file, so a consumer's lock file need not record it.
+    return ctx.extension_metadata(reproducible = True)
+
+libraries = module_extension(
+    implementation = _libraries_impl,
+    doc = "The repositories of ingot_dependencies(), less the rule sets, which are modules.",
+)

@@ -1,3 +1,4 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:cuda.bzl", "HAS_CUDA", "ingot_kernels")
 load("//tools/build:rules.bzl", "ingot_library")
 
