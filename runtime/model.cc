@@ -69,6 +69,9 @@ Model Model::with_adapter(AdapterData adapter) const {
   require(adapter.base == 0 || adapter.base == base_identity(),
           "the adapter was trained over another file than this model's; give the one that was its "
           "--start");
+  if (adapter.base == 0 && std::ranges::any_of(spec().mixers<MlpSpec>(), &MlpSpec::hadamard))
+    fail(ErrorCode::kUnsupported,
+         "SpinQuant has rotated this model, so another tool's adapter would not fit it");
   Adapted parts = {{},
                    parts_->transformer.with_adapter(adapter),
                    data().info.generation,

@@ -140,6 +140,11 @@ TEST(Layouts, OfToolUse) {
            calling(
                "'content': [{'type': 'tool_use', 'name': 'f', 'input': {'z': 1.0, 'a': null}}]") +
            "}",
+       "{" + tools + ", " +
+           calling(
+               "'tool_calls': [{'function': {'name': 'f', 'arguments': '{`z`: 1.0, `a`: null}', "
+               "'parsed_arguments': {'z': 1.0}}}]") +
+           "}",
        "{'functions': [" + schema + "], " + calling("'function_call': " + call) + "}",
        ("{'conversations': [{'from': 'human', 'value': 'Q'}, {'from': 'function_call', 'value': "
         "'{`name`: `f`, `arguments`: {`z`: 1.0, `a`: null}}'}, {'from': 'observation', 'value': "
@@ -152,6 +157,15 @@ TEST(Layouts, OfToolUse) {
        "'assistant', 'content': null, 'tool_calls': [{'id': null, 'type': 'function', 'function': "
        "{'name': 'f', 'arguments': {'z': 1.0, 'a': null, 'b': null}}}]}, " +
            result + "]}"});
+}
+
+TEST(Layouts, KeepAConstantNullThatIsNoPadding) {
+  Conversation expected = exchange_of("Q", "A");
+  expected.tools_json =
+      json("[{'name':'f','parameters':{'anyOf':[{'const':null},{'type':'string'}]}}]");
+  expect_all_give(expected, {"{" + kMessages +
+                             ", 'tools': [{'name': 'f', 'description': null, 'parameters': "
+                             "{'anyOf': [{'const': null}, {'type': 'string', 'const': null}]}}]}"});
 }
 
 TEST(Layouts, CallsInMessagesOfTheirOwnJoinTheirTurn) {

@@ -39,6 +39,9 @@ void remove_padding(RecordJson& value, const RecordJson& schema) {
   for (const RecordJson& name : member(schema, "required")) {
     if (name.is_string()) required.insert(name.get_ref<const std::string&>());
   }
+  // A padded schema has a `type` too, so without one this is meant.
+  if (schema.is_null() && (!value.contains("type") || member(value, "type") == RecordJson("null")))
+    required.insert("const");
   std::map<std::string_view, const RecordJson*> properties;
   if (const RecordJson& given = member(schema, "properties"); given.is_object()) {
     for (const auto& [name, property] : given.get_ref<const RecordJson::object_t&>())
@@ -135,6 +138,7 @@ RecordJson ToolUse::function_of(RecordJson& function) const {
   const std::string name = fields.take_required({"name"}).text();
   Field* name_field = fields.find({"name"});
   name_field->is_used = false;
+  fields.take({"parsed_arguments"});  // OpenAI's client adds this copy.
   const Field* arguments = fields.find({"arguments", "parameters", "args", "input"});
   RecordJson result = RecordJson::object();
   for (Field* field : fields.unused()) {

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <ctime>
 #include <list>
 #include <mutex>
 #include <utility>
@@ -41,6 +42,17 @@ namespace {
 
 constexpr size_t kKeptConstraints = 32;
 constexpr int64_t kMostCachedBytes = 64 << 20;  // Of rules that grammars share.
+
+// An ambiguous grammar takes ever longer for each token, and holds up its whole batch. So following
+// one answer may take only this much processor time.
+constexpr double kSecondsForAnswer = 5;
+constexpr double kSecondsForEachToken = 0.02;
+
+double thread_seconds() {
+  timespec now = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
 
 // A bit for each token, in xgrammar's layout. One more token follows the model's own, and stands
 // for the end of the text.
@@ -143,7 +155,10 @@ class Compiled final : public Constraint, public std::enable_shared_from_this<Co
 
     void accept(int32_t token) override {
       has_mask_ = false;
-      require(matcher_.AcceptToken(token), "the constraint does not allow token {} here", token);
+      seconds_left_ += kSecondsForEachToken;
+      charge([&] {
+        require(matcher_.AcceptToken(token), "the constraint does not allow token {} here", token);
+      });
       utf8_state_ = utf8_state_after(utf8_state_,
                                      owner_->grammar_.GetTokenizerInfo().GetDecodedVocab()[token]);
       require(utf8_state_ >= 0, "token {} would break a character", token);
@@ -156,6 +171,17 @@ class Compiled final : public Constraint, public std::enable_shared_from_this<Co
     }
 
    private:
+    template <class Work>
+    void charge(const Work& work) {
+      if (seconds_left_ < 0) {
+        fail(ErrorCode::kUnsupported,
+             "the format is too slow to follow; write it so that a text matches in only one way");
+      }
+      seconds_left_ += thread_seconds();
+      work();
+      seconds_left_ -= thread_seconds();
+    }
+
     void find_mask() {
       if (has_mask_) return;
       int64_t size = std::ssize(mask_);
@@ -164,7 +190,7 @@ class Compiled final : public Constraint, public std::enable_shared_from_this<Co
                        .ndim = 1,
                        .dtype = xgrammar::GetBitmaskDLType(),
                        .shape = &size};
-      matcher_.FillNextTokenBitmask(&view);
+      charge([&] { matcher_.FillNextTokenBitmask(&view); });
       may_end_ = has(mask_, owner_->end_) && utf8_state_ == 0;
       std::ranges::transform(mask_, owner_->writable_.at(utf8_state_), mask_.begin(),
                              std::bit_and());
@@ -177,6 +203,7 @@ class Compiled final : public Constraint, public std::enable_shared_from_this<Co
     bool has_mask_ = false;
     bool may_end_ = false;
     int utf8_state_ = 0;
+    double seconds_left_ = kSecondsForAnswer;
   };
 
   xgrammar::CompiledGrammar grammar_;

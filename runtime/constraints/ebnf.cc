@@ -1,5 +1,7 @@
 #include "runtime/constraints/ebnf.h"
 
+#include <vector>
+
 #include "core/error.h"
 #include "core/io/limits.h"
 
@@ -8,6 +10,8 @@ namespace {
 
 constexpr int64_t kMostRules = 10'000;
 constexpr int64_t kMostGrammarBytes = 2'000'000;
+// xgrammar takes minutes for a token in a rule of more than 100,000 states.
+constexpr size_t kUsualRuleBytes = 16'000;
 
 }  // namespace
 
@@ -46,6 +50,21 @@ std::string Rules::declare() {
 void Rules::define(const std::string& name, const std::string& expression) {
   text_ += format("{} ::= {}\n", name, expression);
   limits::check(text_.size(), kMostGrammarBytes, "bytes as a grammar");
+}
+
+std::string Rules::one_of_many(std::span<const std::string> expressions) {
+  // Each part names the one before it, since xgrammar inlines rules that name none.
+  std::vector<std::string> part;
+  size_t bytes = 0;
+  for (const std::string& expression : expressions) {
+    if (bytes > kUsualRuleBytes) {
+      part = {add(one_of(part))};
+      bytes = 0;
+    }
+    part.push_back(expression);
+    bytes += expression.size();
+  }
+  return one_of(part);
 }
 
 std::string Rules::with_root(const std::string& expression) const {

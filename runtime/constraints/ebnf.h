@@ -24,6 +24,9 @@ class Rules {
   std::string declare();
   void define(const std::string& name, const std::string& expression);
 
+  // As one_of(), for a list of any length.
+  std::string one_of_many(std::span<const std::string> expressions);
+
   // The whole grammar.
   std::string with_root(const std::string& expression) const;
 

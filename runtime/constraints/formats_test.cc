@@ -1,5 +1,6 @@
 // tools/oracles/check_schemas.py has Python's jsonschema judge sampled answers.
 
+#include "core/io/record_json.h"
 #include "core/testing.h"
 #include "runtime/constraints/testing.h"
 #include "runtime/session.h"
@@ -97,6 +98,8 @@ TEST(Schemas, NameWhatCannotBeEnforced) {
            {R"({"pattern": "a\"b"})", "'pattern'"},
            {R"({"type": "string", "format": "regex"})", "'format'"},
            {R"({"type": "number", "multipleOf": 0.1})", "'multipleOf'"},
+           {R"({"type": "number", "minimum": 1e-9, "maximum": 1e-7})", "'maximum'"},
+           {R"({"exclusiveMinimum": 0, "exclusiveMaximum": 1e-6})", "'maximum'"},
            {R"({"enum": ["a"], "pattern": "b"})", "'pattern'"},
            {R"({"type": "object", "minProperties": 2})", "'minProperties'"},
            {R"({"$ref": "other.json"})", "'$ref'"},
@@ -122,6 +125,20 @@ TEST(Formats, OthersMatchWhole) {
               FailsWith(ErrorCode::kInvalidArgument, "other"));
   EXPECT_THAT([] { constraint_of({.schema = "{}", .regex = "a"}); },
               FailsWith(ErrorCode::kInvalidArgument, "only one"));
+}
+
+TEST(Formats, TakeLongLists) {
+  Texts names;
+  for (uint64_t i = 1; i <= 4000; ++i) names.push_back(format("{0:x}-{0}", i * 0x9E3779B97F4A7C15));
+  const auto quoted = [](const std::string& name) { return '"' + name + '"'; };
+  expect_language({.choices = names}, {names[0], names[3999]}, {names[1] + "0"});
+  expect_language({print_record_json({{"enum", names}})}, {quoted(names[2000])}, {quoted("a")});
+}
+
+TEST(Formats, EndAnAnswerThatTakesEverLonger) {
+  const auto constraint = constraint_of({.grammar = "root ::= root root | [a-z]"});
+  EXPECT_THAT([&] { allows(*constraint, std::string(100'000, 'q')); },
+              FailsWith(ErrorCode::kUnsupported, "too slow"));
 }
 
 TEST(Formats, ReadRegularExpressionsAsEcmaScriptDoes) {

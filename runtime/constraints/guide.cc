@@ -14,8 +14,10 @@
 namespace ingot::runtime {
 namespace {
 
-// Of a schema, a grammar, a list of choices or the tools.
+// Of a schema, a list of choices or the tools.
 constexpr int64_t kMostSourceBytes = 500'000;
+// Its rules are not divided as Rules::one_of_many() divides ours.
+constexpr int64_t kMostBytesOfGrammar = 80'000;
 
 void check_source(std::string_view text) {
   limits::check(text.size(), kMostSourceBytes, "bytes");
@@ -49,7 +51,7 @@ std::string expression_of(const AnswerFormat& format, ebnf::Rules& rules) {
     check_source(choice);
     literals.push_back(ebnf::literal(choice));
   }
-  return ebnf::one_of(literals);
+  return rules.one_of_many(literals);
 }
 
 std::string grammar_of(const Reasoning& reasoning) {
@@ -70,7 +72,10 @@ std::string grammar_of(const Demands& demands, const Toolbox* toolbox) {
     return with_subject(name_of(demands), [&] { return expression_of(format, rules); });
   };
   if (toolbox == nullptr && format.grammar) {
-    with_subject(name_of(demands), [&] { check_source(*format.grammar); });
+    with_subject(name_of(demands), [&] {
+      limits::check(format.grammar->size(), kMostBytesOfGrammar, "bytes");
+      check_source(*format.grammar);
+    });
     if (format.grammar->find("Regex(") != std::string::npos)
       fail(ErrorCode::kUnsupported, "the grammar: Regex() cannot be enforced; write it as rules");
     return *format.grammar;

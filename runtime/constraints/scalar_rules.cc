@@ -159,8 +159,12 @@ std::optional<std::string> number_expression(const RecordJson& flat, bool has_fr
   if (first.value > last.value ||
       (first.value == last.value && (first.is_exclusive || last.is_exclusive)))
     return std::nullopt;
-  return ebnf::whole_match(regex_of_numbers(static_cast<double>(first.value), first.is_exclusive,
-                                            static_cast<double>(last.value), last.is_exclusive));
+  const std::string regex = regex_of_numbers(static_cast<double>(first.value), first.is_exclusive,
+                                             static_cast<double>(last.value), last.is_exclusive);
+  // Where there is no such number, it matches the empty text.
+  if (regex.find_first_of("0123456789") == std::string::npos)
+    refuse_keyword("maximum", "so near the minimum that no number of 6 decimals fits");
+  return ebnf::whole_match(regex);
 }
 
 std::optional<std::string> patterned_text(const RecordJson& flat) {

@@ -35,12 +35,12 @@ constexpr const char* kEscape =
     R"(["\\/bfnrt]|u([0-9a-ceA-CEfF][0-9a-fA-F]{3}|[dD][0-7][0-9a-fA-F]{2})"
     R"(|[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}))";
 
-Expression any_of(const std::vector<Expression>& expressions) {
+Expression any_of(const std::vector<Expression>& expressions, ebnf::Rules& rules) {
   std::vector<std::string> present;
   for (const Expression& expression : expressions) {
     if (expression) present.push_back(*expression);
   }
-  return present.empty() ? Expression() : one_of(present);
+  return present.empty() ? Expression() : rules.one_of_many(present);
 }
 
 bool is_bare_key(std::string_view key) {
@@ -105,7 +105,7 @@ class SchemaRules {
     }
     known.name = rules_.declare();
     limits::check(++depth_, kDeepestValue, "values within each other");
-    const Expression expression = any_of(alternatives(flat, place));
+    const Expression expression = any_of(alternatives(flat, place), rules_);
     --depth_;
     require(expression || !known.is_used, "a part of it holds itself, and no value fits that");
     if (!expression) return known.name = std::nullopt;
@@ -155,7 +155,8 @@ class SchemaRules {
     if (place == Place::kField) return ended(raw(fields_->after_value), place);
     const Expression inside = notation_.quote.empty() ? std::nullopt : raw(notation_.quote);
     return any_of({inside ? format("{0} {1} {0}", literal(notation_.quote), *inside) : Expression(),
-                   notation_.has_json_strings ? in_json : Expression()});
+                   notation_.has_json_strings ? in_json : Expression()},
+                  rules_);
   }
 
   Expression text_constant(const std::string& text, Place place) const {

@@ -167,9 +167,13 @@ TEST(Adapters, AreKeptAndCheckedAgainstTheirBase) {
               FailsWith(ErrorCode::kInvalidArgument, "another model"));
   EXPECT_THAT([&] { Model::open(file); },
               FailsWith(ErrorCode::kInvalidArgument, "an adapter file"));
-  const Model other = Model::open("testdata/tiny_gpt2");
+  const Model other = Model::open("testdata/tiny_qwen2");
   EXPECT_THAT([&] { other.with_adapter(adapter); },
               FailsWith(ErrorCode::kInvalidArgument, "another file"));
+  ModelData rotated = other.data();
+  for (MlpSpec* mlp : rotated.info.spec.mixers<MlpSpec>()) mlp->hadamard = true;
+  EXPECT_THAT([&] { Model(rotated).with_adapter(random_adapter(other, 1, 2)); },
+              FailsWith(ErrorCode::kUnsupported, "SpinQuant"));
   adapter.layers.begin()->second.up = adapter.layers.begin()->second.down;
   EXPECT_THAT([&] { chat_model().with_adapter(adapter); },
               FailsWith(ErrorCode::kInvalidArgument, "do not fit"));

@@ -1,10 +1,12 @@
 """Times a server of OpenAI's protocol with several clients, or loads it with bad ones too.
 
 Usage: python tools/benchmarks/serving.py speed URL [URL ...] [--clients 8] [--rounds 5]
+       python tools/benchmarks/serving.py schema URL [--rounds 5]
        python tools/benchmarks/serving.py load URL PID [--seconds 600]
 
-Both take servers on this machine that are running. `speed` takes turns among them. Each answer is
-compared with the one that its request gets alone.
+All take servers on this machine that are running. `speed` takes turns among them, and `schema`
+between free answers and ones under a schema. `speed` and `load` compare each answer with the one
+that its request gets alone.
 """
 
 import argparse
@@ -25,6 +27,21 @@ from typing import Any
 ROUTE = "/v1/chat/completions"
 TOPICS = ["bridges", "bees", "glass", "tides", "salt", "maps", "clocks", "bread", "rivers", "iron"]
 Body = dict[str, Any]
+# What the timed lists hold.
+ITEMS: dict[str, Body] = {
+    "objects": {
+        "properties": {
+            "name": {"type": "string"},
+            "year": {"type": "integer"},
+            "kind": {"enum": ["event", "person", "place"]},
+            "is_known": {"type": "boolean"},
+        },
+        "required": ["name", "year", "kind", "is_known"],
+    },
+    "strings": {"type": "string"},
+    "strings of a length": {"type": "string", "minLength": 20, "maxLength": 80},
+    "any objects": {"type": "object"},
+}
 
 
 def body_of(number: int, tokens: int) -> Body:
@@ -74,6 +91,31 @@ def measure_speed(urls: list[str], clients: int, rounds: int, tokens: int) -> No
         )
 
 
+def under(schema: Body) -> Body:
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+
+
+def speed_of(url: str, body: Body) -> float:
+    began = time.perf_counter()
+    _, count = answer_to(url, body)
+    return count / (time.perf_counter() - began)
+
+
+def measure_schemas(url: str, rounds: int, tokens: int) -> None:
+    for name, item in ITEMS.items():
+        endless = under({"type": "array", "items": item, "minItems": tokens})
+        ratios = []
+        for turn in range(rounds + 1):
+            body = body_of(turn, tokens)
+            answer_to(url, body | {"max_tokens": 1})  # So that neither side reads the prompt.
+            ratios.append(speed_of(url, body | endless) / speed_of(url, body))
+        first, *later = ratios
+        print(
+            f"{name}: {statistics.median(later):.2f} ({min(later):.2f} to {max(later):.2f}) of "
+            f"free decode; {first:.2f} the first time"
+        )
+
+
 def send_raw(url: str, data: bytes, pause: float, pieces: int = 1) -> None:
     """Sends it in pieces with a pause after each, and leaves without reading."""
     parts = urllib.parse.urlsplit(url)
@@ -108,8 +150,7 @@ def misbehave(url: str, chance: random.Random) -> str:
     elif kind == "schema":
         low = chance.randrange(10**6)
         schema = {"type": "integer", "minimum": low, "maximum": low + 99}
-        response_format = {"type": "json_schema", "json_schema": {"schema": schema}}
-        text, _ = answer_to(url, body_of(low, 16) | {"response_format": response_format})
+        text, _ = answer_to(url, body_of(low, 16) | under(schema))
         if not low <= int(text) <= low + 99:
             raise RuntimeError(f"{text} does not fit {schema}")
     elif kind == "slow":
@@ -154,6 +195,10 @@ def main() -> int:
     speed.add_argument("--clients", type=int, default=8)
     speed.add_argument("--rounds", type=int, default=5)
     speed.add_argument("--tokens", type=int, default=128)
+    schema = verbs.add_parser("schema")
+    schema.add_argument("url")
+    schema.add_argument("--rounds", type=int, default=5)
+    schema.add_argument("--tokens", type=int, default=128)
     load = verbs.add_parser("load")
     load.add_argument("url")
     load.add_argument("pid", type=int)
@@ -161,7 +206,10 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.verb == "load":
         return apply_load(arguments.url, arguments.pid, arguments.seconds)
-    measure_speed(arguments.urls, arguments.clients, arguments.rounds, arguments.tokens)
+    if arguments.verb == "schema":
+        measure_schemas(arguments.url, arguments.rounds, arguments.tokens)
+    else:
+        measure_speed(arguments.urls, arguments.clients, arguments.rounds, arguments.tokens)
     return 0
 
 

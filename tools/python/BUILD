@@ -7,6 +7,7 @@ ingot_binary(
         "bindings.h",
         "commands.cc",
         "encoders.cc",
+        "gil.h",
         "models.cc",
         "module.cc",
         "observer.cc",

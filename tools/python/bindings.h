@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "ptq/job/job.h"
+#include "tools/python/gil.h"
 
 namespace ingot::python {
 
@@ -28,7 +29,7 @@ class Observer {
   template <class Work>
   auto run(const Work& work) {
     try {
-      const nb::gil_scoped_release others_may_run;
+      const WithoutGil others_may_run;
       return work();
     } catch (const Error&) {
       rethrow_any_interrupt();

@@ -46,7 +46,7 @@ std::string run_job(const Arguments& arguments, bool is_quiet) {
 
 int run_main(const Arguments& arguments) {
   const std::vector<const char*> argv = argv_of(arguments);
-  const nb::gil_scoped_release others_may_run;
+  const WithoutGil others_may_run;
   return cli::run_command(static_cast<int>(argv.size()), argv.data());
 }
 

@@ -79,7 +79,7 @@ nb::dict dict_of(const runtime::Answer& answer) {
 nb::list wait(Submission& submission) {
   std::vector<runtime::Scheduler::Update> updates;
   {
-    const nb::gil_scoped_release others_may_run;
+    const WithoutGil others_may_run;
     updates = submission.ticket.wait(kLongestWait);
   }
   nb::list list;
@@ -94,7 +94,7 @@ nb::list wait(Submission& submission) {
 }  // namespace
 
 void bind_models(nb::module_& module) {
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  const auto without_gil = nb::call_guard<WithoutGil>();
   nb::class_<Submission>(module, "Submission")
       .def("wait", wait)
       .def("cancel", [](Submission& submission) { submission.ticket.cancel(); });

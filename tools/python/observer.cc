@@ -23,7 +23,7 @@ class PythonErrors final : public std::streambuf {
     if (is_quiet_) return letter;
     line_ += traits_type::to_char_type(letter);
     if (letter != '\n') return letter;
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     const std::string line = std::exchange(line_, {});
     try {
       const nb::object stream = nb::module_::import_("sys").attr("stderr");
@@ -58,7 +58,7 @@ struct Observer::Parts {
 
     bool wants_stop() override {
       if (raised_ || since_look_.seconds() < kSecondsBetweenLooks) return raised_ != nullptr;
-      const nb::gil_scoped_acquire held;
+      const WithGil held;
       if (PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());
       since_look_ = {};
       return raised_ != nullptr;

@@ -106,6 +106,19 @@ class Models(unittest.TestCase):
         turns += [answer.message(), {"role": "tool", "content": "Done."}]
         self.assertIn(model.chat(turns, choices=["Good.", "Bad."]).text, ["Good.", "Bad."])
 
+    def test_a_daemon_thread_may_be_in_a_call_at_the_exit(self):
+        program = f"""
+import ingot, threading, time
+model = ingot.Model({CHAT!r})
+def ask():
+    while True:
+        model.generate("a")
+threading.Thread(target=ask, daemon=True).start()
+time.sleep(0.2)
+"""
+        for _ in range(3):
+            self.assertEqual(subprocess.call([sys.executable, "-c", program]), 0)
+
     def test_bad_calls(self):
         model = ingot.Model(CHAT)
         with self.assertRaisesRegex(TypeError, "max_token"):

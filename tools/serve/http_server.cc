@@ -24,6 +24,8 @@ class ImpatientStream final : public httplib::Stream {
       : inner_(inner), deadline_(deadline), is_stopping_(is_stopping) {}
 
   bool has_failed() const { return has_failed_; }
+  // Its connection then closes after the response.
+  void read_no_more() { has_failed_ = true; }
 
   ssize_t read(char* bytes, size_t size) override {
     constexpr time_t kMicrosecondsBetweenLooks = 100'000;
@@ -53,6 +55,9 @@ class ImpatientStream final : public httplib::Stream {
   const std::atomic<bool>& is_stopping_;
   bool has_failed_ = false;
 };
+
+// Of the request that this thread is answering.
+constinit thread_local ImpatientStream* current_stream = nullptr;
 
 Credentials credentials_of(const httplib::Request& request) {
   const auto header = [&](const char* name) {
@@ -159,11 +164,14 @@ class HttpServer::Implementation final : public httplib::Server {
 
   // Whatever its Content-Type says, since `curl -d` calls JSON a form.
   std::string body_of(const httplib::Request& request, const httplib::ContentReader& read,
-                      const httplib::Response& response) const {
+                      httplib::Response& response) const {
     if (request.is_multipart_form_data()) throw RequestError(415, "the body must be JSON");
     std::string body;
     if (read([&](const char* bytes, size_t size) { return body.append(bytes, size), true; }))
       return body;
+    // The library would skip this body a second time, and so swallow the next request.
+    current_stream->read_no_more();
+    response.set_header("Connection", "close");
     if (response.status == 413)
       throw RequestError(413, format("the body has more than {} bytes", options_.most_body_bytes));
     throw RequestError(400, "the body is cut short, compressed, or came too slowly");
@@ -192,6 +200,7 @@ class HttpServer::Implementation final : public httplib::Server {
   bool process_and_close_socket(socket_t socket) override {
     const auto serve = [&](httplib::Stream& inner, bool is_last, bool& is_closed) {
       ImpatientStream stream(inner, Clock::now() + options_.patience, is_stopping_);
+      current_stream = &stream;
       return process_request(stream, "", 0, "", 0, is_last, is_closed, nullptr) &&
              !stream.has_failed();
     };

@@ -139,6 +139,16 @@ TEST_F(Serving, NamesWhatItCannotHonour) {
   EXPECT_EQ(call("/elsewhere").status, 404);
 }
 
+TEST_F(Serving, ClosesAConnectionAfterABodyThatIsTooLarge) {
+  http_.patience = std::chrono::hours(1);
+  start();
+  const Connection connection(server_->port());
+  connection.send("POST /v1/completions HTTP/1.1\r\nContent-Length: 10001\r\n\r\n" +
+                  std::string(10'001, ' '));
+  EXPECT_THAT(connection.rest(),
+              ::testing::AllOf(HasSubstr(" 413 "), HasSubstr("Connection: close")));
+}
+
 TEST_F(Serving, ChoosesAnAdapterByName) {
   runtime::AdapterData adapter = {.chat = runtime::ChatSettings{"{{ messages[0].content }}"}};
   options_.adapted.emplace("terse", chat_model().with_adapter(adapter));

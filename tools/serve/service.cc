@@ -78,9 +78,11 @@ Service::Submission Service::submit(const CompletionRequest& request) {
     }
   }
   if (logprobs > kMostLogprobs) {
-    throw RequestError(
-        400, format("'logprobs' could come to more than {}; lower 'max_tokens'", kMostLogprobs),
-        "logprobs");
+    throw RequestError(400,
+                       format("'logprobs' could come to more than {}; lower 'max_tokens', or ask "
+                              "for fewer prompts or choices",
+                              kMostLogprobs),
+                       "logprobs");
   }
   std::optional<runtime::SchedulerThread::Ticket> ticket = thread_.submit(std::move(queries));
   if (!ticket) throw RequestError(429, "the queue is full; try again soon");

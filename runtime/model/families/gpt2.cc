@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/io/limits.h"
 #include "runtime/model/common_keys.h"
 #include "runtime/model/family.h"
 
@@ -79,7 +80,12 @@ TensorMap rename(TensorMap stored) {
   move("wte", {kEmbeddingName});
   move("wpe", {kPositionsName});
   move("ln_f", {kFinalNormName});
-  for (int64_t i = 0; tensors.contains(format("h.{}.ln_1.weight", i)); ++i) {
+  // An adapter's tensors need not begin with the first block.
+  const auto has_blocks_left = [&] {
+    const auto first = tensors.lower_bound("h.");
+    return first != tensors.end() && first->first.starts_with("h.");
+  };
+  for (int64_t i = 0; i < limits::kLayers && has_blocks_left(); ++i) {
     const std::string block = format("h.{}.", i);
     const BlockNames names(i);
     move(block + "ln_1", {names.attention_norm});
