@@ -89,11 +89,11 @@ std::optional<std::string> multiples(const RecordJson& flat, int64_t low, int64_
 
 // Each leaves out rare forms that are valid too.
 std::string regex_of_format(const std::string& name) {
-  const std::string date =
+  std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))"
       R"(|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
   const std::string clock = R"(([01]\d|2[0-3]):[0-5]\d)";
-  const std::string time = clock + R"(:[0-5]\d(\.\d{1,6})?(Z|[-+])" + clock + ")";
+  std::string time = clock + R"(:[0-5]\d(\.\d{1,6})?(Z|[-+])" + clock + ")";
   const std::string host = R"([a-zA-Z0-9]+(-[a-zA-Z0-9]+)*(\.[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*)*)";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const std::string in_uri = R"(([-a-zA-Z0-9._~!$&()*+,;=:@/?]|%[0-9a-fA-F]{2})*)";

@@ -209,8 +209,8 @@ class HttpServer::Implementation final : public httplib::Server {
       succeeded = httplib::detail::process_server_socket(
           svr_sock_, socket, keep_alive_max_count_, keep_alive_timeout_sec_, read_timeout_sec_,
           read_timeout_usec_, write_timeout_sec_, write_timeout_usec_, serve);
-    } catch (
-        const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it ends only this connection.
+    } catch (const std::bad_alloc&) {
+      succeeded = false;  // It ends only this connection.
     }
     httplib::detail::shutdown_socket(socket);
     httplib::detail::close_socket(socket);
