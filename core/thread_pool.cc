@@ -55,6 +55,8 @@ bool spin_until(const Done& done) {
       if (done()) return true;
 #ifdef __x86_64__
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("isb");  // It delays as x86's pause does. On most cores, `yield` does nothing.
 #endif
     }
     std::this_thread::yield();

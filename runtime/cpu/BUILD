@@ -52,7 +52,7 @@ ingot_library(
 ingot_library(
     name = "integer_kernel",
     hdrs = ["integer_kernel.h"],
-    visibility = ["//visibility:private"],
+    visibility = ["//runtime/cpu/arm:__pkg__"],
 )
 
 ingot_library(
@@ -146,6 +146,7 @@ ingot_library(
         "//core:backend",
         "//core:util",
         "//core/quant:scheme",
+        "//runtime/cpu/arm:kernels",
     ] + select({
         _X86: [
             ":integer_kernel_avx2",
@@ -242,10 +243,10 @@ ingot_library(
 
 ingot_library(
     name = "backend",
-    deps = [
-        ":onednn",
-        ":own_kernels",
-    ],
+    deps = [":own_kernels"] + select({
+        _X86: [":onednn"],
+        "//conditions:default": [":onednn_absent"],
+    }),
 )
 
 ingot_library(
@@ -333,13 +334,15 @@ ingot_test(
     name = "integer_linear_test",
     deps = [
         ":backend",
-        ":integer_kernel_avx512_emulated",
         ":integer_linear",
         "//core:reference_backend",
         "//core:tensor_testing",
         "//core:testing",
         "//core/quant:scheme",
-    ],
+    ] + select({
+        _X86: [":integer_kernel_avx512_emulated"],
+        "//conditions:default": [],
+    }),
 )
 
 highway_kernels(

@@ -9,6 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "core/quant/grids.h"
+#include "runtime/cpu/arm/kernels.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/output_blocks.h"
 #include "runtime/cpu/scratch.h"
@@ -295,6 +296,8 @@ IntegerKernels integer_kernels(Isa isa) {
   if (isa == Isa::kAvxVnni) return {round, multiply_avx_vnni, multiply_any_avx_vnni};
   if (isa == Isa::kAvx512) return {round, multiply_avx512, multiply_any_avx512};
   if (isa >= Isa::kAvx512Vnni) return {round, multiply_avx512_vnni, multiply_any_avx512_vnni};
+#elif defined(__aarch64__)
+  if (isa >= Isa::kNeon) return {round, arm::integer_kernel(isa), arm::integer_kernel(isa)};
 #endif
   return {round, multiply_portable, multiply_portable};
 }

@@ -19,6 +19,7 @@ using Multiply = std::function<void(const Tensor& input, std::span<const Project
 class IntegerLinear : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+#ifdef __x86_64__
     if (GetParam() == "avx512_vnni_emulated") {
       multiply_ = [this](const Tensor& input, auto projections) {
         integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated,
@@ -27,6 +28,7 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
       };
       return;
     }
+#endif
     const Isa isa = isa_named(GetParam());
     if (std::ranges::count(supported_isas(), isa) == 0) {
       GTEST_SKIP() << "this processor lacks " << GetParam();
@@ -176,6 +178,7 @@ TEST_P(IntegerLinear, TheLargestE2m1DoesNotSaturate) {
             64 * 6 * -127);
 }
 
+#ifdef __x86_64__
 // Weights of 7 bits cannot saturate, so this checks the layout and the scaling without VNNI too.
 TEST(OneDnnIntegerLinear, HasTheReferencesBits) {
   ThreadPool threads(2);
@@ -193,6 +196,7 @@ TEST(OneDnnIntegerLinear, HasTheReferencesBits) {
     EXPECT_TRUE(Identical(actual, expected));
   }
 }
+#endif
 
 TEST_P(IntegerLinear, LayersThatShareAnInputGetTheirOwnResults) {
   const LayerScheme grids = Scheme::preset("w4a8").linear;
@@ -208,10 +212,16 @@ TEST_P(IntegerLinear, LayersThatShareAnInputGetTheirOwnResults) {
   EXPECT_TRUE(Identical(second, reference(input, narrow)));
 }
 
+#ifdef __x86_64__
 INSTANTIATE_TEST_SUITE_P(Kernels, IntegerLinear,
                          ::testing::Values("portable", "avx2", "avx_vnni", "avx512", "avx512_vnni",
                                            "amx", "avx512_vnni_emulated"),
                          [](const auto& info) { return info.param; });
+#else
+INSTANTIATE_TEST_SUITE_P(Kernels, IntegerLinear,
+                         ::testing::Values("portable", "neon", "neon_dot", "neon_i8mm"),
+                         [](const auto& info) { return info.param; });
+#endif
 
 }  // namespace
 }  // namespace ingot::cpu

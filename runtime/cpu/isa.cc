@@ -1,13 +1,20 @@
 #include "runtime/cpu/isa.h"
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
+
 #include "core/names.h"
 
 namespace ingot::cpu {
 namespace {
 
-constexpr Names<Isa, 7> kNames = {{
+constexpr Names<Isa, 10> kNames = {{
     {Isa::kReference, "reference"},
     {Isa::kPortable, "portable"},
+    {Isa::kNeon, "neon"},
+    {Isa::kNeonDot, "neon_dot"},
+    {Isa::kNeonI8mm, "neon_i8mm"},
     {Isa::kAvx2, "avx2"},
     {Isa::kAvxVnni, "avx_vnni"},
     {Isa::kAvx512, "avx512"},
@@ -33,6 +40,13 @@ std::vector<Isa> supported_isas() {
   if (!__builtin_cpu_supports("avx512vnni")) return isas;
   isas.push_back(Isa::kAvx512Vnni);
   if (__builtin_cpu_supports("amx-int8")) isas.push_back(Isa::kAmx);
+#elif defined(__aarch64__)
+  // Linux's HWCAP2_I8MM, which the headers of glibc 2.28 lack.
+  constexpr uint64_t kHasI8mm = 1 << 13;
+  isas.push_back(Isa::kNeon);
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  isas.push_back(Isa::kNeonDot);
+  if ((getauxval(AT_HWCAP2) & kHasI8mm) != 0) isas.push_back(Isa::kNeonI8mm);
 #endif
   return isas;
 }

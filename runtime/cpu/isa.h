@@ -9,8 +9,20 @@
 namespace ingot::cpu {
 
 // A set of kernels. kReference is ReferenceBackend's plain loops. kAmx runs those of kAvx512Vnni,
-// and gives oneDNN the products that tiles suit.
-enum class Isa : uint8_t { kReference, kPortable, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kAmx };
+// and gives oneDNN the products that tiles suit. Arm's sets come before x86's, so that "at least
+// kAvx2" never holds on Arm.
+enum class Isa : uint8_t {
+  kReference,
+  kPortable,
+  kNeon,
+  kNeonDot,
+  kNeonI8mm,
+  kAvx2,
+  kAvxVnni,
+  kAvx512,
+  kAvx512Vnni,
+  kAmx
+};
 
 std::string_view name_of(Isa isa);
 Isa isa_named(std::string_view name);
