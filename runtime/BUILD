@@ -1,6 +1,6 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/build:cuda.bzl", "HAS_CUDA")
-load("//tools/build:rules.bzl", "SMALL", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "SMALL", "by_processor", "ingot_library", "ingot_test")
 load(":embedded_library.bzl", "embedded_library")
 
 package(default_visibility = ["//:runtime_and_above"])
@@ -40,6 +40,18 @@ ingot_library(
 
 # Leaves the choice of //runtime/cpu:onednn or :onednn_absent to its user.
 ingot_library(
+    name = "draft_policy",
+    srcs = ["draft_policy.cc"],
+    hdrs = ["draft_policy.h"],
+    copts = SMALL,
+)
+
+ingot_test(
+    name = "draft_policy_test",
+    deps = [":draft_policy"],
+)
+
+ingot_library(
     name = "conversations",
     srcs = [
         "chat.cc",
@@ -61,6 +73,7 @@ ingot_library(
     copts = SMALL,
     deps = [
         ":constraint",
+        ":draft_policy",
         ":logprobs",
         ":model",
         "//core:backend",
@@ -127,8 +140,10 @@ ingot_library(
 
 embedded_library(
     name = "ingot",
-    libraries = [
-        "//runtime/c:onednn_for_hosts",
+    libraries = by_processor(
+        arm = [],
+        x86 = ["//runtime/c:onednn_for_hosts"],
+    ) + [
         "@pcre2",
         "@utf8proc",
     ],
@@ -136,7 +151,7 @@ embedded_library(
         "//runtime/c:api",
         "//runtime/c:gpu_absent",
         "//runtime/constraints",
-        "//runtime/cpu:onednn",
+        "//runtime/cpu:backend",
     ],
 )
 

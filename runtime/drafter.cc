@@ -1,6 +1,7 @@
 #include "runtime/drafter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "runtime/session.h"
@@ -12,10 +13,30 @@ constexpr int64_t kShortestMatch = 2;
 constexpr int64_t kLongestMatch = 16;
 constexpr int64_t kMostGuesses = 64;
 
+// A pass over few tokens takes as long as reading the weights does.
+double draft_cost_of(const Speculation& options, const Session& target) {
+  if (options.draft == nullptr) return 0;
+  const auto bytes_of = [](const Session& session) {
+    return static_cast<double>(session.model().data().byte_size());
+  };
+  const double cost = options.draft_cost.value_or(bytes_of(*options.draft) / bytes_of(target));
+  require(cost >= 0 && std::isfinite(cost), "draft_cost must be 0 or more, not {}", cost);
+  return cost;
+}
+
+// The probability of the likeliest token. Those far below it are left out, which saves their exp().
+double confidence_of(std::span<const float> logits, float largest) {
+  double total = 0;
+  for (const float logit : logits) {
+    if (logit > largest - 8) total += std::exp(logit - largest);
+  }
+  return 1 / total;
+}
+
 }  // namespace
 
 Drafter::Drafter(const Speculation& options, const Session& target)
-    : options_(options), vocabulary_(target.model().spec().vocabulary) {
+    : options_(options), vocabulary_(target.model().spec().vocabulary), policy_(draft_cost_of(options, target)) {
   require(options.max_guesses >= 1 && options.max_guesses <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
           options.max_guesses);
@@ -33,24 +54,21 @@ std::span<const int32_t> Drafter::guess(std::span<const int32_t> text, int64_t m
   most = std::min(most, options_.max_guesses);
   guesses_.clear();
   if (options_.lookup && most > 0) look_up(text, most);
-  Session* draft = options_.draft;
-  were_drafted_ = guesses_.empty() && most > 0 && draft != nullptr &&
-                  std::ssize(text) < draft->capacity() &&
-                  std::ranges::max(text) < draft->model().spec().vocabulary;
-  if (were_drafted_) {
-    guesses_ =
-        draft->generate(draft->reuse_prefix(text), {std::min(most, draft_length_), Sampling()})
-            .tokens;
-    guesses_.erase(std::ranges::find_if(guesses_, [&](int32_t id) { return id >= vocabulary_; }),
-                   guesses_.end());
-  }
+  if (guesses_.empty() && options_.draft != nullptr) draft(text, most);
   return guesses_;
 }
 
-void Drafter::learn(int64_t right) {
-  if (were_drafted_) {
-    draft_length_ = std::clamp<int64_t>(
-        right == std::ssize(guesses_) ? right + 1 : draft_length_ - 1, 1, options_.max_guesses);
+void Drafter::draft(std::span<const int32_t> text, int64_t most) {
+  Session& draft = *options_.draft;
+  most = std::min(most, draft.capacity() - std::ssize(text));
+  if (std::ranges::max(text) >= draft.model().spec().vocabulary) return;
+  policy_.start();
+  while (std::ssize(guesses_) < most && policy_.wants_more()) {
+    std::span<const float> logits =
+        draft.feed(guesses_.empty() ? draft.reuse_prefix(text) : std::span(guesses_).last(1));
+    logits = logits.first(std::min(std::ssize(logits), vocabulary_));
+    guesses_.push_back(choose_token(logits, Sampling(), 0));
+    policy_.add(confidence_of(logits, logits[guesses_.back()]));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/draft_policy.h"
 #include "runtime/generation.h"
 
 namespace ingot::runtime {
@@ -17,16 +18,16 @@ class Drafter {
   // At most `most` tokens that may follow `text`. They last until the next call.
   std::span<const int32_t> guess(std::span<const int32_t> text, int64_t most);
   // Says how many of those were right.
-  void learn(int64_t right);
+  void learn(int64_t right) { policy_.learn(right); }
 
  private:
   void look_up(std::span<const int32_t> text, int64_t most);
+  void draft(std::span<const int32_t> text, int64_t most);
 
   Speculation options_;
   int64_t vocabulary_;
   std::vector<int32_t> guesses_;
-  bool were_drafted_ = false;
-  int64_t draft_length_ = 2;
+  DraftPolicy policy_;
 };
 
 }  // namespace ingot::runtime

@@ -310,8 +310,8 @@ TEST_F(Conversations, SpeculationChangesNoToken) {
   for (const Sampling sampling : {Sampling(), Sampling{0.3f, 5}}) {
     const Generation plain = session().generate(prompt_, {200, sampling, 1});
     for (const Speculation speculation : {Speculation{.lookup = true},
-                                          {.draft = &same},
-                                          {true, &same, 20},
+                                          {.draft = &same, .draft_cost = 0},
+                                          {true, &same, 20, 0},
                                           {.draft = &unrelated}}) {
       Session used = session();
       const Generation result = used.generate(prompt_, {200, sampling, 1, speculation});
@@ -326,12 +326,25 @@ TEST_F(Conversations, SpeculationChangesNoToken) {
   }
 }
 
+TEST_F(Conversations, ADraftThatDoesNotPayIsAllButLeftOut) {
+  Session unrelated(in_w4a8("tiny_qwen3"), {backend_});
+  const auto guessed_at = [&](std::optional<double> cost) {
+    return session()
+        .generate(prompt_, {.max_tokens = 100, .speculation = {false, &unrelated, 6, cost}})
+        .guessed_tokens;
+  };
+  EXPECT_LT(guessed_at(std::nullopt), 15);
+  EXPECT_GT(guessed_at(0), 40);
+  EXPECT_THROW(guessed_at(-1), Error);
+  EXPECT_THROW(guessed_at(NAN), Error);
+}
+
 TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {
   const Tokens plain = session().generate(prompt_, {30}).tokens;
   Session draft = session();
   for (int64_t end = 1; end < 12; ++end) {
     Session used = session();
-    const GenerateOptions options = {.speculation = {.draft = &draft}};
+    const GenerateOptions options = {.speculation = {.draft = &draft, .draft_cost = 0}};
     EXPECT_THROW(used.generate(prompt_, options,
                                [left = end](std::string_view /*piece*/) mutable {
                                  if (--left == 0) throw std::runtime_error("enough");

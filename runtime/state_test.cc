@@ -115,7 +115,7 @@ TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
     Session same = session();
     Session unrelated(long_model("tiny_lfm2", DType::kE4m3), {backend_});
     for (Session* draft : {&same, &unrelated}) {
-      const GenerateOptions options = {.max_tokens = 60, .speculation = {true, draft}};
+      const GenerateOptions options = {.max_tokens = 60, .speculation = {.lookup = true, .draft = draft, .draft_cost = 0}};
       Session used = session();
       const Generation alone = used.generate(prompt, options);
       EXPECT_EQ(alone.tokens, expected) << name;
@@ -136,7 +136,7 @@ TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
 
 TEST_F(State, AChatThatRewritesTheEndOfItsPromptsReadsLittleAgain) {
   Session draft(long_model("tiny_llama"), {backend_});
-  for (const Speculation speculation : {Speculation(), {.draft = &draft}}) {
+  for (const Speculation speculation : {Speculation(), {.draft = &draft, .draft_cost = 0}}) {
     Session used(model_, {counter_});
     // The first turn rewinds far, so that its pass wants two snapshots.
     Tokens chat = random_tokens(100, 99);
@@ -169,7 +169,7 @@ TEST_F(State, AWrongGuessCostsOnlyItsOwnPass) {
   Generation result;
   const int64_t run = tokens_run_by([&] {
     result =
-        used.generate(random_tokens(50, 1), {.max_tokens = 60, .speculation = {.draft = &draft}});
+        used.generate(random_tokens(50, 1), {.max_tokens = 60, .speculation = {.draft = &draft, .draft_cost = 0}});
   });
   EXPECT_GT(result.guessed_tokens, result.right_guesses + 30);
   EXPECT_LE(run, 50 + 16 + 60 + result.guessed_tokens + result.right_guesses);
