@@ -40,13 +40,35 @@ ingot_library(
 )
 
 ingot_library(
+    name = "lanes",
+    srcs = ["lanes.cc"],
+    hdrs = ["lanes.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//core:error",
+        "//core:thread_pool",
+        "//core:util",
+    ],
+)
+
+ingot_library(
     name = "output_blocks",
+    srcs = ["output_blocks.cc"],
     hdrs = ["output_blocks.h"],
     visibility = ["//visibility:private"],
     deps = [
+        ":lanes",
         "//core:backend",
         "//core:util",
     ],
+)
+
+ingot_library(
+    name = "processor",
+    srcs = ["processor.cc"],
+    hdrs = ["processor.h"],
+    visibility = ["//visibility:private"],
+    deps = [":integer_kernel"],
 )
 
 ingot_library(
@@ -113,9 +135,10 @@ ingot_library(
         "-Wno-psabi",
     ],
     textual_hdrs = [
-        "any_integer_kernel_x86.cc",
+        "band_kernel_x86.cc",
         "byte_product_kernel_x86.cc",
-        "integer_kernel_x86.cc",
+        "direct_kernel_x86.cc",
+        "x86_tiles.h",
         "x86_vectors.h",
     ],
     visibility = ["//visibility:private"],
@@ -129,7 +152,11 @@ ingot_library(
 
 ingot_library(
     name = "integer_linear",
-    srcs = ["integer_linear.cc"],
+    srcs = [
+        "integer_linear.cc",
+        "quantized_input.cc",
+        "quantized_input.h",
+    ],
     hdrs = [
         "fusion.h",
         "integer_linear.h",
@@ -140,8 +167,10 @@ ingot_library(
         ":block_rounding",
         ":integer_kernel",
         ":integer_kernel_portable",
+        ":lanes",
         ":onednn_api",
         ":output_blocks",
+        ":processor",
         ":scratch",
         "//core:backend",
         "//core:util",

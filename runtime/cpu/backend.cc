@@ -94,8 +94,8 @@ class CpuBackend final : public Backend {
 
   void norm_and_linear(const NormWeights& weights, const Tensor& input, Tensor& scratch,
                        std::span<const Projection> projections) override {
-    const auto fill_row = [&](int64_t row) {
-      rows_.norm(weights, input.row(row), input.columns(), scratch.row(row));
+    const auto fill_row = [&](int64_t row, float* values) {
+      rows_.norm(weights, input.row(row), input.columns(), values);
     };
     if (!fused_linear(isa_, threads_, scratch, projections, {std::cref(fill_row)}))
       Backend::norm_and_linear(weights, input, scratch, projections);
@@ -110,9 +110,9 @@ class CpuBackend final : public Backend {
   void activate_linear_and_add(Activation activation, Tensor& input, const Tensor& factor,
                                const LinearWeights& layer, Tensor& scratch,
                                Tensor& total) override {
-    const auto fill_row = [&](int64_t row) {
+    const auto fill_row = [&](int64_t row, float* values) {
       rows_.activate(activation, input.row(row), factor ? factor.row(row) : nullptr,
-                     input.columns(), input.row(row));
+                     input.columns(), values);
     };
     if (!fused_linear(isa_, threads_, input, {{{&layer, &scratch}}}, {std::cref(fill_row), &total}))
       Backend::activate_linear_and_add(activation, input, factor, layer, scratch, total);

@@ -11,6 +11,12 @@ namespace {
 
 using namespace ingot::testing;
 
+#ifdef __x86_64__
+constexpr bool kHasOnednn = true;
+#else
+constexpr bool kHasOnednn = false;
+#endif
+
 // Runs each float operation on one instruction set and on the reference.
 class Kernels : public ::testing::TestWithParam<Isa> {
  protected:
@@ -235,6 +241,7 @@ TEST_P(Kernels, SoftCap) {
 }
 
 TEST_P(Kernels, AttentionAndItsGradient) {
+  if (!kHasOnednn) GTEST_SKIP() << "it needs oneDNN";
   constexpr int64_t kLength = 71;
   for (const AttentionShape shape : {AttentionShape{1, 1, 3},
                                      {6, 2, 24},
@@ -289,6 +296,7 @@ TEST_P(Kernels, ALongSequenceHasTheSameBitsHoweverItIsShared) {
 }
 
 TEST_P(Kernels, Matmul) {
+  if (!kHasOnednn) GTEST_SKIP() << "it needs oneDNN";
   const Tensor a = random_tensor({37, 50}, 1);
   const Tensor b = random_tensor({50, 21}, 2);
   expect_agreement([&](TrainingBackend& backend) {
@@ -302,6 +310,7 @@ TEST_P(Kernels, Matmul) {
 }
 
 TEST_P(Kernels, GradientsOfALayerFromBf16Factors) {
+  if (!kHasOnednn) GTEST_SKIP() << "it needs oneDNN";
   const auto gradients = [](TrainingBackend& backend) {
     const QuantSpec& spec = grids::kQ4;
     Outputs y = {nan_tensor({37, 96}), nan_tensor({21, 96})};
@@ -351,10 +360,16 @@ TEST_P(Kernels, ALossKeepsANaN) {
   EXPECT_TRUE(std::isnan(loss));
 }
 
+#ifdef __x86_64__
 INSTANTIATE_TEST_SUITE_P(Isas, Kernels,
                          ::testing::Values(Isa::kPortable, Isa::kAvx2, Isa::kAvxVnni, Isa::kAvx512,
                                            Isa::kAvx512Vnni, Isa::kAmx),
                          [](const auto& info) { return std::string(name_of(info.param)); });
+#else
+// Arm's sets share their float kernels.
+INSTANTIATE_TEST_SUITE_P(Isas, Kernels, ::testing::Values(Isa::kNeon),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+#endif
 
 TEST(Isa, OneThatTheMachineLacksIsRefused) {
   if (supported_isas().back() == Isa::kAmx) GTEST_SKIP() << "this processor has them all";

@@ -10,8 +10,9 @@
 
 namespace ingot::cpu {
 
-// Rounds whole blocks to grids::kBlockInt8. Each gets a span, whose offset is the sum of its codes.
-using BlockRounding = void (*)(const float* values, int64_t blocks, int8_t* codes,
+// Rounds whole blocks to grids::kBlockInt8, and writes their codes `stride` apart. Each gets a
+// span, whose offset is the sum of its codes.
+using BlockRounding = void (*)(const float* values, int64_t blocks, int8_t* codes, int64_t stride,
                                InputSpan* spans);
 
 BlockRounding block_rounding(Isa isa);

@@ -110,9 +110,16 @@ namespace ingot::cpu {
 void dense_linear(Isa isa, ThreadPool& threads, const Tensor& input,
                   std::span<const Projection> projections) {
   const auto multiply = INGOT_FOR_ISA(isa, multiply_block);
-  for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
-    multiply(input, *projection.layer->weight.dense(), block, *projection.output);
-  });
+  const auto compute = [&](const Projection& projection, OutputBlock block) {
+    // A few rows of the weights at a time stay in the cache for all the tokens.
+    constexpr int64_t kRows = 32;
+    for (const int64_t end = block.first_output + block.outputs; block.first_output < end;
+         block.first_output += kRows) {
+      block.outputs = std::min(kRows, end - block.first_output);
+      multiply(input, *projection.layer->weight.dense(), block, *projection.output);
+    }
+  };
+  for_output_blocks(threads, projections, std::cref(compute));
 }
 
 }  // namespace ingot::cpu

@@ -229,6 +229,7 @@ INGOT_KERNEL void multiply_tiles(const float* x, int64_t width, int64_t tokens,
   if (kFewestPanelTokens > 0 && tokens < kFewestPanelTokens) {
     for (int64_t token = 0; token < tokens; ++token) {
       TokenSink sink = {x + token * width, {}};
+      for (Vector& sum : sink.sums) sum = splat(0);  // On Arm, braces leave a Vector unset.
       decode_columns<kDecoder, kTokenTiles>(weight, tile, 0, width, sink);
 #pragma GCC unroll 4
       for (int v = 0; v < kTokenTiles * kParts; ++v)
@@ -321,10 +322,11 @@ void dequantizing_linear(Isa isa, ThreadPool& threads, const Tensor& input,
       std::copy_n(input.row(row), input.columns(), padded.row(row));
   }
   const auto multiply = INGOT_FOR_ISA(isa, multiply_block);
-  for_output_blocks(threads, projections, [&](const Projection& projection, OutputBlock block) {
+  const auto compute = [&](const Projection& projection, const OutputBlock& block) {
     multiply(padded ? padded : input, *projection.layer->weight.packed(), block,
              *projection.output);
-  });
+  };
+  for_output_blocks(threads, projections, std::cref(compute));
 }
 
 }  // namespace ingot::cpu

@@ -2,8 +2,8 @@
 
 load("//tools/build:rules.bzl", "ingot_library")
 
-# Without these, GCC copies the loops of the kernel for any grid once for each kind of scale. That
-# doubles its size, and gains no speed.
+# Without these, GCC copies the loops of the integer kernels once for each kind of scale. That
+# doubles their size, and gains no speed.
 _UNCOPIED = [
     "-fno-align-jumps",
     "-fno-align-loops",
@@ -34,18 +34,14 @@ def x86_integer_kernel(name, bits, vnni, flags):
         deps = [":byte_product_kernel"],
         **common
     )
-    for kind, own_flags, deps in [
-        ("any_", _UNCOPIED, ["//core/quant:pieces"]),
-        ("", [], [":any_integer_kernel_" + name]),
-    ]:
-        ingot_library(
-            name = kind + "integer_kernel_" + name,
-            srcs = [kind + "integer_kernel_x86.cc", "x86_vectors.h"],
-            copts = copts + own_flags,
-            local_defines = [
-                "INGOT_ANY_KERNEL=multiply_any_" + name,
-                "INGOT_KERNEL=multiply_" + name,
-            ] + vectors,
-            deps = [":integer_kernel"] + deps,
-            **common
-        )
+    ingot_library(
+        name = "integer_kernel_" + name,
+        srcs = ["band_kernel_x86.cc", "direct_kernel_x86.cc", "x86_tiles.h", "x86_vectors.h"],
+        copts = copts + _UNCOPIED,
+        local_defines = [
+            "INGOT_BAND_KERNEL=multiply_bands_" + name,
+            "INGOT_DIRECT_KERNEL=multiply_" + name,
+        ] + vectors,
+        deps = [":integer_kernel", "//core/quant:pieces"],
+        **common
+    )

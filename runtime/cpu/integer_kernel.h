@@ -35,10 +35,20 @@ struct BiasedLevels {
 
 enum class ScaleType : uint8_t { kF32, kF16, kE8m0, kTwoLevels };
 
+// How to fetch weights that are read once.
+struct Fetching {
+  // With one non-temporal fetch for each line. Otherwise a line goes to the second-level cache, and
+  // shortly before its turn to the first.
+  bool passes_caches;
+  int32_t bytes_ahead;
+  int32_t scales_ahead;
+};
+
 // Some tokens times some whole tiles of a PackedMatrix. A block is 32 columns.
 struct IntegerProduct {
-  const int8_t* inputs;          // [tokens, blocks * 32]
-  const InputSpan* input_spans;  // [tokens, spans]
+  // A band is the tokens that a kernel takes at once. It is one token, unless the kernel says more.
+  const int8_t* inputs;          // [bands, blocks, band, 32]
+  const InputSpan* input_spans;  // [bands, spans, band]
   int64_t tokens;
 
   const uint8_t* codes;  // From the first of the tiles on, as are the next four.
@@ -47,7 +57,6 @@ struct IntegerProduct {
   const void* scale_units;
   const void* offset_units;
   int64_t tiles;
-  bool is_followed;  // Whether to fetch the tiles after these.
   const BiasedLevels* levels;
   ScaleType scale_type;
   int scale_bytes;
@@ -62,22 +71,29 @@ struct IntegerProduct {
 
   float* output;  // [tokens, tiles * 16], with rows output_stride apart.
   int64_t output_stride;
+
+  // These three change only the speed.
+  bool is_plain;  // Symmetric int4 or int8, with f32 or f16 scales.
+  int64_t first_level_bytes;
+  Fetching fetching;
 };
 
 using IntegerKernel = void (*)(const IntegerProduct&);
 
-// For any weights.
 void multiply_portable(const IntegerProduct& product);
-void multiply_any_avx2(const IntegerProduct& product);
-void multiply_any_avx_vnni(const IntegerProduct& product);
-void multiply_any_avx512(const IntegerProduct& product);
-void multiply_any_avx512_vnni(const IntegerProduct& product);
-
-// Only for symmetric int4 and int8 with f32 or f16 scales. They have code for each small number of
-// tokens.
 void multiply_avx2(const IntegerProduct& product);
 void multiply_avx_vnni(const IntegerProduct& product);
 void multiply_avx512(const IntegerProduct& product);
 void multiply_avx512_vnni(const IntegerProduct& product);
+
+// These take bands of as many tokens as have their sums in registers. A span must be the whole row,
+// or have at most kLongestBandedSpan columns.
+inline constexpr int kAvx2Band = 4;
+inline constexpr int kAvx512Band = 6;
+inline constexpr int64_t kLongestBandedSpan = 512;
+void multiply_bands_avx2(const IntegerProduct& product);
+void multiply_bands_avx_vnni(const IntegerProduct& product);
+void multiply_bands_avx512(const IntegerProduct& product);
+void multiply_bands_avx512_vnni(const IntegerProduct& product);
 
 }  // namespace ingot::cpu

@@ -39,11 +39,11 @@ static simde__m512i widened_bytes(simde__m128i bytes) {
 #define _mm512_cvtepi8_epi32 widened_bytes  // NOLINT(bugprone-reserved-identifier)
 
 #define INGOT_EMULATED_INTRINSICS
-#define INGOT_ANY_KERNEL multiply_any_avx512_vnni_emulated
+#define INGOT_BAND_KERNEL multiply_bands_avx512_vnni_emulated
 #define INGOT_BYTE_KERNEL multiply_bytes_avx512_vnni_emulated
-#define INGOT_KERNEL multiply_avx512_vnni_emulated
+#define INGOT_DIRECT_KERNEL multiply_avx512_vnni_emulated
 #define INGOT_VECTOR_BITS 512
 #define INGOT_VNNI 1
-#include "runtime/cpu/any_integer_kernel_x86.cc"   // NOLINT(bugprone-suspicious-include)
+#include "runtime/cpu/band_kernel_x86.cc"          // NOLINT(bugprone-suspicious-include)
 #include "runtime/cpu/byte_product_kernel_x86.cc"  // NOLINT(bugprone-suspicious-include)
-#include "runtime/cpu/integer_kernel_x86.cc"       // NOLINT(bugprone-suspicious-include)
+#include "runtime/cpu/direct_kernel_x86.cc"        // NOLINT(bugprone-suspicious-include)

@@ -1,190 +1,82 @@
 #include "runtime/cpu/integer_linear.h"
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <bit>
-#include <numeric>
-#include <utility>
+#include <functional>
+#include <memory>
+#include <thread>
 #include <vector>
 
 #include "core/arithmetic.h"
-#include "core/quant/grids.h"
 #include "runtime/cpu/arm/kernels.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/output_blocks.h"
+#include "runtime/cpu/processor.h"
+#include "runtime/cpu/quantized_input.h"
 #include "runtime/cpu/scratch.h"
 
 namespace ingot::cpu {
 namespace {
 
-template <class Format>
-BiasedLevels biased_levels(Format /*traits*/) {
-  constexpr FormatFacts kFacts = facts_of(Format());
-  constexpr auto kBias = static_cast<int>(-kFacts.lowest * kFacts.integer_factor);
-  constexpr int kLargest = static_cast<int>(kFacts.largest * kFacts.integer_factor) + kBias;
-  static_assert(kFacts.bits > 3 || kLargest < 32, "the x86 kernels would overflow 16 bits");
-  BiasedLevels levels = {.bits = kFacts.bits, .largest = kLargest, .bias = kBias};
-  const auto level_of = [](int code) {
-    if constexpr (!Format::kIsInteger)
-      return static_cast<int>(Format::value_of(code) * Format::kIntegerFactor) + kBias;
-    return code;
-  };
-  for (int nibble = 0; kFacts.bits <= 4 && nibble < 16; ++nibble) {
-    levels.of_code[nibble] = level_of(nibble % (1 << kFacts.bits));
-    levels.of_second_code[nibble] = level_of(nibble >> kFacts.bits);
+// Fewer tokens are quicker without a panel, where the direct kernel has a loop for several.
+constexpr int64_t kFewestBandedTokens = 9;
+constexpr int64_t kFewestBandedTokensOfAnyGrid = 3;
+// How much of its weights a thread fetches before it rounds the input, and at most while others do.
+constexpr int64_t kFirstFetchedBytes = 8 << 10;
+constexpr int64_t kMostFetchedBytes = 256 << 10;
+
+bool is_plain(const QuantSpec& spec) {
+  return spec.format_version() == 1 && is_integer(spec.format);
+}
+
+bool takes_bands(const IntegerKernels& kernels, int64_t tokens,
+                 std::span<const Projection> projections) {
+  if (kernels.multiply_bands == nullptr || tokens < kFewestBandedTokensOfAnyGrid) return false;
+  bool gains = tokens >= kFewestBandedTokens;
+  for (const auto& [layer, output] : projections) {
+    const int64_t span = span_form(*layer).length;
+    if (span > kLongestBandedSpan && span < layer->weight.columns()) return false;
+    gains = gains || !is_plain(layer->weight.packed()->spec());
   }
-  return levels;
+  return gains;
 }
 
-const BiasedLevels& levels_of(NumberFormat format) {
-  static const auto kLevels = [] {
-    std::array<BiasedLevels, kNumberFormats.size()> levels;
-    for (size_t i = 0; i < levels.size(); ++i)
-      levels[i] = with_format(kNumberFormats[i], [](auto traits) { return biased_levels(traits); });
-    return levels;
-  }();
-  return kLevels[static_cast<int>(format)];
-}
+// Rounds a few tokens from within the product's own loop. That saves waking the threads twice, and
+// those that find no token left keep the memory busy with their first weights meanwhile.
+class JointRounding {
+ public:
+  explicit JointRounding(const QuantizedInput& input) : input_(input) {}
 
-// What a weight's grid needs of the input's spans. Layers that agree on it share them.
-struct SpanForm {
-  int64_t length;
-  int32_t sum_factor;  // What InputSpan::offset is the sum of codes times.
-  int scale_divisor;
-
-  bool operator==(const SpanForm&) const = default;
-};
-
-SpanForm span_form(const QuantSpec& inputs, const PackedMatrix& weight) {
-  const QuantSpec& spec = weight.spec();
-  return {std::min(inputs.group_length(weight.columns()), spec.group_length(weight.columns())),
-          spec.is_affine() ? 1 : -levels_of(spec.format).bias,
-          facts_of(spec.format).integer_factor};
-}
-
-struct Spans {
-  SpanForm form;
-  int64_t count;      // For each token.
-  InputSpan* values;  // [tokens, count]
-};
-
-// The input as kernels read it. Its sizes are those of IntegerProduct.
-struct QuantizedInput {
-  int64_t columns;
-  int64_t blocks;
-  int64_t groups;
-  int8_t* codes;
-  Grid* grids;                   // [tokens, groups]
-  std::span<const Spans> spans;  // For each projection.
-};
-
-// `sum_of(first, count)` sums some of the token's codes, and `scale_at(column)` is their scale.
-template <class SumOf, class ScaleAt>
-void write_spans(const Spans& spans, int64_t token, int64_t padded_columns, const SumOf& sum_of,
-                 const ScaleAt& scale_at) {
-  const auto [length, sum_factor, scale_divisor] = spans.form;
-  InputSpan* target = spans.values + token * spans.count;
-  for (int64_t first = 0; first < padded_columns; first += length) {
-    *target++ = {scale_at(first) / static_cast<float>(scale_divisor),
-                 sum_factor * sum_of(first, std::min(length, padded_columns - first))};
-  }
-}
-
-INGOT_VECTORIZED int32_t sum_of_codes(const int8_t* codes, int64_t count) {
-  constexpr int64_t kHalfBlock = kBlockColumns / 2;
-  int32_t sum = 0;
-  for (int64_t i = 0; i < count; i += kHalfBlock)
-    sum = std::accumulate(codes + i, codes + i + kHalfBlock, sum);
-  return sum;
-}
-
-// Calls body(spans) once for each distinct one.
-template <class Body>
-void for_distinct(std::span<const Spans> all, const Body& body) {
-  for (const Spans& spans : all) {
-    if (&*std::ranges::find(all, spans.values, &Spans::values) == &spans) body(spans);
-  }
-}
-
-void quantize_token(const QuantSpec& spec, const float* values, const QuantizedInput& input,
-                    int64_t token) {
-  const int64_t width = input.blocks * kBlockColumns;
-  int8_t* codes = input.codes + token * width;
-  Grid* grids = input.grids + token * input.groups;
-  quantize_row(spec, values, input.columns, codes, grids);
-  std::fill(codes + input.columns, codes + width, 0);
-  const int64_t group_length = spec.group_length(input.columns);
-  for_distinct(input.spans, [&](const Spans& spans) {
-    write_spans(
-        spans, token, width,
-        [=](int64_t first, int64_t count) { return sum_of_codes(codes + first, count); },
-        [=](int64_t column) { return grids[column / group_length].scale; });
-  });
-}
-
-// The same for whole blocks of grids::kBlockInt8.
-void round_token(BlockRounding round, const float* values, const QuantizedInput& input,
-                 int64_t token) {
-  int8_t* codes = input.codes + token * input.columns;
-  auto& buffer = per_thread<std::vector<InputSpan>>([] {});
-  InputSpan* blocks = at_least(buffer, input.blocks);
-  round(values, input.blocks, codes, blocks);
-  for_distinct(input.spans, [&](const Spans& spans) {
-    write_spans(
-        spans, token, input.columns,
-        [=](uint64_t first, int64_t count) {
-          return count == kBlockColumns ? blocks[first / kBlockColumns].offset
-                                        : sum_of_codes(codes + first, count);
-        },
-        [=](uint64_t column) { return blocks[column / kBlockColumns].scale; });
-  });
-}
-
-// The result views buffers of the calling thread, until its next call.
-QuantizedInput quantize_input(ThreadPool& threads, const Tensor& values,
-                              std::span<const Projection> projections,
-                              BlockRounding round = nullptr, const Fusion& fusion = {}) {
-  auto& codes = per_thread<std::vector<int8_t>>([] {});
-  auto& token_grids = per_thread<std::vector<Grid>>([] {});
-  auto& span_values = per_thread<std::vector<InputSpan>>([] {});
-  auto& span_lists = per_thread<std::vector<Spans>>([] {});
-  const QuantSpec& spec = projections.front().layer->inputs.value();
-  const int64_t tokens = values.rows();
-  const int64_t readable = tokens + kSpareTokens;
-  const int64_t columns = values.columns();
-  const int64_t blocks = ceil_div(columns, kBlockColumns);
-
-  const std::span spans(at_least(span_lists, std::ssize(projections)), projections.size());
-  int64_t total = 0;
-  for (size_t i = 0; i < spans.size(); ++i) {
-    const SpanForm form = span_form(spec, *projections[i].layer->weight.packed());
-    spans[i] = {form, ceil_div(columns, form.length)};
-    total += readable * spans[i].count;
-  }
-  InputSpan* unused = at_least(span_values, total);
-  for (Spans& own : spans) {
-    own.values = std::exchange(unused, unused + readable * own.count);
-    own.values = std::ranges::find(spans, own.form, &Spans::form)->values;
-  }
-
-  const bool is_usual =
-      round != nullptr && spec == grids::kBlockInt8 && columns % kBlockColumns == 0;
-  const QuantizedInput input = {
-      columns,
-      blocks,
-      spec.groups(columns),
-      at_least(codes, readable * blocks * kBlockColumns),
-      is_usual ? nullptr : at_least(token_grids, tokens * spec.groups(columns)),
-      spans};
-  threads.for_ranges(tokens, columns, [&](int64_t begin, int64_t end) {
-    for (int64_t token = begin; token < end; ++token) {
-      if (fusion.fill_row) fusion.fill_row(token);
-      is_usual ? round_token(round, values.row(token), input, token)
-               : quantize_token(spec, values.row(token), input, token);
+  // Returns when every token is rounded. The thread will go on with that block.
+  void finish_before(const PackedMatrix& weight, const OutputBlock& block) {
+    const int64_t tokens = input_.values.rows();
+    const auto is_done = [&] { return done_.load(std::memory_order_acquire) == tokens; };
+    if (is_done()) return;
+    const Tensor& codes = weight.codes();
+    std::span ahead = codes.bytes().subspan(block.first_output / kTileRows * codes.columns());
+    ahead = ahead.first(std::min(std::ssize(ahead), kMostFetchedBytes));
+    const auto fetch = [&] {
+      const int64_t bytes = std::min(std::ssize(ahead), kFirstFetchedBytes);
+      for (int64_t at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(&ahead[at], 0, 2);
+      ahead = ahead.subspan(bytes);
+    };
+    int64_t token = claimed_++;
+    fetch();
+    for (; token < tokens; token = claimed_++) {
+      // Even if rounding throws, nobody may wait for ever.
+      const auto count = [](std::atomic<int64_t>* done) { ++*done; };
+      const std::unique_ptr<std::atomic<int64_t>, decltype(count)> counted(&done_);
+      input_.quantize(token);
     }
-  });
-  return input;
-}
+    while (!is_done()) ahead.empty() ? std::this_thread::yield() : fetch();
+  }
+
+ private:
+  const QuantizedInput& input_;
+  alignas(kLineBytes) std::atomic<int64_t> claimed_ = 0;
+  std::atomic<int64_t> done_ = 0;
+};
 
 ScaleType scale_type_of(const QuantSpec& spec) {
   if (spec.scale_bits != 0) return ScaleType::kTwoLevels;
@@ -192,7 +84,7 @@ ScaleType scale_type_of(const QuantSpec& spec) {
   return spec.scale_type == DType::kF16 ? ScaleType::kF16 : ScaleType::kF32;
 }
 
-void multiply_block(const IntegerKernels& kernels, const QuantizedInput& input, const Spans& spans,
+void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const InputSpans& spans,
                     const PackedMatrix& weight, const OutputBlock& block, Tensor& output) {
   const QuantSpec& spec = weight.spec();
   const PackedMatrix::Parts& parts = weight.parts();
@@ -203,34 +95,34 @@ void multiply_block(const IntegerKernels& kernels, const QuantizedInput& input, 
                       : std::countr_zero(size) -
                             std::countr_zero(static_cast<uint64_t>(spans.form.length));
   };
-  const bool is_plain = spec.format_version() == 1 && is_integer(spec.format);
   const auto run = [&](int64_t tile, int64_t tiles, float* target, int64_t stride) {
     const auto from_tile = [tile](const Tensor& part) -> const void* {
       return part ? part.bytes().data() + tile * part.columns() * size_of(part.dtype()) : nullptr;
     };
-    (is_plain ? kernels.multiply_plain : kernels.multiply_any)(
-        {.inputs = input.codes + block.first_token * input.blocks * kBlockColumns,
-         .input_spans = spans.values + block.first_token * spans.count,
-         .tokens = block.tokens,
-         .codes = parts.codes.row<uint8_t>(tile),
-         .scales = from_tile(parts.scales),
-         .offsets = from_tile(parts.offsets),
-         .scale_units = from_tile(parts.scale_units),
-         .offset_units = from_tile(parts.offset_units),
-         .tiles = tiles,
-         .is_followed = block.is_followed,
-         .levels = &levels_of(spec.format),
-         .scale_type = scale_type_of(spec),
-         .scale_bytes = static_cast<int>(size_of(parts.scales.dtype())),
-         .blocks = input.blocks,
-         .blocks_per_span = spans.form.length / kBlockColumns,
-         .spans = spans.count,
-         .groups = groups,
-         .group_shift = shift_for(groups, spec.group_size),
-         .supers = supers,
-         .super_shift = shift_for(supers, spec.super_size),
-         .output = target,
-         .output_stride = stride});
+    kernel({.inputs = input.codes + block.first_token * input.blocks * kBlockColumns,
+            .input_spans = spans.values + block.first_token * spans.count,
+            .tokens = block.tokens,
+            .codes = parts.codes.row<uint8_t>(tile),
+            .scales = from_tile(parts.scales),
+            .offsets = from_tile(parts.offsets),
+            .scale_units = from_tile(parts.scale_units),
+            .offset_units = from_tile(parts.offset_units),
+            .tiles = tiles,
+            .levels = &levels_of(spec.format),
+            .scale_type = scale_type_of(spec),
+            .scale_bytes = static_cast<int>(size_of(parts.scales.dtype())),
+            .blocks = input.blocks,
+            .blocks_per_span = spans.form.length / kBlockColumns,
+            .spans = spans.count,
+            .groups = groups,
+            .group_shift = shift_for(groups, spec.group_size),
+            .supers = supers,
+            .super_shift = shift_for(supers, spec.super_size),
+            .output = target,
+            .output_stride = stride,
+            .is_plain = is_plain(spec),
+            .first_level_bytes = this_processor().first_level_bytes,
+            .fetching = this_processor().fetching});
   };
   const int64_t first_tile = block.first_output / kTileRows;
   const int64_t tiles = block.outputs / kTileRows;
@@ -292,14 +184,15 @@ void scale_sums(const QuantizedInput& input, const PackedMatrix& weight, const i
 IntegerKernels integer_kernels(Isa isa) {
   const BlockRounding round = block_rounding(isa);
 #ifdef __x86_64__
-  if (isa == Isa::kAvx2) return {round, multiply_avx2, multiply_any_avx2};
-  if (isa == Isa::kAvxVnni) return {round, multiply_avx_vnni, multiply_any_avx_vnni};
-  if (isa == Isa::kAvx512) return {round, multiply_avx512, multiply_any_avx512};
-  if (isa >= Isa::kAvx512Vnni) return {round, multiply_avx512_vnni, multiply_any_avx512_vnni};
+  if (isa == Isa::kAvx2) return {round, multiply_avx2, multiply_bands_avx2, kAvx2Band};
+  if (isa == Isa::kAvxVnni) return {round, multiply_avx_vnni, multiply_bands_avx_vnni, kAvx2Band};
+  if (isa == Isa::kAvx512) return {round, multiply_avx512, multiply_bands_avx512, kAvx512Band};
+  if (isa >= Isa::kAvx512Vnni)
+    return {round, multiply_avx512_vnni, multiply_bands_avx512_vnni, kAvx512Band};
 #elif defined(__aarch64__)
-  if (isa >= Isa::kNeon) return {round, arm::integer_kernel(isa), arm::integer_kernel(isa)};
+  if (isa >= Isa::kNeon) return {round, arm::integer_kernel(isa)};
 #endif
-  return {round, multiply_portable, multiply_portable};
+  return {round, multiply_portable};
 }
 
 bool has_one_sum(const LinearWeights& layer) {
@@ -310,36 +203,42 @@ bool has_one_sum(const LinearWeights& layer) {
 
 void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Tensor& input,
                     std::span<const Projection> projections, const Fusion& fusion) {
-  const LinearWeights& first = *projections.front().layer;
-  const QuantSpec& spec = first.inputs.value();
-  const QuantizedInput quantized =
-      quantize_input(threads, input, projections, kernels.round, fusion);
-  const auto compute = [&](const Projection& projection, OutputBlock block) {
+  const bool is_banded = takes_bands(kernels, input.rows(), projections);
+  const bool has_few_tokens = !is_banded && input.rows() < kFewestBandedTokens;
+  const QuantizedInput quantized(input, projections, is_banded ? kernels.band : 1, kernels.round,
+                                 fusion);
+  JointRounding rounding(quantized);
+  if (!has_few_tokens) quantized.quantize_all(threads);
+  const auto compute = [&](const Projection& projection, const OutputBlock& block) {
     const PackedMatrix& weight = *projection.layer->weight.packed();
-    multiply_block(kernels, quantized, quantized.spans[&projection - projections.data()], weight,
-                   block, *projection.output);
-    if (spec.has_zero_point()) subtract_zero_points(quantized, weight, block, *projection.output);
+    if (has_few_tokens) rounding.finish_before(weight, block);
+    multiply_block(is_banded ? kernels.multiply_bands : kernels.multiply, quantized,
+                   quantized.spans[&projection - projections.data()], weight, block,
+                   *projection.output);
+    if (quantized.spec.has_zero_point())
+      subtract_zero_points(quantized, weight, block, *projection.output);
   };
-  for_output_blocks(threads, projections, compute, fusion.total);
+  const Grain grain = {quantized.band, has_few_tokens ? kTileRows : 2 * kTileRows};
+  for_output_blocks(threads, projections, std::cref(compute), grain, fusion.total);
 }
 
 void integer_linear_by_onednn(ThreadPool& threads, const Tensor& input,
                               std::span<const Projection> projections) {
-  const LinearWeights& first = *projections.front().layer;
-  const QuantSpec& spec = first.inputs.value();
-  const QuantizedInput quantized = quantize_input(threads, input, projections);
+  const Fusion none;
+  const QuantizedInput quantized(input, projections, 1, nullptr, none);
+  quantized.quantize_all(threads);
   const uint8_t* codes = biased_codes(quantized, input.rows());
   auto& buffer = per_thread<std::vector<int32_t>>([] {});
   for (const Projection& projection : projections) {
     const PackedMatrix& weight = *projection.layer->weight.packed();
     int32_t* sums = at_least(buffer, (input.rows() + 1) * round_up(weight.rows(), kTileRows));
     onednn_integer_sums(threads, codes, input.rows() + 1, weight, sums);
-    for_output_blocks(threads, {&projection, 1},
-                      [&](const Projection& /*same*/, OutputBlock block) {
-                        scale_sums(quantized, weight, sums, block, *projection.output);
-                        if (spec.has_zero_point())
-                          subtract_zero_points(quantized, weight, block, *projection.output);
-                      });
+    const auto scale = [&](const Projection& /*same*/, const OutputBlock& block) {
+      scale_sums(quantized, weight, sums, block, *projection.output);
+      if (quantized.spec.has_zero_point())
+        subtract_zero_points(quantized, weight, block, *projection.output);
+    };
+    for_output_blocks(threads, {&projection, 1}, std::cref(scale));
   }
 }
 

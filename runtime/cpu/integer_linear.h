@@ -11,8 +11,10 @@ namespace ingot::cpu {
 
 struct IntegerKernels {
   BlockRounding round;
-  IntegerKernel multiply_plain;  // For symmetric int4 and int8 with float scales.
-  IntegerKernel multiply_any;
+  IntegerKernel multiply;
+  // If not null, it is faster for many tokens, and takes them in bands of that many.
+  IntegerKernel multiply_bands = nullptr;
+  int64_t band = 1;
 };
 
 IntegerKernels integer_kernels(Isa isa);

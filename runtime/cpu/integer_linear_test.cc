@@ -8,7 +8,7 @@
 namespace ingot::cpu {
 
 void multiply_avx512_vnni_emulated(const IntegerProduct& product);
-void multiply_any_avx512_vnni_emulated(const IntegerProduct& product);
+void multiply_bands_avx512_vnni_emulated(const IntegerProduct& product);
 
 namespace {
 
@@ -23,7 +23,7 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
     if (GetParam() == "avx512_vnni_emulated") {
       multiply_ = [this](const Tensor& input, auto projections) {
         integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated,
-                        multiply_any_avx512_vnni_emulated},
+                        multiply_bands_avx512_vnni_emulated, kAvx512Band},
                        threads_, input, projections);
       };
       return;
@@ -75,10 +75,13 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
                                             {grids::symmetric(NumberFormat::kInt8, kPerRow),
                                              grids::per_tensor(NumberFormat::kInt8).fitted_to(2)},
                                             {per_row, QuantSpec{.group_size = 64}},
-                                            {w4a8.linear.weights, QuantSpec{.group_size = 64}}};
+                                            {w4a8.linear.weights, QuantSpec{.group_size = 64}},
+                                            Scheme::preset("8da4w", 512).linear,
+                                            Scheme::preset("8da4w", 1024).linear};
   const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},   {2, 17, 33},   {3, 16, 32},
                                      {11, 33, 100}, {7, 113, 290},  {101, 35, 40}, {17, 130, 192},
-                                     {8, 64, 96},   {15, 40, 2112}, {300, 33, 64}};
+                                     {8, 64, 96},   {15, 40, 2112}, {300, 33, 64}, {4, 32, 1120},
+                                     {5, 16, 64},   {6, 16, 64}};
   for (const LayerScheme& grids : schemes) {
     for (const Shape& shape : shapes) {
       const LinearWeights layer = random_layer(grids, shape[1], shape[2]);

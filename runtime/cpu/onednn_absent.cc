@@ -1,4 +1,5 @@
-// Takes the place of onednn.cc in the lean library. It has no kernel for anything, so ours run.
+// Takes the place of onednn.cc in the lean library, and on Arm. It has no kernel for anything, so
+// ours run.
 
 #include "core/error.h"
 #include "runtime/cpu/onednn.h"
@@ -33,5 +34,18 @@ void onednn_integer_sums(ThreadPool& /*threads*/, const uint8_t* /*codes*/, int6
 }
 
 void limit_onednn(Isa /*isa*/) {}
+
+bool onednn_gains_from_bf16() { return false; }
+
+bool onednn_matmul(ThreadPool& /*threads*/, const Tensor& /*left*/, bool /*transposes_left*/,
+                   const Tensor& /*right*/, bool /*transposes_right*/, Tensor& /*output*/) {
+  refuse();
+}
+
+void onednn_gemm(ThreadPool& /*threads*/, int64_t /*m*/, int64_t /*n*/, int64_t /*k*/,
+                 GemmOperand /*a*/, GemmOperand /*b*/, float /*beta*/, float* /*c*/,
+                 int64_t /*c_stride*/) {
+  refuse();
+}
 
 }  // namespace ingot::cpu

@@ -14,4 +14,12 @@ T* at_least(std::vector<T>& buffer, int64_t count) {
   return buffer.data();
 }
 
+// The same for numbers that are read as vectors, which should not straddle cache lines.
+template <class T>
+T* aligned_at_least(std::vector<T>& buffer, int64_t count) {
+  constexpr uintptr_t kLine = 64;
+  T* first = at_least(buffer, count + kLine / sizeof(T));
+  return first + -reinterpret_cast<uintptr_t>(first) % kLine / sizeof(T);
+}
+
 }  // namespace ingot::cpu

@@ -8,6 +8,9 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_EMU128 | HWY_SCALAR))
 // Lets the targets stand on the features that supported_isas() checks.
 #define HWY_DISABLE_PCLMUL_AES
+#else
+// On Arm, one copy in Armv8.0's NEON serves every Isa.
+#define HWY_COMPILE_ONLY_STATIC
 #endif
 
 #include "runtime/cpu/isa.h"

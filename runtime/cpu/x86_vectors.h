@@ -58,35 +58,6 @@ static inline Integers repeat_table(const void* table) {
 constexpr int kLanes = INGOT_VECTOR_BITS / 32;
 // A vector holds four columns of a strip of rows, which is a tile or half of one.
 constexpr int kStripsPerTile = 16 / kLanes;
-constexpr int kStrips = 2;  // That a kernel takes at once.
-constexpr int kPanelTiles = kStrips / kStripsPerTile;
-constexpr int64_t kPanelBlocks = 32;  // What stays in the first-level cache beside the inputs.
-
-// A core has more misses in flight to its second-level cache than to its first. So the lines that
-// lie `ahead` go to the second, and nearer ones go on from there to the first.
-template <int kLines>
-static inline void prefetch_lines(const uint8_t* lines, int64_t ahead) {
-  constexpr int64_t kNearBytes = 2048;
-  for (int64_t i = 0; i < kLines; ++i) {
-    __builtin_prefetch(lines + i * 64 + ahead, 0, 2);
-    __builtin_prefetch(lines + i * 64 + kNearBytes);
-  }
-}
-
-// In place of that, for lines that are read once: one non-temporal fetch for each. A Zen 3 then
-// decodes a large model some 7% faster. Processors with other kernels have not been timed with it.
-template <int kLines>
-static inline void stream_lines(const uint8_t* lines) {
-  constexpr int64_t kAheadBytes = 2560;
-  for (int64_t i = 0; i < kLines; ++i) __builtin_prefetch(lines + i * 64 + kAheadBytes, 0, 0);
-}
-static inline bool gains_from_streaming() {
-#if INGOT_VECTOR_BITS == 256 && !INGOT_VNNI
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
 
 static inline Integers load(const uint8_t* bytes) {
   return INGOT_BITWISE(loadu)(reinterpret_cast<const Integers*>(bytes));
@@ -97,6 +68,13 @@ static inline void store(Integers vector, uint8_t* bytes) {
 static inline Floats load(const float* values) { return INGOT_INTRINSIC(loadu_ps)(values); }
 static inline void store(Floats vector, float* values) {
   INGOT_INTRINSIC(storeu_ps)(values, vector);
+}
+
+static inline Integers load_integers(const float* place) {
+  return load(reinterpret_cast<const uint8_t*>(place));
+}
+static inline void store_integers(Integers vector, float* place) {
+  store(vector, reinterpret_cast<uint8_t*>(place));
 }
 
 static inline Integers repeat(int32_t value) { return INGOT_INTRINSIC(set1_epi32)(value); }
@@ -152,6 +130,9 @@ static inline void pin([[maybe_unused]] Integers& sums) {
   asm("" : "+v"(sums));
 #endif
 }
+
+// Makes the compiler forget what it has loaded through a pointer.
+static inline void hide(const int8_t*& pointer) { asm volatile("" : "+r"(pointer)); }
 
 // Adds products of unsigned and signed bytes: four to each 32-bit lane with VNNI, and otherwise two
 // to each 16-bit lane.
