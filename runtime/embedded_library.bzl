@@ -2,6 +2,7 @@
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_binary", "cc_library")
+load("//tools/build:rules.bzl", "by_processor")
 
 # One object of all the code that the API reaches. Only ingot_* stays global, so a host's own copies of
 # templates meet no clash. The member of libstdc++ holds what a host with GCC 12's would lack. Its
@@ -36,7 +37,7 @@ def _sealed_archive_impl(ctx):
     # The linker keeps the first copy of an inline function, and those outside the kernels' packages
     # are compiled for size.
     objects = sorted(objects, key = lambda file: (file.owner not in overrides, file.owner.package.startswith(("core", "runtime/cpu"))))
-    objects.append(ctx.file._xxhash)
+    objects += ctx.files.archives
     flags = ["-Wl,--allow-multiple-definition"] if overrides else []
     ctx.actions.run_shell(
         command = _SEAL,
@@ -50,13 +51,12 @@ def _sealed_archive_impl(ctx):
 _sealed_archive = rule(
     implementation = _sealed_archive_impl,
     attrs = {
+        "archives": attr.label_list(allow_files = True),
         "deps": attr.label_list(providers = [CcInfo]),
         "out": attr.output(),
         "overrides": attr.label_list(providers = [CcInfo]),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_header": attr.label(default = "//runtime/c:ingot.h", allow_single_file = True),
-        # The API uses a fraction of it.
-        "_xxhash": attr.label(default = "@xxhash_archive//:lib/libxxhash.a", allow_single_file = True),
     },
     toolchains = use_cpp_toolchain(),
 )
@@ -68,7 +68,15 @@ def embedded_library(name, deps, libraries, overrides = []):
     `deps`, and code that only those reached is left out.
     """
     public = ["//visibility:public"]
-    _sealed_archive(name = name + "_sealed", out = "lib%s.a" % name, overrides = overrides, deps = deps + ["//runtime/c:older_hosts"], visibility = public)
+    _sealed_archive(
+        name = name + "_sealed",
+        out = "lib%s.a" % name,
+        # The API uses a fraction of xxHash. For Arm it is compiled, and so among the objects of `deps`.
+        archives = by_processor(x86 = ["@xxhash_archive//:lib/libxxhash.a"], arm = []),
+        overrides = overrides,
+        deps = deps + ["//runtime/c:older_hosts"],
+        visibility = public,
+    )
     cc_library(
         name = name,
         srcs = ["lib%s.a" % name],

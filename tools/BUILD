@@ -1,5 +1,5 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load("//tools/build:rules.bzl", "ingot_binary", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "by_processor", "ingot_binary", "ingot_library", "ingot_test")
 
 ingot_library(
     name = "main",
@@ -10,10 +10,10 @@ ingot_library(
 ingot_binary(
     name = "ingot",
     visibility = ["//visibility:public"],
-    deps = [
-        ":main",
-        "//runtime/cuda:training_backend",
-    ],
+    deps = [":main"] + by_processor(
+        arm = ["//runtime/cuda:none"],
+        x86 = ["//runtime/cuda:training_backend"],
+    ),
 )
 
 ingot_binary(

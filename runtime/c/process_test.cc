@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 #include <cfenv>
 #include <csignal>
@@ -108,8 +107,18 @@ TEST(Process, ASignalThatTheHostBlocksLaterWaitsForIt) {
   }));
 }
 
+// The register that holds the rounding, the traps and the flushing of subnormal numbers.
+#ifdef __aarch64__
+constexpr unsigned kFlushToZero = 1 << 24;
+unsigned float_mode() { return __builtin_aarch64_get_fpcr(); }
+void set_float_mode(unsigned mode) { __builtin_aarch64_set_fpcr(mode); }
+#else
+constexpr unsigned kFlushToZero = 0x8040;
+unsigned float_mode() { return __builtin_ia32_stmxcsr(); }
+void set_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
+#endif
+
 TEST(Process, TheHostsFloatingPointModeChangesNothingAndIsKept) {
-  constexpr unsigned kFlushToZero = 0x8040;
   ingot_model_options on_host_threads = on_threads(2);
   on_host_threads.executor = [](void* /*user*/, int32_t /*count*/, void (*task)(void*),
                                 void* argument) {
@@ -123,10 +132,10 @@ TEST(Process, TheHostsFloatingPointModeChangesNothingAndIsKept) {
     for (const ingot_model_options& options : {on_threads(2), on_host_threads}) {
       std::fesetround(FE_UPWARD);
       feenableexcept(FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW | FE_DIVBYZERO);
-      _mm_setcsr(_mm_getcsr() | kFlushToZero);
-      const unsigned mode = _mm_getcsr();
+      set_float_mode(float_mode() | kFlushToZero);
+      const unsigned mode = float_mode();
       const std::vector<float> found = logits_of(Model(path, options));
-      const unsigned mode_afterwards = _mm_getcsr();
+      const unsigned mode_afterwards = float_mode();
       std::fesetenv(FE_DFL_ENV);
       EXPECT_EQ(found, expected);
       EXPECT_EQ(mode_afterwards, mode);

@@ -7,23 +7,27 @@
 
 namespace ingot {
 
+#ifdef __aarch64__
+using Quad = long double;  // It has the same format there, and is passed in the same way.
+#else
+using Quad = __float128;
+#endif
 using Result = std::to_chars_result;
 using Form = std::chars_format;
 
-Result quad_to_chars(char*, char*, __float128) asm("_ZSt8to_charsPcS_DF128_");
-Result quad_to_chars(char*, char*, __float128, Form) asm("_ZSt8to_charsPcS_DF128_St12chars_format");
-Result quad_to_chars(char*, char*, __float128, Form,
-                     int) asm("_ZSt8to_charsPcS_DF128_St12chars_formati");
+Result quad_to_chars(char*, char*, Quad) asm("_ZSt8to_charsPcS_DF128_");
+Result quad_to_chars(char*, char*, Quad, Form) asm("_ZSt8to_charsPcS_DF128_St12chars_format");
+Result quad_to_chars(char*, char*, Quad, Form, int) asm("_ZSt8to_charsPcS_DF128_St12chars_formati");
 
-Result quad_to_chars(char* first, char* last, __float128 number) {
+Result quad_to_chars(char* first, char* last, Quad number) {
   return std::to_chars(first, last, static_cast<long double>(number));
 }
 
-Result quad_to_chars(char* first, char* last, __float128 number, Form form) {
+Result quad_to_chars(char* first, char* last, Quad number, Form form) {
   return std::to_chars(first, last, static_cast<long double>(number), form);
 }
 
-Result quad_to_chars(char* first, char* last, __float128 number, Form form, int precision) {
+Result quad_to_chars(char* first, char* last, Quad number, Form form, int precision) {
   return std::to_chars(first, last, static_cast<long double>(number), form, precision);
 }
 

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "COLD", "ingot_library")
+load("//tools/build:rules.bzl", "COLD", "by_processor", "ingot_library")
 
 package(default_visibility = ["//:tools_layer"])
 
@@ -19,6 +19,7 @@ ingot_library(
     name = "interrupt",
     srcs = ["interrupt.cc"],
     hdrs = ["interrupt.h"],
+    copts = COLD,
     deps = ["//core/io:file"],
 )
 
@@ -26,6 +27,7 @@ ingot_library(
     name = "token_ids",
     srcs = ["token_ids.cc"],
     hdrs = ["token_ids.h"],
+    copts = COLD,
     deps = ["//core:error"],
 )
 
@@ -33,6 +35,7 @@ ingot_library(
     name = "report_text",
     srcs = ["report_text.cc"],
     hdrs = ["report_text.h"],
+    copts = COLD,
     deps = [
         ":commands_api",
         "//core:error",
@@ -41,33 +44,57 @@ ingot_library(
 )
 
 ingot_library(
-    name = "verbs",
+    name = "edition",
+    hdrs = ["edition.h"],
+    deps = ["//core:error"],
+)
+
+# What the command has on Arm, in place of all that needs oneDNN, protobuf, curl, libzip or MPI.
+ingot_library(
+    name = "lean_edition",
     srcs = [
-        "answer_text.cc",
-        "answer_text.h",
-        "bench.cc",
-        "bench_linear.cc",
+        "lean_edition.cc",
+        "lean_models.cc",
+    ],
+    hdrs = [
+        "//core/cluster:mpi_job.h",
+        "//ptq/job:inputs.h",
+        "//ptq/job:outputs.h",
+        "//qat/job:open_model.h",
+    ],
+    copts = COLD,
+    visibility = ["//visibility:private"],
+    deps = [
+        ":commands_api",
+        ":edition",
+        "//core/cluster:communicator",
+        "//core/io:file",
+        "//runtime:model",
+        "//runtime/model:model_file",
+    ],
+)
+
+# The verbs that every edition has.
+ingot_library(
+    name = "running_verbs",
+    srcs = [
         "chat.cc",
-        "convert.cc",
         "encode.cc",
-        "eval.cc",
-        "eval_encoder.cc",
-        "eval_encoder.h",
-        "export.cc",
         "generate.cc",
         "generating.cc",
-        "generating.h",
         "inputs.cc",
-        "inputs.h",
-        "inspect.cc",
-        "qat.cc",
-        "quantize.cc",
         "serve.cc",
         "tokenize.cc",
     ],
+    hdrs = [
+        "generating.h",
+        "inputs.h",
+    ],
     copts = COLD,
+    visibility = ["//visibility:private"],
     deps = [
         ":commands_api",
+        ":edition",
         ":interrupt",
         ":line_reader",
         ":report_text",
@@ -77,6 +104,45 @@ ingot_library(
         "//core/io:file",
         "//core/io:safetensors",
         "//core/io:text_file",
+        "//ptq/data:layouts",
+        "//runtime:encoder",
+        "//runtime:model",
+        "//runtime:session",
+        "//runtime:split",
+        "//runtime/queries",
+        "//runtime/text:chat_format",
+        "//tools/serve:server",
+    ] + by_processor(
+        arm = [":lean_edition"],
+        x86 = [
+            "//ptq/job:inputs",
+            "//ptq/job:outputs",
+            "//qat/job:open_model",
+        ],
+    ),
+)
+
+ingot_library(
+    name = "whole_edition",
+    srcs = [
+        "answer_text.cc",
+        "answer_text.h",
+        "bench.cc",
+        "bench_linear.cc",
+        "convert.cc",
+        "eval.cc",
+        "eval_encoder.cc",
+        "eval_encoder.h",
+        "export.cc",
+        "inspect.cc",
+        "qat.cc",
+        "quantize.cc",
+        "whole_edition.cc",
+    ],
+    copts = COLD,
+    visibility = ["//visibility:private"],
+    deps = [
+        ":running_verbs",
         "//ptq:evaluate",
         "//ptq:evaluate_encoder",
         "//ptq:recipe",
@@ -88,18 +154,16 @@ ingot_library(
         "//ptq/job:inputs",
         "//ptq/job:outputs",
         "//ptq/job:run",
+        "//ptq/methods",
         "//ptq/report:layer_text",
         "//qat:answers",
         "//qat:checkpoint",
+        "//qat:lora",
         "//qat:prepare",
         "//qat:training_report",
         "//qat/job:open_model",
         "//qat/job:run",
         "//qat/job:verdict",
-        "//runtime:encoder",
-        "//runtime:model",
-        "//runtime:session",
-        "//runtime:split",
         "//runtime/cuda:training_api",
         "//runtime/interchange/export",
         "//runtime/interchange/import",
@@ -107,14 +171,19 @@ ingot_library(
         "//runtime/model:identity",
         "//runtime/model:model_file",
         "//runtime/model:origin",
-        "//runtime/queries",
-        "//runtime/text:chat_format",
         "//tools/bench:limits",
         "//tools/bench:peer",
         "//tools/bench:profile",
         "//tools/gpu:layer_timing",
-        "//tools/serve:server",
     ],
+)
+
+ingot_library(
+    name = "verbs",
+    deps = [":running_verbs"] + by_processor(
+        arm = [],
+        x86 = [":whole_edition"],
+    ),
 )
 
 ingot_library(
@@ -127,13 +196,12 @@ ingot_library(
     copts = COLD,
     deps = [
         ":commands_api",
+        ":edition",
         ":launch",
         ":token_ids",
         ":verbs",
         "//core/io:container",
         "//core/quant:scheme",
-        "//ptq/methods",
-        "//qat:lora",
         "//runtime:logprobs",
         "//runtime/c:headers",
         "//runtime/text:chat_format",
@@ -145,6 +213,7 @@ ingot_library(
     name = "line_reader",
     srcs = ["line_reader.cc"],
     hdrs = ["line_reader.h"],
+    copts = COLD,
     deps = [
         ":interrupt",
         "@libedit",
@@ -177,10 +246,12 @@ ingot_library(
         ":report_text",
         ":terminal",
         "//core/cluster:communicator",
-        "//core/cluster:mpi",
         "//ptq:memory_room",
         "//runtime/cpu:thread_count",
-    ],
+    ] + by_processor(
+        arm = [":lean_edition"],
+        x86 = ["//core/cluster:mpi"],
+    ),
 )
 
 ingot_library(

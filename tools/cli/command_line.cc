@@ -6,7 +6,6 @@
 #include <string>
 
 #include "core/io/container.h"
-#include "qat/lora.h"
 #include "runtime/c/ingot.h"
 #include "runtime/logprobs.h"
 #include "tools/cli/launch.h"
@@ -57,7 +56,7 @@ void define_qat_model(const Verb& verb, qat::Request& flags) {
       "What trains: everything, scales and norms alone, LoRA that is merged in, or an adapter "
       "that stays apart from --start (all)");
   verb.number<int64_t>("--lora-rank", flags.lora_rank, 1, 1024,
-                       format("The adapters' rank ({})", qat::kDefaultLoraRank));
+                       format("The adapters' rank ({})", edition().default_lora_rank));
   verb.count("--quantize-after", flags.quantize_after, 0,
              "Steps in float before fake quantization begins (0)");
 }
@@ -447,8 +446,7 @@ std::variant<Invocation, int> parse_command_line(int argc, const char* const* ar
     return verb;
   };
   const char* float_model = "A hub id or a Hugging Face folder";
-  const char* any_model =
-      "A hub id, a Hugging Face folder, an .ingot or GGUF file, or a checkpoint";
+  const char* any_model = edition().models;
 
   define_qat(add(
                  app, "qat", "Fine-tune with quantization in the loop, and write the result",
@@ -508,6 +506,11 @@ std::variant<Invocation, int> parse_command_line(int argc, const char* const* ar
       add(*bench, "linear", "Time one layer beside bf16 and the reference kernel", nullptr,
           [](const Flags& f) { return run_bench_linear(f.common, f.linear); }),
       flags->linear);
+  for (const std::string& name : edition().missing_verbs) {
+    app.get_subcommand(name)
+        ->description("Not in the command for Arm")
+        ->preparse_callback([name](size_t /*arguments*/) { refuse_verb(name); });
+  }
 
   try {
     if (argc > 1 && std::string_view(argv[1]) == "help")

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "core/io/text_file.h"
-#include "ptq/data/dataset.h"
+#include "ptq/data/reader.h"
 #include "tools/cli/token_ids.h"
 
 namespace ingot::cli {

@@ -6,10 +6,11 @@
 #include <charconv>
 #include <string>
 
+#include "core/names.h"
 #include "core/quant/scheme.h"
-#include "ptq/methods/method.h"
 #include "runtime/text/chat_format.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/edition.h"
 
 namespace ingot::cli {
 
@@ -172,7 +173,7 @@ class Verb {
   }
 
   void method(ptq::RecipeChoice& recipe, const std::string& help) const {
-    one_of("--method", recipe.method, ptq::method_names(), help);
+    one_of("--method", recipe.method, edition().methods, help);
     one_of("--kv-cache", recipe.kv_cache, {"f16", "int8", "fp8", "f32"},
            "The KV cache's type (f16)");
   }
@@ -226,9 +227,11 @@ class Verb {
     cpu::Options& cpu = common.cpu;
     number<int>("--threads", cpu.threads, 1, ThreadPool::kMaxThreads,
                 "Threads (one for each core)");
-    option("--isa", "NAME",
-           "Kernels: amx, avx512_vnni, avx512, avx_vnni, avx2, portable or reference (the fastest)",
-           [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
+    option(
+        "--isa", "NAME",
+        "Kernels: amx, avx512_vnni, avx512, avx_vnni or avx2; on Arm neon_i8mm, neon_dot or neon; "
+        "portable or reference (the fastest)",
+        [&](const std::string& name) { cpu.isa = cpu::isa_named(name); });
     one_of("--device", common.device, {"cpu", "cuda"}, "Where to compute (cpu)");
   }
 

@@ -18,7 +18,7 @@ ingot_library(
         "//core:error",
         "//core/io:limits",
         "//core/io:record_json",
-        "//ptq/data:reader",
+        "//ptq/data:layouts",
         "//ptq/job:request",
         "//runtime/constraints",
         "//runtime/cpu:backend",
