@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test")
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_proto_library", "ingot_test")
 
 package(default_visibility = ["//:ptq_and_above"])
 
@@ -23,6 +23,7 @@ ingot_library(
     name = "recipe",
     srcs = ["recipe.cc"],
     hdrs = ["recipe.h"],
+    copts = COLD,
     deps = [
         ":recipe_proto",
         "//core:error",
@@ -35,6 +36,7 @@ ingot_library(
     name = "grid_names",
     srcs = ["grid_names.cc"],
     hdrs = ["grid_names.h"],
+    copts = COLD,
     deps = [
         "//core:util",
         "//core/quant:scheme",
@@ -73,6 +75,7 @@ ingot_library(
     name = "plan",
     srcs = ["plan.cc"],
     hdrs = ["plan.h"],
+    copts = COLD,
     deps = [
         ":grid_names",
         ":observer",
@@ -112,6 +115,7 @@ ingot_library(
     name = "memory_estimate",
     srcs = ["memory_estimate.cc"],
     hdrs = ["memory_estimate.h"],
+    copts = COLD,
     deps = [
         ":curvature",
         ":plan",
@@ -127,6 +131,7 @@ ingot_library(
     name = "quantize_model",
     srcs = ["quantize_model.cc"],
     hdrs = ["quantize_model.h"],
+    copts = COLD,
     deps = [
         ":assembly",
         ":calibration_data",
@@ -293,6 +298,7 @@ ingot_library(
     name = "assembly",
     srcs = ["assembly.cc"],
     hdrs = ["assembly.h"],
+    copts = COLD,
     deps = [
         "//core/cluster:communicator",
         "//core/io:scratch_file",
@@ -321,6 +327,7 @@ ingot_library(
     name = "memory_room",
     srcs = ["memory_room.cc"],
     hdrs = ["memory_room.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core:util",
@@ -422,6 +429,7 @@ ingot_library(
     name = "outline",
     srcs = ["outline.cc"],
     hdrs = ["outline.h"],
+    copts = COLD,
     deps = [
         ":plan",
         ":recipe",
@@ -443,6 +451,7 @@ ingot_library(
     name = "mix",
     srcs = ["mix.cc"],
     hdrs = ["mix.h"],
+    copts = COLD,
     deps = [
         ":curvature",
         ":grid_names",
@@ -497,6 +506,7 @@ ingot_library(
     name = "encoder_task",
     srcs = ["encoder_task.cc"],
     hdrs = ["encoder_task.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core:util",
@@ -510,6 +520,7 @@ ingot_library(
     name = "made_up_text",
     srcs = ["made_up_text.cc"],
     hdrs = ["made_up_text.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core:util",

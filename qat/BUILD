@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_proto_library", "ingot_test", "ingot_test_cases")
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_proto_library", "ingot_test", "ingot_test_cases")
 
 package(default_visibility = ["//:qat_and_above"])
 
@@ -19,6 +19,7 @@ ingot_library(
     name = "language_model",
     srcs = ["language_model.cc"],
     hdrs = ["language_model.h"],
+    copts = COLD,
     deps = [
         ":batch",
         "//core:error",
@@ -35,6 +36,7 @@ ingot_library(
     name = "prepare",
     srcs = ["prepare.cc"],
     hdrs = ["prepare.h"],
+    copts = COLD,
     deps = [
         ":fake_quant",
         ":language_model",
@@ -98,6 +100,7 @@ ingot_library(
     name = "rates",
     srcs = ["rates.cc"],
     hdrs = ["rates.h"],
+    copts = COLD,
     deps = [
         ":fake_quant",
         ":language_model",
@@ -137,6 +140,7 @@ ingot_library(
     name = "checkpoint",
     srcs = ["checkpoint.cc"],
     hdrs = ["checkpoint.h"],
+    copts = COLD,
     deps = [
         ":fake_quant",
         ":language_model",
@@ -290,6 +294,7 @@ ingot_library(
     name = "parameter_owners",
     srcs = ["parameter_owners.cc"],
     hdrs = ["parameter_owners.h"],
+    copts = COLD,
     deps = [
         ":fake_quant",
         "//core/autograd:adamw",
@@ -342,6 +347,7 @@ ingot_library(
     name = "answers",
     srcs = ["answers.cc"],
     hdrs = ["answers.h"],
+    copts = COLD,
     deps = [
         "//core/cluster:communicator",
         "//ptq:evaluate",
@@ -382,6 +388,7 @@ ingot_library(
     name = "memory_estimate",
     srcs = ["memory_estimate.cc"],
     hdrs = ["memory_estimate.h"],
+    copts = COLD,
     deps = [
         ":block_distiller",
         ":checkpoint",
@@ -401,6 +408,7 @@ ingot_library(
     name = "training_report",
     srcs = ["training_report.cc"],
     hdrs = ["training_report.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//ptq/report:figure",
@@ -469,6 +477,7 @@ ingot_library(
     name = "branch_tuner",
     srcs = ["branch_tuner.cc"],
     hdrs = ["branch_tuner.h"],
+    copts = COLD,
     deps = [
         ":error_moments",
         ":stream_weights",
@@ -486,6 +495,7 @@ ingot_library(
     name = "block_distiller",
     srcs = ["block_distiller.cc"],
     hdrs = ["block_distiller.h"],
+    copts = COLD,
     deps = [
         ":branch_tuner",
         ":error_moments",
@@ -579,6 +589,7 @@ ingot_library(
     name = "encoder_loss",
     srcs = ["encoder_loss.cc"],
     hdrs = ["encoder_loss.h"],
+    copts = COLD,
     deps = [
         ":micro_batch",
         "//core:error",
@@ -591,6 +602,7 @@ ingot_library(
     name = "encoder_head",
     srcs = ["encoder_head.cc"],
     hdrs = ["encoder_head.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core:util",

@@ -2,33 +2,48 @@ load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:ptq_and_above"])
 
+# Of reader.h, this defines parse_conversation(), which needs no reader of files.
 ingot_library(
-    name = "reader",
+    name = "layouts",
     srcs = [
         "conversation_builder.cc",
         "conversation_builder.h",
-        "examples.cc",
-        "field_reader.cc",
-        "field_reader.h",
         "fields.cc",
         "fields.h",
-        "file_start.cc",
-        "file_start.h",
         "layouts.cc",
         "layouts.h",
         "messages.cc",
         "messages.h",
+        "tool_use.cc",
+        "tool_use.h",
+    ],
+    hdrs = ["reader.h"],
+    deps = [
+        "//core:error",
+        "//core:util",
+        "//core/io:record_json",
+        "//runtime/text:conversation",
+    ],
+)
+
+ingot_library(
+    name = "reader",
+    srcs = [
+        "examples.cc",
+        "field_reader.cc",
+        "field_reader.h",
+        "file_start.cc",
+        "file_start.h",
         "reader.cc",
         "table_shape.cc",
         "table_shape.h",
-        "tool_use.cc",
-        "tool_use.h",
     ],
     hdrs = [
         "examples.h",
         "reader.h",
     ],
     deps = [
+        ":layouts",
         "//core:error",
         "//core:util",
         "//core/io:csv_rows",

@@ -159,12 +159,4 @@ DataFileSummary read_fields(const std::filesystem::path& path, const ReadOptions
   return summary;
 }
 
-RecordJson& as_object(RecordJson& json) {
-  if (json.is_array()) {
-    RecordJson list = std::exchange(json, RecordJson::object());
-    append_field(json, "messages", std::move(list));
-  }
-  return json;
-}
-
 }  // namespace ingot::ptq

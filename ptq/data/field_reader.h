@@ -23,7 +23,4 @@ struct FieldVisitor {
 DataFileSummary read_fields(const std::filesystem::path& path, const ReadOptions& options,
                             const FieldVisitor& visitor, const Progress& progress);
 
-// A list by itself is a conversation's messages. This makes an object of it, in place.
-RecordJson& as_object(RecordJson& json);
-
 }  // namespace ingot::ptq

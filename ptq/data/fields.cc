@@ -57,6 +57,14 @@ RecordJson& decoded(RecordJson& value) {
   return value;
 }
 
+RecordJson& as_object(RecordJson& json) {
+  if (json.is_array()) {
+    RecordJson list = std::exchange(json, RecordJson::object());
+    append_field(json, "messages", std::move(list));
+  }
+  return json;
+}
+
 void remove_nulls(RecordJson& object) {
   RecordJson::object_t kept;
   kept.reserve(object.size());

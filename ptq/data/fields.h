@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/io/json_records.h"
+#include "core/io/record_json.h"
 
 namespace ingot::ptq {
 
@@ -24,6 +24,9 @@ bool contains(std::string_view text, std::string_view part);
 // A table's cell holds an object or a list as JSON text. This parses such a string in place, and
 // leaves any other value as it is.
 RecordJson& decoded(RecordJson& value);
+
+// A list by itself is a conversation's messages. This makes an object of it, in place.
+RecordJson& as_object(RecordJson& json);
 
 // Removes the null fields of an object, but not those of objects within it.
 void remove_nulls(RecordJson& object);

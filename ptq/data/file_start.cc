@@ -8,7 +8,7 @@
 namespace ingot::ptq {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 // Lines that are no JSON may be a title, comments or a code fence. A file of records may have this
 // many, and one more for every ten values.
 constexpr int64_t kStrayLines = 3;
@@ -21,7 +21,7 @@ bool opens_object(std::string_view text) {
   if (text.starts_with('}')) return true;
   if (!text.starts_with('"') && !text.starts_with('\'')) return false;
   const size_t end = text.find(text[0], 1);
-  return end != kNone && after(text.substr(end + 1), kSpace).starts_with(':');
+  return end != kNotFound && after(text.substr(end + 1), kSpace).starts_with(':');
 }
 
 // Whether the text is only lists of strings or numbers, such as token ids.

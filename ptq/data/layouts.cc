@@ -263,4 +263,13 @@ Record read_record(Fields& fields, const LayoutOptions& options) {
   refuse_layout(fields, question, answer);
 }
 
+runtime::Conversation parse_conversation(std::string_view json) {
+  RecordJson value = parse_record_json(json);
+  Fields fields(as_object(value));
+  Record record = read_record(fields, {.needs_answer = false});
+  auto* conversation = std::get_if<runtime::Conversation>(&record);
+  require(conversation != nullptr, "'text' is no conversation; give 'messages'");
+  return std::move(*conversation);
+}
+
 }  // namespace ingot::ptq

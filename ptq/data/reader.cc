@@ -1,8 +1,5 @@
 #include "ptq/data/reader.h"
 
-#include <utility>
-
-#include "core/error.h"
 #include "ptq/data/field_reader.h"
 #include "ptq/data/layouts.h"
 
@@ -18,15 +15,6 @@ DataFileSummary read_data(const std::filesystem::path& path, const ReadOptions& 
     return true;
   };
   return read_fields(path, options, {visitor.text, take, is_layout_field}, progress);
-}
-
-runtime::Conversation parse_conversation(std::string_view json) {
-  RecordJson value = parse_record_json(json);
-  Fields fields(as_object(value));
-  Record record = read_record(fields, {.needs_answer = false});
-  auto* conversation = std::get_if<runtime::Conversation>(&record);
-  require(conversation != nullptr, "'text' is no conversation; give 'messages'");
-  return std::move(*conversation);
 }
 
 }  // namespace ingot::ptq

@@ -11,6 +11,7 @@
 #include "ptq/methods/method.h"
 
 namespace ingot::ptq {
+namespace awq {
 namespace {
 
 constexpr int kAlphaSteps = 10;
@@ -128,7 +129,8 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 }
 
 }  // namespace
+}  // namespace awq
 
-const Method kAwq = {.solve = solve, .needs_observer = true, .needs_moment = true};
+const Method kAwq = {.solve = awq::solve, .needs_observer = true, .needs_moment = true};
 
 }  // namespace ingot::ptq

@@ -10,6 +10,7 @@
 #include "ptq/methods/sweep.h"
 
 namespace ingot::ptq {
+namespace gptq {
 namespace {
 
 PackedMatrix solve_layer(const Problem::Layer& layer, int64_t tokens, ThreadPool& threads) {
@@ -48,8 +49,9 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 }
 
 }  // namespace
+}  // namespace gptq
 
 const Method kGptq = {
-    .solve = solve, .needs_moment = true, .weighs_tokens = true, .solves_rows_apart = true};
+    .solve = gptq::solve, .needs_moment = true, .weighs_tokens = true, .solves_rows_apart = true};
 
 }  // namespace ingot::ptq

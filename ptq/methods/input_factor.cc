@@ -21,7 +21,7 @@ constexpr float kOwnDamping = 0.01f;
 constexpr float kLeastDamping = 0.001f;
 constexpr float kDampingForChance = 2;
 // Eigen is built for any processor, so it gets only blocks of this size, and oneDNN the products.
-constexpr int64_t kBlock = 128;
+constexpr int64_t kFactorBlock = 128;
 
 std::vector<int64_t> order_of(const Tensor& moment, int64_t run) {
   std::vector<int64_t> order(moment.rows());
@@ -72,16 +72,16 @@ InputFactor::InputFactor(const Tensor& second_moment, int64_t tokens, int64_t ru
 // A band of columns at a time, from the bands to its left.
 bool InputFactor::factorize(ThreadPool& threads) {
   const int64_t size = lower_.rows();
-  Tensor band = Tensor::empty(DType::kF32, {size, kBlock});
-  for (int64_t first = 0; first < size; first += kBlock) {
-    const int64_t width = std::min(kBlock, size - first);
+  Tensor band = Tensor::empty(DType::kF32, {size, kFactorBlock});
+  for (int64_t first = 0; first < size; first += kFactorBlock) {
+    const int64_t width = std::min(kFactorBlock, size - first);
     const int64_t height = size - first;
     auto columns = view(lower_).block(first, first, height, width);
     auto left = view(band).topLeftCorner(height, width);
     left.setZero();
     if (first > 0) {
       cpu::onednn_gemm(threads, height, width, first, {lower_.row(first), size},
-                       {lower_.row(first), size, true}, 0, band.data(), kBlock);
+                       {lower_.row(first), size, true}, 0, band.data(), kFactorBlock);
     }
     left = columns - left;
     const Eigen::LLT<Eigen::MatrixXf> corner(left.topRows(width));
@@ -89,7 +89,7 @@ bool InputFactor::factorize(ThreadPool& threads) {
     columns.topRows(width) = corner.matrixL();
     const RowMajor inverse = corner.matrixL().solve(Eigen::MatrixXf::Identity(width, width));
     if (height > width) {
-      cpu::onednn_gemm(threads, height - width, width, width, {band.row(width), kBlock},
+      cpu::onednn_gemm(threads, height - width, width, width, {band.row(width), kFactorBlock},
                        {inverse.data(), width, true}, 0, lower_.row(first + width) + first, size);
     }
   }
@@ -102,23 +102,23 @@ Tensor InputFactor::solved(const Tensor& product, ThreadPool& threads) const {
   const int64_t rows = product.rows();
   Tensor known = Tensor::empty(DType::kF32, product.shape());
   view(known) = view(product)(Eigen::indexing::all, order_);
-  Tensor band = Tensor::empty(DType::kF32, {rows, kBlock});
+  Tensor band = Tensor::empty(DType::kF32, {rows, kFactorBlock});
   std::vector<RowMajor> inverses;
   // Takes what the `count` solved columns from `others` on contribute out of a band, and solves it.
   const auto solve_band = [&](int64_t first, int64_t others, int64_t count, bool transposed) {
-    const RowMajor& inverse = inverses[first / kBlock];
+    const RowMajor& inverse = inverses[first / kFactorBlock];
     const int64_t width = inverse.rows();
     view(band).leftCols(width) = -view(known).middleCols(first, width);
     if (count > 0) {
       const float* block = transposed ? lower_.row(first) + others : lower_.row(others) + first;
       cpu::onednn_gemm(threads, rows, width, count, {known.data() + others, size},
-                       {block, size, transposed}, 1, band.data(), kBlock);
+                       {block, size, transposed}, 1, band.data(), kFactorBlock);
     }
-    cpu::onednn_gemm(threads, rows, width, width, {band.data(), kBlock},
+    cpu::onednn_gemm(threads, rows, width, width, {band.data(), kFactorBlock},
                      {inverse.data(), width, transposed}, 0, known.data() + first, size);
   };
-  for (int64_t first = 0; first < size; first += kBlock) {
-    const int64_t width = std::min(kBlock, size - first);
+  for (int64_t first = 0; first < size; first += kFactorBlock) {
+    const int64_t width = std::min(kFactorBlock, size - first);
     // Negated, as the band is.
     inverses.emplace_back(view(lower_)
                               .block(first, first, width, width)
@@ -126,8 +126,8 @@ Tensor InputFactor::solved(const Tensor& product, ThreadPool& threads) const {
                               .solve(-Eigen::MatrixXf::Identity(width, width)));
     solve_band(first, 0, first, true);
   }
-  for (int64_t first = (size - 1) / kBlock * kBlock; first >= 0; first -= kBlock)
-    solve_band(first, first + kBlock, size - first - kBlock, false);
+  for (int64_t first = (size - 1) / kFactorBlock * kFactorBlock; first >= 0; first -= kFactorBlock)
+    solve_band(first, first + kFactorBlock, size - first - kFactorBlock, false);
   Tensor result = Tensor::empty(DType::kF32, product.shape());
   view(result)(Eigen::indexing::all, order_) = view(known);
   return result;

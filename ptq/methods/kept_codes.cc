@@ -56,7 +56,7 @@ PackedMatrix recovered(const Tensor& weight, ThreadPool& threads) {
   return PackedMatrix::build(grids::kQ4, weight.rows(), weight.columns(), threads, recover_row);
 }
 
-Solution solve(const Problem& problem, TrainingBackend& backend) {
+Solution keep_codes(const Problem& problem, TrainingBackend& backend) {
   Solution solution;
   for_each_layer(problem, [&](const Tensor& weight, const QuantSpec& /*grid*/) {
     solution.weights.push_back(recovered(weight, backend.forward().threads()));
@@ -80,6 +80,6 @@ bool lies_on_q4(const Tensor& weight) {
   return has_values;
 }
 
-const Method kKeptCodes = {.solve = solve, .solves_rows_apart = true};
+const Method kKeptCodes = {.solve = keep_codes, .solves_rows_apart = true};
 
 }  // namespace ingot::ptq

@@ -4,6 +4,7 @@
 #include "ptq/methods/method.h"
 
 namespace ingot::ptq {
+namespace mse {
 namespace {
 
 Solution solve(const Problem& problem, TrainingBackend& backend) {
@@ -18,7 +19,8 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 }
 
 }  // namespace
+}  // namespace mse
 
-const Method kMse = {.solve = solve, .solves_rows_apart = true};
+const Method kMse = {.solve = mse::solve, .solves_rows_apart = true};
 
 }  // namespace ingot::ptq

@@ -3,6 +3,7 @@
 #include "ptq/methods/method.h"
 
 namespace ingot::ptq {
+namespace rtn {
 namespace {
 
 Solution solve(const Problem& problem, TrainingBackend& backend) {
@@ -14,7 +15,8 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 }
 
 }  // namespace
+}  // namespace rtn
 
-const Method kRtn = {.solve = solve, .solves_rows_apart = true};
+const Method kRtn = {.solve = rtn::solve, .solves_rows_apart = true};
 
 }  // namespace ingot::ptq

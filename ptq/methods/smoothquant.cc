@@ -5,6 +5,7 @@
 #include "ptq/methods/method.h"
 
 namespace ingot::ptq {
+namespace smoothquant {
 namespace {
 
 Solution solve(const Problem& problem, TrainingBackend& backend) {
@@ -27,7 +28,8 @@ Solution solve(const Problem& problem, TrainingBackend& backend) {
 }
 
 }  // namespace
+}  // namespace smoothquant
 
-const Method kSmoothQuant = {.solve = solve, .needs_observer = true};
+const Method kSmoothQuant = {.solve = smoothquant::solve, .needs_observer = true};
 
 }  // namespace ingot::ptq

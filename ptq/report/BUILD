@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:ptq_and_above"])
 
@@ -6,6 +6,7 @@ ingot_library(
     name = "report",
     srcs = ["report.cc"],
     hdrs = ["report.h"],
+    copts = COLD,
     deps = [
         ":html",
         ":mix_section",
@@ -18,6 +19,7 @@ ingot_library(
     name = "mix_section",
     srcs = ["mix_section.cc"],
     hdrs = ["mix_section.h"],
+    copts = COLD,
     deps = [":plot"],
 )
 
@@ -25,6 +27,7 @@ ingot_library(
     name = "plot",
     srcs = ["plot.cc"],
     hdrs = ["plot.h"],
+    copts = COLD,
     deps = [
         ":html",
         "//core:error",
@@ -35,6 +38,7 @@ ingot_library(
     name = "html",
     srcs = ["html.cc"],
     hdrs = ["html.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "@utf8proc",

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kFewestGroups = 8;
 // The closing table takes about as long as distilling all blocks on this many times the held-out
 // text.
-constexpr double kClosingCost = 2;
+constexpr double kBlockClosingCost = 2;
 constexpr int64_t kTimedWindows = 16;  // For each rank.
 
 // It follows from the settings alone, so a resumed run has the same groups.
@@ -56,7 +56,7 @@ Pace pace_of_first_block(const BlockInputs& inputs, runtime::ModelData student,
 int64_t windows_within(double minutes, const BlockInputs& inputs, const CalibrationText& text,
                        Pace pace, Run run) {
   const runtime::ModelSpec& spec = inputs.original.info.spec;
-  const double closing_tokens = inputs.held_out.closing_tokens(kClosingCost);
+  const double closing_tokens = inputs.held_out.closing_tokens(kBlockClosingCost);
   for (int64_t windows = run.calibration_windows(); windows > kFewestBlockWindows; --windows) {
     set_block_windows(windows, run);
     const auto tokens = static_cast<double>(windows * ptq::window_length(spec.max_positions));
@@ -146,7 +146,8 @@ class Stage {
   TrainerState& state_;
   int64_t blocks_;
   BlockDistiller distiller_;
-  double closing_tokens_ = request_.minutes ? inputs_.held_out.closing_tokens(kClosingCost) : 0;
+  double closing_tokens_ =
+      request_.minutes ? inputs_.held_out.closing_tokens(kBlockClosingCost) : 0;
 
   // Of the blocks that this process has distilled.
   int64_t blocks_timed_ = 0;

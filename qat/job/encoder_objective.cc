@@ -15,7 +15,7 @@ namespace {
 using Chosen = std::vector<const ptq::Example*>;
 
 // Scoring a token in float and in three quantized models takes as long as training on this many.
-constexpr double kClosingCost = 2;
+constexpr double kEncoderClosingCost = 2;
 // The examples that tell whether a run has diverged, and whether it has gained on its start.
 constexpr int64_t kFixedExamples = 128;
 constexpr size_t kComparedExamples = 1024;
@@ -108,7 +108,7 @@ Objective encoder_objective(const Run& run, const EncoderSources& sources) {
                : Batches(run, sources)(0);
   };
   objective.closing_tokens = [&, held_out] {
-    return kClosingCost * data.mean_tokens * static_cast<double>(held_out.size());
+    return kEncoderClosingCost * data.mean_tokens * static_cast<double>(held_out.size());
   };
   if (held_out.empty()) return objective;
   objective.validation = [&, held_out] {

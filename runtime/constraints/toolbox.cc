@@ -61,11 +61,11 @@ std::string marker_of(const std::string& opening) {
 }
 
 // For one of a layout's texts.
-std::string expression_of(std::string_view text) {
+std::string text_expression(std::string_view text) {
   const size_t id = text.find(CallLayout::kId);
   if (id == std::string_view::npos) return ebnf::literal(text);
   return format("{} [a-zA-Z0-9]{{{}}} {}", ebnf::literal(text.substr(0, id)),
-                CallLayout::kId.size(), expression_of(text.substr(id + CallLayout::kId.size())));
+                CallLayout::kId.size(), text_expression(text.substr(id + CallLayout::kId.size())));
 }
 
 }  // namespace
@@ -97,14 +97,14 @@ std::vector<std::string> Toolbox::rules_after_openings(ebnf::Rules& rules) const
     arguments.push_back(with_subject(format("the tool '{}'", tool.name), [&] {
       return arguments_expression(tool.parameters, layout_.arguments, rules);
     }));
-    calls.push_back(expression_of(tool.name + layout_.after_name) + " " + arguments.back());
+    calls.push_back(text_expression(tool.name + layout_.after_name) + " " + arguments.back());
   }
   const std::string call = rules.add(ebnf::one_of(calls));
-  std::string rest = expression_of(layout_.closing);
-  if (layout_.between) rest = format("({} {})* {}", expression_of(*layout_.between), call, rest);
+  std::string rest = text_expression(layout_.closing);
+  if (layout_.between) rest = format("({} {})* {}", text_expression(*layout_.between), call, rest);
   if (!marker_.empty())
     return {rules.add(
-        format("{} {} {}", expression_of(layout_.opening.substr(marker_.size())), call, rest))};
+        format("{} {} {}", text_expression(layout_.opening.substr(marker_.size())), call, rest))};
   for (std::string& each : arguments) each = rules.add(format("{} {}", each, rest));
   return arguments;
 }

@@ -29,6 +29,15 @@ ingot_library(
     ] if HAS_CUDA else []),
 )
 
+# In place of either, for a program that can never have a GPU.
+ingot_library(
+    name = "none",
+    deps = [
+        ":absent",
+        ":cluster_absent",
+    ],
+)
+
 # The same over the shim, for tests.
 ingot_library(
     name = "on_shim",

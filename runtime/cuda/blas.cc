@@ -26,7 +26,7 @@ const Functions& functions() {
   return kFunctions;
 }
 
-void check(cublasStatus_t status) {
+void check_blas(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::kOutOfMemory : ErrorCode::kIo,
        "cuBLAS failed: {}", functions().describe(status));
@@ -40,9 +40,9 @@ cudaDataType type_of(DType type) {
 
 Blas::Blas(cudaStream_t stream, std::shared_ptr<void> workspace)
     : workspace_(std::move(workspace)) {
-  check(functions().create(&handle_));
-  check(functions().set_stream(handle_, stream));
-  check(functions().set_workspace(handle_, workspace_.get(), kWorkspaceBytes));
+  check_blas(functions().create(&handle_));
+  check_blas(functions().set_stream(handle_, stream));
+  check_blas(functions().set_workspace(handle_, workspace_.get(), kWorkspaceBytes));
 }
 
 Blas::~Blas() { functions().destroy(handle_); }
@@ -54,11 +54,11 @@ void Blas::gemm(const Gemm& g) {
     return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
   // cuBLAS is column-major, and so sees the transpose of everything.
-  check(functions().gemm(handle_, operation(g.right), operation(g.left), g.n, g.m, g.k, &one,
-                         g.right.matrix, type_of(g.factor_type), g.right.transposed ? g.k : g.n,
-                         g.left.matrix, type_of(g.factor_type), g.left.transposed ? g.m : g.k,
-                         &kept, g.output, type_of(g.output_type), g.n, CUBLAS_COMPUTE_32F,
-                         CUBLAS_GEMM_DEFAULT));
+  check_blas(functions().gemm(
+      handle_, operation(g.right), operation(g.left), g.n, g.m, g.k, &one, g.right.matrix,
+      type_of(g.factor_type), g.right.transposed ? g.k : g.n, g.left.matrix, type_of(g.factor_type),
+      g.left.transposed ? g.m : g.k, &kept, g.output, type_of(g.output_type), g.n,
+      CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace ingot::cuda

@@ -11,7 +11,8 @@ namespace {
 static_assert(kColumnThreads == DeltaShape::kStrip);
 
 // Those that have rows.
-std::vector<RecurrentSequence> describe(const Gpu& gpu, std::span<const SequenceRows> sequences) {
+std::vector<RecurrentSequence> describe_states(const Gpu& gpu,
+                                               std::span<const SequenceRows> sequences) {
   std::vector<RecurrentSequence> described;
   for (const SequenceRows& sequence : sequences) {
     require(sequence.state->device() == &gpu, "a state must be on the back end's device");
@@ -31,7 +32,7 @@ Geometry over(const Tensor& result) {
 
 void convolve(Gpu& gpu, const RecurrentWeights& weights, const Tensor& input,
               std::span<const SequenceRows> sequences, Tensor& output) {
-  const std::vector<RecurrentSequence> described = describe(gpu, sequences);
+  const std::vector<RecurrentSequence> described = describe_states(gpu, sequences);
   if (described.empty()) return;
   Operands::of(gpu, [&](Operands& operands) {
     gpu.launch(convolve_kernel(),
@@ -45,7 +46,7 @@ void convolve(Gpu& gpu, const RecurrentWeights& weights, const Tensor& input,
 void delta_rule(Gpu& gpu, const DeltaShape& shape, const RecurrentWeights& decay,
                 const DeltaInputs& inputs, std::span<const SequenceRows> sequences,
                 Tensor& output) {
-  const std::vector<RecurrentSequence> described = describe(gpu, sequences);
+  const std::vector<RecurrentSequence> described = describe_states(gpu, sequences);
   if (described.empty()) return;
   Operands::of(gpu, [&](Operands& operands) {
     gpu.launch(delta_rule_kernel(),

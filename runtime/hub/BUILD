@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "QUICK", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "COLD", "QUICK", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -6,6 +6,7 @@ ingot_library(
     name = "hub",
     srcs = ["hub.cc"],
     hdrs = ["hub.h"],
+    copts = COLD,
     deps = [
         ":cache",
         ":digest",
@@ -23,6 +24,7 @@ ingot_library(
     name = "cache",
     srcs = ["cache.cc"],
     hdrs = ["cache.h"],
+    copts = COLD,
     deps = [
         ":digest",
         "//core:error",
@@ -44,6 +46,7 @@ ingot_library(
     name = "http",
     srcs = ["http.cc"],
     hdrs = ["http.h"],
+    copts = COLD,
     deps = [
         ":settings",
         "//core:error",
@@ -56,6 +59,7 @@ ingot_library(
     name = "partial_blob",
     srcs = ["partial_blob.cc"],
     hdrs = ["partial_blob.h"],
+    copts = COLD,
     deps = ["//core:error"],
 )
 
@@ -63,6 +67,7 @@ ingot_library(
     name = "remote",
     srcs = ["remote.cc"],
     hdrs = ["remote.h"],
+    copts = COLD,
     deps = [
         ":cache",
         ":digest",
@@ -77,6 +82,7 @@ ingot_library(
     name = "settings",
     srcs = ["settings.cc"],
     hdrs = ["settings.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core/io:file",

@@ -18,10 +18,11 @@ constexpr Names<Finish, 4> kFinishes = {{{Finish::kNone, "none"},
                                          {Finish::kUnitLength, "unit_length"},
                                          {Finish::kSoftmax, "softmax"},
                                          {Finish::kSigmoid, "sigmoid"}}};
-constexpr Names<DenseSpec::Activation, 4> kActivations = {{{DenseSpec::Activation::kNone, "none"},
-                                                           {DenseSpec::Activation::kTanh, "tanh"},
-                                                           {DenseSpec::Activation::kRelu, "relu"},
-                                                           {DenseSpec::Activation::kGelu, "gelu"}}};
+constexpr Names<DenseSpec::Activation, 4> kDenseActivations = {
+    {{DenseSpec::Activation::kNone, "none"},
+     {DenseSpec::Activation::kTanh, "tanh"},
+     {DenseSpec::Activation::kRelu, "relu"},
+     {DenseSpec::Activation::kGelu, "gelu"}}};
 
 void visit_encoder(auto& encoder, const auto& field) {
   field("/sees_ahead", encoder.sees_ahead);
@@ -45,7 +46,7 @@ void visit_encoder(auto& encoder, const auto& field) {
 
 void visit_dense(auto& layer, const auto& field) {
   field("/width", layer.width);
-  field("/activation", layer.activation, kActivations);
+  field("/activation", layer.activation, kDenseActivations);
   field("/bias", layer.bias);
   field("/norm", layer.norm);
 }

@@ -30,11 +30,11 @@ struct Role {
   const char* in_bert;
   const char* in_mpnet;
 };
-constexpr auto kRoles = std::to_array<Role>({{"unk_token", "[UNK]", "[UNK]"},
-                                             {"cls_token", "[CLS]", "<s>"},
-                                             {"sep_token", "[SEP]", "</s>"},
-                                             {"pad_token", "[PAD]", "<pad>"},
-                                             {"mask_token", "[MASK]", "<mask>"}});
+constexpr auto kEncoderRoles = std::to_array<Role>({{"unk_token", "[UNK]", "[UNK]"},
+                                                    {"cls_token", "[CLS]", "<s>"},
+                                                    {"sep_token", "[SEP]", "</s>"},
+                                                    {"pad_token", "[PAD]", "<pad>"},
+                                                    {"mask_token", "[MASK]", "<mask>"}});
 
 // "bert" for BertTokenizerFast. Where neither file states one, it follows the family's `name`.
 std::string class_of(const fs::path& folder, const Config& config, std::string name) {
@@ -72,7 +72,7 @@ Json word_piece_tokenizer(const fs::path& path, const TokenizerSettings& setting
                 "max_input_chars_per_word": 100}})");
   const Json& vocabulary = file["model"]["vocab"] = read_vocabulary(path);
   Json marks;  // Each role's token and id.
-  for (const auto& [role, in_bert, in_mpnet] : kRoles) {
+  for (const auto& [role, in_bert, in_mpnet] : kEncoderRoles) {
     const Json stated =
         Config(settings.special_tokens_map)
             .value(role, Config(settings.config).value(role, Json(is_mpnet ? in_mpnet : in_bert)));

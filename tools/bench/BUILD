@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "COLD", "ingot_library")
 
 package(default_visibility = ["//:tools_layer"])
 
@@ -18,6 +18,7 @@ ingot_library(
     name = "peer",
     srcs = ["peer.cc"],
     hdrs = ["peer.h"],
+    copts = COLD,
     deps = [
         "//core/io:file",
         "//core/io:json",
@@ -30,6 +31,7 @@ ingot_library(
     name = "profile",
     srcs = ["profile.cc"],
     hdrs = ["profile.h"],
+    copts = COLD,
     deps = [
         "//core:backend",
         "//core:error",

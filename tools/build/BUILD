@@ -1,5 +1,7 @@
 load("@rules_shell//shell:sh_test.bzl", "sh_test")
-load(":rules.bzl", "QUICK", "ingot_binary")
+load(":rules.bzl", "QUICK", "ingot_binary", "precompiled_headers")
+
+precompiled_headers()
 
 sh_test(
     name = "prefix_test",

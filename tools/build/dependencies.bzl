@@ -1,6 +1,7 @@
-"""External repositories: views of what bazelw and python.sh install, and of CUDA."""
+"""External repositories: views of what bazelw, python.sh and aarch64.sh install, and of CUDA."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
+load(":aarch64_repositories.bzl", "AARCH64_LIBRARIES", "aarch64_repository", "qemu_repository")
 load(":cuda_repository.bzl", "cuda_repository")
 load(":python_repositories.bzl", "nanobind_repository", "xgrammar_repository")
 
@@ -49,15 +50,27 @@ def _matches(prefix, pattern):
         if entry.basename.startswith(head) and entry.basename.endswith(tail)
     ]
 
+# Headers alone serve every processor. On Arm, a compiled library is its namesake in @aarch64, and a
+# target that needs any other is skipped as incompatible.
 _LIBRARY_BUILD = """
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+HEADERS = glob(["include/**"], allow_empty = True)
+
+LIBRARIES = glob(["lib/*"], allow_empty = True)
+
+ON_ARM = {on_arm}
+
+ARM, OTHER = "@platforms//cpu:aarch64", "//conditions:default"
+
 cc_library(
     name = "{name}",
-    srcs = glob(["lib/*"], allow_empty = True),
-    hdrs = glob(["include/**"], allow_empty = True),
+    srcs = select({{ARM: [], OTHER: LIBRARIES}}),
+    hdrs = select({{ARM: [] if ON_ARM else HEADERS, OTHER: HEADERS}}),
     includes = ["include"],
+    target_compatible_with = ["@platforms//cpu:x86_64"] if LIBRARIES and not ON_ARM else [],
     visibility = ["//visibility:public"],
+    deps = select({{ARM: ON_ARM, OTHER: []}}),
 )
 
 exports_files(glob(["bin/*", "lib/*"], allow_empty = True))
@@ -69,7 +82,8 @@ def _prefix_library_impl(ctx):
         for pattern in patterns:
             for path in _matches(_prefix(ctx), pattern):
                 ctx.symlink(path, folder + "/" + path.basename)
-    ctx.file("BUILD", _LIBRARY_BUILD.format(name = ctx.attr.target))
+    name = ctx.attr.target
+    ctx.file("BUILD", _LIBRARY_BUILD.format(name = name, on_arm = ["@aarch64//:" + name] if name in AARCH64_LIBRARIES else []))
 
 _prefix_library_repository = repository_rule(
     implementation = _prefix_library_impl,
@@ -81,6 +95,25 @@ _prefix_library_repository = repository_rule(
     },
     environ = ["INGOT_PREFIX"],
 )
+
+# The operators "_json" and "_json_pointer" make every source that includes the header instantiate a
+# parser, which takes a second. So this copy of it lets JSON_NO_AUTOMATIC_UDLS leave them out.
+def _json_impl(ctx):
+    folder = _prefix(ctx).get_child("include/nlohmann")
+    for entry in folder.readdir():
+        if entry.basename != "json.hpp":
+            ctx.symlink(entry, "include/nlohmann/" + entry.basename)
+    text = ctx.read(folder.get_child("json.hpp"))
+    for line, guarded in {
+        "#if JSON_USE_GLOBAL_UDLS": "#if JSON_USE_GLOBAL_UDLS && !defined(JSON_NO_AUTOMATIC_UDLS)",
+        "inline namespace literals": "#ifndef JSON_NO_AUTOMATIC_UDLS\ninline namespace literals",
+        "}  // namespace literals": "}\n#endif",
+    }.items():
+        text = text.replace(line, guarded)
+    ctx.file("include/nlohmann/json.hpp", text, executable = False, legacy_utf8 = False)
+    ctx.file("BUILD", _LIBRARY_BUILD.format(name = "nlohmann_json", on_arm = []))
+
+_json_repository = repository_rule(implementation = _json_impl, environ = ["INGOT_PREFIX"])
 
 def _prefix_library(name, **kwargs):
     _prefix_library_repository(name = name, target = name, **kwargs)
@@ -102,7 +135,6 @@ _LIBRARIES = {
     "libedit": (["include/histedit.h"], ["lib/libedit.so.0"]),
     "libiconv": (["include/iconv.h"], ["lib/libiconv.so.2"]),
     "libzip": (["include/zip.h", "include/zipconf.h"], ["lib/libzip.so.5"]),
-    "nlohmann_json": (["include/nlohmann"], []),
     "onednn": (["include/oneapi"], ["lib/libdnnl.so.3"]),
     "pcre2": (["include/pcre2.h"], ["lib/libpcre2-8.so.0"]),
     "simde": (["include/simde"], []),
@@ -112,7 +144,10 @@ _LIBRARIES = {
 }
 
 def _define_libraries():
+    aarch64_repository(name = "aarch64")
+    qemu_repository(name = "qemu_aarch64")
     cuda_repository(name = "cuda")
+    _json_repository(name = "nlohmann_json")
     nanobind_repository(name = "nanobind")
     xgrammar_repository(name = "xgrammar")
     for library, (headers, libraries) in _LIBRARIES.items():

@@ -11,8 +11,16 @@ def _installed(ctx, *arguments):
 # goes to two functions that its user defines.
 _XGRAMMAR_BUILD = """
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("JOINED_SOURCE", "joined_source")
 
 FOR_EACH_TOKEN = ["cpp/earley_parser.cc", "cpp/grammar_compiler.cc", "cpp/grammar_matcher.cc"]
+
+# It has a private name that another source has too.
+APART = ["cpp/converter_ext/minimax_m3.cc"]
+
+joined_source(name = "hot", srcs = FOR_EACH_TOKEN)
+
+joined_source(name = "cold", srcs = glob(["cpp/**/*.cc"], exclude = FOR_EACH_TOKEN + APART + ["cpp/tvm_ffi/*"]))
 
 COPTS = ["-std=c++17", "-w", "-ffunction-sections", "-fdata-sections"]
 
@@ -25,16 +33,18 @@ cc_library(
 
 cc_library(
     name = "for_each_token",
-    srcs = FOR_EACH_TOKEN,
+    srcs = [":hot"],
     copts = COPTS,
+    implementation_deps = [":hot"],
     deps = [":headers"],
     alwayslink = True,
 )
 
 cc_library(
     name = "xgrammar",
-    srcs = glob(["cpp/**/*.cc"], exclude = FOR_EACH_TOKEN + ["cpp/tvm_ffi/*"]),
+    srcs = APART + [":cold"],
     copts = COPTS + ["-Os"],
+    implementation_deps = [":cold"],
     deps = [":for_each_token"],
     visibility = ["//visibility:public"],
     alwayslink = True,
@@ -46,7 +56,7 @@ def _xgrammar_impl(ctx):
     for name in ["cpp", "include", "3rdparty/picojson"]:
         ctx.symlink(source.get_child(name), name.rpartition("/")[2])
     ctx.symlink(source.get_child("3rdparty/dlpack/include"), "dlpack")
-    ctx.file("BUILD", _XGRAMMAR_BUILD)
+    ctx.file("BUILD", _XGRAMMAR_BUILD.replace("JOINED_SOURCE", str(Label(":joined_source.bzl"))))
 
 xgrammar_repository = repository_rule(implementation = _xgrammar_impl)
 

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSample =
+constexpr std::string_view kEncoderSample =
     "<s> The Cafe\u0301's  [SEP]\r\n\u94C1\uFF11\U0001F600<mask> pig iron ";
 
 Json json_in(const fs::path& path) { return Json::parse(read_file(path)); }
@@ -45,12 +45,14 @@ void run_subwords(std::string_view input) {
   const auto tokenizer = runtime::Tokenizer::from_json(input);
   const runtime::Framer framer(tokenizer);
   std::vector<int32_t> ids;
-  for (const auto& [id, bytes] : framer.placed_tokens_of(kSample, /*parses_special=*/false)) {
-    expect(bytes.begin < bytes.end && bytes.end <= kSample.size(), "a token lies in the text");
+  for (const auto& [id, bytes] :
+       framer.placed_tokens_of(kEncoderSample, /*parses_special=*/false)) {
+    expect(bytes.begin < bytes.end && bytes.end <= kEncoderSample.size(),
+           "a token lies in the text");
     ids.push_back(id);
   }
-  expect(ids == framer.tokens_of({}, kSample), "places change no id");
-  ids = framer.frame(ids, tokenizer.encode(kSample), 24).tokens;
+  expect(ids == framer.tokens_of({}, kEncoderSample), "places change no id");
+  ids = framer.frame(ids, tokenizer.encode(kEncoderSample), 24).tokens;
   expect(ids.size() <= 24 &&
              std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < tokenizer.size(); }),
          "a pair keeps to its limit and the vocabulary");
@@ -102,7 +104,7 @@ void run_folder(std::string_view input) {
     std::string tokenizer;
     runtime::settle_encoder_tokenizer(folder, {files.at("tokenizer_config.json")}, spec.family,
                                       tokenizer);
-    if (!tokenizer.empty()) runtime::Tokenizer::from_json(tokenizer).encode(kSample);
+    if (!tokenizer.empty()) runtime::Tokenizer::from_json(tokenizer).encode(kEncoderSample);
   });
 }
 

@@ -6,23 +6,23 @@ checked through the sources that include it.
 
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("//tools/build:joined_source.bzl", "JoinedInfo")
 
 # How the flags start that only gcc gets. The two compilers mean different things by -Wall, and
 # clang rejects many of gcc's flags for code generation. A precompiled header fits only one level
 # of optimization.
-_GCC_ONLY = ("-Wall", "-Wextra", "-Werror", "-f", "--param=", "-O", "-D_FORTIFY_SOURCE")
-
-_TRIPLE = "x86_64-conda-linux-gnu"
+_GCC_ONLY = ("-Wall", "-Wextra", "-Werror", "-f", "--param=", "-O", "-D_FORTIFY_SOURCE", "-mearly-ra", "--include=")
 
 # clang-tidy counts the warnings that it hid in system headers, so show its output only on failure.
 _COMMAND = """
 report=$1 tool=$2 prefix=$3
 shift 3
-gcc=("$prefix"/lib/gcc/{triple}/*)
-"$tool" "$@" --target={triple} --sysroot="$prefix/{triple}/sysroot" \\
-  --gcc-install-dir="${{gcc[0]}}" -Wno-unknown-warning-option >"$report" 2>&1 ||
-  {{ cat "$report" >&2; exit 1; }}
-""".format(triple = _TRIPLE)
+gcc=("$prefix"/lib/gcc/*-conda-linux-gnu/*)
+triple=$(basename "$(dirname "${gcc[0]}")")
+"$tool" "$@" --target="$triple" --sysroot="$prefix/$triple/sysroot" \\
+  --gcc-install-dir="${gcc[0]}" -Wno-unknown-warning-option >"$report" 2>&1 ||
+  { cat "$report" >&2; exit 1; }
+"""
 
 def _compiler_flags(ctx, compilation):
     toolchain = find_cpp_toolchain(ctx)
@@ -54,11 +54,15 @@ def _clang_tidy_impl(target, ctx):
     flags = _compiler_flags(ctx, compilation)
 
     # They are precompiled for one standard and one processor.
-    if "-std=c++20" in flags and not any([flag.startswith("-m") for flag in flags]):
+    if ctx.attr.precompiled and "-std=c++20" in flags and not any([flag.startswith("-m") for flag in flags]):
         is_test = any(["googletest" in flag for flag in flags])
         flags += ["-include-pch", ctx.attr.precompiled + ("/tests.pch" if is_test else "/sources.pch")]
+
+    # GCC's precompiled headers differ from build to build, and would make every result stale.
+    headers = [header for header in compilation.headers.to_list() if header.extension != "gch"]
+    joined = [source for dep in private_deps if JoinedInfo in dep for source in dep[JoinedInfo].sources]
     reports = []
-    for source in ctx.rule.files.srcs:
+    for source in ctx.rule.files.srcs + joined:
         if source.extension not in ("cc", "cu") or not source.is_source:
             continue
         report = ctx.actions.declare_file("%s.tidy/%s.txt" % (ctx.label.name, source.short_path))
@@ -73,7 +77,7 @@ def _clang_tidy_impl(target, ctx):
                 source.path,
                 "--",
             ] + flags,
-            inputs = depset([source, ctx.file._config], transitive = [compilation.headers]),
+            inputs = [source, ctx.file._config] + [header for header in headers if header not in joined],
             outputs = [report],
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,
@@ -88,7 +92,7 @@ clang_tidy = aspect(
         # The paths hold a hash of their pins, so a new version misses the cache.
         "clang_tidy": attr.string(doc = "The program's path."),
         "gcc_prefix": attr.string(doc = "The prefix whose standard library the build uses."),
-        "precompiled": attr.string(doc = "The folder with common_headers.h, precompiled."),
+        "precompiled": attr.string(doc = "The folder with common_headers.h, precompiled, if any."),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_config": attr.label(default = ":clang_tidy.yaml", allow_single_file = True),
     },

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library", "ingot_test")
+load("//tools/build:rules.bzl", "COLD", "ingot_library", "ingot_test")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -11,6 +11,7 @@ ingot_library(
         "vllm.h",
     ],
     hdrs = ["export.h"],
+    copts = COLD,
     deps = [
         ":compressed_model",
         ":gguf_tensors",
@@ -44,6 +45,7 @@ ingot_library(
         "stored_grids.h",
         "vocabulary.h",
     ],
+    copts = COLD,
     deps = [
         ":gguf_file",
         "//core:error",
@@ -112,6 +114,7 @@ ingot_library(
         "gguf_tokenizer.cc",
     ],
     hdrs = ["gguf_tokenizer.h"],
+    copts = COLD,
     deps = [
         ":gguf_file",
         ":model_facts",
@@ -155,6 +158,7 @@ ingot_library(
     name = "hugging_face_files",
     srcs = ["hugging_face_files.cc"],
     hdrs = ["hugging_face_files.h"],
+    copts = COLD,
     deps = [
         ":model_facts",
         "//core:util",
@@ -168,6 +172,7 @@ ingot_library(
     name = "staged_folder",
     srcs = ["staged_folder.cc"],
     hdrs = ["staged_folder.h"],
+    copts = COLD,
     deps = [
         "//core:error",
         "//core/io:file",

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "ingot_library")
+load("//tools/build:rules.bzl", "COLD", "ingot_library")
 
 package(default_visibility = ["//:runtime_and_above"])
 
@@ -17,6 +17,7 @@ ingot_library(
     name = "places",
     srcs = ["places.cc"],
     hdrs = ["places.h"],
+    copts = COLD,
     deps = ["//runtime/model:family"],
 )
 

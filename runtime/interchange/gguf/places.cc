@@ -75,7 +75,7 @@ std::map<std::string, Place> places_of(const runtime::ModelSpec& spec) {
   places[runtime::kTypesName] = {"token_types"};
   places[runtime::kEmbeddingNormName] = {"token_embd_norm"};
   places[runtime::kPoolerName] = {"cls"};
-  places[std::string(runtime::kPoolerName) + "_norm"] = {"cls.norm"};
+  places[format("{}_norm", runtime::kPoolerName)] = {"cls.norm"};
   places[runtime::kClassifierName] = {"cls.output"};
   for (int64_t i = 0; i < spec.layers(); ++i) {
     const runtime::BlockNames names(i);

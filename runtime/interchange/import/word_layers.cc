@@ -75,7 +75,7 @@ Tensor transposed_words(const Tensor& words) {
 }
 
 // That of `columns` codes in so many words.
-NumberFormat format_of(int64_t words, int64_t columns, const char* part) {
+NumberFormat format_of_words(int64_t words, int64_t columns, const char* part) {
   if (words * kWordBits % columns != 0) {
     fail(ErrorCode::kCorrupt, "its {} has {} words for a row, which {} columns cannot fill", part,
          words, columns);
@@ -98,7 +98,7 @@ int group_size_of(const WordFormat& words, int64_t groups, int64_t columns) {
   return static_cast<int>(columns / groups);
 }
 
-void check_group_order(const Tensor& indices, int group_size, int64_t columns) {
+void check_word_groups(const Tensor& indices, int group_size, int64_t columns) {
   if (!indices) return;
   const Tensor groups = with_shape(as_f32(indices), {columns}, "g_idx");
   for (int64_t i = 0; i < columns; ++i) {
@@ -161,7 +161,7 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
   const int64_t columns = shape[1];
   const Tensor codes = take_words(stored, "qweight");
   const NumberFormat format =
-      is_awq ? NumberFormat::kInt4 : format_of(codes.rows(), columns, "qweight");
+      is_awq ? NumberFormat::kInt4 : format_of_words(codes.rows(), columns, "qweight");
   const int bits = bits_of(format);
   if (bits == 5 || bits == 6) refuse_quantizer(ingot::format("GPTQ's planes of {} bits", bits));
   const Shape codes_shape =
@@ -170,7 +170,7 @@ Unsigned read_with_zeros(const WordFormat& words, const Shape& shape, StoredLaye
   const int64_t groups = scales.rows();
   Unsigned layer = {format, group_size_of(words, groups, columns),
                     with_shape(scales, {groups, rows}, "scales").transposed()};
-  check_group_order(stored.take("g_idx"), layer.group_size, columns);
+  check_word_groups(stored.take("g_idx"), layer.group_size, columns);
   layer.offsets = zero_points(words,
                               with_shape(take_words(stored, "qzeros"),
                                          {groups, ceil_div(rows * bits, kWordBits)}, "qzeros"),
@@ -186,7 +186,7 @@ Unsigned read_mlx(const WordFormat& words, const Shape& shape, StoredLayer& stor
   const Tensor codes = take_words(stored, "weight");
   const Tensor scales = take_floats(stored, "scales");
   const Shape grids_shape = {shape[0], scales.columns()};
-  return {format_of(codes.columns(), shape[1], "weight"),
+  return {format_of_words(codes.columns(), shape[1], "weight"),
           group_size_of(words, scales.columns(), shape[1]),
           with_shape(scales, grids_shape, "scales"),
           with_shape(take_floats(stored, "biases"), grids_shape, "biases"),
@@ -194,7 +194,7 @@ Unsigned read_mlx(const WordFormat& words, const Shape& shape, StoredLayer& stor
 }
 
 // It is symmetric if the middle code always stands for zero, and has f16 scales if those are exact.
-QuantSpec grid_of(const Unsigned& layer) {
+QuantSpec grid_of_words(const Unsigned& layer) {
   const auto lowest = static_cast<float>(lowest_code(layer.format));
   const bool is_symmetric =
       std::ranges::equal(layer.scales.values(), layer.offsets.values(),
@@ -227,7 +227,7 @@ std::optional<QuantizedLayer> read_word_layer(const WordFormat& words,
                              ? read_mlx(words, layer.shape, stored)
                              : read_with_zeros(words, layer.shape, stored, notes);
   if (!layer.has_bias) drop_bias_of_zeros(stored);
-  const QuantSpec grid = grid_of(given);
+  const QuantSpec grid = grid_of_words(given);
   const int bits = bits_of(grid.format);
   const int lowest = lowest_code(grid.format);
   const int64_t columns = layer.shape[1];

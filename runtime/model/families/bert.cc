@@ -11,6 +11,7 @@
 #include "runtime/model/families/bert_style.h"
 
 namespace ingot::runtime {
+namespace bert {
 namespace {
 
 // Where a family's config keeps its sizes.
@@ -143,11 +144,12 @@ constexpr auto kMpnetNames = std::to_array<StoredName>({
 });
 
 }  // namespace
+}  // namespace bert
 
-const Family kBert = {read_bert, rename_encoder, kBertNames};
-const Family kDistilBert = {read_distilbert, rename_encoder, kDistilBertNames};
-const Family kRoberta = {read_roberta, rename_encoder, kBertNames};
-const Family kXlmRoberta = {read_roberta, rename_encoder, kBertNames};
-const Family kMpnet = {read_mpnet, rename_mpnet, kMpnetNames};
+const Family kBert = {bert::read_bert, rename_encoder, bert::kBertNames};
+const Family kDistilBert = {bert::read_distilbert, rename_encoder, bert::kDistilBertNames};
+const Family kRoberta = {bert::read_roberta, rename_encoder, bert::kBertNames};
+const Family kXlmRoberta = {bert::read_roberta, rename_encoder, bert::kBertNames};
+const Family kMpnet = {bert::read_mpnet, bert::rename_mpnet, bert::kMpnetNames};
 
 }  // namespace ingot::runtime

@@ -9,6 +9,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace gemma3 {
 namespace {
 
 constexpr int64_t kUsualPattern = 6;  // The last of every six blocks sees all positions.
@@ -142,15 +143,16 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace gemma3
 
-const Family kGemma3 = {read_spec, drop_rotary_buffers, kGemmaNames,
+const Family kGemma3 = {gemma3::read_spec, drop_rotary_buffers, kGemmaNames,
                         /*stores_gains_less_one=*/true};
 const Interchange kGemma3Interchange = {"Gemma3ForCausalLM",
-                                        write_config,
+                                        gemma3::write_config,
                                         {.architecture = "gemma3",
                                          .activation = Activation::kGeluTanh,
                                          .has_windows = true,
-                                         .own_keys = gguf_keys,
-                                         .read_own_keys = read_gguf_keys}};
+                                         .own_keys = gemma3::gguf_keys,
+                                         .read_own_keys = gemma3::read_gguf_keys}};
 
 }  // namespace ingot::runtime

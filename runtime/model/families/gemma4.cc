@@ -11,6 +11,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace gemma4 {
 namespace {
 
 constexpr auto kTypes = std::to_array<std::string_view>({kFullAttention, kSlidingAttention});
@@ -210,17 +211,18 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace gemma4
 
-const Family kGemma4 = {read_spec, rename, kGemmaNames};
+const Family kGemma4 = {gemma4::read_spec, gemma4::rename, kGemmaNames};
 const Interchange kGemma4Interchange = {"Gemma4ForCausalLM",
-                                        write_config,
+                                        gemma4::write_config,
                                         {.architecture = "gemma4",
                                          .activation = Activation::kGeluTanh,
                                          .has_windows = true,
                                          .lists_mlp_widths = true,
                                          .masks_rope_pairs = true,
-                                         .own_keys = gguf_keys,
-                                         .read_own_keys = read_gguf_keys},
-                                        kStoredEnds};
+                                         .own_keys = gemma4::gguf_keys,
+                                         .read_own_keys = gemma4::read_gguf_keys},
+                                        gemma4::kStoredEnds};
 
 }  // namespace ingot::runtime

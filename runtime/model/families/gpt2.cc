@@ -6,6 +6,7 @@
 #include "runtime/model/family.h"
 
 namespace ingot::runtime {
+namespace gpt2 {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
@@ -99,11 +100,12 @@ TensorMap rename(TensorMap stored) {
 }
 
 }  // namespace
+}  // namespace gpt2
 
-const Family kGpt2 = {read_spec, rename};
+const Family kGpt2 = {gpt2::read_spec, gpt2::rename};
 const Interchange kGpt2Interchange = {
     "GPT2LMHeadModel",
-    write_config,
+    gpt2::write_config,
     {.architecture = "gpt2", .activation = Activation::kGeluTanh, .stacks_qkv = true}};
 
 }  // namespace ingot::runtime

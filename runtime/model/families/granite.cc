@@ -10,6 +10,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace granite {
 namespace {
 
 constexpr LlamaStyleDefaults kDefaultsOf4 = {.mlp_width = 1024,
@@ -113,11 +114,13 @@ constexpr GgufForm kInGguf = {.architecture = "granite",
                               .read_own_keys = read_gguf_keys};
 
 }  // namespace
+}  // namespace granite
 
-const Family kGranite = {read_spec, drop_rotary_buffers};
-const Interchange kGraniteInterchange = {"GraniteForCausalLM", write_config, kInGguf};
-const Family kGranite4 = {read_spec_of_4, drop_rotary_buffers, kStoredNamesOf4};
-const Interchange kGranite4Interchange = {"GraniteMoeHybridForCausalLM", write_config_of_4,
-                                          kInGguf};
+const Family kGranite = {granite::read_spec, drop_rotary_buffers};
+const Interchange kGraniteInterchange = {"GraniteForCausalLM", granite::write_config,
+                                         granite::kInGguf};
+const Family kGranite4 = {granite::read_spec_of_4, drop_rotary_buffers, granite::kStoredNamesOf4};
+const Interchange kGranite4Interchange = {"GraniteMoeHybridForCausalLM", granite::write_config_of_4,
+                                          granite::kInGguf};
 
 }  // namespace ingot::runtime

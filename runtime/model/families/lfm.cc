@@ -10,6 +10,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace lfm {
 namespace {
 
 constexpr const char* kConvolution = "conv";
@@ -265,24 +266,25 @@ void read_lfm3_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace lfm
 
-const Family kLfm2 = {read_lfm2, rename, kStoredNames};
+const Family kLfm2 = {lfm::read_lfm2, lfm::rename, lfm::kStoredNames};
 const Interchange kLfm2Interchange = {"Lfm2ForCausalLM",
-                                      write_lfm2,
+                                      lfm::write_lfm2,
                                       {.architecture = "lfm2",
                                        .final_norm = "token_embd_norm",
-                                       .own_keys = lfm2_gguf_keys,
-                                       .read_own_keys = read_lfm2_gguf_keys},
-                                      kStoredEnds};
+                                       .own_keys = lfm::lfm2_gguf_keys,
+                                       .read_own_keys = lfm::read_lfm2_gguf_keys},
+                                      lfm::kStoredEnds};
 
-const Family kLfm3 = {read_lfm3, rename, std::span(kStoredNames).subspan(3)};
+const Family kLfm3 = {lfm::read_lfm3, lfm::rename, std::span(lfm::kStoredNames).subspan(3)};
 const Interchange kLfm3Interchange = {"Lfm3ForCausalLM",
-                                      write_lfm3,
+                                      lfm::write_lfm3,
                                       {.architecture = "lfm3",
                                        .has_windows = true,
                                        .masks_rope_pairs = true,
-                                       .own_keys = lfm3_gguf_keys,
-                                       .read_own_keys = read_lfm3_gguf_keys},
-                                      kStoredEnds};
+                                       .own_keys = lfm::lfm3_gguf_keys,
+                                       .read_own_keys = lfm::read_lfm3_gguf_keys},
+                                      lfm::kStoredEnds};
 
 }  // namespace ingot::runtime

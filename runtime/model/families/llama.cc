@@ -2,6 +2,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace llama {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
@@ -11,8 +12,9 @@ ModelSpec read_spec(const Config& config) {
 }
 
 }  // namespace
+}  // namespace llama
 
-const Family kLlama = {read_spec, drop_rotary_buffers};
+const Family kLlama = {llama::read_spec, drop_rotary_buffers};
 const Interchange kLlamaInterchange = {"LlamaForCausalLM", write_llama_config, kLlamaInGguf};
 
 }  // namespace ingot::runtime

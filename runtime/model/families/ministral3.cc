@@ -7,6 +7,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace ministral3 {
 namespace {
 
 constexpr LlamaStyleDefaults kDefaults = {.vocabulary = 131072,
@@ -61,13 +62,14 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace ministral3
 
-const Family kMinistral3 = {read_spec, drop_rotary_buffers};
+const Family kMinistral3 = {ministral3::read_spec, drop_rotary_buffers};
 const Interchange kMinistral3Interchange = {"Ministral3ForCausalLM",
-                                            write_config,
+                                            ministral3::write_config,
                                             {.architecture = "mistral3",
                                              .interleaves_heads = true,
-                                             .own_keys = gguf_keys,
-                                             .read_own_keys = read_gguf_keys}};
+                                             .own_keys = ministral3::gguf_keys,
+                                             .read_own_keys = ministral3::read_gguf_keys}};
 
 }  // namespace ingot::runtime

@@ -2,6 +2,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace mistral {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
@@ -18,8 +19,9 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 }
 
 }  // namespace
+}  // namespace mistral
 
-const Family kMistral = {read_spec, drop_rotary_buffers};
-const Interchange kMistralInterchange = {"MistralForCausalLM", write_config, kLlamaInGguf};
+const Family kMistral = {mistral::read_spec, drop_rotary_buffers};
+const Interchange kMistralInterchange = {"MistralForCausalLM", mistral::write_config, kLlamaInGguf};
 
 }  // namespace ingot::runtime

@@ -9,6 +9,7 @@
 #include "runtime/model/rope_config.h"
 
 namespace ingot::runtime {
+namespace modernbert {
 namespace {
 
 constexpr Names<bool, 2> kSlides = {{{false, "full_attention"}, {true, "sliding_attention"}}};
@@ -96,7 +97,8 @@ ModelSpec read_spec(const Config& config) {
 }
 
 }  // namespace
+}  // namespace modernbert
 
-const Family kModernBert = {read_spec, rename_encoder, kStoredNames};
+const Family kModernBert = {modernbert::read_spec, rename_encoder, modernbert::kStoredNames};
 
 }  // namespace ingot::runtime

@@ -6,6 +6,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace phi3 {
 namespace {
 
 constexpr LlamaStyleDefaults kDefaults = {.vocabulary = 32064,
@@ -48,16 +49,17 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace phi3
 
-const Family kPhi3 = {read_spec, drop_rotary_buffers, kStoredNames};
+const Family kPhi3 = {phi3::read_spec, drop_rotary_buffers, phi3::kStoredNames};
 const Interchange kPhi3Interchange = {"Phi3ForCausalLM",
-                                      write_config,
+                                      phi3::write_config,
                                       {.architecture = "phi3",
                                        .stacks_qkv = true,
                                        .stacks_mlp = true,
                                        .takes_partial_rope = true,
                                        .takes_long_rope = true,
-                                       .own_keys = gguf_keys,
-                                       .read_own_keys = read_gguf_keys}};
+                                       .own_keys = phi3::gguf_keys,
+                                       .read_own_keys = phi3::read_gguf_keys}};
 
 }  // namespace ingot::runtime

@@ -1,6 +1,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace qwen2 {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
@@ -17,8 +18,9 @@ void write_config(const ModelSpec& spec, ConfigWriter& config) {
 }
 
 }  // namespace
+}  // namespace qwen2
 
-const Family kQwen2 = {read_spec, drop_rotary_buffers};
-const Interchange kQwen2Interchange = {"Qwen2ForCausalLM", write_config, {"qwen2"}};
+const Family kQwen2 = {qwen2::read_spec, drop_rotary_buffers};
+const Interchange kQwen2Interchange = {"Qwen2ForCausalLM", qwen2::write_config, {"qwen2"}};
 
 }  // namespace ingot::runtime

@@ -1,6 +1,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace qwen3 {
 namespace {
 
 ModelSpec read_spec(const Config& config) {
@@ -30,11 +31,12 @@ GgufForm::Numbers gguf_keys(const ModelSpec& spec) {
 }
 
 }  // namespace
+}  // namespace qwen3
 
-const Family kQwen3 = {read_spec, drop_rotary_buffers};
+const Family kQwen3 = {qwen3::read_spec, drop_rotary_buffers};
 const Interchange kQwen3Interchange = {
     "Qwen3ForCausalLM",
-    write_config,
-    {.architecture = "qwen3", .takes_tensor_scales = true, .own_keys = gguf_keys}};
+    qwen3::write_config,
+    {.architecture = "qwen3", .takes_tensor_scales = true, .own_keys = qwen3::gguf_keys}};
 
 }  // namespace ingot::runtime

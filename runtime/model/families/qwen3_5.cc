@@ -8,6 +8,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace qwen3_5 {
 namespace {
 
 constexpr const char* kDeltaNet = "linear_attention";
@@ -125,15 +126,16 @@ void read_gguf_keys(const GgufForm::Lookup& lookup, Json& config) {
 }
 
 }  // namespace
+}  // namespace qwen3_5
 
-const Family kQwen35 = {read_spec, rename, {}, /*stores_gains_less_one=*/true};
+const Family kQwen35 = {qwen3_5::read_spec, qwen3_5::rename, {}, /*stores_gains_less_one=*/true};
 const Interchange kQwen35Interchange = {"Qwen3_5ForCausalLM",
-                                        write_config,
+                                        qwen3_5::write_config,
                                         {.architecture = "qwen35",
                                          .takes_partial_rope = true,
                                          .mlp_norm = "post_attention_norm",
-                                         .own_keys = gguf_keys,
-                                         .read_own_keys = read_gguf_keys},
-                                        kStoredEnds};
+                                         .own_keys = qwen3_5::gguf_keys,
+                                         .read_own_keys = qwen3_5::read_gguf_keys},
+                                        qwen3_5::kStoredEnds};
 
 }  // namespace ingot::runtime

@@ -5,6 +5,7 @@
 #include "runtime/model/families/llama_style.h"
 
 namespace ingot::runtime {
+namespace smollm3 {
 namespace {
 
 constexpr int64_t kUsualInterval = 4;  // The last of every four blocks has none.
@@ -58,11 +59,12 @@ GgufForm::Numbers gguf_keys(const ModelSpec& spec) {
 }
 
 }  // namespace
+}  // namespace smollm3
 
-const Family kSmolLm3 = {read_spec, drop_rotary_buffers};
+const Family kSmolLm3 = {smollm3::read_spec, drop_rotary_buffers};
 const Interchange kSmolLm3Interchange = {
     "SmolLM3ForCausalLM",
-    write_config,
-    {.architecture = "smollm3", .interleaves_heads = true, .own_keys = gguf_keys}};
+    smollm3::write_config,
+    {.architecture = "smollm3", .interleaves_heads = true, .own_keys = smollm3::gguf_keys}};
 
 }  // namespace ingot::runtime

@@ -300,7 +300,7 @@ Value wordcount(Call& call) {
   }
 }
 
-Value format(Call& call) {
+Value format_filter(Call& call) {
   const bool named = call.named.size() > 0;
   if (named && call.positional.size() > 0) invalid("format takes arguments of one kind only");
   return format_percent(to_string(call.self), named ? call.named.finish(Kind::kDict)
@@ -350,7 +350,7 @@ constexpr Builtin kTable[] = {
     {"first", first},
     {"float default?", to_float},
     {"forceescape", [](Call& call) { return to_markup(plain_string(call.self)); }},
-    {"format *", format},
+    {"format *", format_filter},
     {"indent width? first? blank?", indent},
     {"int default? base?", to_int},
     {"items", items},

@@ -58,7 +58,7 @@ constexpr Builtin comparison(const char* signature, Operator how) {
   return {signature, satisfies, static_cast<int>(how)};
 }
 
-constexpr Builtin kTable[] = {
+constexpr Builtin kPredicateTable[] = {
     {"defined", has_kind, ~kinds(kUndefined)},
     {"undefined", has_kind, kinds(kUndefined)},
     {"none", has_kind, kinds(kNone)},
@@ -102,6 +102,6 @@ constexpr Builtin kTable[] = {
 
 }  // namespace
 
-constinit const std::span<const Builtin> kTests = kTable;
+constinit const std::span<const Builtin> kTests = kPredicateTable;
 
 }  // namespace ingot::runtime::jinja

@@ -141,7 +141,7 @@ Value count(Call& call) {
   return Value::integer(found);
 }
 
-Value join(Call& call) {
+Value join_method(Call& call) {
   String result;
   Cursor cursor(call[0]);
   bool first = true;
@@ -190,11 +190,11 @@ Value is_of_class(Call& call) {
   return Value::boolean(end == text.size() && (end > 0 || call.variant >= kPrintable));
 }
 
-Value is_in_case(Call& call) {
+Value is_case_method(Call& call) {
   return Value::boolean(has_case(call.self.text(), static_cast<Case>(call.variant)));
 }
 
-Value change_case(Call& call) { return with_case(call.self, static_cast<Case>(call.variant)); }
+Value case_method(Call& call) { return with_case(call.self, static_cast<Case>(call.variant)); }
 
 Value strip_sides(Call& call) {
   return strip(call.self, call[0], (call.variant & kFromLeft) != 0,
@@ -226,18 +226,18 @@ constexpr Builtin kMethods[] = {
     {"index sub start? end?", find, kFromLeft | kMustFind},
     {"rindex sub start? end?", find, kFromRight | kMustFind},
     {"count sub start? end?", count},
-    {"join iterable", join},
+    {"join iterable", join_method},
     {"format *", [](Call& call) { return format_braces(call.self, call.positional, call.named); }},
-    {"lower", change_case, static_cast<int>(Case::kLower)},
-    {"upper", change_case, static_cast<int>(Case::kUpper)},
-    {"capitalize", change_case, static_cast<int>(Case::kCapitalized)},
-    {"title", change_case, static_cast<int>(Case::kTitle)},
+    {"lower", case_method, static_cast<int>(Case::kLower)},
+    {"upper", case_method, static_cast<int>(Case::kUpper)},
+    {"capitalize", case_method, static_cast<int>(Case::kCapitalized)},
+    {"title", case_method, static_cast<int>(Case::kTitle)},
     {"ljust width fillchar?", pad, '<'},
     {"rjust width fillchar?", pad, '>'},
     {"center width fillchar?", pad, '^'},
     {"zfill width", zfill},
-    {"islower", is_in_case, static_cast<int>(Case::kLower)},
-    {"isupper", is_in_case, static_cast<int>(Case::kUpper)},
+    {"islower", is_case_method, static_cast<int>(Case::kLower)},
+    {"isupper", is_case_method, static_cast<int>(Case::kUpper)},
     {"isspace", is_of_class, kBlank},
     {"isalpha", is_of_class, kLetter},
     {"isdecimal", is_of_class, kDecimal},
