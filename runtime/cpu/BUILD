@@ -222,9 +222,31 @@ ingot_library(
     visibility = ["//visibility:private"],
     deps = [
         ":attention_kernels",
+        ":attention_plan",
         ":isa",
+        ":lanes",
         ":scratch",
         "//core:backend",
+        "//core:util",
+    ],
+)
+
+ingot_library(
+    name = "attention_plan",
+    srcs = ["attention_plan.cc"],
+    hdrs = ["attention_plan.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//core:util"],
+)
+
+ingot_test(
+    name = "sharing_test",
+    deps = [
+        ":attention_kernels",
+        ":attention_plan",
+        ":integer_kernel",
+        ":lanes",
+        ":output_blocks",
         "//core:util",
     ],
 )

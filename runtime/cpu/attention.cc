@@ -7,14 +7,12 @@
 
 #include "core/arithmetic.h"
 #include "runtime/cpu/attention_kernels.h"
+#include "runtime/cpu/attention_plan.h"
+#include "runtime/cpu/lanes.h"
 #include "runtime/cpu/scratch.h"
 
 namespace ingot::cpu {
 namespace {
-
-constexpr int64_t kRowsPerTask = 24;
-constexpr int64_t kMostSplitRows = 8;
-constexpr int64_t kTasksPerThread = 4;
 
 // One call, as a list of key heads: those of each sequence in turn.
 class Call {
@@ -39,9 +37,9 @@ class Call {
   }
 
   void run() {
-    if (most_rows_ > kRowsPerTask) return by_rows();
-    const bool starves = threads_.size() > 1 && heads_ < kTasksPerThread * threads_.size();
-    if (starves && most_segments_ > 1 && most_rows_ <= kMostSplitRows) return by_segments();
+    const AttentionPlan plan(heads_, most_rows_, most_segments_, threads_.size());
+    if (plan.cut == AttentionPlan::Cut::kRows) return by_rows(plan);
+    if (plan.cut == AttentionPlan::Cut::kSegments) return by_segments();
     threads_.for_each(heads_, [&](int64_t head) {
       const AttentionTask task = task_of(head);
       store(task, 0, INT64_MAX);
@@ -70,27 +68,33 @@ class Call {
     }
   }
 
-  void by_rows() {
-    const int64_t parts = ceil_div(most_rows_, kRowsPerTask);
-    threads_.for_each(heads_, [&](int64_t head) { store(task_of(head), 0, INT64_MAX); });
-    threads_.for_each(heads_ * parts, [&](int64_t index) {
-      AttentionTask task = task_of(index / parts);
-      const int64_t skipped = (parts - 1 - index % parts) * kRowsPerTask;  // The longest go first.
+  void by_rows(const AttentionPlan& plan) {
+    // Keys are stored a tile at a time, since its positions share cache lines.
+    const int64_t tiles = ceil_div(most_rows_, KvLayer::kTile) + 1;
+    for_each_piece(threads_, heads_ * tiles, {}, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        const AttentionTask task = task_of(index / tiles);
+        const int64_t tile = task.rows.first_position / KvLayer::kTile + index % tiles;
+        store(task, tile * KvLayer::kTile, (tile + 1) * KvLayer::kTile);
+      }
+    });
+    threads_.for_each(heads_ * plan.parts, [&](int64_t index) {
+      const auto [head, skipped] = plan.rows_of(index);
+      AttentionTask task = task_of(head);
       task.rows.first_row += skipped;
       task.rows.first_position += skipped;
-      task.rows.rows = std::min(kRowsPerTask, task.rows.rows - skipped);
+      task.rows.rows = std::min(plan.rows_per_task, task.rows.rows - skipped);
       kernels_.attend(task);
     });
   }
 
-  // For decoding a long text with too few key heads to keep the threads busy.
   void by_segments() {
     auto& buffer = per_thread<std::vector<float>>([] {});
     const int64_t stride = most_rows_ * (shape_.heads / shape_.kv_heads) *
                            Partial::floats(sequences_.front().cache->values.shape()[2]);
     float* partials = at_least(buffer, heads_ * most_segments_ * stride);
     // Each thread takes a run of segments, which lie together in memory.
-    threads_.for_ranges(heads_ * most_segments_, INT32_MAX, [&](int64_t begin, int64_t end) {
+    for_each_piece(threads_, heads_ * most_segments_, {}, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         AttentionTask task = task_of(index / most_segments_);
         task.partials = partials + index * stride;

@@ -2,10 +2,11 @@
 
 Usage: python tools/benchmarks/generation.py INGOT_BINARY start MODEL LLAMA_BENCH
        python tools/benchmarks/generation.py INGOT_BINARY lookup CHAT_MODEL PASSAGE_FILE
+       python tools/benchmarks/generation.py INGOT_BINARY draft CHAT_MODEL DRAFT_MODEL
 
 `start` goes from the start of the process to its end after one token, beside a llama-bench that
-decodes one token of the GGUF export without a warm-up. `lookup` compares greedy ChatML answers with
-and without --lookup; its times include reading the prompt.
+decodes one token of the GGUF export without a warm-up. `lookup` and `draft` compare greedy answers
+with and without that flag; their times include reading the prompt.
 """
 
 import argparse
@@ -16,8 +17,15 @@ import tempfile
 import time
 from pathlib import Path
 
-PAIRS = 7
 THREADS = "2"
+QUESTIONS = {
+    "advice": "How should I prepare for a job interview?",
+    "code": "Write a Python function that merges two sorted lists.",
+    "email": "Write an email to my landlord about a broken heater.",
+    "explain": "Explain why the sky is blue.",
+    "sum": "A train covers 180 km in 2.5 hours. How far does it go in 4 hours? Show the steps.",
+    "story": "Write a story about a lighthouse keeper.",
+}
 
 
 def output_of(command: list[str]) -> bytes:
@@ -39,7 +47,7 @@ def ratio_text(pairs: list[tuple[float, float]]) -> str:
     )
 
 
-def time_start(generate: list[str], llama_bench: str) -> None:
+def time_start(generate: list[str], llama_bench: str, count: int) -> None:
     binary, _, model = generate[:3]
     with tempfile.TemporaryDirectory() as folder:
         gguf = str(Path(folder) / "model.gguf")
@@ -48,44 +56,52 @@ def time_start(generate: list[str], llama_bench: str) -> None:
         theirs = [llama_bench, "-m", gguf, "-t", THREADS, "-p", "0", "-n", "1", "-r", "1"]
         is_mainline = b"--no-warmup" in output_of([llama_bench, "--help"])
         theirs += ["--no-warmup"] if is_mainline else ["-w", "0"]
-        pairs = [(seconds_of(ours), seconds_of(theirs)) for _ in range(PAIRS + 1)]
+        pairs = [(seconds_of(ours), seconds_of(theirs)) for _ in range(count + 1)]
     print("Ingot and the peer:", ratio_text(pairs[1:]))  # The first fills the file cache.
 
 
-def time_lookup(generate: list[str], passage: str) -> None:
-    tasks = {
-        "repeat": f"Repeat the following text exactly, word for word.\n\n{passage}",
-        "edit": f"Rewrite this text with the spelling mistakes fixed.\n\n{passage}",
-        "story": "Write a story about a lighthouse keeper.",
-        "explain": "Explain why the sky is blue.",
-    }
+def time_guessing(generate: list[str], flags: list[str], tasks: dict[str, str], pairs: int) -> None:
+    rounds = [(0.0, 0.0)] * pairs
     for name, task in tasks.items():
-        prompt = f"<|im_start|>user\n{task}<|im_end|>\n<|im_start|>assistant\n"
-        command = [*generate, "--prompt", prompt, "--max-tokens", "200", "--temperature", "0"]
-        pairs = []
-        for _ in range(PAIRS):
-            plain, guessed = (json.loads(output_of(command + more)) for more in ([], ["--lookup"]))
+        command = [*generate, "--chat", "--prompt", task, "--max-tokens", "200"]
+        command += ["--temperature", "0"]
+        times = []
+        for _ in range(pairs):
+            plain, guessed = (json.loads(output_of(command + more)) for more in ([], flags))
             if plain["tokens"] != guessed["tokens"]:
-                raise SystemExit(f"{name}: --lookup changed the text")
-            pairs.append((plain["seconds"], guessed["seconds"]))
+                raise SystemExit(f"{name}: {flags[0]} changed the text")
+            times.append((plain["seconds"], guessed["seconds"]))
+        rounds = [(a + c, b + d) for (a, b), (c, d) in zip(rounds, times, strict=True)]
         print(
             f"{name}, {len(plain['tokens'])} tokens, {guessed['right_guesses']} of "
-            f"{guessed['guessed_tokens']} guesses right; without and with: {ratio_text(pairs)}"
+            f"{guessed['guessed_tokens']} guesses right; without and with: {ratio_text(times)}"
         )
+    print("All together:", ratio_text(rounds))
+
+
+def tasks_on(passage: str) -> dict[str, str]:
+    return {
+        "repeat": f"Repeat the following text exactly, word for word.\n\n{passage}",
+        "edit": f"Rewrite this text with the spelling mistakes fixed.\n\n{passage}",
+    } | {name: QUESTIONS[name] for name in ("story", "explain")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("ingot_binary")
-    parser.add_argument("test", choices=["start", "lookup"])
+    parser.add_argument("test", choices=["start", "lookup", "draft"])
     parser.add_argument("model")
     parser.add_argument("path")
+    parser.add_argument("--pairs", type=int, default=7)
     arguments = parser.parse_args()
     generate = [arguments.ingot_binary, "generate", arguments.model, "--threads", THREADS, "--json"]
     if arguments.test == "start":
-        time_start(generate, arguments.path)
+        time_start(generate, arguments.path, arguments.pairs)
+    elif arguments.test == "draft":
+        time_guessing(generate, ["--draft", arguments.path], QUESTIONS, arguments.pairs)
     else:
-        time_lookup(generate, Path(arguments.path).read_text(encoding="utf-8-sig").strip())
+        passage = Path(arguments.path).read_text(encoding="utf-8-sig").strip()
+        time_guessing(generate, ["--lookup"], tasks_on(passage), arguments.pairs)
 
 
 if __name__ == "__main__":
