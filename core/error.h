@@ -32,13 +32,19 @@ class Error : public std::runtime_error {
 namespace detail {
 // Out of line, so that callers do not each compile the formatting machinery.
 std::string format_text(std::string_view pattern, std::format_args arguments);
+
+struct Formatter {
+  template <class... Args>
+  std::string operator()(std::format_string<const Args&...> pattern,
+                         const Args&... arguments) const {
+    return format_text(pattern.get(), std::make_format_args(arguments...));
+  }
+};
 }  // namespace detail
 
-// std::format, at a fraction of the compile time.
-template <class... Args>
-std::string format(std::format_string<const Args&...> pattern, const Args&... arguments) {
-  return detail::format_text(pattern.get(), std::make_format_args(arguments...));
-}
+// std::format, at a fraction of the compile time. If it were a function, a call with a std::string
+// would find std::format too, and often prefer it.
+inline constexpr detail::Formatter format;
 
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, std::format_string<const Args&...> pattern,

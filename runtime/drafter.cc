@@ -36,7 +36,9 @@ double confidence_of(std::span<const float> logits, float largest) {
 }  // namespace
 
 Drafter::Drafter(const Speculation& options, const Session& target)
-    : options_(options), vocabulary_(target.model().spec().vocabulary), policy_(draft_cost_of(options, target)) {
+    : options_(options),
+      vocabulary_(target.model().spec().vocabulary),
+      policy_(draft_cost_of(options, target)) {
   require(options.max_guesses >= 1 && options.max_guesses <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
           options.max_guesses);

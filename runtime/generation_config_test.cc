@@ -68,7 +68,10 @@ TEST_F(GenerationConfig, RulesHoldAloneInABatchAndWithGuesses) {
     Session draft(Model(plain_), {backend_});
     Session twin(model, {backend_});
     for (const Generation& result : Session::generate_together(
-             {{{&first, prompt_, {.max_tokens = 10, .speculation = {.lookup = true, .draft = &draft, .draft_cost = 0}}},
+             {{{&first,
+                prompt_,
+                {.max_tokens = 10,
+                 .speculation = {.lookup = true, .draft = &draft, .draft_cost = 0}}},
                {&second, prompt_, {.max_tokens = 10, .speculation = {false, &twin}}}}})) {
       EXPECT_EQ(result.tokens, expected);
     }

@@ -115,7 +115,8 @@ TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
     Session same = session();
     Session unrelated(long_model("tiny_lfm2", DType::kE4m3), {backend_});
     for (Session* draft : {&same, &unrelated}) {
-      const GenerateOptions options = {.max_tokens = 60, .speculation = {.lookup = true, .draft = draft, .draft_cost = 0}};
+      const GenerateOptions options = {
+          .max_tokens = 60, .speculation = {.lookup = true, .draft = draft, .draft_cost = 0}};
       Session used = session();
       const Generation alone = used.generate(prompt, options);
       EXPECT_EQ(alone.tokens, expected) << name;
@@ -168,8 +169,8 @@ TEST_F(State, AWrongGuessCostsOnlyItsOwnPass) {
   Session draft(long_model("tiny_llama"), {backend_});
   Generation result;
   const int64_t run = tokens_run_by([&] {
-    result =
-        used.generate(random_tokens(50, 1), {.max_tokens = 60, .speculation = {.draft = &draft, .draft_cost = 0}});
+    result = used.generate(random_tokens(50, 1),
+                           {.max_tokens = 60, .speculation = {.draft = &draft, .draft_cost = 0}});
   });
   EXPECT_GT(result.guessed_tokens, result.right_guesses + 30);
   EXPECT_LE(run, 50 + 16 + 60 + result.guessed_tokens + result.right_guesses);

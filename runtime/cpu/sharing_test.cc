@@ -104,7 +104,8 @@ Tally play_attention(const Speeds& speeds, const Model& model, int64_t rows, int
     const int64_t last = by_rows ? std::min(rows, first + plan.rows_per_task) : rows;
     int64_t pairs = 0;
     for (int64_t seen = depth + first + 1; seen <= depth + last; ++seen)
-      pairs += by_segments ? std::clamp<int64_t>(seen - task % plan.parts * kSegment, 0, kSegment) : seen;
+      pairs += by_segments ? std::clamp<int64_t>(seen - task % plan.parts * kSegment, 0, kSegment)
+                           : seen;
     return static_cast<double>(pairs * 2 * model.head_size * (model.heads / model.kv_heads));
   };
   int64_t next = 0;
@@ -120,7 +121,8 @@ Tally play_attention(const Speeds& speeds, const Model& model, int64_t rows, int
 double evenness_of_pass(const Speeds& speeds, const Model& model, int64_t tokens, int64_t depth) {
   const int64_t queries = model.heads * model.head_size;
   Tally block = play_attention(speeds, model, tokens, depth);
-  block += play_product(speeds, tokens, queries + 2 * model.kv_heads * model.head_size, model.width);
+  block +=
+      play_product(speeds, tokens, queries + 2 * model.kv_heads * model.head_size, model.width);
   block += play_product(speeds, tokens, model.width, queries);
   block += play_product(speeds, tokens, 2 * model.hidden, model.width);
   block += play_product(speeds, tokens, model.width, model.hidden);
@@ -141,7 +143,8 @@ struct Floors {
   double unequal;
 };
 
-void expect_even(const Model& model, int64_t tokens, int64_t depth, int most_threads, Floors floors) {
+void expect_even(const Model& model, int64_t tokens, int64_t depth, int most_threads,
+                 Floors floors) {
   std::printf("%-4s %3ld tokens after %4ld, equal/unequal:", model.name, tokens, depth);
   for (const int threads : {4, 6, 8, 12, 16, 24, 32, 48, 64}) {
     const double even = evenness_of_pass(Speeds(threads, 1), model, tokens, depth);
