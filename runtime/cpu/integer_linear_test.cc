@@ -76,8 +76,8 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
                                              grids::per_tensor(NumberFormat::kInt8).fitted_to(2)},
                                             {per_row, QuantSpec{.group_size = 64}},
                                             {w4a8.linear.weights, QuantSpec{.group_size = 64}},
-                                            Scheme::preset("8da4w", 512).linear,
-                                            Scheme::preset("8da4w", 1024).linear};
+                                            {grids::symmetric(NumberFormat::kInt4, 512), per_row},
+                                            {grids::symmetric(NumberFormat::kInt4, 1024), per_row}};
   const std::vector<Shape> shapes = {{1, 1, 1},     {1, 48, 576},   {2, 17, 33},   {3, 16, 32},
                                      {11, 33, 100}, {7, 113, 290},  {101, 35, 40}, {17, 130, 192},
                                      {8, 64, 96},   {15, 40, 2112}, {300, 33, 64}, {4, 32, 1120},

@@ -189,7 +189,7 @@ TEST(Sharing, RealThreadsTakeEachItemOnce) {
           EXPECT_LE(end - begin, sizes.most);
           for (int64_t item = begin; item < end; ++item) ++takings[item];
         });
-        EXPECT_EQ(std::ranges::count(takings, 1), count);
+        EXPECT_EQ(std::count(takings.begin(), takings.end(), 1), count);
       }
     }
   }
