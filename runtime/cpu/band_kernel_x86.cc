@@ -84,6 +84,7 @@ struct PanelReader {
   int64_t tile_stride;
   int64_t lines_per_block;
 
+  static int64_t first_row(int strip) { return int64_t{strip} * kLanes; }
   Integers levels(int strip, int64_t block, int step) const {
     return panel.steps[block][step][strip];
   }

@@ -2,7 +2,8 @@
 // which INGOT_VECTOR_BITS and INGOT_VNNI describe.
 //
 // It decodes the weights as it goes, one tile after another. That reads them in the order of their
-// addresses, which a Zen 5 does a quarter faster than two neighbouring tiles at once.
+// addresses, which a Zen 5 does a quarter faster than two neighbouring tiles at once. A Zen 3 gains
+// from two such streams that lie far apart.
 
 #include "runtime/cpu/x86_tiles.h"
 
@@ -11,6 +12,45 @@ namespace direct {
 namespace {
 
 using namespace x86;
+
+// A tile of each of two streams, as if they were one.
+template <class One>
+struct TilePair {
+  static constexpr int kWidth = 2 * One::kWidth;
+  static constexpr bool kMayBeAffine = One::kMayBeAffine;
+  static constexpr bool kIsUnpacked = false;
+
+  One tiles[2];
+  int64_t rows_apart;
+
+  int64_t first_row(int strip) const {
+    return strip / One::kWidth * rows_apart + One::first_row(strip % One::kWidth);
+  }
+  Integers levels(int strip, int64_t block, int step) const {
+    return tiles[strip / One::kWidth].levels(strip % One::kWidth, block, step);
+  }
+  Integers nibbles(int strip, int64_t block, int step, bool high) const {
+    return tiles[strip / One::kWidth].nibbles(strip % One::kWidth, block, step, high);
+  }
+  Scaling scaling(int strip, int64_t span, bool is_affine) const {
+    return tiles[strip / One::kWidth].scaling(strip % One::kWidth, span, is_affine);
+  }
+  void fetch_ahead(int64_t block, int64_t span) const {
+    tiles[0].fetch_ahead(block, span);
+    tiles[1].fetch_ahead(block, span);
+  }
+};
+
+template <int kBits, bool kIsPlain, int kRun, Spans kSpans>
+[[gnu::flatten, gnu::noinline]] void multiply_two_streams(const IntegerProduct& product) {
+  const IntegerProduct p = product;
+  const Inputs<1> x = {p.inputs, p.input_spans, p.blocks, p.spans};
+  for (int64_t tile = 0; tile < p.tiles; ++tile) {
+    TilePair<Tile<kBits, kIsPlain>> w = {{{p, tile}, {p, tile + p.stream_tiles}},
+                                         p.stream_tiles * 16};
+    multiply_part<kRun, kSpans, 1>(p, w, x, {p.blocks, true, true}, p.output + tile * 16, 0);
+  }
+}
 
 template <int kBits, bool kIsPlain, int kRun, Spans kSpans, int kTokens>
 [[gnu::flatten, gnu::noinline]] void multiply_tiles(const IntegerProduct& product, int64_t first,
@@ -67,6 +107,8 @@ void multiply_plain_tiles(const IntegerProduct& p, int64_t first, int64_t end, i
 
 template <int kBits>
 void multiply_plain(const IntegerProduct& p) {
+  if (p.stream_tiles != 0)
+    return multiply_two_streams<kBits, true, kPlainRun<kBits>, Spans::kOneBlock>(p);
   for_shares(p, kMostTokens<kBits>,
              [&](auto... share) { multiply_plain_tiles<kBits>(p, share...); });
 }
@@ -76,6 +118,7 @@ template <int kBits, int kLargestLevel>
 void multiply_any(const IntegerProduct& p) {
   constexpr int kRun = run_for(kLargestLevel);
   constexpr int kRareRun = kBits == 4 && kRun == 2 ? kInNibbles : kRun;
+  if (p.stream_tiles != 0) return multiply_two_streams<kBits, false, kRun, Spans::kOneBlock>(p);
   const auto kernel = spans_of(p) == Spans::kOneBlock
                           ? multiply_tiles<kBits, false, kRun, Spans::kOneBlock, 1>
                           : multiply_tiles<kBits, false, kRareRun, Spans::kAny, 1>;
@@ -91,6 +134,8 @@ void INGOT_DIRECT_KERNEL(const IntegerProduct& product) {
   using direct::multiply_any;
   using direct::multiply_plain;
   x86::fetch_start(product.codes, product.fetching);
+  if (const int64_t apart = product.stream_tiles * product.blocks * product.levels->bits * 64)
+    x86::fetch_start(product.codes + apart, product.fetching);
   const int largest = product.levels->largest;
   switch (product.levels->bits) {
     case 2:

@@ -41,7 +41,6 @@ struct Fetching {
   // shortly before its turn to the first.
   bool passes_caches;
   int32_t bytes_ahead;
-  int32_t scales_ahead;
 };
 
 // Some tokens times some whole tiles of a PackedMatrix. A block is 32 columns.
@@ -71,6 +70,10 @@ struct IntegerProduct {
 
   float* output;  // [tokens, tiles * 16], with rows output_stride apart.
   int64_t output_stride;
+
+  // If not 0, as many tiles again, from this one on, are a second stream. Only x86's direct kernels
+  // take one, and only for one token, symmetric weights and spans of one block.
+  int64_t stream_tiles = 0;
 
   // These three change only the speed.
   bool is_plain;  // Symmetric int4 or int8, with f32 or f16 scales.

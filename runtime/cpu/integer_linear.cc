@@ -42,6 +42,15 @@ bool takes_bands(const IntegerKernels& kernels, int64_t tokens,
   return gains;
 }
 
+bool takes_streams(const QuantizedInput& input, std::span<const Projection> projections) {
+  for (size_t i = 0; i < projections.size(); ++i) {
+    if (input.spans[i].form.length != kBlockColumns ||
+        projections[i].layer->weight.packed()->spec().is_affine())
+      return false;
+  }
+  return input.values.rows() == 1;
+}
+
 // Rounds a few tokens from within the product's own loop. That saves waking the threads twice, and
 // those that find no token left keep the memory busy with their first weights meanwhile.
 class JointRounding {
@@ -95,6 +104,8 @@ void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const Inp
                       : std::countr_zero(size) -
                             std::countr_zero(static_cast<uint64_t>(spans.form.length));
   };
+  Fetching fetching = this_processor().fetching;
+  fetching.bytes_ahead /= static_cast<int32_t>(block.streams);
   const auto run = [&](int64_t tile, int64_t tiles, float* target, int64_t stride) {
     const auto from_tile = [tile](const Tensor& part) -> const void* {
       return part ? part.bytes().data() + tile * part.columns() * size_of(part.dtype()) : nullptr;
@@ -120,9 +131,10 @@ void multiply_block(IntegerKernel kernel, const QuantizedInput& input, const Inp
             .super_shift = shift_for(supers, spec.super_size),
             .output = target,
             .output_stride = stride,
+            .stream_tiles = block.streams > 1 ? block.stream_stride / kTileRows : 0,
             .is_plain = is_plain(spec),
             .first_level_bytes = this_processor().first_level_bytes,
-            .fetching = this_processor().fetching});
+            .fetching = fetching});
   };
   const int64_t first_tile = block.first_output / kTileRows;
   const int64_t tiles = block.outputs / kTileRows;
@@ -184,11 +196,14 @@ void scale_sums(const QuantizedInput& input, const PackedMatrix& weight, const i
 IntegerKernels integer_kernels(Isa isa) {
   const BlockRounding round = block_rounding(isa);
 #ifdef __x86_64__
-  if (isa == Isa::kAvx2) return {round, multiply_avx2, multiply_bands_avx2, kAvx2Band};
-  if (isa == Isa::kAvxVnni) return {round, multiply_avx_vnni, multiply_bands_avx_vnni, kAvx2Band};
-  if (isa == Isa::kAvx512) return {round, multiply_avx512, multiply_bands_avx512, kAvx512Band};
+  const int64_t streams = this_processor().streams;
+  if (isa == Isa::kAvx2) return {round, multiply_avx2, multiply_bands_avx2, kAvx2Band, streams};
+  if (isa == Isa::kAvxVnni)
+    return {round, multiply_avx_vnni, multiply_bands_avx_vnni, kAvx2Band, streams};
+  if (isa == Isa::kAvx512)
+    return {round, multiply_avx512, multiply_bands_avx512, kAvx512Band, streams};
   if (isa >= Isa::kAvx512Vnni)
-    return {round, multiply_avx512_vnni, multiply_bands_avx512_vnni, kAvx512Band};
+    return {round, multiply_avx512_vnni, multiply_bands_avx512_vnni, kAvx512Band, streams};
 #elif defined(__aarch64__)
   if (isa >= Isa::kNeon) return {round, arm::integer_kernel(isa)};
 #endif
@@ -215,10 +230,11 @@ void integer_linear(const IntegerKernels& kernels, ThreadPool& threads, const Te
     multiply_block(is_banded ? kernels.multiply_bands : kernels.multiply, quantized,
                    quantized.spans[&projection - projections.data()], weight, block,
                    *projection.output);
-    if (quantized.spec.has_zero_point())
-      subtract_zero_points(quantized, weight, block, *projection.output);
+    for (int64_t stream = 0; stream < block.streams && quantized.spec.has_zero_point(); ++stream)
+      subtract_zero_points(quantized, weight, block.of_stream(stream), *projection.output);
   };
-  const Grain grain = {quantized.band, has_few_tokens ? kTileRows : 2 * kTileRows};
+  const Grain grain = {quantized.band, has_few_tokens ? kTileRows : 2 * kTileRows,
+                       takes_streams(quantized, projections) ? kernels.streams : 1};
   for_output_blocks(threads, projections, std::cref(compute), grain, fusion.total);
 }
 

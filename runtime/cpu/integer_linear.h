@@ -15,6 +15,7 @@ struct IntegerKernels {
   // If not null, it is faster for many tokens, and takes them in bands of that many.
   IntegerKernel multiply_bands = nullptr;
   int64_t band = 1;
+  int64_t streams = 1;  // The most that `multiply` is given: 1 or 2.
 };
 
 IntegerKernels integer_kernels(Isa isa);

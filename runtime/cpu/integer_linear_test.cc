@@ -21,10 +21,10 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
   void SetUp() override {
 #ifdef __x86_64__
     if (GetParam() == "avx512_vnni_emulated") {
+      kernels_ = {block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated,
+                  multiply_bands_avx512_vnni_emulated, kAvx512Band};
       multiply_ = [this](const Tensor& input, auto projections) {
-        integer_linear({block_rounding(Isa::kPortable), multiply_avx512_vnni_emulated,
-                        multiply_bands_avx512_vnni_emulated, kAvx512Band},
-                       threads_, input, projections);
+        integer_linear(kernels_, threads_, input, projections);
       };
       return;
     }
@@ -33,6 +33,7 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
     if (std::ranges::count(supported_isas(), isa) == 0) {
       GTEST_SKIP() << "this processor lacks " << GetParam();
     }
+    kernels_ = integer_kernels(isa);
     multiply_ = [backend = make_backend({3, isa})](const Tensor& input, auto projections) {
       backend->linear(input, projections);
     };
@@ -57,6 +58,7 @@ class IntegerLinear : public ::testing::TestWithParam<std::string> {
   }
 
   ThreadPool threads_{3};
+  IntegerKernels kernels_ = {};
   Multiply multiply_;
 };
 
@@ -88,6 +90,38 @@ TEST_P(IntegerLinear, HasTheReferencesBitsAtAwkwardShapes) {
       const Tensor input = random_tensor({shape[0], shape[2]}, 3);
       ASSERT_TRUE(Identical(product(input, layer), reference(input, layer)))
           << "scheme " << &grids - schemes.data() << " " << to_string(shape);
+    }
+  }
+}
+
+// Whichever of the two this processor prefers.
+TEST_P(IntegerLinear, OneStreamAndTwoGiveTheReferencesBits) {
+  if (kernels_.multiply_bands == nullptr) GTEST_SKIP() << "only x86's kernels take two streams";
+  using namespace grids;
+  const Tensor input = random_tensor({1, 96}, 3);
+  const Scheme w4a8 = Scheme::preset("w4a8");
+  std::vector<LayerScheme> schemes = {w4a8.linear, w4a8.head, Scheme::preset("8da4w").linear};
+  for (const QuantSpec& weights :
+       {byte_scaled(kNl2), byte_scaled(kNl3), byte_scaled(kNl4), byte_scaled(kInt6),
+        byte_scaled(kInt8), kQ5, kIq4Nl, kMxfp4, kQ4Min})
+    schemes.push_back({weights, kBlockInt8});
+  for (const LayerScheme& grids : schemes) {
+    // The last has an odd number of tiles.
+    for (const int64_t rows : {96, 80}) {
+      const LinearWeights first = random_layer(grids, 800, 96);
+      const LinearWeights second = random_layer(grids, rows, 96);
+      for (const int64_t streams : {1, 2}) {
+        kernels_.streams = streams;
+        Tensor outputs[] = {nan_tensor({1, 800}), nan_tensor({1, rows})};
+        integer_linear(kernels_, threads_, input,
+                       {{{&first, &outputs[0]}, {&second, &outputs[1]}}});
+        ASSERT_TRUE(Identical(outputs[0], reference(input, first))) << &grids - schemes.data();
+        ASSERT_TRUE(Identical(outputs[1], reference(input, second))) << &grids - schemes.data();
+
+        Tensor total = Tensor::zeros(DType::kF32, {1, 800});
+        integer_linear(kernels_, threads_, input, {{{&first, &outputs[0]}}}, {.total = &total});
+        ASSERT_TRUE(Identical(total, reference(input, first))) << &grids - schemes.data();
+      }
     }
   }
 }

@@ -16,19 +16,29 @@ struct OutputBlock {
   int64_t tokens;
   int64_t first_output;
   int64_t outputs;
+  // It may stand for several such blocks, whose weights are to be read side by side.
+  int64_t streams = 1;
+  int64_t stream_stride = 0;  // In outputs.
+
+  OutputBlock of_stream(int64_t stream) const {
+    return {first_token, tokens, first_output + stream * stream_stride, outputs};
+  }
 };
 
-// A block starts at multiples of these.
+// A block starts at multiples of the first two.
 struct Grain {
   int64_t tokens = 1;
   int64_t outputs = 32;
+  int64_t most_streams = 1;  // A power of two.
 };
 
 // How a product is cut into items for Lanes. An item is `height` tokens by one unit, which is a
-// grain of outputs. The units of the first tokens come first.
+// grain of outputs in each stream. The units of the first tokens come first.
 struct OutputPlan {
-  OutputPlan(int64_t tokens, int64_t units, int64_t columns, int threads, Grain grain);
+  OutputPlan(int64_t tokens, int64_t grains, int64_t columns, int threads, Grain grain);
 
+  int64_t streams;
+  int64_t units;
   int64_t height;
   int64_t items;
   Lanes::Sizes sizes;

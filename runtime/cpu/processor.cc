@@ -20,20 +20,18 @@ bool is_amd() {
 
 // AMD's cores read memory fastest with non-temporal fetches. Those land in the first-level cache,
 // so the larger one of a Zen 5 lets them run further ahead. Intel's have too few buffers there.
-Fetching fetching_for(int64_t first_level_bytes) {
-  if (!is_amd()) return {.passes_caches = false, .bytes_ahead = 8192, .scales_ahead = 2048};
-  return {.passes_caches = true,
-          .bytes_ahead = first_level_bytes > kSmallestCache ? 8192 : 2560,
-          .scales_ahead = 2048};
+Processor processor_with(int64_t first_level_bytes) {
+  if (!is_amd()) return {first_level_bytes, {.passes_caches = false, .bytes_ahead = 8192}, 1};
+  if (first_level_bytes > kSmallestCache)
+    return {first_level_bytes, {.passes_caches = true, .bytes_ahead = 8192}, 1};
+  return {first_level_bytes, {.passes_caches = true, .bytes_ahead = 2560}, 2};
 }
 
 }  // namespace
 
 const Processor& this_processor() {
-  static const Processor kProcessor = [] {
-    const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), kSmallestCache);
-    return Processor{bytes, fetching_for(bytes)};
-  }();
+  static const Processor kProcessor =
+      processor_with(std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), kSmallestCache));
   return kProcessor;
 }
 

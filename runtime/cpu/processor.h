@@ -11,7 +11,8 @@ namespace ingot::cpu {
 
 struct Processor {
   int64_t first_level_bytes;  // Of one core's data cache.
-  Fetching fetching;
+  Fetching fetching;          // The streams share its bytes_ahead.
+  int64_t streams;            // How many a core reads memory fastest in.
 };
 
 const Processor& this_processor();

@@ -81,12 +81,12 @@ constexpr Model kLarge = {"8B", 32, 4096, 14336, 32, 8, 128, 128256};
 
 // Work is counted in multiply-adds, and the grains are those of integer_linear().
 Tally play_product(const Speeds& speeds, int64_t tokens, int64_t rows, int64_t columns) {
-  const Grain grain = tokens == 1 ? Grain{1, 16} : Grain{kAvx512Band, 32};
-  const int64_t units = rows / grain.outputs;
-  const OutputPlan plan(tokens, units, columns, static_cast<int>(speeds.size()), grain);
+  const Grain grain = tokens == 1 ? Grain{1, 16, 2} : Grain{kAvx512Band, 32};
+  const OutputPlan plan(tokens, rows / grain.outputs, columns, static_cast<int>(speeds.size()),
+                        grain);
   const Tally tally = play_lanes(speeds, plan.items, plan.sizes, [&](int64_t item) {
-    const int64_t height = std::min(plan.height, tokens - item / units * plan.height);
-    return static_cast<double>(height * grain.outputs * columns);
+    const int64_t height = std::min(plan.height, tokens - item / plan.units * plan.height);
+    return static_cast<double>(height * plan.streams * grain.outputs * columns);
   });
   EXPECT_EQ(tally.work, tokens * rows * columns);
   return tally;

@@ -85,6 +85,8 @@ class Tile {
         first_super_(tile * p.supers * 16),
         tables_{repeat_table(p.levels->of_code), repeat_table(p.levels->of_second_code)} {}
 
+  static int64_t first_row(int strip) { return int64_t{strip} * kLanes; }
+
   // The biased levels of columns 4 * step to 4 * step + 3 of a block.
   Integers levels(int strip, int64_t block, int step) const {
     const uint8_t* lines = lines_ + block * kBits * 64 + strip * sizeof(Integers);
@@ -124,9 +126,10 @@ class Tile {
 
   // Tiles follow one another in memory, as do their scales, so this runs on into the next.
   void fetch_ahead(int64_t block, int64_t span) const {
+    constexpr int64_t kScalesAhead = 2048;
     fetch_stream<kBits>(lines_ + block * kBits * 64, p_.fetching);
     const int64_t at = (first_group_ + (span >> p_.group_shift) * 16) * p_.scale_bytes;
-    fetch_to_second_level(static_cast<const uint8_t*>(p_.scales) + at + p_.fetching.scales_ahead);
+    fetch_to_second_level(static_cast<const uint8_t*>(p_.scales) + at + kScalesAhead);
   }
 
  private:
@@ -180,7 +183,7 @@ void add_steps(const Weights& w, Inputs<kBand> x, int64_t block, int first,
     for (int i = 0; i < kLength * kParts; ++i) {
       const int step = first + turn / kPasses * kLength + i / kParts;
       Integers weights[kWidth];
-#pragma GCC unroll 2
+#pragma GCC unroll 8
       for (int s = 0; s < kWidth; ++s) {
         weights[s] = kRun == kInNibbles ? w.nibbles(s, block, step, pass + i % kParts == 1)
                                         : w.levels(s, block, step);
@@ -189,7 +192,7 @@ void add_steps(const Weights& w, Inputs<kBand> x, int64_t block, int first,
 #pragma GCC unroll 8
       for (int t = 0; t < kTokens; ++t) {
         const Integers inputs = repeat_four(x.block_of(t, block) + 4 * step);
-#pragma GCC unroll 2
+#pragma GCC unroll 8
         for (int s = 0; s < kWidth; ++s)
           add_products(INGOT_VNNI ? sums[t][s] : pairs[i % kParts][t][s], weights[s], inputs);
       }
@@ -221,20 +224,24 @@ void multiply_part(const IntegerProduct& p, Weights& w, Inputs<kBand> x, Part pa
 #pragma GCC unroll 16
     for (int i = 0; i < kTokens * kWidth; ++i) body(i / kWidth, i % kWidth);
   };
-  const auto output_of = [=](int t, int s) { return output + t * output_stride + s * kLanes; };
+  const auto output_of = [&](int t, int s) { return output + t * output_stride + w.first_row(s); };
   const bool is_affine =
       kSpans != Spans::kOneBlock && Weights::kMayBeAffine && p.offsets != nullptr;
   const bool is_piece = kSpans == Spans::kWholeBlocks && Weights::kIsUnpacked && p.spans == 1;
   Floats y[kTokens][kWidth] = {};
   if (!part.is_first && !is_piece) for_each([&](int t, int s) { y[t][s] = load(output_of(t, s)); });
 
+  // Where the sums are first needed at the end of a block, the offsets would only wait in
+  // registers.
+  constexpr bool kOffsetsLast = !INGOT_VNNI && kSpans == Spans::kOneBlock;
   // The loop counts blocks, or for any spans their halves.
   constexpr int kTurnsPerBlock = kSpans == Spans::kAny ? 2 : 1;
   const int64_t turns = part.blocks * kTurnsPerBlock;
   const int64_t span_turns = p.blocks_per_span == 0 ? 1 : p.blocks_per_span * kTurnsPerBlock;
   for (int64_t turn = 0, span = 0; turn < turns; ++span) {
     Integers sums[kTokens][kWidth];
-    for_each([&](int t, int s) { sums[t][s] = repeat(is_affine ? 0 : x.span_of(t, span).offset); });
+    const auto offset_of = [&](int t) { return repeat(is_affine ? 0 : x.span_of(t, span).offset); };
+    for_each([&](int t, int s) { sums[t][s] = kOffsetsLast ? Integers{} : offset_of(t); });
     if (is_piece && !part.is_first)
       for_each([&](int t, int s) { sums[t][s] = load_integers(output_of(t, s)); });
     const int64_t end = turn + span_turns < turns ? turn + span_turns : turns;
@@ -247,10 +254,11 @@ void multiply_part(const IntegerProduct& p, Weights& w, Inputs<kBand> x, Part pa
         add_steps<kRun, kStepsPerBlock / 2>(w, x, block, kStepsPerBlock / 2, sums);
       }
     } while (++turn, kSpans != Spans::kOneBlock && turn < end);
+    if (kOffsetsLast) for_each([&](int t, int s) { sums[t][s] = plus(sums[t][s], offset_of(t)); });
     if (is_piece && !part.is_last)
       return for_each([&](int t, int s) { store_integers(sums[t][s], output_of(t, s)); });
 
-#pragma GCC unroll 2
+#pragma GCC unroll 8
     for (int s = 0; s < kWidth; ++s) {
       const Scaling scaling = w.scaling(s, span, is_affine);
 #pragma GCC unroll 8

@@ -108,6 +108,10 @@ static inline Integers either(Integers left, Integers right) {
   return INGOT_BITWISE(or)(left, right);
 }
 
+static inline Integers plus(Integers left, Integers right) {
+  return INGOT_INTRINSIC(add_epi32)(left, right);
+}
+
 static inline Floats times(Floats left, Floats right) {
   return INGOT_INTRINSIC(mul_ps)(left, right);
 }
