@@ -38,11 +38,16 @@ ingot_library(
     ],
 )
 
-# Leaves the choice of //runtime/cpu:onednn or :onednn_absent to its user.
 ingot_library(
     name = "draft_policy",
-    srcs = ["draft_policy.cc"],
-    hdrs = ["draft_policy.h"],
+    srcs = [
+        "draft_policy.cc",
+        "guess_costs.cc",
+    ],
+    hdrs = [
+        "draft_policy.h",
+        "guess_costs.h",
+    ],
     copts = SMALL,
 )
 
@@ -51,6 +56,7 @@ ingot_test(
     deps = [":draft_policy"],
 )
 
+# Leaves the choice of //runtime/cpu:onednn or :onednn_absent to its user.
 ingot_library(
     name = "conversations",
     srcs = [

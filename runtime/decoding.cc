@@ -170,7 +170,7 @@ int32_t Decoding::choose_on_host(size_t index, std::span<float> logits) {
 // Takes the chosen tokens up to the first that was not guessed.
 void Decoding::accept() {
   const int64_t right = std::ranges::mismatch(guesses_, chosen_).in1 - guesses_.begin();
-  drafter_.learn(right);
+  drafter_.learn(std::span(chosen_).first(right + 1));
   result_.guessed_tokens += std::ssize(guesses_);
   result_.right_guesses += right;
   draws_.erase(draws_.begin(), draws_.begin() + right + 1);

@@ -13,49 +13,84 @@ struct Outcome {
   double guesses_per_pass;
 };
 
+// In passes over one token. The policy has to find them out.
+struct Machine {
+  double drafting;
+  double checking;
+  double stalls = 0;  // The share of its timings that come out ten times too long.
+};
+
 // A guess is right with the chance that `truth` gives for its confidence and its place in the text.
-Outcome simulate(double draft_cost, const std::function<double(double, int)>& truth) {
+Outcome simulate(Machine machine, const std::function<double(double, int)>& truth) {
   constexpr int kTokens = 4000;
-  DraftPolicy policy(draft_cost);
+  GuessCosts costs(0.1, 6);
+  DraftPolicy policy;
   std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
   std::uniform_real_distribution<double> uniform;
-  int passes = 0;
-  int guesses = 0;
-  int tokens = 0;
+  const auto seconds_of = [&](double cost) {
+    return cost * (uniform(random) < machine.stalls ? 0.2 : 0.02);
+  };
+  int64_t passes = 0;
+  int64_t guesses = 0;
+  int64_t tokens = 0;
+  double time = 0;
   for (; tokens < kTokens; ++passes) {
-    int right = 0;
-    policy.start();
-    for (int made = 0; made < 6 && policy.wants_more(); ++made, ++guesses) {
+    int64_t made = 0;
+    int64_t right = 0;
+    for (policy.start(); made < 6 && policy.wants_more(costs); ++made) {
       const double confidence = uniform(random);
       policy.add(confidence);
+      costs.time_drafting(seconds_of(machine.drafting));
       if (right == made && uniform(random) < truth(confidence, tokens)) ++right;
     }
-    policy.learn(right);
-    tokens += right + 1;
+    const int64_t checked = policy.worth_checking(costs);
+    const int64_t given = std::min(right, checked) + 1;
+    const double pass = 1 + checked * machine.checking;
+    const double checking = costs.time_pass(checked, seconds_of(pass));
+    if (made > 0)
+      policy.learn(given, std::min(right, given), made * costs.of_drafting() + checking);
+    time += pass + made * machine.drafting;
+    guesses += checked;
+    tokens += given;
   }
-  return {tokens / (passes + guesses * (draft_cost + 0.07)), 1.0 * guesses / passes};
+  return {tokens / time, 1.0 * guesses / passes};
 }
 
+double as_it_says(double confidence, int /*place*/) { return confidence; }
+
 TEST(DraftPolicy, NoDraftCostsMuch) {
-  for (const double cost : {0.02, 0.1, 0.3, 1.0, 3.0}) {
-    for (const double chance : {0.0, 0.1, 0.3, 0.6, 1.0}) {
-      EXPECT_GT(simulate(cost, [=](double, int) { return chance; }).speed, 0.97)
-          << cost << " a guess, right with a chance of " << chance;
+  for (const double drafting : {0.02, 0.1, 0.3, 1.0, 3.0}) {
+    for (const double checking : {0.02, 0.3, 1.0}) {
+      for (const double chance : {0.0, 0.1, 0.3, 0.6, 1.0}) {
+        EXPECT_GT(simulate({drafting, checking}, [=](double, int) { return chance; }).speed, 0.97)
+            << drafting << " and " << checking << " a guess, right with a chance of " << chance;
+      }
     }
   }
 }
 
 TEST(DraftPolicy, GuessesFurtherTheBetterTheDraftIs) {
-  const Outcome fair = simulate(0.1, [](double confidence, int) { return confidence; });
-  const Outcome perfect = simulate(0.1, [](double, int) { return 1; });
+  const Outcome fair = simulate({0.1, 0.07}, as_it_says);
+  const Outcome perfect = simulate({0.1, 0.07}, [](double, int) { return 1; });
   EXPECT_GT(fair.speed, 1.3);
   EXPECT_LT(fair.guesses_per_pass, 3);
   EXPECT_GT(perfect.guesses_per_pass, 5.5);
 }
 
+TEST(DraftPolicy, ChecksLessWhereThatIsDear) {
+  const Outcome dear = simulate({0.1, 0.3}, as_it_says);
+  EXPECT_LT(dear.guesses_per_pass, 0.6 * simulate({0.1, 0.07}, as_it_says).guesses_per_pass);
+  EXPECT_GT(dear.speed, 1.05);
+}
+
+TEST(DraftPolicy, IsNotPutOffByStalls) {
+  EXPECT_GT(simulate({0.1, 0.07, 0.1}, as_it_says).speed, 1.25);
+}
+
 TEST(DraftPolicy, ReturnsToADraftThatHasBecomeRight) {
   // Ideally 2,000 tokens take 2,000 passes, and the rest 577.
-  EXPECT_GT(simulate(0.1, [](double, int place) { return place < 2000 ? 0 : 1; }).speed, 1.45);
+  EXPECT_GT(simulate({0.1, 0.07}, [](double, int place) { return place < 2000 ? 0 : 1; }).speed,
+            1.45);
 }
 
 }  // namespace

@@ -19,9 +19,7 @@ double draft_cost_of(const Speculation& options, const Session& target) {
   const auto bytes_of = [](const Session& session) {
     return static_cast<double>(session.model().data().byte_size());
   };
-  const double cost = options.draft_cost.value_or(bytes_of(*options.draft) / bytes_of(target));
-  require(cost >= 0 && std::isfinite(cost), "draft_cost must be 0 or more, not {}", cost);
-  return cost;
+  return bytes_of(*options.draft) / bytes_of(target);
 }
 
 // The probability of the likeliest token. Those far below it are left out, which saves their exp().
@@ -38,7 +36,7 @@ double confidence_of(std::span<const float> logits, float largest) {
 Drafter::Drafter(const Speculation& options, const Session& target)
     : options_(options),
       vocabulary_(target.model().spec().vocabulary),
-      policy_(draft_cost_of(options, target)) {
+      costs_(draft_cost_of(options, target), options.draft == nullptr ? 0 : kMostGuesses) {
   require(options.max_guesses >= 1 && options.max_guesses <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
           options.max_guesses);
@@ -55,9 +53,18 @@ Drafter::Drafter(const Speculation& options, const Session& target)
 std::span<const int32_t> Drafter::guess(std::span<const int32_t> text, int64_t most) {
   most = std::min(most, options_.max_guesses);
   guesses_.clear();
+  round_.reset();
   if (options_.lookup && most > 0) look_up(text, most);
   if (guesses_.empty() && options_.draft != nullptr) draft(text, most);
-  return guesses_;
+  return std::span(guesses_).first(round_ ? round_->checked : guesses_.size());
+}
+
+void Drafter::learn(std::span<const int32_t> tokens) {
+  if (!round_) return;
+  const double checking = costs_.time_pass(round_->checked, round_->pass.seconds());
+  if (guesses_.empty()) return;
+  policy_.learn(std::ssize(tokens), std::ranges::mismatch(guesses_, tokens).in1 - guesses_.begin(),
+                round_->drafting_cost + checking);
 }
 
 void Drafter::draft(std::span<const int32_t> text, int64_t most) {
@@ -65,13 +72,19 @@ void Drafter::draft(std::span<const int32_t> text, int64_t most) {
   most = std::min(most, draft.capacity() - std::ssize(text));
   if (std::ranges::max(text) >= draft.model().spec().vocabulary) return;
   policy_.start();
-  while (std::ssize(guesses_) < most && policy_.wants_more()) {
-    std::span<const float> logits =
-        draft.feed(guesses_.empty() ? draft.reuse_prefix(text) : std::span(guesses_).last(1));
+  double cost = 0;
+  while (std::ssize(guesses_) < most && (!options_.adapts || policy_.wants_more(costs_))) {
+    const Stopwatch step;
+    const auto unread = guesses_.empty() ? draft.reuse_prefix(text) : std::span(guesses_).last(1);
+    std::span<const float> logits = draft.feed(unread);
     logits = logits.first(std::min(std::ssize(logits), vocabulary_));
     guesses_.push_back(choose_token(logits, Sampling(), 0));
     policy_.add(confidence_of(logits, logits[guesses_.back()]));
+    if (unread.size() == 1) costs_.time_drafting(step.seconds());
+    const bool has_caught_up = unread.size() > 2;
+    cost += std::max(costs_.of_drafting(), has_caught_up ? costs_.in_passes(step.seconds()) : 0);
   }
+  if (options_.adapts) round_ = {policy_.worth_checking(costs_), cost};
 }
 
 // Finds the longest earlier match of the text's end, and the latest of several. The longer it is,

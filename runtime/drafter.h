@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "core/stopwatch.h"
 #include "runtime/draft_policy.h"
 #include "runtime/generation.h"
 
@@ -17,8 +19,8 @@ class Drafter {
 
   // At most `most` tokens that may follow `text`. They last until the next call.
   std::span<const int32_t> guess(std::span<const int32_t> text, int64_t most);
-  // Says how many of those were right.
-  void learn(int64_t right) { policy_.learn(right); }
+  // The pass that checked those has given these tokens.
+  void learn(std::span<const int32_t> tokens);
 
  private:
   void look_up(std::span<const int32_t> text, int64_t most);
@@ -27,7 +29,16 @@ class Drafter {
   Speculation options_;
   int64_t vocabulary_;
   std::vector<int32_t> guesses_;
+  GuessCosts costs_;
   DraftPolicy policy_;
+
+  // Of the draft's latest round.
+  struct Round {
+    int64_t checked;  // The first of guesses_.
+    double drafting_cost;
+    Stopwatch pass;
+  };
+  std::optional<Round> round_;
 };
 
 }  // namespace ingot::runtime

@@ -33,9 +33,9 @@ struct Speculation {
   // Its earlier tokens are replaced by the conversation's.
   Session* draft = nullptr;
   int64_t max_guesses = 6;
-  // The time of a token of the draft, over that of the model. None takes the ratio of their sizes.
-  // The dearer it is, the less it guesses, and one that does not pay is all but left out.
-  std::optional<double> draft_cost;
+  // Times the draft and the model as they run, and guesses only as far as pays, so a draft that
+  // does not is all but left out. Otherwise the draft always makes max_guesses.
+  bool adapts = true;
 };
 
 // Changes the logits of the token that follows `written`, the tokens of this generation so far.

@@ -71,7 +71,7 @@ TEST_F(GenerationConfig, RulesHoldAloneInABatchAndWithGuesses) {
              {{{&first,
                 prompt_,
                 {.max_tokens = 10,
-                 .speculation = {.lookup = true, .draft = &draft, .draft_cost = 0}}},
+                 .speculation = {.lookup = true, .draft = &draft, .adapts = false}}},
                {&second, prompt_, {.max_tokens = 10, .speculation = {false, &twin}}}}})) {
       EXPECT_EQ(result.tokens, expected);
     }

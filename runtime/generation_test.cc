@@ -284,7 +284,8 @@ TEST_F(Conversations, AFailureBeforeAnyTokenTakesThePromptBack) {
 TEST_F(Conversations, ALogitProcessorSeesEachTokenOnceWhateverIsGuessed) {
   Session draft = session();
   std::vector<Tokens> results;
-  for (const Speculation speculation : {Speculation(), {.lookup = true}, {.draft = &draft}}) {
+  for (const Speculation speculation :
+       {Speculation(), {.lookup = true}, {.draft = &draft, .adapts = false}}) {
     std::vector<Tokens> seen;
     const LogitProcessor only_even = [&](std::span<const int32_t> written,
                                          std::span<float> logits) {
@@ -310,8 +311,8 @@ TEST_F(Conversations, SpeculationChangesNoToken) {
   for (const Sampling sampling : {Sampling(), Sampling{0.3f, 5}}) {
     const Generation plain = session().generate(prompt_, {200, sampling, 1});
     for (const Speculation speculation : {Speculation{.lookup = true},
-                                          {.draft = &same, .draft_cost = 0},
-                                          {true, &same, 20, 0},
+                                          {.draft = &same, .adapts = false},
+                                          {true, &same, 20, false},
                                           {.draft = &unrelated}}) {
       Session used = session();
       const Generation result = used.generate(prompt_, {200, sampling, 1, speculation});
@@ -326,17 +327,12 @@ TEST_F(Conversations, SpeculationChangesNoToken) {
   }
 }
 
-TEST_F(Conversations, ADraftThatDoesNotPayIsAllButLeftOut) {
-  Session unrelated(in_w4a8("tiny_qwen3"), {backend_});
-  const auto guessed_at = [&](std::optional<double> cost) {
-    return session()
-        .generate(prompt_, {.max_tokens = 100, .speculation = {false, &unrelated, 6, cost}})
-        .guessed_tokens;
-  };
-  EXPECT_LT(guessed_at(std::nullopt), 15);
-  EXPECT_GT(guessed_at(0), 40);
-  EXPECT_THROW(guessed_at(-1), Error);
-  EXPECT_THROW(guessed_at(NAN), Error);
+TEST_F(Conversations, ADraftThatDoesNotAdaptMakesEveryGuess) {
+  Session same = session();
+  const Generation result =
+      session().generate(prompt_, {.max_tokens = 41, .speculation = {false, &same, 3, false}});
+  EXPECT_EQ(result.guessed_tokens, 30);
+  EXPECT_EQ(result.right_guesses, 30);
 }
 
 TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {
@@ -344,7 +340,7 @@ TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {
   Session draft = session();
   for (int64_t end = 1; end < 12; ++end) {
     Session used = session();
-    const GenerateOptions options = {.speculation = {.draft = &draft, .draft_cost = 0}};
+    const GenerateOptions options = {.speculation = {.draft = &draft, .adapts = false}};
     EXPECT_THROW(used.generate(prompt_, options,
                                [left = end](std::string_view /*piece*/) mutable {
                                  if (--left == 0) throw std::runtime_error("enough");

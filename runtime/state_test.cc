@@ -116,7 +116,7 @@ TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
     Session unrelated(long_model("tiny_lfm2", DType::kE4m3), {backend_});
     for (Session* draft : {&same, &unrelated}) {
       const GenerateOptions options = {
-          .max_tokens = 60, .speculation = {.lookup = true, .draft = draft, .draft_cost = 0}};
+          .max_tokens = 60, .speculation = {.lookup = true, .draft = draft, .adapts = false}};
       Session used = session();
       const Generation alone = used.generate(prompt, options);
       EXPECT_EQ(alone.tokens, expected) << name;
@@ -137,7 +137,7 @@ TEST_F(State, GuessesAndOtherRequestsChangeNoToken) {
 
 TEST_F(State, AChatThatRewritesTheEndOfItsPromptsReadsLittleAgain) {
   Session draft(long_model("tiny_llama"), {backend_});
-  for (const Speculation speculation : {Speculation(), {.draft = &draft, .draft_cost = 0}}) {
+  for (const Speculation speculation : {Speculation(), {.draft = &draft, .adapts = false}}) {
     Session used(model_, {counter_});
     // The first turn rewinds far, so that its pass wants two snapshots.
     Tokens chat = random_tokens(100, 99);
@@ -170,7 +170,7 @@ TEST_F(State, AWrongGuessCostsOnlyItsOwnPass) {
   Generation result;
   const int64_t run = tokens_run_by([&] {
     result = used.generate(random_tokens(50, 1),
-                           {.max_tokens = 60, .speculation = {.draft = &draft, .draft_cost = 0}});
+                           {.max_tokens = 60, .speculation = {.draft = &draft, .adapts = false}});
   });
   EXPECT_GT(result.guessed_tokens, result.right_guesses + 30);
   EXPECT_LE(run, 50 + 16 + 60 + result.guessed_tokens + result.right_guesses);

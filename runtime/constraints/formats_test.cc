@@ -189,7 +189,7 @@ TEST(Formats, GiveTheSameTokensWithSpeculationAndInABatch) {
     EXPECT_EQ(alone.stop_reason, StopReason::kStopToken);
 
     std::vector<Request> requests = {{&others[0], prompt, options}, {&others[1], prompt, options}};
-    requests[0].options.speculation = {.lookup = true, .draft = &others[2], .draft_cost = 0};
+    requests[0].options.speculation = {.lookup = true, .draft = &others[2], .adapts = false};
     // It ends by itself even where that takes its last token.
     requests[1].options.max_tokens = std::ssize(alone.tokens);
     const std::vector<Generation> together = Session::generate_together(requests);
