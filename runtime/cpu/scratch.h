@@ -19,7 +19,8 @@ template <class T>
 T* aligned_at_least(std::vector<T>& buffer, int64_t count) {
   constexpr uintptr_t kLine = 64;
   T* first = at_least(buffer, count + kLine / sizeof(T));
-  return first + -reinterpret_cast<uintptr_t>(first) % kLine / sizeof(T);
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(first) % kLine / sizeof(T);
+  return first + skipped;
 }
 
 }  // namespace ingot::cpu

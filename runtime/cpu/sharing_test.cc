@@ -106,7 +106,8 @@ Tally play_attention(const Speeds& speeds, const Model& model, int64_t rows, int
     for (int64_t seen = depth + first + 1; seen <= depth + last; ++seen)
       pairs += by_segments ? std::clamp<int64_t>(seen - task % plan.parts * kSegment, 0, kSegment)
                            : seen;
-    return static_cast<double>(pairs * 2 * model.head_size * (model.heads / model.kv_heads));
+    const int64_t group = model.heads / model.kv_heads;
+    return static_cast<double>(pairs * 2 * model.head_size * group);
   };
   int64_t next = 0;
   const Tally tally = plan.cut == AttentionPlan::Cut::kSegments
