@@ -9,12 +9,15 @@ def _compile(ctx, toolchain, header):
     needs = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps]).compilation_context
     features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
     step = {"action_name": ACTION_NAMES.cpp_compile, "feature_configuration": features}
+
+    # A rule cannot see --per_file_copt, so a build that gives every file flags repeats them here.
+    last = [flag for flag in ctx.var.get("precompiled_copts", "").split(",") if flag]
     variables = cc_common.create_compile_variables(
         cc_toolchain = toolchain,
         feature_configuration = features,
         source_file = header.path,
         output_file = output.path,
-        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts + ["-xc++-header"],
+        user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts + last + ["-xc++-header"],
         system_include_directories = needs.system_includes,
         use_pic = True,
     )

@@ -53,6 +53,8 @@ class Jobs(unittest.TestCase):
         self.assertGreater(model.score("Bar 3 is", [" hot"], adapter="hot")[0], before[0] + 1)
 
     def test_ctrl_c_stops_after_a_checkpoint(self):
+        # A shell's background job inherits an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         # This thread runs only if the job has let go of the GIL.
         threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
         with self.assertRaises(KeyboardInterrupt):
