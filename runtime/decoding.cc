@@ -33,8 +33,9 @@ Decoding::Decoding(Generator::Id id, const Request& request)
   require(!request.prompt.empty(), "the prompt is empty");
   require(request.options.max_tokens >= 0, "max_tokens must be 0 or more, not {}",
           request.options.max_tokens);
-  require(!session_.shard_ || request.options.speculation.draft == nullptr,
-          "a model that is split among ranks cannot have a draft model");
+  const Session* draft = request.options.speculation.draft;
+  require(draft == nullptr || (!session_.shard_ && !draft->shard_),
+          "a model that is split among ranks cannot have a draft model, or be one");
   const int64_t top = options_.logprobs.value_or(0);
   require(top >= 0 && top <= kMostTopLogprobs, "a token can have 0 to {} top logprobs, not {}",
           kMostTopLogprobs, top);

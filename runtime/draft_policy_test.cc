@@ -87,6 +87,38 @@ TEST(DraftPolicy, IsNotPutOffByStalls) {
   EXPECT_GT(simulate({0.1, 0.07, 0.1}, as_it_says).speed, 1.25);
 }
 
+TEST(GuessCosts, AStallInTheDraftIsBoundedAndThenForgotten) {
+  GuessCosts costs(0.1, 6);
+  costs.time_pass(0, 1);
+  EXPECT_DOUBLE_EQ(costs.of_first_guess(1, 1000), 0.8);
+  EXPECT_DOUBLE_EQ(costs.of_first_guess(50, 1000), 5);
+  costs.time_drafting(1000);
+  EXPECT_DOUBLE_EQ(costs.of_drafting(), 1);
+  costs.time_drafting(0.12);
+  EXPECT_DOUBLE_EQ(costs.of_drafting(), 0.12);
+}
+
+TEST(GuessCosts, ADraftThatReadsAgainIsChargedForIt) {
+  GuessCosts costs(0.1, 6);
+  costs.time_pass(0, 1);
+  EXPECT_DOUBLE_EQ(costs.of_first_guess(1, 0.6), 0.6);
+}
+
+TEST(GuessCosts, WithoutTimingNoClockChangesThem) {
+  const auto costs_after = [](double seconds) {
+    GuessCosts costs(0.1, 6, false);
+    std::vector<double> seen;
+    for (int64_t pass = 0; pass < 200; ++pass) {
+      costs.time_drafting(seconds);
+      seen.insert(seen.end(), {costs.time_pass(pass % 4, seconds + pass), costs.of_drafting(),
+                               costs.of_checking(3), costs.of_first_guess(9, seconds)});
+      EXPECT_FALSE(costs.lacks_plain_pass());
+    }
+    return seen;
+  };
+  EXPECT_EQ(costs_after(0.001), costs_after(50));
+}
+
 TEST(DraftPolicy, ReturnsToADraftThatHasBecomeRight) {
   // Ideally 2,000 tokens take 2,000 passes, and the rest 577.
   EXPECT_GT(simulate({0.1, 0.07}, [](double, int place) { return place < 2000 ? 0 : 1; }).speed,

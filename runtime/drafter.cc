@@ -36,7 +36,9 @@ double confidence_of(std::span<const float> logits, float largest) {
 Drafter::Drafter(const Speculation& options, const Session& target)
     : options_(options),
       vocabulary_(target.model().spec().vocabulary),
-      costs_(draft_cost_of(options, target), options.draft == nullptr ? 0 : kMostGuesses) {
+      costs_(draft_cost_of(options, target), options.draft == nullptr ? 0 : kMostGuesses,
+             // A float model's bits vary with the rows of a pass, so no clock may decide those.
+             target.model().data().is_quantized()) {
   require(options.max_guesses >= 1 && options.max_guesses <= kMostGuesses,
           "speculation guesses 1 to {} tokens at a time, not {}", kMostGuesses,
           options.max_guesses);
@@ -74,15 +76,22 @@ void Drafter::draft(std::span<const int32_t> text, int64_t most) {
   policy_.start();
   double cost = 0;
   while (std::ssize(guesses_) < most && (!options_.adapts || policy_.wants_more(costs_))) {
+    const Stopwatch whole;
+    auto unread = guesses_.empty() ? draft.reuse_prefix(text) : std::span(guesses_).last(1);
+    const int64_t behind = std::ssize(unread);
+    // After a rest the last token goes by itself, so that even a round of one guess is timed.
+    if (behind > 2) {
+      draft.feed(unread.first(behind - 1));
+      unread = unread.last(1);
+    }
     const Stopwatch step;
-    const auto unread = guesses_.empty() ? draft.reuse_prefix(text) : std::span(guesses_).last(1);
     std::span<const float> logits = draft.feed(unread);
     logits = logits.first(std::min(std::ssize(logits), vocabulary_));
     guesses_.push_back(choose_token(logits, Sampling(), 0));
     policy_.add(confidence_of(logits, logits[guesses_.back()]));
+    cost += guesses_.size() == 1 ? costs_.of_first_guess(behind, whole.seconds())
+                                 : costs_.of_drafting();
     if (unread.size() == 1) costs_.time_drafting(step.seconds());
-    const bool has_caught_up = unread.size() > 2;
-    cost += std::max(costs_.of_drafting(), has_caught_up ? costs_.in_passes(step.seconds()) : 0);
   }
   if (options_.adapts) round_ = {policy_.worth_checking(costs_), cost};
 }

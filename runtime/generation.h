@@ -34,7 +34,8 @@ struct Speculation {
   Session* draft = nullptr;
   int64_t max_guesses = 6;
   // Times the draft and the model as they run, and guesses only as far as pays, so a draft that
-  // does not is all but left out. Otherwise the draft always makes max_guesses.
+  // does not is all but left out. For a float model the times are assumed, so that a seed gives
+  // one text. Otherwise the draft always makes max_guesses.
   bool adapts = true;
 };
 

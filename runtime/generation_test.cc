@@ -1,7 +1,9 @@
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <thread>
 #include "core/tensor_testing.h"
 #include "core/testing.h"
 #include "runtime/cpu/backend.h"
@@ -333,6 +335,25 @@ TEST_F(Conversations, ADraftThatDoesNotAdaptMakesEveryGuess) {
       session().generate(prompt_, {.max_tokens = 41, .speculation = {false, &same, 3, false}});
   EXPECT_EQ(result.guessed_tokens, 30);
   EXPECT_EQ(result.right_guesses, 30);
+}
+
+TEST_F(Conversations, AFloatModelChecksTheSameGuessesInEveryRun) {
+  const Model exact = Model::open("testdata/tiny_llama");
+  const auto run = [&](std::chrono::milliseconds delay) {
+    Session draft = session();
+    const LogitProcessor slow = [&](std::span<const int32_t> /*written*/,
+                                    std::span<float> /*logits*/) {
+      std::this_thread::sleep_for(delay);
+    };
+    GenerateOptions options = {.max_tokens = 60, .speculation = {.draft = &draft}};
+    options.logit_processors = {slow};
+    return Session(exact, {backend_}).generate(prompt_, options);
+  };
+  const Generation fast = run({});
+  const Generation slow = run(std::chrono::milliseconds(2));
+  EXPECT_GT(fast.guessed_tokens, 0);
+  EXPECT_EQ(fast.guessed_tokens, slow.guessed_tokens);
+  EXPECT_EQ(fast.tokens, slow.tokens);
 }
 
 TEST_F(Conversations, AnEndAmongTheGuessesLeavesNoneBehind) {

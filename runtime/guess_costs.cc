@@ -7,6 +7,10 @@ namespace ingot::runtime {
 namespace {
 
 constexpr double kAssumedChecking = 0.07;
+// What each further token adds to a pass of the draft, as a share of one.
+constexpr double kAssumedReading = 0.2;
+// A recurrent draft that has guessed wrong reads again from a snapshot, for about this many passes.
+constexpr int64_t kMostRereading = 8;
 constexpr int64_t kMostPassesBetweenPlainOnes = 48;
 // A kind of pass that is avoided comes to look cheaper, until it is timed again.
 constexpr double kFading = 0.997;
@@ -21,8 +25,8 @@ double updated(double estimate, double seen) {
 
 }  // namespace
 
-GuessCosts::GuessCosts(double assumed_draft_cost, int64_t most_guesses)
-    : drafting_(assumed_draft_cost), passes_(most_guesses + 1) {}
+GuessCosts::GuessCosts(double assumed_draft_cost, int64_t most_guesses, bool is_timed)
+    : is_timed_(is_timed), drafting_(assumed_draft_cost), passes_(most_guesses + 1) {}
 
 double GuessCosts::of_checking(int64_t guesses) const {
   double cost = 0;
@@ -33,12 +37,26 @@ double GuessCosts::of_checking(int64_t guesses) const {
   return cost;
 }
 
+double GuessCosts::of_first_guess(int64_t tokens, double seconds) const {
+  // Reading the prompt says nothing of whether later rounds will pay.
+  if (!has_passed_) return drafting_;
+  if (!is_timed_) return drafting_ * (1 + kAssumedReading * static_cast<double>(tokens - 1));
+  // Anything beyond a pass for each token was a stall.
+  return std::clamp(in_passes(seconds), drafting_,
+                    drafting_ * static_cast<double>(std::max(tokens, kMostRereading)));
+}
+
 void GuessCosts::time_drafting(double seconds) {
   if (plain_ == 0) return;
-  drafting_ = updated(std::exchange(has_timed_drafting_, true) ? drafting_ : 0, in_passes(seconds));
+  // A first time that stalled would rest the draft for too long to be corrected.
+  drafting_ = std::exchange(has_timed_drafting_, true)
+                  ? updated(drafting_, in_passes(seconds))
+                  : std::min(in_passes(seconds), std::max(drafting_, 1.0));
 }
 
 double GuessCosts::time_pass(int64_t guesses, double seconds) {
+  has_passed_ = true;
+  if (!is_timed_) return of_checking(guesses);
   for (double& pass : passes_) pass = pass > 1 ? 1 + (pass - 1) * kFading : pass;
   if (guesses == 0) {
     plain_ = updated(plain_, seconds);
