@@ -167,6 +167,7 @@ ingot_library(
 
 ingot_test(
     name = "language_model_test",
+    size = "medium",
     data = [
         "//testdata:tiny_models",
     ],

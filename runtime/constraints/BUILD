@@ -88,6 +88,7 @@ ingot_library(
 
 ingot_test(
     name = "formats_test",
+    size = "medium",
     deps = [
         ":testing",
         "//core:testing",

@@ -111,6 +111,7 @@ ingot_test(
 
 ingot_test(
     name = "hub_test",
+    size = "medium",
     srcs = [
         "hub_test.cc",
         "hub_testing.h",
