@@ -134,7 +134,8 @@ class SweepBench(Llama):
         output = self.output_of(
             *(self.program, *self.common_flags(), "--output-format", "jsonl", "--warmup-batch"),
             *("-c", depth + PREFILL, "-ub", PREFILL, "-n", DECODE, "-nrep", repeats),
-            *("--sweep-stride", max(depth // PREFILL, 1)),
+            # The warm-up of one token would stay in the cache, and leave no room for the batch's.
+            *("--sweep-stride", max(depth // PREFILL, 1), "--no-warmup"),
         )
         for line in re.findall(r'\{"n_kv_max".*\}', output):
             step = json.loads(line)
