@@ -235,6 +235,7 @@ sh_test(
     srcs = ["libraries_test.sh"],
     args = ["$(CC)"],
     data = [
+        "check_cxx_runtime.sh",
         ":libingot.a",
         ":libingot.so",
         ":libingot_cuda.so",

@@ -20,7 +20,4 @@ done
 # The JSON library compares with a C string in a noexcept function that allocates. Compare with Json("...").
 if nm --demangle runtime/libingot_lean.a | grep 'basic_json.*operator==<char'; then exit 1; fi
 if nm runtime/libingot_lean.a | grep dnnl_; then exit 1; fi
-# The libstdc++ of GCC 12 ends at these two versions.
-if nm --dynamic --undefined-only runtime/libingot{,_cuda,_lean}.so | grep -E '@(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))$'; then
-  echo "The libraries need a newer libstdc++ than GCC 12's" >&2 && exit 1
-fi
+runtime/check_cxx_runtime.sh nm runtime/libingot{,_cuda,_lean}.so
